@@ -1,0 +1,258 @@
+package boltstate
+
+import (
+	"slices"
+	"time"
+)
+
+// Alloc is one allocation's bucket.
+type Alloc struct {
+	// ID is the name of the bucket.
+	ID string `json:"id"`
+	// Usable is false if the alloc record is missing, undecodable, nil, has
+	// another ID or lacks its job or group. The fields that come from it may
+	// then be empty, and Tasks lists the task buckets.
+	Usable bool   `json:"usable"`
+	Origin Origin `json:"origin"`
+	// Reachable is true if the newest transaction still has the bucket, even
+	// if damage took what was in it. Otherwise the whole allocation is salvage.
+	Reachable bool `json:"reachable"`
+	// Salvaged lists the records that Rebuild writes only if told to keep this
+	// allocation. The other fields show the allocation with them in place.
+	Salvaged []Path `json:"salvaged,omitempty"`
+
+	Namespace          string `json:"namespace,omitempty"`
+	Name               string `json:"name,omitempty"`
+	NodeID             string `json:"node_id,omitempty"`
+	JobID              string `json:"job_id,omitempty"`
+	JobType            string `json:"job_type,omitempty"`
+	JobStop            bool   `json:"job_stop,omitempty"`
+	JobVersion         uint64 `json:"job_version,omitempty"`
+	Region             string `json:"region,omitempty"`
+	Group              string `json:"group,omitempty"`
+	DeploymentID       string `json:"deployment_id,omitempty"`
+	PreviousAllocation string `json:"previous_allocation,omitempty"`
+	NextAllocation     string `json:"next_allocation,omitempty"`
+	DesiredStatus      string `json:"desired_status,omitempty"`
+	// StoredClientStatus is the server's view at the last fetch, which is
+	// usually out of date. See LocalStatus.
+	StoredClientStatus string    `json:"stored_client_status,omitempty"`
+	CreateIndex        uint64    `json:"create_index,omitempty"`
+	ModifyIndex        uint64    `json:"modify_index,omitempty"`
+	AllocModifyIndex   uint64    `json:"alloc_modify_index,omitempty"`
+	CreateTime         time.Time `json:"create_time,omitzero"`
+	ModifyTime         time.Time `json:"modify_time,omitzero"`
+
+	// NetworkMode is that of the group's first network: "", "host", "bridge",
+	// "none" or "cni/NAME".
+	NetworkMode string `json:"network_mode,omitempty"`
+	Ports       []Port `json:"ports,omitempty"`
+	// Services are those of the group and its tasks, before interpolation.
+	Services   []Service  `json:"services,omitempty"`
+	Disconnect Disconnect `json:"disconnect,omitzero"`
+	// MinHealthyTime and HealthCheck are from the group's update block.
+	MinHealthyTime time.Duration `json:"min_healthy_time,omitempty"`
+	HealthCheck    string        `json:"health_check,omitempty"`
+	// CSIRequested has the names of the group's CSI volume requests.
+	CSIRequested []string    `json:"csi_requested,omitempty"`
+	CSIMounted   []CSIVolume `json:"csi_mounted,omitempty"`
+
+	// Deploy, Network and Acknowledged are nil if their record is absent,
+	// empty or undecodable.
+	Deploy       *DeployStatus  `json:"deploy,omitempty"`
+	Network      *NetworkStatus `json:"network,omitempty"`
+	Acknowledged *Acknowledged  `json:"acknowledged,omitempty"`
+	// HasSignedIdentities is true if the alloc_identities record holds any.
+	HasSignedIdentities bool `json:"has_signed_identities,omitempty"`
+
+	// Tasks are those of the group, in the job's order.
+	Tasks []Task `json:"tasks,omitempty"`
+}
+
+// Port is a host port given to an allocation.
+type Port struct {
+	Label  string `json:"label"`
+	Value  int    `json:"value"`
+	To     int    `json:"to,omitempty"`
+	HostIP string `json:"host_ip,omitempty"`
+}
+
+// Service is a service block of the stored job.
+type Service struct {
+	Name string `json:"name"`
+	// Provider is "nomad" or "consul", never empty.
+	Provider string `json:"provider"`
+	// Task is the task whose block holds the service; "" for a group service.
+	Task      string `json:"task,omitempty"`
+	PortLabel string `json:"port_label,omitempty"`
+	Checks    int    `json:"checks,omitempty"`
+}
+
+// Disconnect merges a group's disconnect block with the older settings that
+// it replaced. A zero duration means that the setting is off.
+type Disconnect struct {
+	LostAfter         time.Duration `json:"lost_after,omitempty"`
+	StopOnClientAfter time.Duration `json:"stop_on_client_after,omitempty"`
+	// Replace is nil if the job does not say, which Nomad takes as true.
+	Replace   *bool  `json:"replace,omitempty"`
+	Reconcile string `json:"reconcile,omitempty"`
+}
+
+// CSIVolume is a volume that the client has claimed for an allocation.
+type CSIVolume struct {
+	Request  string `json:"request"`
+	VolumeID string `json:"volume_id,omitempty"`
+	PluginID string `json:"plugin_id,omitempty"`
+	// Source is the mount point on the host; "" if it was not mounted yet.
+	Source string `json:"source,omitempty"`
+}
+
+// DeployStatus is the client's verdict on an allocation's health.
+type DeployStatus struct {
+	// Healthy is nil while there is no verdict.
+	Healthy   *bool     `json:"healthy,omitempty"`
+	Timestamp time.Time `json:"timestamp,omitzero"`
+	Canary    bool      `json:"canary,omitempty"`
+}
+
+// NetworkStatus is the address of an allocation's network namespace. Nomad
+// also stores an empty one for allocations that have no namespace.
+type NetworkStatus struct {
+	Interface   string `json:"interface,omitempty"`
+	Address     string `json:"address,omitempty"`
+	AddressIPv6 string `json:"address_ipv6,omitempty"`
+}
+
+// Acknowledged is the last update that a server accepted from this client.
+type Acknowledged struct {
+	ClientStatus string `json:"client_status"`
+}
+
+// The values of Task.State.
+const (
+	TaskPending = "pending"
+	TaskRunning = "running"
+	TaskDead    = "dead"
+)
+
+// Task is one task of an allocation.
+type Task struct {
+	Name string `json:"name"`
+	// Driver is from the job. With no usable job it is "docker" if the handle
+	// names a container, and otherwise empty.
+	Driver string `json:"driver,omitempty"`
+	// Hook is "prestart", "poststart", "poststop", or "" for a main task.
+	Hook         string `json:"hook,omitempty"`
+	Sidecar      bool   `json:"sidecar,omitempty"`
+	HasTemplates bool   `json:"has_templates,omitempty"`
+	HasVault     bool   `json:"has_vault,omitempty"`
+	// HasIdentities is true if the task has identities besides the default.
+	HasIdentities bool `json:"has_identities,omitempty"`
+
+	// HasTaskState and HasLocalState are true if the record exists and decodes.
+	HasTaskState  bool `json:"has_task_state"`
+	HasLocalState bool `json:"has_local_state"`
+
+	// State and the fields down to Events are from task_state or, as in Nomad,
+	// from the stored allocation if that is absent. With neither, State is
+	// TaskPending.
+	State       string    `json:"state"`
+	Failed      bool      `json:"failed,omitempty"`
+	Restarts    uint64    `json:"restarts,omitempty"`
+	StartedAt   time.Time `json:"started_at,omitzero"`
+	FinishedAt  time.Time `json:"finished_at,omitzero"`
+	LastRestart time.Time `json:"last_restart,omitzero"`
+	Events      []Event   `json:"events,omitempty"`
+
+	RunComplete bool `json:"run_complete,omitempty"`
+	// DirBuilt is true if Nomad will not build the task's directory again.
+	DirBuilt bool    `json:"dir_built,omitempty"`
+	Logmon   Plugin  `json:"logmon,omitzero"`
+	Handle   *Handle `json:"handle,omitempty"`
+}
+
+// Event is a task event without its messages.
+type Event struct {
+	Type      string    `json:"type"`
+	Time      time.Time `json:"time,omitzero"`
+	ExitCode  int       `json:"exit_code,omitempty"`
+	Signal    int       `json:"signal,omitempty"`
+	FailsTask bool      `json:"fails_task,omitempty"`
+}
+
+// Plugin is a helper process that the agent reattaches to. PID is 0 if none
+// is stored, or if NeutralizePID has replaced it.
+type Plugin struct {
+	PID    int    `json:"pid,omitempty"`
+	Socket string `json:"socket,omitempty"`
+}
+
+// Handle is what a driver needs to find a task again. Nomad never clears it,
+// so a dead task's handle is stale.
+type Handle struct {
+	// ID is "ALLOC/TASK/SUFFIX", new at each start of the task.
+	ID string `json:"id"`
+	// AllocDir is the allocation's own directory.
+	AllocDir           string `json:"alloc_dir,omitempty"`
+	NetnsPath          string `json:"netns_path,omitempty"`
+	SandboxContainerID string `json:"sandbox_container_id,omitempty"`
+	// HostsAddress is the allocation's address as written to /etc/hosts.
+	HostsAddress string `json:"hosts_address,omitempty"`
+
+	// Executor and TaskPID are set by raw_exec, exec, java and qemu.
+	Executor Plugin `json:"executor,omitzero"`
+	TaskPID  int    `json:"task_pid,omitempty"`
+
+	ContainerID  string `json:"container_id,omitempty"`
+	DockerLogger Plugin `json:"docker_logger,omitzero"`
+}
+
+// Task returns the task with this name, or nil.
+func (a *Alloc) Task(name string) *Task {
+	i := slices.IndexFunc(a.Tasks, func(t Task) bool { return t.Name == name })
+	if i < 0 {
+		return nil
+	}
+	return &a.Tasks[i]
+}
+
+// LocalStatus derives the client status from the task states, as the agent
+// does: "failed", "running", "pending" or "complete". With no task it is
+// "pending".
+func (a *Alloc) LocalStatus() string {
+	var running, pending, dead bool
+	for i := range a.Tasks {
+		switch t := &a.Tasks[i]; t.State {
+		case TaskRunning:
+			running = true
+		case TaskDead:
+			if t.Failed {
+				return "failed"
+			}
+			dead = true
+		case TaskPending:
+			pending = true
+		}
+	}
+	switch {
+	case running:
+		return "running"
+	case dead && !pending:
+		return "complete"
+	}
+	return "pending"
+}
+
+// TerminalAtRestore reports whether a starting agent treats the allocation as
+// finished, and so runs neither its setup hooks nor its tasks.
+func (a *Alloc) TerminalAtRestore() bool {
+	if a.DesiredStatus == "stop" || a.DesiredStatus == "evict" {
+		return true
+	}
+	switch a.StoredClientStatus {
+	case "complete", "failed", "lost":
+		return true
+	}
+	local := a.LocalStatus()
+	return local == "complete" || local == "failed"
+}

@@ -1,0 +1,150 @@
+package boltstate
+
+// Edit is one change to a state.db, as data. Make one with a constructor and
+// pass it to File.Apply. Applying an edit twice is the same as applying it
+// once, and an edit of an allocation that is not there does nothing, so the
+// edits of one plan cannot trip over each other's prunes.
+type Edit struct {
+	Op      Op     `json:"op"`
+	AllocID string `json:"alloc_id,omitempty"`
+	Task    string `json:"task,omitempty"`
+
+	Path    Path           `json:"path,omitempty"`
+	State   string         `json:"state,omitempty"`
+	Role    PIDRole        `json:"role,omitempty"`
+	Schema  int            `json:"schema,omitempty"`
+	Network *NetworkStatus `json:"network,omitempty"`
+	Docker  *DockerTask    `json:"docker,omitempty"`
+
+	// serverCopy holds secrets, so it stays out of the JSON form. A WriteAlloc
+	// edit that has been through JSON names its paths but cannot be applied.
+	serverCopy []byte
+}
+
+// Op is the kind of an Edit.
+type Op string
+
+// The kinds of edit, one for each constructor.
+const (
+	OpPrune              Op = "prune"
+	OpDelete             Op = "delete"
+	OpRemoveServices     Op = "remove-nomad-services"
+	OpMarkStopped        Op = "mark-stopped"
+	OpWriteAlloc         Op = "write-alloc"
+	OpSetTaskState       Op = "set-task-state"
+	OpWriteDockerHandle  Op = "write-docker-handle"
+	OpWriteNetworkStatus Op = "write-network-status"
+	OpResetTaskDir       Op = "reset-task-dir"
+	OpNeutralizePID      Op = "neutralize-pid"
+	OpPutVersion         Op = "put-version"
+)
+
+// PIDRole picks one of the PIDs stored for a task.
+type PIDRole string
+
+// The stored PIDs.
+const (
+	PIDExecutor     PIDRole = "executor"
+	PIDTask         PIDRole = "task"
+	PIDLogmon       PIDRole = "logmon"
+	PIDDockerLogger PIDRole = "docker-logger"
+)
+
+// DockerTask is what it takes to rebuild the handle of a running container.
+type DockerTask struct {
+	ContainerID string `json:"container_id"`
+	// AllocDir is the allocation's own directory, ending in its ID.
+	AllocDir  string `json:"alloc_dir"`
+	JobID     string `json:"job_id,omitempty"`
+	Group     string `json:"group,omitempty"`
+	Namespace string `json:"namespace,omitempty"`
+	// NetnsPath and SandboxContainerID are set if the group has a namespace.
+	NetnsPath          string `json:"netns_path,omitempty"`
+	SandboxContainerID string `json:"sandbox_container_id,omitempty"`
+}
+
+// Prune deletes an allocation's bucket and its check results.
+func Prune(allocID string) Edit { return Edit{Op: OpPrune, AllocID: allocID} }
+
+// Delete deletes one record, or one bucket with all that is in it.
+func Delete(path Path) Edit { return Edit{Op: OpDelete, Path: path} }
+
+// RemoveNomadServices takes the Nomad-provider services out of the stored
+// job, for the allocation's own group and its tasks.
+func RemoveNomadServices(allocID string) Edit {
+	return Edit{Op: OpRemoveServices, AllocID: allocID}
+}
+
+// MarkStopped sets the desired status to stop and every task to dead. Task
+// handles stay.
+func MarkStopped(allocID string) Edit { return Edit{Op: OpMarkStopped, AllocID: allocID} }
+
+// WriteAlloc stores the server's copy of an allocation, as returned by
+// GET /v1/allocation/ID, with AllocModifyIndex 1 so that the agent fetches it
+// again. It creates the bucket if need be and leaves its other records alone.
+// Nomad restores an allocation only if one of its tasks has a record, so
+// follow it with SetTaskState where none has.
+func WriteAlloc(allocID string, serverJSON []byte) Edit {
+	return Edit{Op: OpWriteAlloc, AllocID: allocID, serverCopy: serverJSON}
+}
+
+// SetTaskState sets a task to TaskPending, TaskRunning or TaskDead. It writes
+// a minimal task_state and an empty local_state in place of any that is absent
+// or undecodable, and never removes a handle that decodes.
+func SetTaskState(allocID, task, state string) Edit {
+	return Edit{Op: OpSetTaskState, AllocID: allocID, Task: task, State: state}
+}
+
+// WriteDockerHandle gives a task a handle for a running container, unless it
+// has a sound one for that container. It does not set the task's state.
+func WriteDockerHandle(allocID, task string, container DockerTask) Edit {
+	return Edit{Op: OpWriteDockerHandle, AllocID: allocID, Task: task, Docker: &container}
+}
+
+// WriteNetworkStatus sets an allocation's interface and addresses.
+func WriteNetworkStatus(allocID string, status NetworkStatus) Edit {
+	return Edit{Op: OpWriteNetworkStatus, AllocID: allocID, Network: &status}
+}
+
+// ResetTaskDir makes the agent build a task's directory again, and run the
+// hooks that filled it.
+func ResetTaskDir(allocID, task string) Edit {
+	return Edit{Op: OpResetTaskDir, AllocID: allocID, Task: task}
+}
+
+// NeutralizePID replaces one stored PID with a number that no process can
+// have. The handle stays, so the task still waits for the server's word.
+func NeutralizePID(allocID, task string, role PIDRole) Edit {
+	return Edit{Op: OpNeutralizePID, AllocID: allocID, Task: task, Role: role}
+}
+
+// PutVersion writes meta/version, which must be 2 or 3.
+func PutVersion(schema int) Edit { return Edit{Op: OpPutVersion, Schema: schema} }
+
+// Paths returns the records and buckets outside which the edit changes
+// nothing, except to create the buckets above them. The path
+// check_results/ALLOC_ stands for every key with that prefix, here and in
+// File.RestorePaths.
+func (e Edit) Paths() []Path {
+	alloc := AllocPath(e.AllocID)
+	task := alloc.child(taskPrefix + e.Task)
+	switch e.Op {
+	case OpPrune:
+		return []Path{alloc, {bucketChecks, e.AllocID + "_"}}
+	case OpDelete:
+		return []Path{e.Path}
+	case OpRemoveServices, OpWriteAlloc:
+		return []Path{alloc.child(keyAlloc)}
+	case OpMarkStopped:
+		return []Path{alloc}
+	case OpSetTaskState:
+		return []Path{task.child(keyTaskState), task.child(keyLocalState)}
+	case OpWriteDockerHandle, OpResetTaskDir, OpNeutralizePID:
+		return []Path{task.child(keyLocalState)}
+	case OpWriteNetworkStatus:
+		return []Path{alloc.child(keyNetwork)}
+	case OpPutVersion:
+		return []Path{{bucketMeta, keyVersion}}
+	}
+	return nil
+}

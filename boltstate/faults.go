@@ -1,0 +1,114 @@
+package boltstate
+
+import "slices"
+
+// Damage is one fault in the structure of the file.
+type Damage struct {
+	Kind DamageKind `json:"kind"`
+	Page uint64     `json:"page"`
+	// Text describes the fault. It quotes nothing from the file but numbers.
+	Text string `json:"text"`
+	// Lossy is true if records may be lost, false if all data is intact.
+	Lossy bool `json:"lossy"`
+}
+
+// DamageKind classifies a Damage.
+type DamageKind string
+
+// The kinds of damage.
+const (
+	DamageEmpty       DamageKind = "empty"       // the file has no bytes
+	DamageTruncated   DamageKind = "truncated"   // the file ends before its last page
+	DamageMeta        DamageKind = "meta"        // a meta page is unusable
+	DamageFallback    DamageKind = "fallback"    // bbolt would silently use an older transaction
+	DamageFreelist    DamageKind = "freelist"    // the freelist is unreadable or names a live page
+	DamagePage        DamageKind = "page"        // a page of the tree is zeroed, scrambled or out of order
+	DamagePointer     DamageKind = "pointer"     // a pointer leaves the file or makes a cycle
+	DamageUnreachable DamageKind = "unreachable" // pages that are neither in use nor free
+)
+
+// Loss is a range of keys that cannot be reached. Whatever the bucket held
+// from From up to, but not including, To is gone unless it was salvaged. An
+// empty From or To leaves that end open; an empty Bucket is the top level.
+type Loss struct {
+	Bucket Path   `json:"bucket"`
+	From   string `json:"from,omitempty"`
+	To     string `json:"to,omitempty"`
+}
+
+// Covers reports whether the record or bucket at path lies in the lost range.
+func (l Loss) Covers(path Path) bool {
+	n := len(l.Bucket)
+	if len(path) <= n || !slices.Equal(path[:n], l.Bucket) {
+		return false
+	}
+	return path[n] >= l.From && (l.To == "" || path[n] < l.To)
+}
+
+// Origin says where an allocation's records were found.
+type Origin string
+
+// The origins, from most to least trustworthy. An allocation has the origin
+// of its least trustworthy record.
+const (
+	// OriginIntact records are reachable in the newest transaction.
+	OriginIntact Origin = "intact"
+	// OriginOlder records are from the transaction before the newest.
+	OriginOlder Origin = "older-transaction"
+	// OriginUnreferenced records are from pages that nothing points to. They
+	// may be out of date, or belong to an allocation deleted long ago.
+	OriginUnreferenced Origin = "unreferenced-page"
+)
+
+// BadRecord is a record, or a missing one, that Nomad cannot use.
+type BadRecord struct {
+	Path    Path    `json:"path"`
+	Problem Problem `json:"problem"`
+	Effect  Effect  `json:"effect"`
+	// Detail names the field at fault. It never quotes a stored value.
+	Detail string `json:"detail,omitempty"`
+}
+
+// AllocID returns the allocation bucket that holds the record, or "".
+func (b BadRecord) AllocID() string {
+	if len(b.Path) < 2 || b.Path[0] != bucketAllocs || b.Problem == ProblemNotBucket {
+		return ""
+	}
+	return b.Path[1]
+}
+
+// Problem says what is wrong with a record.
+type Problem string
+
+// The problems of a BadRecord.
+const (
+	ProblemNoVersion    Problem = "no-version"     // meta/version is missing
+	ProblemBadVersion   Problem = "bad-version"    // meta/version is no version number
+	ProblemUndecodable  Problem = "undecodable"    // Nomad's decoder refuses the value
+	ProblemMissing      Problem = "missing"        // an allocation's bucket has no alloc record
+	ProblemNilAlloc     Problem = "nil-alloc"      // the alloc record holds no allocation
+	ProblemNoJob        Problem = "no-job"         // the allocation has no job
+	ProblemWrongID      Problem = "wrong-id"       // the allocation's ID is not its bucket's name
+	ProblemNoGroup      Problem = "no-group"       // the job lacks the allocation's group
+	ProblemNoResources  Problem = "no-resources"   // a task is absent from AllocatedResources
+	ProblemNoTaskState  Problem = "no-task-state"  // no task of the group has a readable record
+	ProblemDriverState  Problem = "driver-state"   // the driver state in a task handle is undecodable
+	ProblemNotBucket    Problem = "not-a-bucket"   // a plain key where Nomad expects a bucket
+	ProblemCheckKey     Problem = "check-key"      // a check_results key has no underscore
+	ProblemNilCreateReq Problem = "nil-create-req" // a host volume has no CreateReq
+)
+
+// Effect is the worst that a bad record does to a starting agent, over the
+// Nomad releases that can read the file.
+type Effect string
+
+// The effects of a BadRecord.
+const (
+	EffectPanic Effect = "panics" // the agent panics at every start
+	EffectExit  Effect = "exits"  // the agent refuses to start
+	// EffectWipe means that the agent takes the file for the 0.8 layout and
+	// deletes every task record.
+	EffectWipe    Effect = "wipes-tasks"
+	EffectSkip    Effect = "allocation-skipped" // the allocation is not restored
+	EffectIgnored Effect = "ignored"            // the agent starts without the data
+)
