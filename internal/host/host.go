@@ -8,7 +8,11 @@ package host
 
 import (
 	"errors"
+	"io/fs"
+	"os"
 	"path/filepath"
+	"runtime"
+	"slices"
 	"strings"
 )
 
@@ -87,4 +91,67 @@ func beneath(dir, path string) (rel string, ok bool) {
 	}
 	sep := string(filepath.Separator)
 	return strings.CutPrefix(path, strings.TrimSuffix(dir, sep)+sep)
+}
+
+// rooted places a path that a process or a record names, which may or may not be under Root already.
+func (h *Host) rooted(name string) string {
+	if h.Root == "" {
+		return filepath.Clean(name)
+	}
+	if _, ok := beneath(filepath.Clean(h.Root), filepath.Clean(name)); ok {
+		return filepath.Clean(name)
+	}
+	return h.path(name)
+}
+
+// resolve follows the symlinks in path. What leads out of Root does not exist.
+func (h *Host) resolve(path string) (string, error) {
+	resolved, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		return "", err
+	}
+	if h.Root == "" {
+		return filepath.Abs(resolved)
+	}
+	root, err := filepath.EvalSymlinks(h.Root)
+	if err != nil {
+		return "", err
+	}
+	rel, ok := beneath(root, resolved)
+	if !ok {
+		return "", &fs.PathError{Op: "resolve", Path: path, Err: fs.ErrNotExist}
+	}
+	return h.path(rel), nil
+}
+
+// distinctDirs returns those of dirs that exist, each under its first name only.
+func (h *Host) distinctDirs(dirs []string, trouble *problems) []string {
+	var found []string
+	var seen []fs.FileInfo
+	for _, dir := range dirs {
+		resolved, err := h.resolve(dir)
+		if err != nil {
+			trouble.addUnlessMissing(err)
+			continue
+		}
+		info, err := os.Stat(resolved)
+		if err != nil {
+			trouble.addUnlessMissing(err)
+			continue
+		}
+		if !slices.ContainsFunc(seen, func(other fs.FileInfo) bool { return os.SameFile(info, other) }) {
+			found, seen = append(found, dir), append(seen, info)
+		}
+	}
+	return found
+}
+
+// live reports whether this is a real Linux machine, whose kernel may be asked and told.
+func (h *Host) live() bool { return h.Root == "" && runtime.GOOS == "linux" }
+
+// splitIDAndName splits "ID-NAME", as in a task's entry of the alloc mounts directory.
+func splitIDAndName(s string) (allocID, name string, ok bool) {
+	allocID, rest, _ := leadingUUID(s)
+	name, ok = strings.CutPrefix(rest, "-")
+	return allocID, name, ok && name != ""
 }

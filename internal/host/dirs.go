@@ -1,0 +1,80 @@
+package host
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+type directories struct {
+	state AllocDirState
+	list  []Directory
+}
+
+func (h *Host) readDirectories(l *layout, mountsKnown bool) (directories, Source) {
+	var found directories
+	var trouble problems
+	list := func(dir string) []fs.DirEntry {
+		entries, err := os.ReadDir(dir)
+		trouble.addUnlessMissing(err)
+		return entries
+	}
+
+	entries, err := os.ReadDir(h.AllocDir)
+	trouble.addUnlessMissing(err)
+	found.state = AllocDirState{Exists: !errors.Is(err, fs.ErrNotExist), Entries: len(entries)}
+	found.list = l.describe(DirAlloc, h.AllocDir, l.allocs, entries)
+	found.list = append(found.list, l.describe(DirAllocMounts, h.AllocMountsDir, l.allocMounts, list(h.AllocMountsDir))...)
+
+	if h.StateDir == "" {
+		return found, sourceOf(trouble.err())
+	}
+	subdirs := func(dir string) (paths []string) {
+		for _, entry := range list(dir) {
+			if entry.IsDir() {
+				paths = append(paths, filepath.Join(dir, entry.Name()))
+			}
+		}
+		return paths
+	}
+	for _, pluginType := range subdirs(filepath.Join(h.StateDir, "csi")) {
+		for _, plugin := range subdirs(pluginType) {
+			dir := filepath.Join(plugin, "per-alloc")
+			for _, d := range l.describe(DirCSI, dir, h.place(l.table, dir), list(dir)) {
+				// A mounted volume is never entered: it may be huge, or dead.
+				if mountsKnown && len(d.Mounts) == 0 && !d.Symlink {
+					_, err := emptyDirs(d.Path)
+					d.Empty = err == nil
+					if !errors.Is(err, ErrChanged) {
+						trouble.addUnlessMissing(err)
+					}
+				}
+				found.list = append(found.list, d)
+			}
+		}
+	}
+	return found, sourceOf(trouble.err())
+}
+
+// describe returns those entries of dir that are named after an allocation.
+func (l *layout) describe(kind DirKind, dir string, p place, entries []fs.DirEntry) []Directory {
+	mounts := l.mountsByEntry(p, kind)
+	list := make([]Directory, 0, len(entries))
+	for _, entry := range entries {
+		d := Directory{Kind: kind, AllocID: entry.Name(), Symlink: entry.Type()&fs.ModeSymlink != 0}
+		named := isUUID(entry.Name())
+		if kind == DirAllocMounts {
+			d.AllocID, d.Task, named = splitIDAndName(entry.Name())
+		}
+		if !named || !entry.IsDir() && !d.Symlink {
+			continue
+		}
+		d.Path = filepath.Join(dir, entry.Name())
+		for _, m := range mounts[entry.Name()] {
+			d.Mounts = append(d.Mounts, Mount{Path: m.point, FSType: m.fsType, Foreign: m.foreign})
+		}
+		list = append(list, d)
+	}
+	return list
+}

@@ -1,0 +1,264 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// processTable is every live process, with the clues that it carries by itself.
+type processTable struct {
+	procs []*proc
+	byPID map[int]*proc
+	// strays are hinted PIDs that the listing lacks and kill would accept: threads.
+	strays map[int]*proc
+	// listed says that no process is missing, though some may be unreadable.
+	listed  bool
+	agents  []Agent
+	runtime bool
+	// self and netns are the observer's PID and network namespace.
+	self  int
+	netns string
+}
+
+func (h *Host) readProcesses(l *layout, hints []Hint, hinted map[string]bool) (processTable, Source) {
+	t := processTable{byPID: map[int]*proc{}, strays: map[int]*proc{}}
+	in := inspector{layout: l, hinted: hinted}
+	if h.live() {
+		// Another thread of this process may be visiting an allocation's namespace.
+		me := proc{dir: "/proc/thread-self"}
+		t.self, t.netns, in.mountNS = os.Getpid(), me.link("ns/net"), me.link("ns/mnt")
+	}
+	var err error
+	t.procs, t.listed, err = h.scan(in.inspect)
+	t.agents = agentsOf(t.procs)
+	for _, p := range t.procs {
+		t.byPID[p.pid] = p
+		t.runtime = t.runtime || p.runtime
+	}
+	for _, hint := range hints {
+		for _, stored := range hint.Processes {
+			t.follow(h, hint.AllocID, stored)
+		}
+	}
+	return t, sourceOf(err)
+}
+
+// follow looks at what holds a stored PID.
+func (t processTable) follow(h *Host, allocID string, stored ProcessHint) {
+	p := t.byPID[stored.PID]
+	if p == nil {
+		stray, err := h.readProc(stored.PID)
+		if err != nil {
+			stray = &proc{err: err}
+		} else if stray != nil && field(stray.read("status"), "Tgid:") == strconv.Itoa(stored.PID) {
+			stray.err = errors.New("started after the listing")
+		}
+		t.strays[stored.PID] = stray
+		return
+	}
+	tied := slices.ContainsFunc(p.ties, func(t tie) bool { return t.allocID == allocID && t.strong })
+	if !tied && !p.kernel && stored.Socket != "" && p.holdsSocket(stored.Socket) {
+		p.role = stored.Role
+		p.tie(tie{allocID: allocID, task: stored.Task, by: BySocket, strong: true})
+	}
+}
+
+// identify adds the clues that come from other processes and sources, and lists the result.
+func (t processTable) identify(containers []Container, spaces []namespace) []Process {
+	t.byContainer(containers)
+	t.byDescent()
+	owners := map[string][]string{}
+	for _, ns := range spaces {
+		if ns.identity != "" && ns.identity != t.netns {
+			owners[ns.identity] = append(owners[ns.identity], ns.AllocID)
+		}
+	}
+	var found []Process
+	for _, p := range t.procs {
+		for _, id := range owners[p.netns] {
+			p.tie(tie{allocID: id, by: ByNamespace})
+		}
+		for _, tie := range p.ties {
+			role := p.role
+			if !tie.strong {
+				if t.isObserver(p) {
+					continue
+				}
+				role = RoleTask
+			}
+			found = append(found, Process{
+				PID: p.pid, StartTicks: p.startTicks, Comm: p.comm, AllocID: tie.allocID, Task: tie.task,
+				Role: role, By: tie.by, Strong: tie.strong, AllocDir: tie.allocDir,
+			})
+		}
+	}
+	return found
+}
+
+// isObserver knows this process, and a child of it that has yet to become a firewall tool.
+func (t processTable) isObserver(p *proc) bool {
+	me := t.byPID[t.self]
+	return me != nil && (p == me || p.parent == me.pid && p.comm == me.comm)
+}
+
+func (t processTable) byContainer(containers []Container) {
+	byID, byPID := map[string]*Container{}, map[int]*Container{}
+	for i, c := range containers {
+		if c.Running {
+			byID[c.ID], byPID[c.PID] = &containers[i], &containers[i]
+		}
+	}
+	if len(byID) == 0 {
+		return
+	}
+	for _, p := range t.procs {
+		var c *Container
+		// The engine's PIDs may be another machine's or namespace's, so one alone is not believed.
+		if parent := t.byPID[p.parent]; parent != nil && parent.runtime {
+			c = byPID[p.pid]
+		}
+		for word := range strings.FieldsFuncSeq(p.cgroups, func(r rune) bool { return strings.ContainsRune("/-.:\n", r) }) {
+			if named := byID[word]; named != nil {
+				c = named
+			}
+		}
+		if c == nil {
+			continue
+		}
+		if c.Pause {
+			p.role = RolePause
+		}
+		p.tie(tie{c.AllocID, c.Task, c.AllocDir, ByContainer, true})
+	}
+}
+
+// byDescent hands strong ties down to children, and to the rest of a leader's session,
+// which keeps a daemon that was orphaned without starting a session of its own.
+func (t processTable) byDescent() {
+	visited := map[*proc]bool{}
+	var inherit func(p *proc)
+	inherit = func(p *proc) {
+		if visited[p] {
+			return
+		}
+		visited[p] = true
+		for _, pid := range []int{p.parent, p.session} {
+			elder := t.byPID[pid]
+			// Init adopts every orphan, and a younger process has only been given the PID.
+			if elder == nil || elder == p || pid == 1 || elder.startTicks > p.startTicks {
+				continue
+			}
+			inherit(elder)
+			for _, tie := range elder.ties {
+				if tie.strong {
+					tie.by = ByDescent
+					p.tie(tie)
+				}
+			}
+			if elder.role == RolePause && len(p.ties) == 1 {
+				p.role = RolePause
+			}
+		}
+	}
+	for _, p := range t.procs {
+		inherit(p)
+	}
+}
+
+func (t processTable) countOccupants(spaces []namespace) []Namespace {
+	count := map[string]int{}
+	for _, p := range t.procs {
+		if p.netns != "" && p.pid != t.self {
+			count[p.netns]++
+		}
+	}
+	var list []Namespace
+	for _, ns := range spaces {
+		ns.Occupants = count[ns.identity]
+		list = append(list, ns.Namespace)
+	}
+	return list
+}
+
+func (t processTable) storedPIDs(hints []Hint, identified []Process) []StoredPID {
+	type claim struct {
+		allocID string
+		pid     int
+	}
+	holds := map[claim]bool{}
+	for _, p := range identified {
+		holds[claim{p.AllocID, p.PID}] = true
+	}
+	var list []StoredPID
+	for _, hint := range hints {
+		for _, stored := range hint.Processes {
+			s := StoredPID{AllocID: hint.AllocID, Task: stored.Task, Role: stored.Role, PID: stored.PID, State: PIDOther}
+			p := t.byPID[stored.PID]
+			if p == nil {
+				p = t.strays[stored.PID]
+			}
+			switch {
+			case p == nil && t.listed:
+				s.State = PIDGone
+			case holds[claim{hint.AllocID, stored.PID}]:
+				s.State = PIDExpected
+			case p == nil, p.err != nil:
+				s.State = PIDUnknown
+			case p.role != RoleTask && p.role == stored.Role && len(p.ties) == 0 && stored.Socket == "":
+				s.State = PIDUnknown // the right kind of helper, with nothing to say whose
+			}
+			if p != nil {
+				s.Comm = p.comm
+			}
+			list = append(list, s)
+		}
+	}
+	return list
+}
+
+// stopGrace is how long a process has to end after each signal.
+const stopGrace = 5 * time.Second
+
+// StopProcess ends a strongly identified process: TERM, up to 5 s, then KILL. If its PID
+// has passed to another process it has ended already, and nothing is signalled.
+func (h *Host) StopProcess(ctx context.Context, p Process) error {
+	if !p.Strong || p.PID <= 1 || p.PID == os.Getpid() {
+		return fmt.Errorf("refusing to signal process %d (%q): it is not known to be Nomad's to stop", p.PID, p.Comm)
+	}
+	if !h.live() {
+		return ErrUnavailable
+	}
+	// The handle is a pidfd where the kernel has them. Taken before the identity is
+	// checked, it cannot reach a later holder of the PID.
+	handle, err := os.FindProcess(p.PID)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = handle.Release() }()
+	ended := func() (bool, error) {
+		now, err := h.readProc(p.PID)
+		return err == nil && (now == nil || now.startTicks != p.StartTicks), err
+	}
+	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
+		if done, err := ended(); done || err != nil {
+			return err
+		}
+		if err := ctx.Err(); err != nil {
+			return fmt.Errorf("stop process %d: %w", p.PID, err)
+		}
+		if err := handle.Signal(signal); err != nil && !errors.Is(err, os.ErrProcessDone) {
+			return fmt.Errorf("signal process %d: %w", p.PID, err)
+		}
+		if err = poll(ctx, stopGrace, ended); err == nil {
+			return nil
+		}
+	}
+	return fmt.Errorf("process %d (%q) is still there after SIGKILL: %w", p.PID, p.Comm, err)
+}
