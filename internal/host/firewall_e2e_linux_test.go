@@ -1,0 +1,204 @@
+//go:build e2e
+
+package host
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/containernetworking/cni/libcni"
+	"github.com/vishvananda/netlink"
+)
+
+// attach gives a container a dual-stack network with the real plugins, forwarding port 8080 to its port 80.
+func attach(t *testing.T, plugins, network, id string, backend Backend) {
+	t.Helper()
+	kind := "iptables"
+	if backend == NFTables {
+		kind = "nftables"
+	}
+	list, err := libcni.NetworkConfFromBytes(fmt.Appendf(nil, `{"cniVersion":"0.4.0","name":%[1]q,"plugins":[
+		{"type":"bridge","bridge":%[1]q,"ipMasq":true,"isGateway":true,"ipMasqBackend":%[2]q,"ipam":{"type":"host-local",
+		 "ranges":[[{"subnet":"172.26.%[3]d.0/24"}],[{"subnet":"fd00:%[3]d::/64"}]],"routes":[{"dst":"0.0.0.0/0"}]}},
+		{"type":"firewall","backend":"iptables"},
+		{"type":"portmap","backend":%[2]q,"capabilities":{"portMappings":true},"snat":true}]}`, network, kind, len(network)))
+	must(t, err)
+	sh(t, "ip netns add "+id)
+	_, err = libcni.NewCNIConfig([]string{plugins}, nil).AddNetworkList(t.Context(), list, &libcni.RuntimeConf{
+		ContainerID: id, NetNS: "/var/run/netns/" + id, IfName: "eth0",
+		CapabilityArgs: map[string]any{"portMappings": json.RawMessage(
+			`[{"hostPort":8080,"containerPort":80,"protocol":"tcp"},{"hostPort":8080,"containerPort":80,"protocol":"udp"}]`)},
+	})
+	must(t, err)
+}
+
+func pluginDir(t *testing.T) string {
+	cache, err := os.UserCacheDir()
+	must(t, err)
+	return cmp.Or(os.Getenv("STATEDOCTOR_LAB_CNI"), filepath.Join(cache, "statedoctor-lab/cni-plugins-1.3.0/lib/cni"))
+}
+
+// allRules is every rule and chain of every back end, sorted.
+func allRules(t *testing.T) []string {
+	return strings.Split(sh(t, `{ for c in iptables ip6tables; do $c-legacy-save; $c-nft-save; done 2>/dev/null
+		for t in "ip cni_hostport" "ip6 cni_hostport" "inet cni_plugins_masquerade"; do nft list table $t 2>/dev/null || true; done
+		} | grep -v '^#' | sed 's/ \[[0-9:]*\]$//' | sort`), "\n")
+}
+
+// removeAndRestore takes A's rules out, calls between, and puts them back from their JSON.
+func removeAndRestore(t *testing.T, h *Host, between func()) {
+	t.Helper()
+	before, ctx := allRules(t), t.Context()
+	groups := observe(t, h).RuleGroups
+	text, err := json.Marshal(slices.DeleteFunc(slices.Clone(groups), func(g RuleGroup) bool {
+		return g.Owner != idA && !slices.Contains(groups[0].Addresses, g.Addresses[0])
+	}))
+	must(t, err)
+	var dead []RuleGroup
+	must(t, json.Unmarshal(text, &dead))
+	removed := 0
+	for _, g := range dead {
+		must(t, h.RemoveRules(ctx, g))
+		must(t, h.RemoveRules(ctx, g))
+		removed += len(g.Rules) + len(g.Chains)
+	}
+	after := allRules(t)
+	equal(t, len(after), len(before)-removed)
+	for _, line := range after {
+		for _, trace := range []string{idA, "172.26.5.2", "fd00:5::2", hexHash("nomad" + idA)[:21]} {
+			if strings.Contains(line, trace) {
+				t.Errorf("left behind: %s", line)
+			}
+		}
+	}
+	between()
+	for _, g := range slices.Concat(dead, dead) {
+		must(t, h.RestoreRules(ctx, g))
+	}
+	equal(t, allRules(t), before)
+}
+
+func TestRealPlugins(t *testing.T) {
+	plugins := map[Backend]string{IPTablesLegacy: pluginDir(t), IPTablesNFT: pluginDir(t)}
+	// The packaged plugins predate nftables. Name a folder of 1.6 or later to try those too.
+	if newer := os.Getenv("STATEDOCTOR_LAB_CNI_NFTABLES"); newer != "" {
+		plugins[NFTables] = newer
+	}
+	for backend, dir := range plugins {
+		t.Run(string(backend), func(t *testing.T) {
+			if h := sealed(t); h != nil {
+				testPlugins(t, h, backend, dir)
+			}
+		})
+	}
+}
+
+func testPlugins(t *testing.T, h *Host, backend Backend, plugins string) {
+	equal(t, observe(t, h).RuleGroups, nil)
+	equal(t, sh(t, "cat /proc/net/ip_tables_names /proc/net/ip6_tables_names; nft list tables; ls /run | grep -v mount || true"), "")
+
+	if backend != NFTables {
+		flavour := strings.TrimPrefix(string(backend), "iptables")
+		sh(t, `mkdir /run/bin; for c in iptables ip6tables; do ln -s $(command -v $c`+flavour+`) /run/bin/$c; done`)
+		t.Setenv("PATH", "/run/bin:"+os.Getenv("PATH"))
+	}
+	attach(t, plugins, "nomad", idA, backend)
+	attach(t, plugins, "nomad", idB, backend)
+	attach(t, plugins, "podman", podmanID, backend)
+
+	sh(t, "rm -f /run/xtables.lock")
+	facts := observe(t, h)
+	sh(t, "test ! -e /run/xtables.lock")
+	equal(t, []int{len(facts.RuleGroups), len(facts.Reservations), len(facts.Results), len(facts.Namespaces)}, []int{2 + 6, 4, 2, 2})
+	a, b := facts.RuleGroups[0], facts.RuleGroups[1]
+	addresses := []netip.Addr{ip("172.26.5.2"), ip("fd00:5::2")}
+	equal(t, []string{a.Network, a.Owner, b.Owner}, []string{"nomad", idA, idB})
+	equal(t, a.Addresses, addresses)
+	equal(t, facts.Results[0].Addresses, addresses)
+	equal(t, facts.Namespaces[0].Interfaces, []Interface{{"eth0", []netip.Prefix{netip.PrefixFrom(addresses[0], 24), netip.PrefixFrom(addresses[1], 64)}}})
+	equal(t, len(a.Ports), 4)
+	for i, port := range a.Ports {
+		if port.Backend != backend || !port.Shadows(b.Ports[i]) || b.Ports[i].Shadows(port) {
+			t.Errorf("%+v should shadow %+v", port, b.Ports[i])
+		}
+	}
+
+	sh(t, `exec >/dev/null 2>&1; ip netns exec $B busybox nc -ll -p 80 -e cat &`)
+	var open net.Conn
+	eventually(t, func() bool {
+		var err error
+		open, err = net.DialTimeout("tcp", "172.26.5.3:80", time.Second)
+		return err == nil
+	})
+	defer open.Close()
+	const hostPort = "172.26.5.1:8080"
+	if _, err := net.DialTimeout("tcp", hostPort, time.Second); err == nil {
+		t.Fatal("the port is not shadowed")
+	}
+	udp, err := net.Dial("udp", hostPort)
+	must(t, err)
+	defer udp.Close()
+	_, err = udp.Write([]byte("x"))
+	must(t, err)
+	equal(t, udpFlowsTo(t, addresses[0]), 1)
+
+	removeAndRestore(t, h, func() {
+		equal(t, udpFlowsTo(t, addresses[0]), 0)
+		fresh, err := net.DialTimeout("tcp", hostPort, 10*time.Second)
+		must(t, err)
+		defer fresh.Close()
+		for _, conn := range []net.Conn{open, fresh} {
+			must(t, conn.SetDeadline(time.Now().Add(10*time.Second)))
+			_, err := conn.Write([]byte("x"))
+			must(t, err)
+			_, err = io.ReadFull(conn, make([]byte, 1))
+			must(t, err)
+		}
+	})
+}
+
+func udpFlowsTo(t *testing.T, address netip.Addr) (n int) {
+	flows, err := netlink.ConntrackTableList(netlink.ConntrackTable, netlink.FAMILY_V4)
+	must(t, err)
+	for _, flow := range flows {
+		if flow.Forward.Protocol == 17 && flow.Reverse.SrcIP.Equal(address.AsSlice()) {
+			n++
+		}
+	}
+	return n
+}
+
+func TestRealNFTablesInThePluginsLayout(t *testing.T) {
+	h := sealed(t)
+	if h == nil {
+		return
+	}
+	script := `add table ip cni_hostport
+		add chain ip cni_hostport hostports
+		add chain ip cni_hostport hostip_hostports
+		add table inet cni_plugins_masquerade
+		add chain inet cni_plugins_masquerade masq_checks
+		add rule ip cni_hostport hostports tcp dport 8080 dnat to 172.26.5.3:80 comment "` + idB + `"
+		add rule ip cni_hostport hostports tcp dport 8080 dnat to 10.88.0.2:80 comment "` + podmanID + `"
+		add rule ip cni_hostport hostip_hostports ip daddr 10.0.0.1 tcp dport 8080 dnat to 172.26.5.2:80 comment "` + idA + `"
+		add rule inet cni_plugins_masquerade masq_checks ip saddr 172.26.5.2 ip daddr != 172.26.5.0/24 masquerade comment "` +
+		attachment{"nomad", idA}.nftHash() + `, net: nomad, if: eth0, id: ` + idA + `"
+	`
+	write(t, "/run/rules", script)
+	sh(t, "nft -f /run/rules")
+	groups := observe(t, h).RuleGroups
+	equal(t, []int{len(groups), len(groups[0].Rules)}, []int{2, 2})
+	equal(t, groups[0].Ports, []PortForward{{"tcp", ip("10.0.0.1"), 8080, netip.MustParseAddrPort("172.26.5.2:80"), NFTables, 1}})
+	equal(t, groups[0].Ports[0].Shadows(groups[1].Ports[0]), true)
+	removeAndRestore(t, h, func() { equal(t, observe(t, h).RuleGroups[0].Rules, groups[1].Rules) })
+}
