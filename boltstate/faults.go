@@ -45,6 +45,10 @@ func (l Loss) Covers(path Path) bool {
 	return path[n] >= l.From && (l.To == "" || path[n] < l.To)
 }
 
+func covered(lost []Loss, path Path) bool {
+	return slices.ContainsFunc(lost, func(l Loss) bool { return l.Covers(path) })
+}
+
 // Origin says where an allocation's records were found.
 type Origin string
 

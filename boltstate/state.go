@@ -22,11 +22,19 @@ type State struct {
 	UsedBytes int64 `json:"used_bytes"`
 	FreeBytes int64 `json:"free_bytes"`
 
+	// Piecewise is true if a Live read never had the file to itself for long
+	// enough. Each allocation is then still from one transaction, but not all
+	// from the same one, and the freelist and free space were not examined.
+	Piecewise bool `json:"piecewise,omitempty"`
+
 	// Damage lists faults of the file's structure. With any, the file must be
 	// rebuilt before it can be edited.
 	Damage []Damage `json:"damage,omitempty"`
 	// Lost lists the key ranges that damage cut out of the newest transaction.
 	Lost []Loss `json:"lost,omitempty"`
+	// Salvaged lists the records outside allocations that were found again.
+	// Rebuild writes them all, but check results only with their allocation.
+	Salvaged []Path `json:"salvaged,omitempty"`
 	// BadRecords lists records that Nomad cannot use, in path order.
 	BadRecords []BadRecord `json:"bad_records,omitempty"`
 

@@ -1,0 +1,179 @@
+package boltstate
+
+import (
+	"errors"
+	"fmt"
+	"hash/fnv"
+	"io"
+	"math"
+)
+
+const (
+	metaMagic   = 0xed0cdaed
+	metaVersion = 2
+	// metaSize covers the page header and the fields up to the checksum.
+	metaSize = pageHeaderSize + 64
+
+	noFreelist = math.MaxUint64
+
+	minPageSize     = 512
+	maxPageSize     = 1 << 20
+	defaultPageSize = 4096
+)
+
+// A meta is the start of page 0 or 1. Each commit overwrites the older one.
+type meta [metaSize]byte
+
+func (m *meta) pageSize() int64   { return int64(le.Uint32(m[24:])) }
+func (m *meta) root() uint64      { return le.Uint64(m[32:]) }
+func (m *meta) freelist() uint64  { return le.Uint64(m[48:]) }
+func (m *meta) highWater() uint64 { return le.Uint64(m[56:]) }
+func (m *meta) txID() uint64      { return le.Uint64(m[64:]) }
+
+func (m *meta) valid() bool {
+	sum := fnv.New64a()
+	sum.Write(m[pageHeaderSize:72])
+	return le.Uint32(m[16:]) == metaMagic && le.Uint32(m[20:]) == metaVersion &&
+		le.Uint64(m[72:]) == sum.Sum64() &&
+		m.pageSize() >= minPageSize && m.pageSize() <= maxPageSize
+}
+
+// validAs reports whether the meta would be valid with this transaction ID.
+func (m meta) validAs(txID uint64) bool {
+	le.PutUint64(m[64:], txID)
+	return m.valid()
+}
+
+// readMetas returns both metas, valid or not, and the page size, which is 0
+// if neither is valid.
+func readMetas(r io.ReaderAt) (metas [2]meta, pageSize int64, err error) {
+	read := func(m *meta, offset int64) {
+		*m = meta{}
+		if _, e := r.ReadAt(m[:], offset); e != nil && !errors.Is(e, io.EOF) {
+			err = e
+		}
+	}
+	if read(&metas[0], 0); metas[0].valid() {
+		pageSize = metas[0].pageSize()
+		read(&metas[1], pageSize)
+		return metas, pageSize, err
+	}
+	for size := int64(minPageSize); size <= maxPageSize; size *= 2 {
+		if read(&metas[1], size); metas[1].valid() && metas[1].pageSize() == size {
+			return metas, size, err
+		}
+	}
+	read(&metas[1], defaultPageSize)
+	return metas, 0, err
+}
+
+// A snapshot is the file as its meta pages described it at one moment.
+type snapshot struct {
+	pager
+	metas [2]meta
+	// newest is the meta that bbolt would use and older the other. Either is
+	// nil if there is no such valid meta.
+	newest, older *meta
+}
+
+// A source is a file that can be read at any offset and may grow.
+type source interface {
+	io.ReaderAt
+	Size() (int64, error)
+}
+
+func takeSnapshot(src source) (*snapshot, error) {
+	s := &snapshot{pager: pager{r: src}}
+	var err error
+	if s.metas, s.pageSize, err = readMetas(src); err != nil {
+		return nil, err
+	}
+	// A commit grows the file before it writes the meta, so the size comes last.
+	if s.size, err = src.Size(); err != nil {
+		return nil, err
+	}
+	if s.pageSize == 0 {
+		s.pageSize, s.highWater = s.guessPageSize(), math.MaxUint32
+		return s, nil
+	}
+	for i := range s.metas {
+		if m := &s.metas[i]; m.valid() && m.pageSize() == s.pageSize {
+			s.newest, s.older = m, s.newest
+		}
+	}
+	if s.older != nil && s.older.txID() >= s.newest.txID() {
+		s.newest, s.older = s.older, s.newest
+	}
+	s.highWater = s.newest.highWater()
+	return s, nil
+}
+
+// guessPageSize picks the size at which most pages start with their own number.
+func (s *snapshot) guessPageSize() int64 {
+	best, bestHits := int64(defaultPageSize), 0
+	for size := int64(minPageSize); size <= maxPageSize; size *= 2 {
+		hits := 0
+		var id [8]byte
+		for page := int64(firstDataPage); page < 256 && s.readAt(id[:], page*size) == nil; page++ {
+			if le.Uint64(id[:]) == uint64(page) {
+				hits++
+			}
+		}
+		if hits > bestHits {
+			best, bestHits = size, hits
+		}
+	}
+	return best
+}
+
+// current reports whether no commit has finished since the snapshot. Until
+// one has, bbolt writes only to pages that the snapshot does not use. After
+// one, the next writer may already be reusing them.
+func (s *snapshot) current() bool {
+	metas, _, err := readMetas(s.r)
+	return err == nil && metas == s.metas
+}
+
+func (s *snapshot) txID() uint64 {
+	if s.newest == nil {
+		return 0
+	}
+	return s.newest.txID()
+}
+
+// headDamage checks the meta pages and the length of the file.
+func (s *snapshot) headDamage() (damage []Damage) {
+	switch {
+	case s.size == 0:
+		return []Damage{{DamageEmpty, 0, "the file is empty", true}}
+	case s.newest == nil:
+		return []Damage{{DamageMeta, 0, "neither meta page is valid", true}}
+	}
+	if have := uint64(s.size / s.pageSize); have < s.highWater {
+		text := fmt.Sprintf("the file has %d of its %d pages", have, s.highWater)
+		damage = append(damage, Damage{DamageTruncated, have, text, false})
+	}
+	tx := s.newest.txID()
+	for i := range s.metas {
+		m, page := &s.metas[i], uint64(i)
+		add := func(kind DamageKind, format string, args ...any) {
+			text := fmt.Sprintf("meta page %d ", page) + fmt.Sprintf(format, args...)
+			damage = append(damage, Damage{kind, page, text, kind == DamageFallback})
+		}
+		switch {
+		case m == s.older && m.txID() != tx-1:
+			add(DamageFallback, "is stale (transaction %d beside %d); a newer one may be lost", m.txID(), tx)
+		case m == s.older, m == s.newest:
+			if le.Uint64(m[:]) != page || le.Uint16(m[8:]) != flagMeta {
+				add(DamageMeta, "has a bad page header")
+			}
+		case m.validAs(tx + 1), m.txID() == tx+1:
+			add(DamageFallback, "is invalid; transaction %d is lost and bbolt falls back to %d", tx+1, tx)
+		case m.validAs(tx - 1), m.txID() == tx-1:
+			add(DamageMeta, "is invalid, but held only the older transaction")
+		default:
+			add(DamageFallback, "is destroyed; if it was the newer, the last transaction is lost")
+		}
+	}
+	return damage
+}

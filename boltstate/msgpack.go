@@ -1,0 +1,180 @@
+package boltstate
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+)
+
+// maxNesting is how deep lists and maps may nest. It is the limit of Nomad's
+// own decoder.
+const maxNesting = 1024
+
+const msgpackNil = 0xc0
+
+// A scanner splits msgpack into tokens without allocating. Its first error
+// sticks and ends the input, so callers need check only once, at the end.
+type scanner struct {
+	buf   []byte
+	pos   int
+	depth int
+	err   error
+	// field is the last known field entered, for the error's sake.
+	field []byte
+}
+
+type tokenKind uint8
+
+const (
+	tokenEnd tokenKind = iota // after an error
+	tokenNil
+	tokenBool
+	tokenUint
+	tokenNegative // the number is an int64's bits
+	tokenFloat    // the number is a float64's bits
+	tokenString   // the number is the length; the bytes come next
+	tokenExt      // likewise
+	tokenList     // the number is the count; the elements come next
+	tokenMap      // likewise
+)
+
+func (s *scanner) fail(why string) {
+	switch {
+	case s.err != nil:
+	case s.field != nil:
+		s.err = fmt.Errorf("%s at byte %d, near field %s", why, s.pos, s.field)
+	case len(s.buf) == 0:
+		s.err = errors.New("the value is empty")
+	default:
+		s.err = fmt.Errorf("%s at byte %d", why, s.pos)
+	}
+	s.pos = len(s.buf)
+}
+
+// take returns the next n bytes.
+func (s *scanner) take(n uint64) []byte {
+	if n > uint64(len(s.buf)-s.pos) {
+		s.fail("a length runs past the end")
+		return nil
+	}
+	start := s.pos
+	s.pos += int(n)
+	return s.buf[start:s.pos]
+}
+
+// number reads a big-endian integer of size bytes.
+func (s *scanner) number(size uint64) uint64 {
+	switch b := s.take(size); len(b) {
+	case 1:
+		return uint64(b[0])
+	case 2:
+		return uint64(binary.BigEndian.Uint16(b))
+	case 4:
+		return uint64(binary.BigEndian.Uint32(b))
+	case 8:
+		return binary.BigEndian.Uint64(b)
+	}
+	return 0
+}
+
+func (s *scanner) atNil() bool { return s.pos < len(s.buf) && s.buf[s.pos] == msgpackNil }
+
+// token reads a scalar, or the header of anything else.
+func (s *scanner) token() (tokenKind, uint64) {
+	if s.pos >= len(s.buf) {
+		s.fail("the value ends early")
+		return tokenEnd, 0
+	}
+	b := s.buf[s.pos]
+	s.pos++
+	switch {
+	case b < 0x80:
+		return tokenUint, uint64(b)
+	case b < 0x90:
+		return tokenMap, uint64(b & 0x0f)
+	case b < 0xa0:
+		return tokenList, uint64(b & 0x0f)
+	case b < 0xc0:
+		return tokenString, uint64(b & 0x1f)
+	case b >= 0xe0:
+		return tokenNegative, uint64(int8(b))
+	}
+	switch b {
+	case msgpackNil:
+		return tokenNil, 0
+	case 0xc2, 0xc3:
+		return tokenBool, uint64(b - 0xc2)
+	case 0xc4, 0xc5, 0xc6:
+		return tokenString, s.number(1 << (b - 0xc4))
+	case 0xc7, 0xc8, 0xc9:
+		return tokenExt, s.number(1<<(b-0xc7)) + 1
+	case 0xca:
+		return tokenFloat, math.Float64bits(float64(math.Float32frombits(uint32(s.number(4)))))
+	case 0xcb:
+		return tokenFloat, s.number(8)
+	case 0xcc, 0xcd, 0xce, 0xcf:
+		return tokenUint, s.number(1 << (b - 0xcc))
+	case 0xd0, 0xd1, 0xd2, 0xd3:
+		size := uint64(1) << (b - 0xd0)
+		n := int64(s.number(size)<<(64-8*size)) >> (64 - 8*size)
+		if n < 0 {
+			return tokenNegative, uint64(n)
+		}
+		return tokenUint, uint64(n)
+	case 0xd4, 0xd5, 0xd6, 0xd7, 0xd8:
+		return tokenExt, 1<<(b-0xd4) + 1
+	case 0xd9, 0xda, 0xdb:
+		return tokenString, s.number(1 << (b - 0xd9))
+	case 0xdc, 0xdd:
+		return tokenList, s.number(2 << (b - 0xdc))
+	case 0xde, 0xdf:
+		return tokenMap, s.number(2 << (b - 0xde))
+	}
+	s.fail("not msgpack")
+	return tokenEnd, 0
+}
+
+// peek returns the kind of the next token without reading it.
+func (s *scanner) peek() tokenKind {
+	ahead := *s
+	kind, _ := ahead.token()
+	return kind
+}
+
+// enter opens a container of n values, which the caller closes with depth--.
+// Every value takes a byte, so a huge claimed count is refused at once.
+func (s *scanner) enter(n uint64) int {
+	s.depth++
+	switch {
+	case n > uint64(len(s.buf)-s.pos):
+		s.fail("a count runs past the end")
+	case n > 0 && s.depth >= maxNesting:
+		s.fail(fmt.Sprintf("nesting beyond the limit of %d", maxNesting))
+	default:
+		return int(n)
+	}
+	return 0
+}
+
+// skip passes over one well-formed value of any type.
+func (s *scanner) skip() {
+	kind, n := s.token()
+	switch kind {
+	case tokenString:
+		s.take(n)
+	case tokenExt:
+		// The timestamp is the one extension whose length Nomad checks.
+		if ext := s.take(n); len(ext) > 0 && ext[0] == 0xff && n != 5 && n != 9 && n != 13 {
+			s.fail("a malformed timestamp")
+		}
+	case tokenMap, tokenList:
+		if kind == tokenMap {
+			n *= 2
+		}
+		for i := s.enter(n); i > 0 && s.err == nil; i-- {
+			s.skip()
+		}
+		s.depth--
+	}
+}

@@ -1,0 +1,235 @@
+package boltstate
+
+import (
+	"cmp"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// A tally gathers the records of a file into a State. Each worker has its own.
+type tally struct {
+	state State
+	// buckets has the names of the top-level buckets.
+	buckets []string
+	version []byte
+	// These note records that only a file of that kind can have.
+	oldLayout, schema2, schema3 bool
+}
+
+// add is a visitor.
+func (t *tally) add(top, entry *item) error {
+	bucket := string(top.key)
+	switch {
+	case entry == nil:
+		t.buckets = append(t.buckets, bucket)
+	case bucket == bucketAllocs && entry.isBucket:
+		r := readAlloc(entry)
+		t.state.Allocs = append(t.state.Allocs, r.alloc)
+		t.state.BadRecords = append(t.state.BadRecords, r.bad...)
+		t.oldLayout, t.schema3 = t.oldLayout || r.oldLayout, t.schema3 || r.schema3
+	case bucket == bucketAllocs:
+		t.report(Path{bucket, string(entry.key)}, ProblemNotBucket, EffectIgnored, "")
+	case bucket == bucketMeta && string(entry.key) == keyVersion:
+		t.version = slices.Clone(entry.value)
+	case !entry.isBucket || bucket == bucketChecks || bucket == bucketVolumes:
+		t.addRecord(Path{bucket, string(entry.key)}, entry.value)
+	}
+	return nil
+}
+
+func (t *tally) report(path Path, problem Problem, effect Effect, detail string) {
+	t.state.BadRecords = append(t.state.BadRecords, BadRecord{path, problem, effect, detail})
+}
+
+// addRecord reads a record that belongs to the node.
+func (t *tally) addRecord(path Path, value []byte) {
+	typ, known := typeAt(path)
+	// Nomad writes meta/upgraded and never reads it.
+	if !known || path[0] == bucketMeta {
+		return
+	}
+	if err := checkValue(value, typ.shape); err != nil {
+		t.report(path, ProblemUndecodable, typ.effect, err.Error())
+		return
+	}
+	s, d := &t.state, newDecoder(value, typ.shape)
+	switch path[0] {
+	case bucketChecks:
+		result := d.checkResult()
+		var ok bool
+		if result.AllocID, result.CheckID, ok = strings.Cut(path[1], "_"); !ok {
+			t.report(path, ProblemCheckKey, EffectPanic, "")
+			return
+		}
+		s.CheckResults = append(s.CheckResults, result)
+	case bucketVolumes:
+		volume, hasRequest := d.hostVolume()
+		volume.ID = path[1]
+		s.HostVolumes = append(s.HostVolumes, volume)
+		if !hasRequest {
+			t.report(path, ProblemNilCreateReq, EffectPanic, "")
+		}
+	case bucketIdentity:
+		s.Identity = parseIdentity(d.stringMember("SignedIdentity"))
+	case bucketNode:
+		for name := range d.members() {
+			if string(name) == "HasRegistered" {
+				s.HasRegistered = d.bool()
+			}
+		}
+	case bucketPlugins:
+		t.addRegistry(d)
+	}
+}
+
+func (t *tally) addRegistry(d *decoder) {
+	for name := range d.members() {
+		if string(name) != "Plugins" {
+			continue
+		}
+		for range d.entries() {
+			for plugin := range d.entries() {
+				t.state.CSIPlugins = append(t.state.CSIPlugins, string(plugin))
+				// Schema 3 stores each plugin as an empty map.
+				if d.stringMember("Name") == "" {
+					t.schema3 = true
+				} else {
+					t.schema2 = true
+				}
+			}
+		}
+	}
+	slices.Sort(t.state.CSIPlugins)
+	t.state.CSIPlugins = slices.Compact(t.state.CSIPlugins)
+}
+
+func (d *decoder) checkResult() (c CheckResult) {
+	for name := range d.members() {
+		switch string(name) {
+		case "Mode":
+			c.Mode = d.string()
+		case "Status":
+			c.Status = d.string()
+		case "Service":
+			c.Service = d.string()
+		case "Check":
+			c.Check = d.string()
+		case "Task":
+			c.Task = d.string()
+		case "Timestamp":
+			c.Timestamp = unixSeconds(int64(d.uint()))
+		}
+	}
+	return c
+}
+
+func unixSeconds(n int64) time.Time {
+	if n == 0 {
+		return time.Time{}
+	}
+	return printable(time.Unix(n, 0))
+}
+
+func (d *decoder) hostVolume() (v HostVolume, hasRequest bool) {
+	for name := range d.members() {
+		switch string(name) {
+		case "HostPath":
+			v.Path = d.string()
+		case "CreateReq":
+			hasRequest = !d.atNil()
+		}
+	}
+	return v, hasRequest
+}
+
+// parseIdentity gives nil for no token, and no claims for one that is not a JWT.
+func parseIdentity(token string) *NodeIdentity {
+	if token == "" {
+		return nil
+	}
+	var claims struct {
+		NodeID  string  `json:"nomad_node_id"`
+		Expires float64 `json:"exp"`
+	}
+	if parts := strings.Split(token, "."); len(parts) == 3 {
+		payload, err := base64.RawURLEncoding.DecodeString(parts[1])
+		if err == nil && json.Unmarshal(payload, &claims) == nil {
+			return &NodeIdentity{NodeID: claims.NodeID, Expires: unixSeconds(int64(claims.Expires))}
+		}
+	}
+	return &NodeIdentity{}
+}
+
+// absorb takes over the tally of a worker, which sees only allocations.
+func (t *tally) absorb(worker *tally) {
+	t.state.Allocs = append(t.state.Allocs, worker.state.Allocs...)
+	t.state.BadRecords = append(t.state.BadRecords, worker.state.BadRecords...)
+	t.oldLayout, t.schema3 = t.oldLayout || worker.oldLayout, t.schema3 || worker.schema3
+}
+
+// finish judges the file as a whole. Damage and Lost must be set by now.
+func (t *tally) finish() (*State, error) {
+	s := &t.state
+	nomads := false
+	for _, name := range t.buckets {
+		switch name {
+		case bucketMeta:
+		case bucketAllocs, bucketDrivers, bucketDevices, bucketPlugins:
+			nomads = true
+		default:
+			if _, known := nodeRecords[name]; known {
+				nomads, t.schema3 = true, true
+			} else {
+				s.UnknownBuckets = append(s.UnknownBuckets, name)
+			}
+		}
+	}
+
+	number, err := strconv.ParseUint(string(t.version), 10, 16)
+	switch {
+	case string(t.version) == "2", string(t.version) == "3":
+		s.Schema = int(number)
+	case !nomads && slices.Contains(t.buckets, "logs") && slices.Contains(t.buckets, "conf"):
+		return nil, ErrRaftDB
+	case !nomads && len(s.UnknownBuckets) > 0:
+		return nil, ErrForeign
+	case err == nil && number > 3:
+		return nil, fmt.Errorf("%w (schema %d)", ErrNewerSchema, number)
+	case t.oldLayout && len(t.version) == 0:
+		return nil, ErrOldLayout
+	default:
+		t.judgeVersion()
+	}
+
+	slices.SortFunc(s.Allocs, func(a, b *Alloc) int { return strings.Compare(a.ID, b.ID) })
+	slices.SortFunc(s.BadRecords, func(a, b BadRecord) int {
+		return cmp.Or(slices.Compare(a.Path, b.Path), cmp.Compare(a.Problem, b.Problem))
+	})
+	return s, nil
+}
+
+// judgeVersion reports a file that has no usable schema version.
+func (t *tally) judgeVersion() {
+	s, path := &t.state, Path{bucketMeta, keyVersion}
+	switch {
+	case t.schema2 && !t.schema3:
+		s.InferredSchema = 2
+	case t.schema3 && !t.schema2:
+		s.InferredSchema = 3
+	}
+	switch {
+	case len(t.version) > 0:
+		t.report(path, ProblemBadVersion, EffectExit, "")
+	case covered(s.Lost, path):
+		// This is part of the damage, and Rebuild writes a version.
+	case len(s.Allocs) == 0:
+		t.report(path, ProblemNoVersion, EffectIgnored, "")
+	default:
+		t.report(path, ProblemNoVersion, EffectWipe, "")
+	}
+}
