@@ -95,12 +95,15 @@ func (h *Host) readNamespaces(wanted []namespace, trouble *problems) []namespace
 }
 
 // RemoveNamespace unmounts and removes a namespace file, unless it is occupied (ErrChanged).
-// A pause container's sandbox is refused: it goes with RemoveContainer.
+// A pause container's sandbox is refused while it is mounted: it goes with RemoveContainer.
 func (h *Host) RemoveNamespace(ns Namespace) error {
 	if present, err := exists(ns.Path); !present {
 		return err
 	}
 	if !isUUID(ns.AllocID) || filepath.Base(ns.Path) != ns.AllocID {
+		if identity, err := namespaceIdentity(ns.Path); err == nil && identity == "" {
+			return nil // its container is gone, and Docker will collect the file
+		}
 		return fmt.Errorf("%s is not a namespace that Nomad made for allocation %q", ns.Path, ns.AllocID)
 	}
 	// Nomad mounts over a leftover, so there can be several.

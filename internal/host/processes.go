@@ -1,15 +1,12 @@
 package host
 
 import (
-	"context"
 	"errors"
-	"fmt"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
-	"time"
 )
 
 // processTable is every live process, with the clues that it carries by itself.
@@ -74,6 +71,7 @@ func (t processTable) follow(h *Host, allocID string, stored ProcessHint) {
 func (t processTable) identify(containers []Container, spaces []namespace) []Process {
 	t.byContainer(containers)
 	t.byDescent()
+	t.bySharedCgroup()
 	owners := map[string][]string{}
 	for _, ns := range spaces {
 		if ns.identity != "" && ns.identity != t.netns {
@@ -172,6 +170,35 @@ func (t processTable) byDescent() {
 	}
 }
 
+// randomCgroup is a task's own group under cgroup v1 before Nomad 1.7. Its name says nothing.
+var randomCgroup = regexp.MustCompile(`(?m):freezer:.*/nomad/` + uuidPattern + `$`)
+
+// bySharedCgroup finds a daemon that shed every other clue by the company it keeps.
+func (t processTable) bySharedCgroup() {
+	members, ties := map[string][]*proc{}, map[string][]tie{}
+	for _, p := range t.procs {
+		if group := randomCgroup.FindString(p.cgroups); group != "" {
+			members[group] = append(members[group], p)
+			for _, tie := range p.ties {
+				if tie.by = ByCgroup; tie.strong && !slices.Contains(ties[group], tie) {
+					ties[group] = append(ties[group], tie)
+				}
+			}
+		}
+	}
+	for group, procs := range members {
+		for _, p := range procs {
+			for _, tie := range ties[group] {
+				// With two allocations in it, the group proves neither's claim.
+				tie.strong = !slices.ContainsFunc(ties[group], tie.differsInAlloc)
+				p.tie(tie)
+			}
+		}
+	}
+}
+
+func (t tie) differsInAlloc(other tie) bool { return t.allocID != other.allocID }
+
 func (t processTable) countOccupants(spaces []namespace) []Namespace {
 	count := map[string]int{}
 	for _, p := range t.procs {
@@ -221,44 +248,4 @@ func (t processTable) storedPIDs(hints []Hint, identified []Process) []StoredPID
 		}
 	}
 	return list
-}
-
-// stopGrace is how long a process has to end after each signal.
-const stopGrace = 5 * time.Second
-
-// StopProcess ends a strongly identified process: TERM, up to 5 s, then KILL. If its PID
-// has passed to another process it has ended already, and nothing is signalled.
-func (h *Host) StopProcess(ctx context.Context, p Process) error {
-	if !p.Strong || p.PID <= 1 || p.PID == os.Getpid() {
-		return fmt.Errorf("refusing to signal process %d (%q): it is not known to be Nomad's to stop", p.PID, p.Comm)
-	}
-	if !h.live() {
-		return ErrUnavailable
-	}
-	// The handle is a pidfd where the kernel has them. Taken before the identity is
-	// checked, it cannot reach a later holder of the PID.
-	handle, err := os.FindProcess(p.PID)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = handle.Release() }()
-	ended := func() (bool, error) {
-		now, err := h.readProc(p.PID)
-		return err == nil && (now == nil || now.startTicks != p.StartTicks), err
-	}
-	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
-		if done, err := ended(); done || err != nil {
-			return err
-		}
-		if err := ctx.Err(); err != nil {
-			return fmt.Errorf("stop process %d: %w", p.PID, err)
-		}
-		if err := handle.Signal(signal); err != nil && !errors.Is(err, os.ErrProcessDone) {
-			return fmt.Errorf("signal process %d: %w", p.PID, err)
-		}
-		if err = poll(ctx, stopGrace, ended); err == nil {
-			return nil
-		}
-	}
-	return fmt.Errorf("process %d (%q) is still there after SIGKILL: %w", p.PID, p.Comm, err)
 }

@@ -202,3 +202,16 @@ func TestAgentsAndRuntime(t *testing.T) {
 	fakeProc{pid: 15, comm: "containerd-shim", args: []string{"containerd-shim-runc-v2", "-namespace", "moby"}}.create(t, h)
 	equal(t, h.Observe(t.Context(), nil).ContainerRuntime, true)
 }
+
+func TestDaemonIsFoundInItsExecutorsRandomCgroup(t *testing.T) {
+	h := fakeHost(t)
+	group := func(name string) texts {
+		return texts{"cgroup": "6:freezer:/nomad/" + name + "\n3:cpuset:/nomad/shared\n"}
+	}
+	fakeProc{pid: 10, args: executorArgs("/data/alloc", idA), files: group(idB)}.create(t, h)
+	fakeProc{pid: 11, files: group(idB)}.create(t, h)
+	fakeProc{pid: 12, files: group("cccccccc" + idB[8:])}.create(t, h)
+	equal(t, h.Observe(t.Context(), nil).Processes[1:], []Process{
+		{PID: 11, StartTicks: 11, AllocID: idA, Task: "web", Role: RoleTask, By: ByCgroup, Strong: true, AllocDir: h.AllocDir},
+	})
+}

@@ -183,10 +183,14 @@ func readNames(path string) ([]string, error) {
 }
 
 func readPrefix(path string, limit int64) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
+	// os.Open would offer each of these thousands of files to the poller, at several calls apiece.
+	fd, err := syscall.Open(path, syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
+	if errors.Is(err, syscall.EINTR) {
+		return readPrefix(path, limit)
+	} else if err != nil {
+		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
 	}
+	file := os.NewFile(uintptr(fd), path)
 	defer file.Close()
 	return io.ReadAll(io.LimitReader(file, limit))
 }
