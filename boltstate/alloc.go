@@ -196,7 +196,8 @@ type Handle struct {
 	AllocDir           string `json:"alloc_dir,omitempty"`
 	NetnsPath          string `json:"netns_path,omitempty"`
 	SandboxContainerID string `json:"sandbox_container_id,omitempty"`
-	// HostsAddress is the allocation's address as written to /etc/hosts.
+	// HostsAddress is the allocation's address as written to /etc/hosts. The
+	// handle of a raw_exec task may lack it.
 	HostsAddress string `json:"hosts_address,omitempty"`
 
 	// Executor and TaskPID are set by raw_exec, exec, java and qemu.

@@ -97,7 +97,7 @@ func (d *decoder) localState() (l localState) {
 				case string(name) == "Config" && !d.atNil():
 					d.taskConfig(&l)
 				case string(name) == "DriverState":
-					l.driverState = d.bytes()
+					l.driverState = d.blob()
 				}
 			}
 		}

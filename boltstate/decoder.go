@@ -35,8 +35,10 @@ func (d *decoder) check(s *shape) {
 		return
 	}
 	switch s.kind {
-	case shapeString, shapeBytes, shapeDocument:
+	case shapeString:
 		d.bytes()
+	case shapeBytes, shapeDocument:
+		d.blob()
 	case shapeInt:
 		d.integer(s)
 	case shapeBool:
@@ -207,21 +209,35 @@ func (d *decoder) bytes() []byte {
 			return buf[pos+1 : end]
 		}
 	}
+	start := d.pos
 	switch kind, n := d.token(); kind {
 	case tokenString:
 		return d.take(n)
 	case tokenNil:
 	case tokenList:
-		var spelled []byte
-		for i := d.enter(n); i > 0 && d.err == nil; i-- {
-			spelled = append(spelled, byte(d.integer(byteShape)))
-		}
-		d.depth--
-		return spelled
+		d.pos = start
+		return d.spelledBytes()
 	default:
 		d.fail("not a string")
 	}
 	return nil
+}
+
+// blob reads a field that Nomad has as a byte slice.
+func (d *decoder) blob() []byte {
+	if d.peek() == tokenMap {
+		return d.spelledBytes()
+	}
+	return d.bytes()
+}
+
+// spelledBytes reads bytes that are given as a list of numbers.
+func (d *decoder) spelledBytes() (spelled []byte) {
+	for n := d.openList(); n > 0 && d.err == nil; n-- {
+		spelled = append(spelled, byte(d.integer(byteShape)))
+	}
+	d.depth--
+	return spelled
 }
 
 func (d *decoder) string() string { return string(d.bytes()) }

@@ -150,9 +150,9 @@ func (o *dumper) value(d *decoder) {
 	case shapeList:
 		o.list(d)
 	case shapeString, shapeBytes:
-		o.string(d.bytes())
+		o.string(d.blob())
 	case shapeDocument:
-		o.opaque(d.bytes(), s.elem)
+		o.opaque(d.blob(), s.elem)
 	case shapeTime:
 		o.text(`"` + d.time().Format(time.RFC3339Nano) + `"`)
 	default:

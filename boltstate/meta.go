@@ -16,7 +16,7 @@ const (
 
 	noFreelist = math.MaxUint64
 
-	minPageSize     = 512
+	minPageSize     = 1024
 	maxPageSize     = 1 << 20
 	defaultPageSize = 4096
 )
