@@ -1,6 +1,7 @@
 package boltstate
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -66,7 +67,7 @@ func (t *transaction) apply(e Edit) error {
 	case OpWriteNetworkStatus:
 		return t.writeNetworkStatus(paths[0], e.Network)
 	}
-	return t.applyToTask(e, AllocPath(e.AllocID).child(taskPrefix+e.Task))
+	return t.applyToTask(e)
 }
 
 // sound returns the record at path if it is there and decodes, or else nil.
@@ -119,7 +120,7 @@ func usableAlloc(allocID string, record []byte) (*Alloc, error) {
 	r := allocReader{alloc: &Alloc{ID: allocID}}
 	r.readAllocRecord(&item{value: record})
 	if len(r.bad) > 0 {
-		return nil, fmt.Errorf("the allocation is not usable (%s) %s", r.bad[0].Problem, r.bad[0].Detail)
+		return nil, fmt.Errorf("the allocation is not usable: %s", cmp.Or(r.bad[0].Detail, string(r.bad[0].Problem)))
 	}
 	return r.alloc, nil
 }
@@ -137,12 +138,11 @@ func (t *transaction) markStopped(allocID string) error {
 		}
 	}
 	for _, task := range a.Tasks {
-		bucket := AllocPath(allocID).child(taskPrefix + task.Name)
-		if err := t.setTaskState(bucket, TaskDead); err != nil {
+		if err := t.setTaskState(allocID, task.Name, TaskDead); err != nil {
 			return err
 		}
 		// Without RunComplete, a restart of the allocation would revive the task.
-		err := t.rewrite(bucket.child(keyLocalState), func(local []byte) []byte {
+		err := t.rewrite(taskPath(allocID, task.Name).child(keyLocalState), func(local []byte) []byte {
 			return set(local, encode(true), "RunComplete")
 		})
 		if err != nil {
@@ -152,11 +152,16 @@ func (t *transaction) markStopped(allocID string) error {
 	return nil
 }
 
-func (t *transaction) setTaskState(bucket Path, state string) error {
+func (t *transaction) setTaskState(allocID, task, state string) error {
 	if state != TaskPending && state != TaskRunning && state != TaskDead {
 		return fmt.Errorf("%q is not a task state", state)
 	}
+	bucket := taskPath(allocID, task)
 	record, local := t.sound(bucket.child(keyTaskState)), t.sound(bucket.child(keyLocalState))
+	if record == nil {
+		// The server's copy has the task's history, and whether it failed.
+		record = lookup(t.sound(AllocPath(allocID).child(keyAlloc)), "Alloc", "TaskStates", task)
+	}
 	if local == nil {
 		local = encode(object{})
 	}
@@ -166,6 +171,10 @@ func (t *transaction) setTaskState(bucket Path, state string) error {
 		record = set(record, encode(time.Now().UTC()), "FinishedAt")
 	case was == TaskDead:
 		record = set(set(record, encode(time.Time{}), "FinishedAt"), encode(false), "Failed")
+	}
+	// Nomad serves no logs of a task that has no start time.
+	if state == TaskRunning && newDecoder(lookup(record, "StartedAt"), "time").time().IsZero() {
+		record = set(record, encode(time.Now().UTC()), "StartedAt")
 	}
 	if state != TaskDead {
 		local = change(local, func([]byte) []byte { return encode(false) }, "RunComplete")

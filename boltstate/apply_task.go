@@ -9,15 +9,15 @@ import (
 	"strconv"
 )
 
-// applyToTask makes an edit of the task whose bucket is given.
-func (t *transaction) applyToTask(e Edit, bucket Path) error {
+// applyToTask makes one of the edits that name a task.
+func (t *transaction) applyToTask(e Edit) error {
 	if e.Task == "" {
 		return errors.New("the edit names no task")
 	}
 	if e.Op == OpSetTaskState {
-		return t.setTaskState(bucket, e.State)
+		return t.setTaskState(e.AllocID, e.Task, e.State)
 	}
-	at := bucket.child(keyLocalState)
+	at := taskPath(e.AllocID, e.Task).child(keyLocalState)
 	local := t.sound(at)
 	var err error
 	switch {

@@ -88,9 +88,9 @@ func WriteAlloc(allocID string, serverJSON []byte) Edit {
 	return Edit{Op: OpWriteAlloc, AllocID: allocID, serverCopy: serverJSON}
 }
 
-// SetTaskState sets a task to TaskPending, TaskRunning or TaskDead. It writes
-// a minimal task_state and an empty local_state in place of any that is absent
-// or undecodable, and never removes a handle that decodes.
+// SetTaskState sets a task to TaskPending, TaskRunning or TaskDead. An absent
+// or undecodable task_state starts from the copy in the stored allocation, and
+// such a local_state becomes an empty one. A handle that decodes is kept.
 func SetTaskState(allocID, task, state string) Edit {
 	return Edit{Op: OpSetTaskState, AllocID: allocID, Task: task, State: state}
 }
@@ -127,7 +127,7 @@ func PutVersion(schema int) Edit { return Edit{Op: OpPutVersion, Schema: schema}
 // File.RestorePaths.
 func (e Edit) Paths() []Path {
 	alloc := AllocPath(e.AllocID)
-	task := alloc.child(taskPrefix + e.Task)
+	task := taskPath(e.AllocID, e.Task)
 	switch e.Op {
 	case OpPrune:
 		return []Path{alloc, {bucketChecks, e.AllocID + "_"}}

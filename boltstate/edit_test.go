@@ -148,6 +148,21 @@ func TestWhatEachEditDoes(t *testing.T) {
 	}
 }
 
+func TestALostTaskStateStartsFromTheServersCopy(t *testing.T) {
+	n := captured(t, newestRelease)
+	want := n.alloc("batch")
+	id, task := want.ID, want.Tasks[0]
+	n.apply(Prune(id), WriteAlloc(id, n.serverCopy(id)), SetTaskState(id, task.Name, TaskDead))
+	got := n.alloc("batch").Tasks[0]
+	equal(t, "records", got.HasTaskState && got.HasLocalState, true)
+	equal(t, "history", []any{got.Events, got.StartedAt, got.FinishedAt}, []any{task.Events, task.StartedAt, task.FinishedAt})
+
+	// With no copy to start from, a running task still needs a start time.
+	n.Garble(n.at("batch", keyAlloc)...)
+	n.apply(SetTaskState(id, "other", TaskRunning))
+	equal(t, "no start time", n.alloc("batch").Task("other").StartedAt.IsZero(), false)
+}
+
 func TestPruneTakesTheCheckResults(t *testing.T) {
 	n := captured(t, newestRelease)
 	id := n.Allocs["bridge"]

@@ -2,6 +2,7 @@ package boltstate
 
 import (
 	"io"
+	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
@@ -112,7 +113,7 @@ func (n *testNode) patch(path Path, value any, keys ...string) {
 
 func (n *testNode) serverCopy(allocID string) []byte {
 	reply := httptest.NewRecorder()
-	n.Handler().ServeHTTP(reply, httptest.NewRequest("GET", "/v1/allocation/"+allocID, nil))
+	n.Handler().ServeHTTP(reply, httptest.NewRequest(http.MethodGet, "/v1/allocation/"+allocID, nil))
 	body, err := io.ReadAll(reply.Body)
 	must(n.t, err)
 	return body

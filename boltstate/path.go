@@ -42,6 +42,8 @@ type Path []string
 // AllocPath returns the path of an allocation's bucket.
 func AllocPath(allocID string) Path { return Path{bucketAllocs, allocID} }
 
+func taskPath(allocID, task string) Path { return Path{bucketAllocs, allocID, taskPrefix + task} }
+
 // IdentityPath returns the path of the node's identity token.
 func IdentityPath() Path { return Path{bucketIdentity, keyIdentity} }
 
