@@ -1,0 +1,105 @@
+package agentconf
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/statedoctor/statedoctor/internal/fsutil"
+)
+
+// Layout is where one client keeps its things. Every path is absolute.
+type Layout struct {
+	DataDir        string `json:"data_dir"`
+	StateDB        string `json:"state_db"`
+	AllocDir       string `json:"alloc_dir"`
+	AllocMountsDir string `json:"alloc_mounts_dir"`
+}
+
+// StateDir holds state.db and the node's identity files.
+func (l Layout) StateDir() string { return filepath.Dir(l.StateDB) }
+
+// ErrNoClient means that no client has kept state at the place given, as on a first boot.
+var ErrNoClient = errors.New("no Nomad client state")
+
+// Locate finds a client from what the operator typed: its data directory, its
+// state directory, its state.db, or nothing, in which case the config decides.
+// The config's moved directories apply only if it describes that same client.
+func (c *Config) Locate(arg string) (Layout, error) {
+	if arg == "" && c.DataDir == "" && c.StateDir == "" {
+		return Layout{}, errors.New("no directory given, and no agent config sets data_dir: pass DIR or --config")
+	}
+	path, err := filepath.Abs(cmp.Or(arg, c.DataDir, c.StateDir))
+	if err != nil {
+		return Layout{}, err
+	}
+	stateDB, err := c.findStateDB(path)
+	if err != nil {
+		return Layout{}, err
+	}
+
+	stateDir := filepath.Dir(stateDB)
+	dataDir, moved := stateDir, &Config{}
+	if filepath.Base(stateDir) == "client" {
+		dataDir = filepath.Dir(stateDir)
+	}
+	switch {
+	case c.DataDir != "" && fsutil.Same(stateDir, cmp.Or(c.StateDir, filepath.Join(c.DataDir, "client"))):
+		dataDir, moved = c.DataDir, c
+	case c.DataDir == "":
+		// The agent gets -data-dir on its command line.
+		moved = c
+		if fsutil.Same(stateDir, c.StateDir) && path != stateDB {
+			dataDir = path
+		}
+	}
+	return Layout{
+		DataDir:  filepath.Clean(dataDir),
+		StateDB:  stateDB,
+		AllocDir: filepath.Clean(cmp.Or(moved.AllocDir, filepath.Join(dataDir, "alloc"))),
+		// As in Nomad, a trailing slash in data_dir puts this inside it.
+		AllocMountsDir: filepath.Clean(cmp.Or(moved.AllocMountsDir, filepath.Join(filepath.Dir(dataDir), "alloc_mounts"))),
+	}, nil
+}
+
+// findStateDB returns where state.db is, or would be if it was deleted.
+func (c *Config) findStateDB(path string) (string, error) {
+	info, err := os.Stat(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist) && filepath.Base(path) == "state.db":
+		return stateDBIn(path, filepath.Dir(path))
+	case errors.Is(err, fs.ErrNotExist):
+		return "", fmt.Errorf("%w: %s does not exist", ErrNoClient, path)
+	case err != nil:
+		return "", err
+	case !info.IsDir():
+		return path, nil
+	case c.StateDir != "" && fsutil.Same(path, c.DataDir):
+		return stateDBIn(path, c.StateDir)
+	case c.StateDir != "" && c.DataDir == "":
+		return stateDBIn(path, filepath.Join(path, "client"), path, c.StateDir)
+	}
+	return stateDBIn(path, filepath.Join(path, "client"), path)
+}
+
+// stateDBIn picks the first directory that a client has used.
+func stateDBIn(typed string, dirs ...string) (string, error) {
+	for _, marker := range []string{"state.db", "client-id", "secret-id"} {
+		for _, dir := range dirs {
+			_, err := os.Lstat(filepath.Join(dir, marker))
+			if err == nil {
+				return filepath.Join(dir, "state.db"), nil
+			}
+			if errors.Is(err, fs.ErrPermission) {
+				return "", fmt.Errorf("cannot read %s: %w", dir, fs.ErrPermission)
+			}
+		}
+	}
+	if _, err := os.Stat(filepath.Join(typed, "server", "raft")); err == nil {
+		return "", fmt.Errorf("%w: %s holds only a server's data", ErrNoClient, typed)
+	}
+	return "", fmt.Errorf("%w in %s: there is no state.db or client-id in %s", ErrNoClient, typed, dirs[0])
+}
