@@ -80,7 +80,7 @@ func (in inspector) byCommand(p *proc, args []string) {
 			return
 		}
 		taskDir := path.Dir(config.LogFile)
-		if id := path.Base(path.Dir(taskDir)); isUUID(id) {
+		if id := path.Base(path.Dir(taskDir)); IsAllocID(id) {
 			p.role = RoleExecutor
 			p.tie(tie{id, path.Base(taskDir), in.clientDir(taskDir, id), ByCommand, true})
 		}
@@ -137,8 +137,8 @@ func (in inspector) byEnvironment(p *proc) {
 			dir = string(value)
 		}
 	}
-	if !isUUID(id) {
-		if id = path.Base(path.Dir(dir)); !isUUID(id) {
+	if !IsAllocID(id) {
+		if id = path.Base(path.Dir(dir)); !IsAllocID(id) {
 			return
 		}
 		p.tie(tie{id, task, in.clientDir(dir, id), ByEnvironment, false})
@@ -170,7 +170,7 @@ func (in inspector) byPivotedRoot(p *proc) {
 	for _, m := range table {
 		if rel, ok := in.allocs.at.holds(m.from); ok && m.point == "/" {
 			id, task, _ := strings.Cut(rel, string(os.PathSeparator))
-			if isUUID(id) {
+			if IsAllocID(id) {
 				p.tie(tie{id, task, in.host.AllocDir, ByRoot, false})
 			}
 		}

@@ -63,7 +63,7 @@ func (l *layout) describe(kind DirKind, dir string, p place, entries []fs.DirEnt
 	list := make([]Directory, 0, len(entries))
 	for _, entry := range entries {
 		d := Directory{Kind: kind, AllocID: entry.Name(), Symlink: entry.Type()&fs.ModeSymlink != 0}
-		named := isUUID(entry.Name())
+		named := IsAllocID(entry.Name())
 		if kind == DirAllocMounts {
 			d.AllocID, d.Task, named = splitIDAndName(entry.Name())
 		}

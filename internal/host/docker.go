@@ -131,11 +131,11 @@ func (l *layout) nomadContainer(s container.Summary, hinted map[string]bool) (Co
 	}
 	split := max(len(c.Name)-uuidLen, 0)
 	prefix, nameID := c.Name[:split], c.Name[split:]
-	labelled := isUUID(s.Labels[allocLabel])
+	labelled := IsAllocID(s.Labels[allocLabel])
 	switch {
 	case labelled:
 		c.AllocID = s.Labels[allocLabel]
-	case isUUID(nameID) && (prefix == pausePrefix || strings.HasSuffix(prefix, "-")):
+	case IsAllocID(nameID) && (prefix == pausePrefix || strings.HasSuffix(prefix, "-")):
 		c.AllocID = nameID
 	default:
 		return Container{}, false

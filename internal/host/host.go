@@ -57,9 +57,9 @@ func (h *Host) path(name string) string {
 // uuidLen is the length of an allocation ID.
 const uuidLen = 36
 
-// isUUID reports whether s has the form of an allocation ID. The IDs of Podman and
+// IsAllocID reports whether s has the form of an allocation ID. The IDs of Podman and
 // Kubernetes containers, 64 hex digits, do not.
-func isUUID(s string) bool {
+func IsAllocID(s string) bool {
 	if len(s) != uuidLen {
 		return false
 	}
@@ -78,7 +78,7 @@ func isUUID(s string) bool {
 
 // leadingUUID splits s after the allocation ID that it starts with.
 func leadingUUID(s string) (id, rest string, ok bool) {
-	if len(s) < uuidLen || !isUUID(s[:uuidLen]) {
+	if len(s) < uuidLen || !IsAllocID(s[:uuidLen]) {
 		return "", "", false
 	}
 	return s[:uuidLen], s[uuidLen:], true

@@ -155,7 +155,7 @@ func (h *Host) readLayout() (*layout, Source) {
 
 // owner returns the allocation of this client in whose directories path lies.
 func (l *layout) owner(path string) (allocID, task string, ok bool) {
-	if entry, rest, ok := l.allocs.split(path); ok && isUUID(entry) {
+	if entry, rest, ok := l.allocs.split(path); ok && IsAllocID(entry) {
 		if task, _, _ = strings.Cut(rest, "/"); task == "alloc" {
 			task = ""
 		}

@@ -24,7 +24,7 @@ func (h *Host) readNamedNamespaces(hints []Hint) ([]namespace, Source) {
 		entries, err := os.ReadDir(dir)
 		trouble.addUnlessMissing(err)
 		for _, entry := range entries {
-			if isUUID(entry.Name()) {
+			if IsAllocID(entry.Name()) {
 				wanted = append(wanted, namespace{Namespace: Namespace{AllocID: entry.Name(), Path: filepath.Join(dir, entry.Name())}})
 			}
 		}
@@ -100,7 +100,7 @@ func (h *Host) RemoveNamespace(ns Namespace) error {
 	if present, err := exists(ns.Path); !present {
 		return err
 	}
-	if !isUUID(ns.AllocID) || filepath.Base(ns.Path) != ns.AllocID {
+	if !IsAllocID(ns.AllocID) || filepath.Base(ns.Path) != ns.AllocID {
 		if identity, err := namespaceIdentity(ns.Path); err == nil && identity == "" {
 			return nil // its container is gone, and Docker will collect the file
 		}

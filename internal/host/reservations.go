@@ -31,7 +31,7 @@ func (h *Host) Release(ctx context.Context, r Reservation) error {
 // or an empty one (ErrChanged). It never creates r.Dir. With no r.Interface it writes the
 // old format, which every release of host-local accepts.
 func (h *Host) Reserve(ctx context.Context, r Reservation) error {
-	if !r.IP.IsValid() || !isUUID(r.Owner) {
+	if !r.IP.IsValid() || !IsAllocID(r.Owner) {
 		return fmt.Errorf("cannot reserve %s for %q: an address and an allocation ID are needed", r.IP, r.Owner)
 	}
 	unlock, err := h.lockReservations(ctx, r.Dir)

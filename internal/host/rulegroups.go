@@ -89,7 +89,7 @@ func (s ruleset) ownership(cni cniState, hinted map[string]bool) ownership {
 		byName:    map[string]attachment{},
 		networkOf: map[string]string{},
 		ours: func(a attachment) bool {
-			return isUUID(a.owner) && (networks[a.network] || a.network == "" || hinted[a.owner])
+			return IsAllocID(a.owner) && (networks[a.network] || a.network == "" || hinted[a.owner])
 		},
 	}
 	seen := map[attachment]bool{}

@@ -15,14 +15,14 @@ import (
 // A symlink is moved, not followed. Set an allocation's DirAllocMounts entries aside before
 // its DirAlloc: they are known as Nomad's own by where they lead.
 func (h *Host) SetAside(d Directory, dest string, unmountForeign bool) error {
-	if !isUUID(d.AllocID) || !strings.HasPrefix(filepath.Base(d.Path), d.AllocID) {
+	if !IsAllocID(d.AllocID) || !strings.HasPrefix(filepath.Base(d.Path), d.AllocID) {
 		return fmt.Errorf("%s is not the directory of allocation %q", d.Path, d.AllocID)
 	}
 	if present, err := exists(d.Path); !present {
 		return err
 	}
 	// An unmount cannot be undone, so whatever would stop the rename is found out first.
-	if err := h.canMove(d.Path, dest); err != nil {
+	if err := h.CanMove(d.Path, dest); err != nil {
 		return err
 	}
 	if err := h.unmountAll(d, unmountForeign); err != nil {
@@ -43,7 +43,7 @@ func (h *Host) MoveBack(d Directory, dest string) error {
 	return move(dest, d.Path)
 }
 
-func (h *Host) canMove(from, to string) error {
+func (h *Host) CanMove(from, to string) error {
 	if taken, err := exists(to); err != nil {
 		return err
 	} else if taken {

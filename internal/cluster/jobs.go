@@ -1,0 +1,110 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"net/url"
+	"slices"
+
+	"github.com/hashicorp/go-version"
+	"github.com/hashicorp/nomad/api"
+)
+
+// jobs looks up the jobs that the scheduler checks need: a system job with no
+// allocation to run here, and any job with one that was disconnected.
+func (g *gathering) jobs(ctx context.Context) error {
+	type key struct{ namespace, job, group string }
+	covered := map[key]bool{}
+	for _, a := range g.view.Allocs {
+		if a.NodeID == g.NodeID && a.Wanted() {
+			covered[key{a.Namespace, a.JobID, a.Group}] = true
+		}
+	}
+	disconnected := map[key]bool{}
+	var wanted []key
+	for _, a := range g.view.Allocs {
+		job := key{namespace: a.Namespace, job: a.JobID}
+		uncovered := !covered[key{a.Namespace, a.JobID, a.Group}]
+		switch {
+		case a.NodeID != g.NodeID:
+			continue
+		case a.ClientStatus == "unknown" || (uncovered && !a.DisconnectedAt.IsZero()):
+			disconnected[job] = true
+		case a.JobType != "system" || !uncovered:
+			continue
+		}
+		if !slices.Contains(wanted, job) {
+			wanted = append(wanted, job)
+		}
+	}
+	err := each(ctx, wanted, func(ctx context.Context, k key) error {
+		job, err := g.job(ctx, k.namespace, k.job, disconnected[k])
+		if job != nil {
+			g.mu.Lock()
+			defer g.mu.Unlock()
+			g.view.Jobs = append(g.view.Jobs, job)
+		}
+		return err
+	})
+	slices.SortFunc(g.view.Jobs, func(a, b *Job) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.ID, b.ID))
+	})
+	return err
+}
+
+// job returns nil for a job that was purged.
+func (c *Client) job(ctx context.Context, namespace, id string, withAllocs bool) (*Job, error) {
+	path := "/v1/job/" + url.PathEscape(id)
+	var w wireJob
+	if _, err := c.get(ctx, path, inNamespace(namespace), &w); notFound(err, "job") {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	job := &Job{ID: id, Namespace: namespace, Type: w.Type, Version: w.Version, Stopped: w.Stop, Counts: map[string]int{}}
+	for _, group := range w.TaskGroups {
+		job.Counts[group.Name] = group.Count
+	}
+	if !withAllocs {
+		return job, nil
+	}
+	var stubs []wireAlloc
+	if _, err := c.get(ctx, path+"/allocations", inNamespace(namespace), &stubs); err != nil {
+		return nil, err
+	}
+	for _, stub := range stubs {
+		// A stub has no score, which decides between an original and its running replacement.
+		if stub.ClientStatus == "running" && slices.ContainsFunc(stubs, func(other wireAlloc) bool {
+			return other.Name == stub.Name && other.ClientStatus == "unknown"
+		}) {
+			if _, err := c.get(ctx, "/v1/allocation/"+url.PathEscape(stub.ID), nil, &stub); err != nil {
+				return nil, err
+			}
+		}
+		job.Allocs = append(job.Allocs, stub.alloc())
+	}
+	return job, nil
+}
+
+// EvaluateNode has the scheduler look at every job that concerns a node, system jobs included.
+func (c *Client) EvaluateNode(ctx context.Context, nodeID string) error {
+	return c.write(ctx, "", func(w *api.WriteOptions) error {
+		_, _, err := c.api.Nodes().ForceEvaluate(url.PathEscape(nodeID), w)
+		return err
+	})
+}
+
+// EvaluateJob has the scheduler look at a job. With force, failed allocations
+// are replaced at once, whatever their reschedule policy says.
+func (c *Client) EvaluateJob(ctx context.Context, namespace, id string, force bool) error {
+	return c.write(ctx, namespace, func(w *api.WriteOptions) error {
+		_, _, err := c.api.Jobs().EvaluateWithOpts(id, api.EvalOptions{ForceReschedule: force}, w)
+		return err
+	})
+}
+
+// Before reports whether a release is known, and older than another.
+func Before(release, other string) bool {
+	v, err := version.NewVersion(release)
+	return err == nil && v.Core().LessThan(version.Must(version.NewVersion(other)))
+}

@@ -1,0 +1,83 @@
+package evidence
+
+import (
+	"bufio"
+	"bytes"
+	"compress/gzip"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+
+	"github.com/statedoctor/statedoctor/boltstate"
+	"github.com/statedoctor/statedoctor/internal/cluster"
+)
+
+const (
+	bundleFormat  = "statedoctor-bundle"
+	bundleVersion = 1
+	// maxBundleBytes bounds a bundle once unpacked. 10,000 allocations take a tenth of it.
+	maxBundleBytes = 512 << 20
+)
+
+// bundle is the file format: one JSON object, optionally gzipped.
+type bundle struct {
+	Format   string `json:"format"`
+	Version  int    `json:"version"`
+	Evidence *Node  `json:"evidence"`
+}
+
+// WriteBundle saves the evidence.
+func (n *Node) WriteBundle(w io.Writer, compress bool) error {
+	if compress {
+		packed := gzip.NewWriter(w)
+		return errors.Join(n.WriteBundle(packed, false), packed.Close())
+	}
+	return json.NewEncoder(w).Encode(bundle{bundleFormat, bundleVersion, n})
+}
+
+// ReadBundle loads evidence that WriteBundle saved.
+func ReadBundle(r io.Reader) (*Node, error) {
+	buffered := bufio.NewReader(r)
+	r = buffered
+	switch start, _ := buffered.Peek(3); {
+	case bytes.HasPrefix(start, []byte{0x1f, 0x8b}):
+		var err error
+		if r, err = gzip.NewReader(buffered); err != nil {
+			return nil, err
+		}
+	case string(start) == "\ufeff":
+		_, _ = buffered.Discard(len(start))
+	}
+	limited := &io.LimitedReader{R: r, N: maxBundleBytes}
+	var b bundle
+	err := json.NewDecoder(limited).Decode(&b)
+	switch {
+	case limited.N == 0:
+		return nil, fmt.Errorf("larger than the limit of %d MiB", maxBundleBytes>>20)
+	case b.Format == bundleFormat && b.Version > bundleVersion:
+		return nil, fmt.Errorf("a bundle of version %d, which needs a newer statedoctor", b.Version)
+	case err != nil:
+		return nil, fmt.Errorf("not a whole statedoctor bundle: %w", err)
+	case b.Format != bundleFormat:
+		return nil, errors.New("not a statedoctor bundle; `statedoctor bundle` makes one")
+	case !b.Evidence.whole():
+		return nil, errors.New("not a whole statedoctor bundle: part of the evidence is missing")
+	}
+	b.Evidence.Link()
+	return b.Evidence, nil
+}
+
+// whole reports whether there is no nil where gathering never leaves one.
+func (n *Node) whole() bool {
+	if n == nil || n.State == nil || slices.Contains(n.State.Allocs, (*boltstate.Alloc)(nil)) {
+		return false
+	}
+	if slices.ContainsFunc(n.State.BadRecords, func(b boltstate.BadRecord) bool { return len(b.Path) == 0 }) {
+		return false
+	}
+	return n.Cluster == nil || !slices.Contains(slices.Collect(maps.Values(n.Cluster.Allocs)), nil) &&
+		!slices.ContainsFunc(n.Cluster.Jobs, func(j *cluster.Job) bool { return j == nil || slices.Contains(j.Allocs, nil) })
+}

@@ -1,0 +1,227 @@
+// Package evidence holds everything known about one client as a single value,
+// and defines the words of the proof rule on it: ours, alive, dead, will restore.
+//
+// A Node is either gathered from a machine or read from a bundle. Only what was
+// observed is stored; every judgement is derived, so the two give the same findings.
+package evidence
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/statedoctor/statedoctor/boltstate"
+	"github.com/statedoctor/statedoctor/internal/agentconf"
+	"github.com/statedoctor/statedoctor/internal/cluster"
+	"github.com/statedoctor/statedoctor/internal/host"
+	"github.com/statedoctor/statedoctor/internal/text"
+)
+
+// Node is the evidence about one client. Call Link once its fields are set.
+// It holds no secret: its JSON form is the content of a bundle.
+type Node struct {
+	Now time.Time `json:"now"`
+	// Live says that it was read without a lock, beside an agent that may be running.
+	Live     bool             `json:"live,omitempty"`
+	Layout   agentconf.Layout `json:"layout"`
+	Settings Settings         `json:"settings"`
+	Identity Identity         `json:"identity"`
+
+	// State is empty, not nil, if NoStateDB is set.
+	State     *boltstate.State `json:"state"`
+	NoStateDB bool             `json:"no_state_db,omitempty"`
+
+	Host host.Facts `json:"host"`
+	// Copied is the sign that the directory does not belong where it lies, if there is one.
+	Copied string `json:"copied,omitempty"`
+
+	Offline bool          `json:"offline,omitempty"`
+	Reach   cluster.Reach `json:"reach"`
+	// Cluster is nil if no server could be asked.
+	Cluster        *cluster.View       `json:"cluster,omitempty"`
+	ClusterProblem string              `json:"cluster_problem,omitempty"`
+	Consul         *cluster.ConsulView `json:"consul,omitempty"`
+	ConsulProblem  string              `json:"consul_problem,omitempty"`
+
+	// Changing lists the allocations whose findings differed between two live looks.
+	Changing []string `json:"changing,omitempty"`
+
+	allocs      map[string]*Alloc
+	sorted      []*Alloc
+	distrust    string
+	otherClient bool
+	addresses   addressBook
+	sources     []Source
+	usable      Need
+}
+
+// Settings are the parts of the agent's config that checks read.
+type Settings struct {
+	IsServer bool `json:"is_server,omitempty"`
+	// Discovery is how servers are found if the config gives no address.
+	Discovery string `json:"discovery,omitempty"`
+	// ConfigDir is a directory from which the agent loads every file, if it has one.
+	ConfigDir      string   `json:"config_dir,omitempty"`
+	Subnets        []string `json:"subnets,omitempty"`
+	KeepContainers bool     `json:"keep_containers,omitempty"`
+}
+
+// Identity is the state of client-id and secret-id. The secret itself is not kept.
+type Identity struct {
+	// ID is the node ID without surrounding white space, or empty if there is no valid one.
+	ID         string  `json:"id,omitempty"`
+	IDFile     IDState `json:"id_file"`
+	SecretFile IDState `json:"secret_file"`
+}
+
+// IDState is the condition of a file that should hold one bare UUID.
+type IDState string
+
+// The conditions of an identity file.
+const (
+	IDSound      IDState = "sound"
+	IDMissing    IDState = "missing"
+	IDPadded     IDState = "padded" // a UUID with white space, which Nomad does not trim
+	IDMalformed  IDState = "malformed"
+	IDUnreadable IDState = "unreadable"
+)
+
+// Link joins the sources by allocation and works out how far each can be trusted.
+func (n *Node) Link() {
+	n.allocs = make(map[string]*Alloc, len(n.State.Allocs))
+	n.linkState()
+	n.linkHost()
+	n.linkServices()
+	n.distrust = n.reasonToDistrust()
+	if n.distrust == "" {
+		for id, copy := range n.Cluster.Allocs {
+			n.add(id).Server = copy
+		}
+		for id, a := range n.allocs {
+			a.Gone = n.Cluster.Gone[id]
+		}
+	}
+	n.sorted = slices.SortedFunc(maps.Values(n.allocs), func(a, b *Alloc) int { return cmp.Compare(a.ID, b.ID) })
+	n.otherClient = n.seesOtherClient()
+	n.addresses = n.indexAddresses()
+	n.judgeSources()
+}
+
+func (n *Node) add(id string) *Alloc {
+	if n.allocs[id] == nil {
+		n.allocs[id] = &Alloc{ID: id, node: n}
+	}
+	return n.allocs[id]
+}
+
+func (n *Node) linkState() {
+	for _, local := range n.State.Allocs {
+		n.add(local.ID).Local = local
+	}
+	for _, bad := range n.State.BadRecords {
+		if a := n.allocs[bad.AllocID()]; a != nil {
+			a.BadRecords = append(a.BadRecords, bad)
+		}
+	}
+	for _, result := range n.State.CheckResults {
+		if a := n.allocs[result.AllocID]; a != nil {
+			a.CheckResults = append(a.CheckResults, result)
+		}
+	}
+}
+
+// attach gives each item to the allocation that it names. An owner that is no
+// allocation ID, such as a Podman or Kubernetes container's, gets no Alloc, so
+// no check can ever find it dead.
+func attach[T any](n *Node, items []T, owner func(T) string, list func(*Alloc) *[]T) {
+	for _, item := range items {
+		if id := owner(item); host.IsAllocID(id) {
+			to := list(n.add(id))
+			*to = append(*to, item)
+		}
+	}
+}
+
+func (n *Node) linkHost() {
+	h := &n.Host
+	attach(n, h.Processes, func(p host.Process) string { return p.AllocID }, func(a *Alloc) *[]host.Process { return &a.Processes })
+	attach(n, h.StoredPIDs, func(p host.StoredPID) string { return p.AllocID }, func(a *Alloc) *[]host.StoredPID { return &a.StoredPIDs })
+	attach(n, h.Containers, func(c host.Container) string { return c.AllocID }, func(a *Alloc) *[]host.Container { return &a.Containers })
+	attach(n, h.Namespaces, func(s host.Namespace) string { return s.AllocID }, func(a *Alloc) *[]host.Namespace { return &a.Namespaces })
+	attach(n, h.Reservations, func(r host.Reservation) string { return r.Owner }, func(a *Alloc) *[]host.Reservation { return &a.Reservations })
+	attach(n, h.Results, func(r host.CachedResult) string { return r.Owner }, func(a *Alloc) *[]host.CachedResult { return &a.Results })
+	attach(n, h.RuleGroups, func(g host.RuleGroup) string { return g.Owner }, func(a *Alloc) *[]host.RuleGroup { return &a.Rules })
+	attach(n, h.Directories, func(d host.Directory) string { return d.AllocID }, func(a *Alloc) *[]host.Directory { return &a.Dirs })
+}
+
+func (n *Node) linkServices() {
+	if n.Cluster != nil {
+		attach(n, n.Cluster.Services, func(r cluster.Registration) string { return r.AllocID },
+			func(a *Alloc) *[]cluster.Registration { return &a.Registrations })
+	}
+	if n.Consul != nil {
+		attach(n, n.Consul.Services, func(s cluster.ConsulService) string { return s.AllocID },
+			func(a *Alloc) *[]cluster.ConsulService { return &a.ConsulServices })
+	}
+}
+
+// Alloc returns what is known of an allocation, or nil if nothing names it.
+func (n *Node) Alloc(id string) *Alloc { return n.allocs[id] }
+
+// Allocs returns the allocations that are this client's, by ID. What belongs to
+// another client is left out, so that no check sees it.
+func (n *Node) Allocs() []*Alloc {
+	return slices.DeleteFunc(slices.Clone(n.sorted), func(a *Alloc) bool { return !a.Ours() })
+}
+
+// AllAllocs returns every allocation that anything names, by ID.
+func (n *Node) AllAllocs() []*Alloc { return n.sorted }
+
+// Find returns the one allocation whose ID starts with prefix.
+func (n *Node) Find(prefix string) (*Alloc, error) {
+	var ids []string
+	for _, a := range n.sorted {
+		if strings.HasPrefix(a.ID, strings.ToLower(prefix)) {
+			ids = append(ids, a.ID)
+		}
+	}
+	switch len(ids) {
+	case 0:
+		return nil, fmt.Errorf("no allocation's ID starts with %q; `statedoctor allocs` lists them", prefix)
+	case 1:
+		return n.allocs[ids[0]], nil
+	}
+	return nil, fmt.Errorf("%q could be any of %s", prefix, text.Some(ids, 3))
+}
+
+// ClientVersion is the release that last registered, if the servers said. An
+// upgrade may come with this very restart, so it may change a finding's
+// severity and advice, but never the proof of a fix.
+func (n *Node) ClientVersion() string {
+	if n.Cluster == nil || n.Cluster.Node == nil {
+		return ""
+	}
+	return n.Cluster.Node.Version
+}
+
+// Name is the node's name at the servers, or else the host's.
+func (n *Node) Name() string {
+	if n.Cluster != nil && n.Cluster.Node != nil {
+		return n.Cluster.Node.Name
+	}
+	return n.Host.Hostname
+}
+
+// AllocPath is where an allocation's directory belongs.
+func (n *Node) AllocPath(id string) string { return filepath.Join(n.Layout.AllocDir, id) }
+
+// AllocDiskMayBeUnmounted reports whether alloc_dir looks like a mount point
+// with nothing on it: it is missing, or it is empty and apart from the data directory.
+func (n *Node) AllocDiskMayBeUnmounted() bool {
+	dir := n.Host.AllocDir
+	return !dir.Exists || dir.Entries == 0 && filepath.Dir(n.Layout.AllocDir) != n.Layout.DataDir
+}
