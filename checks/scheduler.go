@@ -1,0 +1,129 @@
+package checks
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/statedoctor/statedoctor/internal/cluster"
+	"github.com/statedoctor/statedoctor/internal/evidence"
+	"github.com/statedoctor/statedoctor/internal/text"
+)
+
+var systemMissing = Check{
+	ID:      "job.system-missing",
+	Title:   "a system job has failed here and was not replaced",
+	Finds:   "A running system job whose allocation on this node failed. The scheduler does not replace it until something has the job evaluated.",
+	Fixes:   "poststart has it evaluated until it runs. Stopped jobs, and nodes that are draining or ineligible, are left alone.",
+	Symptom: "a system job is missing from a node after a reboot",
+	needs:   evidence.Server,
+	run: func(n *evidence.Node, found func(Finding)) {
+		for _, a := range n.UnreplacedSystemAllocs() {
+			// A lost one is replaced when the node comes back.
+			if a.Server.ClientStatus != "failed" {
+				continue
+			}
+			found(Finding{
+				Severity: Error, AllocID: a.ID, Subject: a.Server.JobID,
+				Message:  "This system job has failed on this node, and nothing will replace it.",
+				Evidence: []string{serverSays(a), "the job is running, and has no other allocation here"},
+				Advice:   "Once the agent is running, have the job evaluated. The first replacement can fail too; poststart tries again.",
+				Commands: []string{jobCommand(a, "eval")},
+			})
+		}
+	},
+}
+
+// jobCommand is a `nomad job` command line for the allocation's job.
+func jobCommand(a *evidence.Alloc, verb string, more ...string) string {
+	spec := a.Spec()
+	words := slices.Concat([]string{"nomad", "job", verb, "-namespace=" + spec.Namespace}, more, []string{"--", spec.Job})
+	return text.Command(words...)
+}
+
+var willStop = Check{
+	ID:    "reconnect.will-stop",
+	Title: "the scheduler will stop an allocation when the node reconnects",
+	Finds: "A disconnected allocation that will not be kept: its window has expired, its job has changed, the reconcile strategy prefers " +
+		"its replacement, or a replacement has failed and the servers (before 1.3.14, 1.4.9 or 1.5.4) stop the original by mistake. " +
+		"Both max_client_disconnect and the disconnect block are read.",
+	Fixes:   "Advice. If the group is left with nothing running, poststart forces the reschedule.",
+	Symptom: "a healthy allocation is stopped as its node reconnects",
+	needs:   evidence.Server,
+	run: eachAlloc(func(n *evidence.Node, a *evidence.Alloc, found func(Finding)) {
+		expired := a.Server != nil && a.Server.ClientStatus == "lost" && a.Server.LostAfter > 0 && a.WillRestore() && a.Alive() == evidence.Yes
+		if !a.Disconnected() && !expired {
+			return
+		}
+		f := reconnectOutcome(n, a)
+		if f.Message != "" {
+			f.Subject, f.Evidence = a.Server.Name, append(f.Evidence, serverSays(a))
+			found(f)
+		}
+	}),
+}
+
+// reconnectOutcome follows the scheduler's order of reasons. It has no message
+// if the allocation will be kept.
+func reconnectOutcome(n *evidence.Node, a *evidence.Alloc) Finding {
+	original := a.Server
+	planned := func(why string) Finding {
+		return Finding{
+			Severity: Warning, Message: "It will be stopped when the node reconnects: " + why + ".",
+			Advice: "This is what the job asks for. Check that its replacement is healthy before the agent starts.",
+		}
+	}
+	if original.ClientStatus == "lost" || original.LostAfter > 0 && !original.DisconnectedAt.IsZero() && n.Now.Sub(original.DisconnectedAt) > original.LostAfter {
+		return planned(fmt.Sprintf("it was away for more than the %s allowed", original.LostAfter.Round(time.Second)))
+	}
+	job := n.Cluster.Job(original.Namespace, original.JobID)
+	switch {
+	case original.DesiredStatus != "run":
+		return planned("the server no longer wants it")
+	case job == nil || job.Type == "system":
+		return Finding{}
+	case job.Version > original.JobVersion:
+		return planned("its job has a newer version")
+	}
+	for _, other := range job.Allocs {
+		if other.Name != original.Name || other.CreateIndex <= original.CreateIndex || other.DesiredStatus != "run" {
+			continue
+		}
+		if other.ClientStatus == "failed" && mishandlesFailedReplacement(n.Cluster.ServerVersion) {
+			return Finding{
+				Severity: Error,
+				Message:  "The servers will stop it when the node reconnects, although its replacement has failed.",
+				Evidence: []string{"replacement " + text.ShortID(other.ID) + " is run/failed", "the servers run " + n.Cluster.ServerVersion},
+				Advice:   "Upgrade the servers first, if you can. Otherwise poststart, or this command, has the group placed again afterwards:",
+				Commands: []string{jobCommand(a, "eval", "-force-reschedule")},
+			}
+		}
+		if why := prefersReplacement(original, other); why != "" {
+			return planned(why + " (" + text.ShortID(other.ID) + ")")
+		}
+	}
+	return Finding{}
+}
+
+func prefersReplacement(original, replacement *cluster.Alloc) string {
+	better := replacement.Score != nil && (original.Score == nil || *replacement.Score > *original.Score)
+	switch strategy := original.Reconcile; {
+	case replacement.Finished():
+	case strategy == "keep_replacement":
+		return "the reconcile strategy keeps the replacement"
+	case (strategy == "" || strategy == "best_score") && better && replacement.ClientStatus == "running":
+		return "its replacement has a better placement score"
+	}
+	return ""
+}
+
+// mishandlesFailedReplacement is true of the releases that have disconnected
+// clients but count a failed replacement as a running one.
+func mishandlesFailedReplacement(release string) bool {
+	for _, span := range [][2]string{{"1.3.0", "1.3.14"}, {"1.4.0", "1.4.9"}, {"1.5.0", "1.5.4"}} {
+		if !cluster.Before(release, span[0]) && cluster.Before(release, span[1]) {
+			return true
+		}
+	}
+	return false
+}
