@@ -1,0 +1,39 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"runtime"
+	"runtime/debug"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/statedoctor/statedoctor/internal/report"
+)
+
+// version is set by the linker in a packaged build.
+var version string
+
+type versionInfo struct {
+	Schema   int    `json:"schema"`
+	Version  string `json:"version"`
+	Go       string `json:"go"`
+	Platform string `json:"platform"`
+}
+
+func (p *program) versionCommand() *cli.Command {
+	return &cli.Command{
+		Name: "version", Usage: "print the version", Flags: []cli.Flag{formatFlag()},
+		Action: func(c *cli.Context) error {
+			if err := atMost(c, 0); err != nil {
+				return err
+			}
+			module := ""
+			if build, ok := debug.ReadBuildInfo(); ok {
+				module = build.Main.Version
+			}
+			info := versionInfo{report.Schema, cmp.Or(version, module, "(devel)"), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
+			return present(p, info, func(v versionInfo) { fmt.Fprintln(p.stdout, "statedoctor", v.Version, v.Go, v.Platform) })
+		},
+	}
+}

@@ -1,0 +1,177 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/hashicorp/nomad/api"
+	"github.com/urfave/cli/v2"
+
+	"github.com/statedoctor/statedoctor/internal/agentconf"
+	"github.com/statedoctor/statedoctor/internal/cluster"
+	"github.com/statedoctor/statedoctor/internal/doctor"
+	"github.com/statedoctor/statedoctor/internal/evidence"
+	"github.com/statedoctor/statedoctor/internal/fsutil"
+	"github.com/statedoctor/statedoctor/internal/text"
+)
+
+// requestPatience bounds one request while a person is waiting.
+const requestPatience = 5 * time.Second
+
+// fatal is the attitude to a bad setting of every command but the hooks.
+func fatal(err error) error { return err }
+
+// doctor wires up a doctor for the node in dir. tolerate sees each setting that
+// could be done without, and returns nil to go on without it.
+func (p *program) doctor(c *cli.Context, dir string, tolerate func(error) error) (*doctor.Doctor, error) {
+	config, err := p.agentConfig(c)
+	if err != nil {
+		if dir == "" || tolerate(err) != nil {
+			return nil, err
+		}
+		config = &agentconf.Config{}
+	}
+	if p.root != "" {
+		config.Rebase(p.root)
+	}
+	layout, err := config.Locate(dir)
+	if err != nil {
+		return nil, err
+	}
+	g := evidence.NewGatherer(layout, config, p.root)
+	g.Budget = cmp.Or(c.Duration("timeout"), time.Minute)
+	if isTerminal(p.stderr) {
+		g.Progress = newProgress(p.stderr, progressDelay).report
+	}
+	if !c.Bool("offline") {
+		if g.Cluster, err = p.clusterOptions(c, config, tolerate); err != nil {
+			return nil, err
+		}
+	}
+	return &doctor.Doctor{Gatherer: g}, nil
+}
+
+func (p *program) agentConfig(c *cli.Context) (*agentconf.Config, error) {
+	paths := c.StringSlice("config")
+	if len(paths) == 0 {
+		standard := filepath.Join(p.root, agentconf.DefaultPath)
+		if _, err := os.Stat(standard); !errors.Is(err, fs.ErrNotExist) {
+			paths = []string{standard}
+		}
+	}
+	return agentconf.Load(paths)
+}
+
+// clusterOptions lays the flags over the NOMAD_* variables.
+func (p *program) clusterOptions(c *cli.Context, config *agentconf.Config, tolerate func(error) error) (*cluster.Options, error) {
+	env := api.DefaultConfig()
+	o := &cluster.Options{
+		Address:  cmp.Or(c.String("address"), os.Getenv("NOMAD_ADDR")),
+		Region:   cmp.Or(c.String("region"), env.Region),
+		Token:    strings.TrimSpace(cmp.Or(c.String("token"), env.SecretID)),
+		HTTPAuth: os.Getenv("NOMAD_HTTP_AUTH"),
+		TLS: api.TLSConfig{
+			CACert:        cmp.Or(c.String("ca-cert"), env.TLSConfig.CACert),
+			CAPath:        cmp.Or(c.String("ca-path"), env.TLSConfig.CAPath),
+			ClientCert:    cmp.Or(c.String("client-cert"), env.TLSConfig.ClientCert),
+			ClientKey:     cmp.Or(c.String("client-key"), env.TLSConfig.ClientKey),
+			TLSServerName: cmp.Or(c.String("tls-server-name"), env.TLSConfig.TLSServerName),
+			Insecure:      c.Bool("tls-skip-verify") || env.TLSConfig.Insecure,
+		},
+		ConsulAddress: c.String("consul-address"),
+		Agent:         config,
+		Patience:      requestPatience,
+		Dial:          p.dial,
+	}
+	if path := c.String("token-file"); path != "" && !c.IsSet("token") {
+		token, err := readToken(path)
+		if err != nil && tolerate(err) != nil {
+			return nil, err
+		}
+		o.Token = cmp.Or(token, o.Token)
+	}
+	if err := o.Validate(); err != nil {
+		if tolerate(err) != nil {
+			return nil, err
+		}
+		o.Address, o.TLS = "", api.TLSConfig{}
+	}
+	return o, nil
+}
+
+// errNoTokenFile is no trouble for a hook: the drop-in names the file whether or not ACLs are on.
+var errNoTokenFile = errors.New("no token file")
+
+func readToken(path string) (string, error) {
+	raw, err := fsutil.ReadFile(path, 64<<10)
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", fmt.Errorf("%w at %s", errNoTokenFile, path)
+	} else if err != nil {
+		return "", fmt.Errorf("token file: %w", err)
+	}
+	token := strings.TrimSpace(string(text.FromFile(raw)))
+	if strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > unicode.MaxASCII || strings.ContainsRune(`="`, r) }) {
+		return "", fmt.Errorf("token file %s must hold the token's secret ID and nothing else", path)
+	}
+	return token, nil
+}
+
+// examine scans the node in dir, or judges a bundle. The doctor is nil for a bundle.
+func (p *program) examine(c *cli.Context, dir string) (*doctor.Doctor, *doctor.Result, error) {
+	if path := c.String("bundle"); path != "" {
+		if dir != "" || c.Bool("live") {
+			return nil, nil, errors.New("--bundle stands for the node, so it takes neither DIR nor --live")
+		}
+		n, err := p.readBundle(path)
+		if err != nil {
+			return nil, nil, err
+		}
+		return nil, doctor.Judge(n), nil
+	}
+	d, err := p.doctor(c, dir, fatal)
+	if err != nil {
+		return nil, nil, err
+	}
+	result, err := d.Scan(c.Context, c.Bool("live"))
+	return d, result, suggestLive(err)
+}
+
+func suggestLive(err error) error {
+	if errors.Is(err, doctor.ErrAgentRunning) {
+		return fmt.Errorf("%w; stop it, or add --live", err)
+	}
+	return err
+}
+
+// sameNode is another command on the same node, reached in the same way. A
+// token given on the command line, and a password in an address, are left out.
+func sameNode(c *cli.Context, command, dir string, carried ...string) string {
+	words := []string{"statedoctor", command}
+	if dir != "" {
+		if strings.HasPrefix(dir, "-") {
+			dir = "./" + dir
+		}
+		words = append(words, dir)
+	}
+	for _, path := range c.StringSlice("config") {
+		words = append(words, "--config="+path)
+	}
+	for _, name := range carried {
+		if value := c.String(name); c.IsSet(name) && !(strings.HasSuffix(name, "address") && strings.Contains(value, "@")) {
+			words = append(words, strings.TrimSuffix("--"+name+"="+value, "=true"))
+		}
+	}
+	return text.Command(words...)
+}
+
+func repairCommandLine(c *cli.Context, dir string) string {
+	return sameNode(c, "repair", dir, "offline", "address", "region", "token-file",
+		"ca-cert", "ca-path", "client-cert", "client-key", "tls-server-name", "tls-skip-verify", "consul-address")
+}

@@ -1,0 +1,184 @@
+// Package doctor runs the one way through: gather evidence, run the checks,
+// plan, apply, and gather and check again.
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"slices"
+	"time"
+
+	"github.com/statedoctor/statedoctor/boltstate"
+	"github.com/statedoctor/statedoctor/checks"
+	"github.com/statedoctor/statedoctor/internal/agentconf"
+	"github.com/statedoctor/statedoctor/internal/evidence"
+	"github.com/statedoctor/statedoctor/internal/fsutil"
+	"github.com/statedoctor/statedoctor/internal/host"
+)
+
+// ErrAgentRunning is the refusal to work on a node whose agent has not stopped.
+var ErrAgentRunning = errors.New("the Nomad agent is running")
+
+// Doctor examines and repairs one client.
+type Doctor struct{ *evidence.Gatherer }
+
+// Result is the state of a node, and what was done to it.
+type Result struct {
+	Node      *evidence.Node
+	Findings  []checks.Finding
+	Unchecked []checks.Unchecked
+	// Repairs is nil unless a repair was asked for.
+	Repairs []Repair
+	// Run is the ID under which the changes can be undone, if there were any.
+	Run string
+}
+
+// Judge runs the checks.
+func Judge(n *evidence.Node) *Result {
+	findings, unchecked := checks.Run(n)
+	return &Result{Node: n, Findings: findings, Unchecked: unchecked}
+}
+
+// open locks state.db. It returns nil if there is none.
+func (d *Doctor) open(mode boltstate.Mode) (*boltstate.File, error) {
+	file, err := boltstate.Open(d.Layout.StateDB, mode)
+	switch {
+	case errors.Is(err, boltstate.ErrLocked):
+		return nil, fmt.Errorf("%w, or another statedoctor is: %s is locked", ErrAgentRunning, d.Layout.StateDB)
+	case errors.Is(err, fs.ErrNotExist) && mode == boltstate.Live:
+		return nil, nil
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, d.refuseAgent(true)
+	case err != nil:
+		return nil, err
+	case mode == boltstate.Exclusive:
+		// An agent may be holding a file that has since been replaced.
+		if err := d.refuseAgent(false); err != nil {
+			return nil, errors.Join(err, file.Close())
+		}
+	}
+	return file, nil
+}
+
+// refuseAgent looks for the agent among the processes. With no lock to rely on,
+// one that is still on its way to opening state.db counts too.
+func (d *Doctor) refuseAgent(unlocked bool) error {
+	agents, _ := d.Host.Agents()
+	for _, agent := range agents {
+		if d.Holds(agent) || unlocked && d.isConfiguredHere(agent) {
+			return fmt.Errorf("%w: PID %d uses %s", ErrAgentRunning, agent.PID, d.Layout.StateDir())
+		}
+	}
+	return nil
+}
+
+func (d *Doctor) isConfiguredHere(agent host.Agent) bool {
+	config, err := agentconf.Load(agent.Configs)
+	if err != nil {
+		config = &agentconf.Config{}
+	}
+	if agent.StateDir != "" {
+		return fsutil.Same(agent.StateDir, d.Layout.StateDir())
+	}
+	layout, err := config.Locate(agent.DataDir)
+	return err == nil && fsutil.Same(layout.StateDir(), d.Layout.StateDir())
+}
+
+// reading calls read with state.db open for reading, or with nil if there is none.
+func (d *Doctor) reading(live bool, read func(*boltstate.File) error) error {
+	mode := boltstate.Shared
+	if live {
+		mode = boltstate.Live
+	}
+	file, err := d.open(mode)
+	if err != nil {
+		return err
+	}
+	if file != nil {
+		defer file.Close()
+	}
+	return read(file)
+}
+
+// look gathers the evidence once. The lock is gone before any network call,
+// since a starting agent waits only five seconds for it.
+func (d *Doctor) look(ctx context.Context, live bool) (n *evidence.Node, err error) {
+	if err := d.reading(live, func(file *boltstate.File) error {
+		n, err = d.Read(file)
+		return err
+	}); err != nil {
+		return nil, err
+	}
+	n.Live = live
+	d.Gather(ctx, n)
+	return n, context.Cause(ctx)
+}
+
+// secondLook is the pause before a live finding is looked at again.
+const secondLook = 2 * time.Second
+
+// Scan examines the node and writes nothing. Beside a running agent the sources
+// are read at different moments, so a finding counts only if it is seen twice.
+func (d *Doctor) Scan(ctx context.Context, live bool) (*Result, error) {
+	n, err := d.look(ctx, live)
+	if err != nil {
+		return nil, err
+	}
+	first := Judge(n)
+	if !live || !slices.ContainsFunc(first.Findings, func(f checks.Finding) bool { return f.AllocID != "" }) {
+		return first, nil
+	}
+	if err := sleep(ctx, secondLook); err != nil {
+		return nil, err
+	}
+	if n, err = d.look(ctx, live); err != nil {
+		return nil, err
+	}
+	seen := map[[2]string]bool{}
+	for _, f := range first.Findings {
+		seen[[2]string{f.Check, f.AllocID}] = true
+	}
+	for _, f := range Judge(n).Findings {
+		if f.AllocID != "" && !seen[[2]string{f.Check, f.AllocID}] {
+			n.Changing = append(n.Changing, f.AllocID)
+		}
+	}
+	return Judge(n), nil
+}
+
+// Dump streams every record as JSON. If there is no agent, the output can take
+// as long as its reader does, so it is read without keeping one from starting.
+func (d *Doctor) Dump(w io.Writer, live, showSecrets bool) error {
+	if err := d.reading(live, func(*boltstate.File) error { return nil }); err != nil {
+		return err
+	}
+	return d.reading(true, func(file *boltstate.File) error {
+		if file == nil {
+			return fmt.Errorf("%s does not exist", d.Layout.StateDB)
+		}
+		return file.Dump(w, showSecrets)
+	})
+}
+
+// EventMessages returns the messages of an allocation's events, by task. They can hold secrets.
+func (d *Doctor) EventMessages(allocID string, live bool) (messages map[string][]string, err error) {
+	err = d.reading(live, func(file *boltstate.File) error {
+		if file != nil {
+			messages, err = file.EventMessages(allocID)
+		}
+		return err
+	})
+	return messages, err
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}

@@ -1,0 +1,173 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/statedoctor/statedoctor/checks"
+	"github.com/statedoctor/statedoctor/internal/evidence"
+	"github.com/statedoctor/statedoctor/internal/text"
+	"github.com/statedoctor/statedoctor/repair"
+)
+
+// foldAfter is how many findings of one kind are shown.
+const foldAfter = 5
+
+// Report writes the verdict, the findings worst first, and what was not checked.
+func (p *Page) Report(d *Document) {
+	name := "(no ID)"
+	if d.Node.ID != "" {
+		name = text.ShortID(d.Node.ID)
+	}
+	if d.Node.Name != "" {
+		name += " (" + d.Node.Name + ")"
+	}
+	p.Say("Node %s, %s: %s", name, text.Count(d.Node.Allocations, "allocation"), d.tally())
+	p.Findings(d.Findings)
+	p.gaps(d)
+}
+
+// tally counts the findings by severity.
+func (d *Document) tally() string {
+	var parts []string
+	for _, group := range groups(d.Findings, func(f checks.Finding) checks.Severity { return f.Severity }) {
+		parts = append(parts, text.Count(len(group), string(group[0].Severity)))
+	}
+	switch {
+	case len(parts) > 0:
+		return strings.Join(parts, ", ")
+	case len(d.unavailable()) > 0:
+		return "nothing found, but not all could be checked"
+	}
+	return "no problems found"
+}
+
+// Findings writes findings, with those of one check and severity under one heading.
+func (p *Page) Findings(findings []checks.Finding) {
+	for _, group := range groups(findings, func(f checks.Finding) string { return f.Check + string(f.Severity) }) {
+		p.Blank()
+		p.heading(strings.ToUpper(string(group[0].Severity)), group[0].Check+": "+titleOf(group[0].Check))
+		for _, alike := range groups(group, remedy) {
+			p.alike(alike)
+		}
+	}
+}
+
+func titleOf(id string) string {
+	all := checks.All()
+	if i := slices.IndexFunc(all, func(c checks.Check) bool { return c.ID == id }); i >= 0 {
+		return all[i].Title
+	}
+	return ""
+}
+
+// remedy is the line that says what can be done about a finding.
+func remedy(f checks.Finding) string {
+	switch fix := f.Fix; {
+	case fix == nil:
+		return ""
+	case fix.StopsTask:
+		return "Fix (stops a task; needs --only " + f.Check + "): " + fix.Summary + "."
+	default:
+		return fmt.Sprintf("Fix (%s): %s.", fix.Safety, fix.Summary)
+	}
+}
+
+// alike writes findings that have one remedy.
+func (p *Page) alike(findings []checks.Finding) {
+	shown := p.fold(len(findings))
+	for i, f := range findings[:shown] {
+		p.wrap("  "+text.Plain(label(f)), "    ", f.Message)
+		// Whoever must decide needs the evidence; a safe fix has been decided.
+		if p.Verbose || f.Severity != checks.Notice && (f.Fix == nil || f.Fix.Safety != repair.Safe) {
+			for _, line := range f.Evidence {
+				p.item("    - ", line)
+			}
+		}
+		if next := i + 1; f.Advice != "" && (next == shown || findings[next].Advice != f.Advice || !slices.Equal(findings[next].Commands, f.Commands)) {
+			p.wrap("  Advice: ", "    ", f.Advice)
+			for _, command := range f.Commands {
+				p.Command("      ", command)
+			}
+		}
+	}
+	p.folded(len(findings) - shown)
+	if line := remedy(findings[0]); line != "" {
+		p.wrap("  ", "    ", line)
+	}
+}
+
+// label names a finding's allocation, and is empty if it has none.
+func label(f checks.Finding) string {
+	switch {
+	case f.AllocID == "":
+		return ""
+	case f.Job == "":
+		return text.ShortID(f.AllocID) + ": "
+	}
+	return text.ShortID(f.AllocID) + " " + clip(f.Job, 40) + ": "
+}
+
+func (p *Page) fold(n int) int {
+	if p.Verbose || n <= foldAfter+1 {
+		return n
+	}
+	return foldAfter
+}
+
+func (p *Page) folded(hidden int) {
+	if hidden > 0 {
+		p.wrap("  ", "  ", fmt.Sprintf("... and %d more; --verbose lists them all.", hidden))
+	}
+}
+
+// gaps says which evidence was not had, which checks that held back, and what would help.
+func (p *Page) gaps(d *Document) {
+	for _, s := range d.Sources {
+		// A source that nothing on the node uses is no news, unless the operator left it out.
+		if s.Status == evidence.OK || s.Status == evidence.Skipped && s.Name != "server" && !p.Verbose {
+			continue
+		}
+		p.Blank()
+		p.heading("NOT CHECKED", fmt.Sprintf("%s (%s): %s", s.Name, s.Status, s.Detail))
+		var held []string
+		for _, u := range d.Unchecked {
+			if u.Needs == s.Name {
+				held = append(held, u.Check)
+			}
+		}
+		if len(held) > 0 {
+			p.wrap("  Did not run: ", "    ", strings.Join(held, ", "))
+		}
+		if s.Status == evidence.Unavailable {
+			p.wrap("  Advice: ", "    ", cmp.Or(s.Help, "nothing that depends on it was changed")+".")
+		}
+	}
+}
+
+// Next ends a report with the command that applies its fixes, if it has any.
+func (p *Page) Next(d *Document, repairCommand string) {
+	fixable := fixable(d.Findings)
+	if fixable == 0 {
+		return
+	}
+	p.Blank()
+	if d.Node.Live {
+		p.Say("%d of %d can be repaired. Stop the agent (its tasks keep running), then:", fixable, len(d.Findings))
+	} else {
+		p.Say("%d of %d can be repaired. This shows the plan and asks first:", fixable, len(d.Findings))
+	}
+	p.Command("  ", repairCommand)
+}
+
+func fixable(findings []checks.Finding) int {
+	n := 0
+	for _, f := range findings {
+		if f.Fix != nil {
+			n++
+		}
+	}
+	return n
+}
