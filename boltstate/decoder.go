@@ -103,7 +103,9 @@ func (d *decoder) openStruct() (n int, positional bool) {
 func (d *decoder) member(s *shape, i int, positional bool) (name []byte, of *shape) {
 	var f *field
 	if !positional {
-		name = d.bytes()
+		if name = d.bytes(); len(name) == 0 {
+			d.fail("a field has no name")
+		}
 		f = s.field(name)
 	} else if i < len(s.fields) {
 		f = &s.fields[i]
@@ -129,15 +131,19 @@ func (d *decoder) openList() int {
 }
 
 func (d *decoder) openMap() int {
-	start := d.pos
-	kind, n := d.token()
-	if kind != tokenMap && kind != tokenNil {
-		// Nomad's decoder takes any byte with the top bit set for a map header.
-		if start == len(d.buf) || d.buf[start] < 0x80 {
-			d.fail("not a map")
-			return d.enter(0)
-		}
-		d.pos, n = start+1, uint64(d.buf[start]^0x80)
+	var n uint64
+	// Nomad's decoder also takes a zero before a one-byte count, and any byte
+	// with the top bit set, for the header of a map.
+	switch header := d.number(1); {
+	case header == msgpackNil:
+	case header == 0:
+		n = d.number(1)
+	case header == 0xde, header == 0xdf:
+		n = d.number(2 << (header - 0xde))
+	case header >= 0x80:
+		n = header ^ 0x80
+	default:
+		d.fail("not a map")
 	}
 	return d.enter(n)
 }

@@ -39,6 +39,9 @@ func (s score) String() string {
 // TestSweep damages each page of each captured node in turn, and of one that
 // has been grown until its list of allocations needs a branch.
 func TestSweep(t *testing.T) {
+	if testing.Short() {
+		t.Skip("rebuilds 2,000 files")
+	}
 	var nodes []*testNode
 	for _, name := range fixtures.Names() {
 		nodes = append(nodes, captured(t, name))
