@@ -16,8 +16,8 @@ import (
 
 const (
 	demoDataDir = "/var/lib/nomad"
-	// demoServer is never dialled: the recorded replies are served in memory.
-	demoServer = "server.invalid:4646"
+	// demoServer is where the node's config leads. It is served in memory, not on a socket.
+	demoServer = "127.0.0.2:4646"
 )
 
 func (p *program) demoCommand() *cli.Command {
@@ -88,12 +88,11 @@ func (p *program) demo(c *cli.Context) error {
 }
 
 // forgetClusterVariables keeps the operator's addresses, tokens and TLS files
-// out of the demo, and points it at its own server.
+// out of the demo.
 func forgetClusterVariables() {
 	for _, variable := range os.Environ() {
 		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "NOMAD_") || strings.HasPrefix(name, "CONSUL_") {
 			_ = os.Unsetenv(name)
 		}
 	}
-	_ = os.Setenv("NOMAD_ADDR", "http://"+demoServer)
 }

@@ -1,0 +1,208 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/statedoctor/statedoctor/fixtures"
+	"github.com/statedoctor/statedoctor/internal/memnet"
+	"github.com/statedoctor/statedoctor/internal/report"
+)
+
+// The addresses at which a captured node's config leads to its server.
+const (
+	serverHTTP = "127.0.0.2:4646"
+	serverRPC  = "127.0.0.2:4647"
+)
+
+func TestMain(m *testing.M) {
+	forgetClusterVariables()
+	os.Exit(m.Run())
+}
+
+// bench is a captured node in a temporary folder, with its recorded server on a
+// network that exists only in memory. Commands run on it in this process, and
+// can reach neither this machine's files nor any real socket.
+type bench struct {
+	*fixtures.Node
+	t       testing.TB
+	root    string
+	network *memnet.Network
+	// server replays the recorded replies.
+	server http.Handler
+	// stdin is what the next commands read.
+	stdin string
+}
+
+func newBench(t testing.TB, name string) *bench {
+	t.Helper()
+	node, err := fixtures.Open(name)
+	must(t, err)
+	b := &bench{Node: node, t: t, root: t.TempDir(), server: node.Handler()}
+	must(t, node.Unpack(b.root))
+	b.network = memnet.Serve(serverHTTP, b.server)
+	b.network.Set(serverRPC, http.NotFoundHandler())
+	t.Cleanup(b.network.Close)
+	return b
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// path is where a path of the captured machine is.
+func (b *bench) path(parts ...string) string {
+	return filepath.Join(append([]string{b.root}, parts...)...)
+}
+
+func (b *bench) dataDir() string { return b.path("var/lib/nomad") }
+func (b *bench) stateDB() string { return b.path("var/lib/nomad/client/state.db") }
+
+func (b *bench) write(path, content string) {
+	b.t.Helper()
+	must(b.t, os.MkdirAll(filepath.Dir(path), 0o755))
+	must(b.t, os.WriteFile(path, []byte(content), 0o644))
+}
+
+// outage takes the server off the network.
+func (b *bench) outage() {
+	b.network.Set(serverHTTP, nil)
+	b.network.Set(serverRPC, nil)
+}
+
+// intercept puts a handler in front of the server. It returns false to let a request through.
+func (b *bench) intercept(handle func(http.ResponseWriter, *http.Request) bool) {
+	b.network.Set(serverHTTP, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !handle(w, r) {
+			b.server.ServeHTTP(w, r)
+		}
+	}))
+}
+
+// outcome is how a command ended.
+type outcome struct {
+	t              testing.TB
+	code           int
+	stdout, stderr string
+}
+
+// run runs a command. With no DIR among the arguments, the node's config decides.
+func (b *bench) run(args ...string) outcome { return b.runContext(b.t.Context(), args...) }
+
+func (b *bench) runContext(ctx context.Context, args ...string) outcome {
+	var stdout, stderr bytes.Buffer
+	p := &program{stdin: strings.NewReader(b.stdin), stdout: &stdout, stderr: &stderr, root: b.root, dial: b.network.Dial}
+	code := p.run(ctx, args)
+	return outcome{b.t, code, stdout.String(), stderr.String()}
+}
+
+// exits fails the test unless the command ended with this code and said all of these things.
+func (o outcome) exits(code int, says ...string) outcome {
+	o.t.Helper()
+	if o.code != code {
+		o.t.Fatalf("exit code %d, want %d\n%s%s", o.code, code, o.stdout, o.stderr)
+	}
+	unwrapped := strings.Join(strings.Fields(o.stdout+" "+o.stderr), " ")
+	for _, phrase := range says {
+		if !strings.Contains(unwrapped, phrase) {
+			o.t.Fatalf("%q is not in the output:\n%s%s", phrase, o.stdout, o.stderr)
+		}
+	}
+	return o
+}
+
+// document decodes standard output, which must be exactly one JSON object.
+func (o outcome) document() report.Document {
+	o.t.Helper()
+	var d report.Document
+	if err := json.Unmarshal([]byte(o.stdout), &d); err != nil {
+		o.t.Fatalf("%v:\n%s%s", err, o.stdout, o.stderr)
+	}
+	return d
+}
+
+// found lists the checks that fired, sorted, each once.
+func found(d report.Document) []string {
+	ids := []string{}
+	for _, f := range d.Findings {
+		ids = append(ids, f.Check)
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids)
+}
+
+// finds fails the test unless a scan fires exactly these checks.
+func (b *bench) finds(checks ...string) report.Document {
+	b.t.Helper()
+	d := b.run("scan", "--format", "json").document()
+	slices.Sort(checks)
+	if got := found(d); !slices.Equal(got, checks) || d.Error != "" {
+		b.t.Fatalf("found %v, want %v; error %q", got, checks, d.Error)
+	}
+	return d
+}
+
+// files describes everything under the root but the runs: mode and content by path.
+func (b *bench) files() map[string]string {
+	b.t.Helper()
+	files := map[string]string{}
+	must(b.t, filepath.WalkDir(b.root, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		if path == b.runsDir() {
+			return fs.SkipDir
+		}
+		info, err := entry.Info()
+		if err != nil {
+			return err
+		}
+		var content []byte
+		if info.Mode().IsRegular() {
+			content, err = os.ReadFile(path)
+		}
+		files[strings.TrimPrefix(path, b.root)] = fmt.Sprintf("%s %x", info.Mode(), sha256.Sum256(content))
+		return err
+	}))
+	return files
+}
+
+func (b *bench) runsDir() string { return filepath.Join(b.dataDir(), "statedoctor") }
+
+// runs lists the run directories.
+func (b *bench) runs() []string {
+	dirs, _ := filepath.Glob(filepath.Join(b.runsDir(), "*"))
+	return dirs
+}
+
+// is fails the test unless the node's files are as they were.
+func (b *bench) is(before map[string]string) {
+	b.t.Helper()
+	if diff := cmp.Diff(before, b.files()); diff != "" {
+		b.t.Fatalf("the node has changed (-before +after):\n%s", diff)
+	}
+}
+
+// untouched is is, and also that no run was journalled.
+func (b *bench) untouched(before map[string]string) {
+	b.t.Helper()
+	b.is(before)
+	if _, err := os.Stat(b.runsDir()); err == nil {
+		b.t.Fatalf("%s was created", b.runsDir())
+	}
+}
