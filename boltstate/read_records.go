@@ -34,7 +34,7 @@ func (t *tally) add(top, entry *item) error {
 		t.oldLayout, t.schema3 = t.oldLayout || r.oldLayout, t.schema3 || r.schema3
 	case bucket == bucketAllocs:
 		t.report(Path{bucket, string(entry.key)}, ProblemNotBucket, EffectIgnored, "")
-	case bucket == bucketMeta && string(entry.key) == keyVersion:
+	case bucket == bucketMeta && string(entry.key) == keyVersion && !entry.isBucket:
 		t.version = slices.Clone(entry.value)
 	case !entry.isBucket || bucket == bucketChecks || bucket == bucketVolumes:
 		t.addRecord(Path{bucket, string(entry.key)}, entry.value)
@@ -206,6 +206,12 @@ func (t *tally) finish() (*State, error) {
 		t.judgeVersion()
 	}
 
+	// The upgrade to schema 3 stops the agent if it cannot read the registry.
+	for i, bad := range s.BadRecords {
+		if s.Schema != 3 && bad.Path[0] == bucketPlugins {
+			s.BadRecords[i].Effect = EffectExit
+		}
+	}
 	slices.SortFunc(s.Allocs, func(a, b *Alloc) int { return strings.Compare(a.ID, b.ID) })
 	slices.SortFunc(s.BadRecords, func(a, b BadRecord) int {
 		return cmp.Or(slices.Compare(a.Path, b.Path), cmp.Compare(a.Problem, b.Problem))

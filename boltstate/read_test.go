@@ -301,6 +301,13 @@ func TestInferredSchema(t *testing.T) {
 	}
 }
 
+func TestABadRegistryStopsOnlyAnAgentThatMustUpgradeIt(t *testing.T) {
+	for version, want := range map[string]Effect{"2": EffectExit, "3": EffectIgnored} {
+		state := readFile(t, boltFile(t, "meta/version="+version, "dynamicplugins/registry_state=\xc1"))
+		equal(t, "effect in schema "+version, state.BadRecords[0].Effect, want)
+	}
+}
+
 func TestProgressReachesTheTotal(t *testing.T) {
 	n := captured(t, "1.4.9")
 	_, err := damage.Grow(n.path, n.Allocs["batch"], 300)
