@@ -60,7 +60,7 @@ func (p *program) app() *cli.App {
 		Commands: []*cli.Command{
 			p.scanCommand(), p.repairCommand(), p.undoCommand(), p.prestartCommand(), p.poststartCommand(),
 			p.allocsCommand(), p.showCommand(), p.dumpCommand(), p.bundleCommand(), p.reportCommand(),
-			p.explainCommand(), p.demoCommand(), p.versionCommand(),
+			p.explainCommand(), p.demoCommand(), p.versionCommand(), p.completionCommand(),
 		},
 	}
 	for _, command := range app.Commands {
