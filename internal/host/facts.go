@@ -141,6 +141,8 @@ type Process struct {
 	// process names it: exactly Host.AllocDir if it is that directory under any name,
 	// another path for another client's, and empty if the process names none.
 	AllocDir string `json:"alloc_dir,omitempty"`
+	// Plugin is set for an executor or a log helper.
+	Plugin Plugin `json:"plugin,omitzero"`
 }
 
 // StoredPID says what holds a hinted PID now.

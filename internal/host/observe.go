@@ -81,7 +81,7 @@ func (h *Host) Observe(ctx context.Context, hints []Hint) *Facts {
 	table, source := procs.wait(ctx)
 	f.Sources.Processes, f.Agents, f.ContainerRuntime = source, table.agents, table.runtime
 	f.Namespaces = table.countOccupants(spaces)
-	f.Processes = table.identify(f.Containers, spaces)
+	f.Processes = h.withPlugins(table, table.identify(f.Containers, spaces))
 	f.StoredPIDs = table.storedPIDs(hints, f.Processes)
 	return f
 }
