@@ -54,6 +54,8 @@ func (t processTable) follow(h *Host, allocID string, stored ProcessHint) {
 		stray, err := h.readProc(stored.PID)
 		if err != nil {
 			stray = &proc{err: err}
+		} else if stray != nil && field(stray.read("status"), "Tgid:") == strconv.Itoa(t.self) {
+			stray = nil // one of the observer's own threads
 		} else if stray != nil && field(stray.read("status"), "Tgid:") == strconv.Itoa(stored.PID) {
 			stray.err = errors.New("started after the listing")
 		}
@@ -232,7 +234,7 @@ func (t processTable) storedPIDs(hints []Hint, identified []Process) []StoredPID
 				p = t.strays[stored.PID]
 			}
 			switch {
-			case p == nil && t.listed:
+			case p == nil && t.listed, p != nil && t.isObserver(p): // the observer ends before the agent starts
 				s.State = PIDGone
 			case holds[claim{hint.AllocID, stored.PID}]:
 				s.State = PIDExpected
