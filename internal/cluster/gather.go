@@ -76,6 +76,7 @@ func (g *gathering) node(ctx context.Context) error {
 		ID, Name, Status, SchedulingEligibility string
 		DrainStrategy                           *struct{}
 		Attributes                              map[string]string
+		LastAllocUpdateIndex                    *uint64
 	}
 	_, err := g.get(ctx, "/v1/node/"+url.PathEscape(g.NodeID), nil, &node)
 	switch {
@@ -88,7 +89,7 @@ func (g *gathering) node(ctx context.Context) error {
 	}
 	g.view.Node = &Node{
 		Name: node.Name, Status: node.Status, Eligible: node.SchedulingEligibility == "eligible",
-		Draining: node.DrainStrategy != nil,
+		Draining: node.DrainStrategy != nil, ReportIndex: node.LastAllocUpdateIndex,
 		Hostname: node.Attributes["unique.hostname"], Version: node.Attributes["nomad.version"],
 	}
 	return nil

@@ -52,6 +52,9 @@ type Node struct {
 	Hostname string `json:"hostname,omitempty"`
 	// Version is the release that last registered.
 	Version string `json:"version,omitempty"`
+	// ReportIndex is the Raft index of the node's latest report on any
+	// allocation. Servers before 1.3.10 and 1.4.5 do not keep it.
+	ReportIndex *uint64 `json:"report_index,omitempty"`
 }
 
 // Alloc is the servers' copy of an allocation.

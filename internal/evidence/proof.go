@@ -51,8 +51,17 @@ func (n *Node) reasonToDistrust() string {
 		if copy := n.Cluster.Allocs[local.ID]; copy != nil && local.Usable && copy.AllocModifyIndex < local.AllocModifyIndex {
 			return restored + "it has an older copy of allocation " + text.ShortID(local.ID)
 		}
+		// A restore moves the Raft index forward, so any later write hides it from
+		// the test above. But only this node moves the index of its own reports.
+		if heard := n.Cluster.Node.ReportIndex; heard != nil && *heard < local.CreateIndex && n.Cluster.Gone[local.ID] && hasRun(local) {
+			return restored + "it has heard nothing from the node since before allocation " + text.ShortID(local.ID) + " was placed"
+		}
 	}
 	return ""
+}
+
+func hasRun(local *boltstate.Alloc) bool {
+	return local.Usable && local.LocalStatus() != "pending"
 }
 
 func (n *Node) storedIndex() uint64 {
