@@ -8,7 +8,7 @@ import (
 
 func (p *program) allocsCommand() *cli.Command {
 	return &cli.Command{
-		Name: "allocs", Usage: "list allocations as state.db, the host and the server see them", ArgsUsage: "[DIR]",
+		Name: "allocs", Usage: "compare state.db, the host and the server", ArgsUsage: "[DIR]",
 		Flags: nodeFlags(liveFlag(), bundleFlag(), formatFlag(), gatherTimeoutFlag()),
 		Action: func(c *cli.Context) error {
 			if err := atMost(c, 1); err != nil {

@@ -21,7 +21,7 @@ const connection = "Connection (as for the nomad CLI):"
 func formatFlag(more ...string) cli.Flag {
 	formats := append([]string{formatTable, formatJSON}, more...)
 	return &cli.StringFlag{
-		Name: "format", Value: formatTable, Usage: "`FORMAT`: " + strings.Join(formats, ", "), DefaultText: formatTable,
+		Name: "format", Value: formatTable, Usage: "`AS` " + strings.Join(formats, "|"), DefaultText: formatTable,
 		Action: func(_ *cli.Context, format string) error {
 			if !slices.Contains(formats, format) {
 				return fmt.Errorf("--format is %q, and must be one of %s", format, strings.Join(formats, ", "))
@@ -54,7 +54,7 @@ func secretsFlag(usage string) cli.Flag {
 }
 
 func bundleFlag() cli.Flag {
-	return &cli.StringFlag{Name: "bundle", Usage: "read the evidence from `FILE`, not this machine", TakesFile: true}
+	return &cli.StringFlag{Name: "bundle", Usage: "read `FILE` instead of this machine", TakesFile: true}
 }
 
 // nodeFlags puts a command's own flags before those of every command that works on a node.

@@ -50,20 +50,6 @@ type clientBlock struct {
 	} `hcl:"server_join"`
 }
 
-type dockerPlugin struct {
-	Config *struct {
-		Endpoint string `hcl:"endpoint"`
-		TLS      *struct {
-			CA   string `hcl:"ca"`
-			Cert string `hcl:"cert"`
-			Key  string `hcl:"key"`
-		} `hcl:"tls"`
-		GC *struct {
-			Container *bool `hcl:"container"`
-		} `hcl:"gc"`
-	} `hcl:"config"`
-}
-
 // parse reads one file, HCL 1 or JSON.
 func parse(raw []byte) (c Config, err error) {
 	// The library panics on some malformed strings.
@@ -122,24 +108,44 @@ func decodeConsul(c *Config, top *ast.ObjectList) error {
 }
 
 func decodeDocker(c *Config, top *ast.ObjectList) error {
-	var plugin dockerPlugin
-	blocks := top.Filter("plugin", "docker")
-	// The JSON parser folds nested objects into an item's keys.
-	if err := hcl.DecodeObject(&plugin, blocks.Children()); err != nil {
-		return err
-	}
-	for _, item := range blocks.Elem().Items {
-		if err := hcl.DecodeObject(&plugin, item.Val); err != nil {
-			return err
+	var errs []error
+	set := func(out any, path ...string) {
+		for _, value := range lookUp(top, append([]string{"plugin", "docker", "config"}, path...)) {
+			errs = append(errs, hcl.DecodeObject(out, value))
 		}
 	}
-	config := orZero(plugin.Config)
-	tls := orZero(config.TLS)
-	c.Docker = Docker{
-		Endpoint: config.Endpoint, CAFile: tls.CA, CertFile: tls.Cert, KeyFile: tls.Key,
-		RemoveContainers: orZero(config.GC).Container,
+	set(&c.Docker.Endpoint, "endpoint")
+	set(&c.Docker.CAFile, "tls", "ca")
+	set(&c.Docker.CertFile, "tls", "cert")
+	set(&c.Docker.KeyFile, "tls", "key")
+	set(&c.Docker.RemoveContainers, "gc", "container")
+	return errors.Join(errs...)
+}
+
+// lookUp returns the values at a path. Each step may be a block's label, a key,
+// or, in JSON, a key of an object in a list.
+func lookUp(node ast.Node, path []string) []ast.Node {
+	if len(path) == 0 {
+		return []ast.Node{node}
 	}
-	return nil
+	var found []ast.Node
+	switch node := node.(type) {
+	case *ast.ObjectType:
+		found = lookUp(node.List, path)
+	case *ast.ListType:
+		for _, element := range node.List {
+			found = append(found, lookUp(element, path)...)
+		}
+	case *ast.ObjectList:
+		matches := node.Filter(path[0])
+		for _, item := range matches.Elem().Items {
+			found = append(found, lookUp(item.Val, path[1:])...)
+		}
+		if len(path) > 1 {
+			found = append(found, lookUp(matches.Children(), path[1:])...)
+		}
+	}
+	return found
 }
 
 func orZero[T any](p *T) (value T) {

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -53,7 +54,7 @@ type Consul struct {
 // variables, with the agent's config laid over them, and the flag over both.
 func (o *Options) Consul() (*Consul, error) {
 	config, block := consul.DefaultConfig(), o.Agent.Consul
-	config.Address = strings.TrimSuffix(cmp.Or(o.ConsulAddress, block.Address, config.Address), "/")
+	config.Address = strings.TrimSuffix(cmp.Or(o.ConsulAddress, block.Address, os.Getenv(consul.HTTPAddrEnvName), "127.0.0.1:8500"), "/")
 	if block.Token != "" {
 		config.Token, config.TokenFile = block.Token, ""
 	}

@@ -3,6 +3,7 @@ package evidence
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -79,6 +80,10 @@ func (g *Gatherer) Read(file *boltstate.File) (*Node, error) {
 		if n.State, err = file.Read(boltstate.ReadOptions{Progress: g.Counter("reading state.db")}); err != nil {
 			return nil, err
 		}
+	}
+	// A mistyped path must not be taken for a ruined state.db, and replaced.
+	if len(n.State.Damage) > 0 && len(n.State.Allocs) == 0 && filepath.Base(g.Layout.StateDB) != "state.db" {
+		return nil, fmt.Errorf("%s is not a state.db: it has another name, and no allocation can be read from it", g.Layout.StateDB)
 	}
 	n.Copied = g.signOfCopy(n)
 	return n, nil
@@ -205,6 +210,9 @@ func (g *Gatherer) stored(path string) string {
 // signOfCopy tells a copy of a data directory from the original: task handles
 // say where the allocations really ran.
 func (g *Gatherer) signOfCopy(n *Node) string {
+	if name := filepath.Base(g.Layout.StateDB); name != "state.db" {
+		return "the agent uses state.db, not " + name
+	}
 	ranIn := ""
 	for _, a := range n.State.Allocs {
 		for i := range a.Tasks {
