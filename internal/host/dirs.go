@@ -8,8 +8,9 @@ import (
 )
 
 type directories struct {
-	state AllocDirState
-	list  []Directory
+	state      AllocDirState
+	list       []Directory
+	neighbours []string
 }
 
 func (h *Host) readDirectories(l *layout, mountsKnown bool) (directories, Source) {
@@ -30,6 +31,7 @@ func (h *Host) readDirectories(l *layout, mountsKnown bool) (directories, Source
 	if h.StateDir == "" {
 		return found, sourceOf(trouble.err())
 	}
+	found.neighbours = h.readNeighbours()
 	subdirs := func(dir string) (paths []string) {
 		for _, entry := range list(dir) {
 			if entry.IsDir() {

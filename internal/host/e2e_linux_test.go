@@ -12,7 +12,7 @@ import (
 
 const sealedEnv = "STATEDOCTOR_HOST_TEST_SEALED"
 
-// sealed runs the calling test again in new mount, network and PID namespaces, with its own
+// sealed runs the calling test again in new mount, network, UTS and PID namespaces, with its own
 // /run and /var/lib. It returns the machine in there, and nil outside once that run has ended.
 func sealed(t *testing.T) *Host {
 	t.Helper()
@@ -20,7 +20,7 @@ func sealed(t *testing.T) *Host {
 		self, err := os.Executable()
 		must(t, err)
 		// The shell stays as init, so that the test is an ordinary process.
-		cmd := exec.CommandContext(t.Context(), "unshare", "--mount", "--net", "--pid", "--fork", "--kill-child", "--mount-proc",
+		cmd := exec.CommandContext(t.Context(), "unshare", "--mount", "--net", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc",
 			"sh", "-c", `"$@"; exit $?`, "init", self, "-test.v", "-test.timeout=2m", "-test.run=^"+strings.ReplaceAll(t.Name(), "/", "$/^")+"$")
 		cmd.Env = append(os.Environ(), sealedEnv+"="+t.Name(), "DOCKER_HOST=", "PATH="+os.Getenv("PATH")+":/usr/sbin:/sbin")
 		if output, err := cmd.CombinedOutput(); err != nil || !strings.Contains(string(output), "--- PASS: "+t.Name()) {

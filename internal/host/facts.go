@@ -54,6 +54,9 @@ type Facts struct {
 	// From Sources.Directories; their mounts from Sources.Mounts.
 	AllocDir    AllocDirState `json:"alloc_dir"`
 	Directories []Directory   `json:"directories,omitempty"`
+	// Neighbours are the sorted IDs of allocations in the data directories of other
+	// clients, as far as those could be found.
+	Neighbours []string `json:"neighbours,omitempty"`
 }
 
 // Sources says how far each part of [Facts] can be trusted.

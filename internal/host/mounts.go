@@ -18,8 +18,9 @@ type mountEntry struct {
 	from   location
 	point  string
 	fsType string
-	// shared says that unmounting one of its children unmounts its peers' children too.
-	shared bool
+	// peers, if set, is the group of mounts with which it shares what is mounted and
+	// unmounted beneath it. master is a group that it only follows.
+	peers, master string
 }
 
 // location names a directory whatever it is mounted as: a filesystem and a path inside it.

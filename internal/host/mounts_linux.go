@@ -24,7 +24,14 @@ func parseMounts(r io.Reader) (mountTable, error) {
 			from:   location{m.Major, m.Minor, strings.TrimSuffix(m.Root, "//deleted")},
 			point:  m.Mountpoint,
 			fsType: m.FSType,
-			shared: strings.Contains(m.Optional, "shared:"),
+		}
+		for tag := range strings.FieldsSeq(m.Optional) {
+			switch name, group, _ := strings.Cut(tag, ":"); name {
+			case "shared":
+				table[i].peers = group
+			case "master":
+				table[i].master = group
+			}
 		}
 	}
 	return table, err

@@ -8,12 +8,13 @@ import (
 
 // Observe reads every source, side by side, and returns by the time ctx ends. It writes nothing.
 //
+// From inside a container, where that can be told, every source fails.
+//
 // Two sources lean on others. Namespace.Occupants is complete only with Sources.Processes,
 // and a pause container's sandbox that no hint names is found only with Sources.Docker.
 func (h *Host) Observe(ctx context.Context, hints []Hint) *Facts {
 	if h.Root == "" && !h.live() {
-		s := sourceOf(ErrUnavailable)
-		return &Facts{Sources: Sources{s, s, s, s, s, s, s}}
+		return unseen(ErrUnavailable)
 	}
 	hinted := make(map[string]bool, len(hints))
 	for _, hint := range hints {
@@ -21,6 +22,15 @@ func (h *Host) Observe(ctx context.Context, hints []Hint) *Facts {
 	}
 
 	mounts := start(h.readLayout)
+	here, _ := start(func() (v vantage, _ Source) {
+		if l, _ := mounts.wait(ctx); l != nil {
+			v = l.vantage()
+		}
+		return v, Source{}
+	}).wait(ctx)
+	if err := here.blindness(); err != nil {
+		return unseen(err)
+	}
 	dirs := start(func() (directories, Source) {
 		l, source := mounts.wait(ctx)
 		if l == nil {
@@ -51,7 +61,12 @@ func (h *Host) Observe(ctx context.Context, hints []Hint) *Facts {
 		return h.readSandboxes(containers, known)
 	})
 	cni := start(h.readCNI)
-	firewall := start(func() (ruleset, Source) { return h.readFirewall(ctx) })
+	firewall := start(func() (ruleset, Source) {
+		if here.otherNetwork {
+			return ruleset{}, sourceOf(confined("in another network namespace than process 1"))
+		}
+		return h.readFirewall(ctx)
+	})
 
 	f := &Facts{
 		Hostname: h.kernelValue("hostname"),
@@ -60,7 +75,7 @@ func (h *Host) Observe(ctx context.Context, hints []Hint) *Facts {
 	_, f.Sources.Mounts = mounts.wait(ctx)
 
 	found, source := dirs.wait(ctx)
-	f.AllocDir, f.Directories, f.Sources.Directories = found.state, found.list, source
+	f.AllocDir, f.Directories, f.Neighbours, f.Sources.Directories = found.state, found.list, found.neighbours, source
 
 	networks, source := cni.wait(ctx)
 	f.Networks, f.Reservations, f.Results, f.Sources.CNI = networks.networks, networks.reservations, networks.results, source
@@ -84,6 +99,12 @@ func (h *Host) Observe(ctx context.Context, hints []Hint) *Facts {
 	f.Processes = h.withPlugins(table, table.identify(f.Containers, spaces))
 	f.StoredPIDs = table.storedPIDs(hints, f.Processes)
 	return f
+}
+
+// unseen is the facts of a host of which nothing can be known.
+func unseen(err error) *Facts {
+	s := sourceOf(err)
+	return &Facts{Sources: Sources{s, s, s, s, s, s, s}}
 }
 
 func (h *Host) kernelValue(name string) string {

@@ -43,6 +43,7 @@ func (h *Host) MoveBack(d Directory, dest string) error {
 	return move(dest, d.Path)
 }
 
+// CanMove reports why from cannot be renamed to a new name, if it cannot.
 func (h *Host) CanMove(from, to string) error {
 	if taken, err := exists(to); err != nil {
 		return err
@@ -101,7 +102,7 @@ func (h *Host) unmountAll(d Directory, unmountForeign bool) error {
 			// A volume's bind is a peer of the volume's original place, so unmounting
 			// something inside the one would unmount it in the other. Cut the tie first.
 			// If the parent is hidden and cannot be reached for that, m stays.
-			if parent, inside := byID[m.parent]; inside && parent.shared && m.foreign {
+			if parent, inside := byID[m.parent]; inside && parent.peers != "" && m.foreign {
 				if done, err := makePrivate(parent.mountEntry); err != nil {
 					return err
 				} else if !done {
