@@ -11,6 +11,9 @@ import (
 	"maps"
 	"slices"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/cluster"
 )
@@ -40,34 +43,57 @@ func (n *Node) WriteBundle(w io.Writer, compress bool) error {
 
 // ReadBundle loads evidence that WriteBundle saved.
 func ReadBundle(r io.Reader) (*Node, error) {
-	buffered := bufio.NewReader(r)
-	r = buffered
-	switch start, _ := buffered.Peek(3); {
-	case bytes.HasPrefix(start, []byte{0x1f, 0x8b}):
-		var err error
-		if r, err = gzip.NewReader(buffered); err != nil {
-			return nil, err
-		}
-	case string(start) == "\ufeff":
-		_, _ = buffered.Discard(len(start))
+	r, err := unpacked(r)
+	if err != nil {
+		return nil, fmt.Errorf("not a whole statedoctor bundle: %w", err)
 	}
-	limited := &io.LimitedReader{R: r, N: maxBundleBytes}
+	limited := &io.LimitedReader{R: r, N: maxBundleBytes + 1}
 	var b bundle
-	err := json.NewDecoder(limited).Decode(&b)
+	decoder := json.NewDecoder(limited)
+	if err = decoder.Decode(&b); err == nil {
+		err = atEnd(decoder)
+	}
 	switch {
 	case limited.N == 0:
 		return nil, fmt.Errorf("larger than the limit of %d MiB", maxBundleBytes>>20)
 	case b.Format == bundleFormat && b.Version > bundleVersion:
 		return nil, fmt.Errorf("a bundle of version %d, which needs a newer statedoctor", b.Version)
+	case errors.Is(err, io.EOF):
+		return nil, errors.New("empty; `statedoctor bundle` makes a bundle")
 	case err != nil:
 		return nil, fmt.Errorf("not a whole statedoctor bundle: %w", err)
 	case b.Format != bundleFormat:
 		return nil, errors.New("not a statedoctor bundle; `statedoctor bundle` makes one")
-	case !b.Evidence.whole():
-		return nil, errors.New("not a whole statedoctor bundle: part of the evidence is missing")
+	case b.Version < 1 || !b.Evidence.whole():
+		return nil, errors.New("not a whole statedoctor bundle: a part is missing")
 	}
 	b.Evidence.Link()
 	return b.Evidence, nil
+}
+
+// unpacked undoes gzip, and the encoding that an editor or PowerShell's > gives a file.
+func unpacked(r io.Reader) (io.Reader, error) {
+	buffered := bufio.NewReader(r)
+	r = buffered
+	if start, _ := buffered.Peek(2); bytes.Equal(start, []byte{0x1f, 0x8b}) {
+		var err error
+		if r, err = gzip.NewReader(buffered); err != nil {
+			return nil, err
+		}
+	}
+	return transform.NewReader(r, unicode.BOMOverride(transform.Nop)), nil
+}
+
+// atEnd reads on to the end, which is also where gzip keeps its checksum.
+func atEnd(decoder *json.Decoder) error {
+	switch _, err := decoder.Token(); {
+	case err == nil:
+		return errors.New("more follows its end")
+	case errors.Is(err, io.EOF):
+		return nil
+	default:
+		return err
+	}
 }
 
 // whole reports whether there is no nil where gathering never leaves one.

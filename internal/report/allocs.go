@@ -45,18 +45,18 @@ func NewAllocList(r *doctor.Result) *AllocList {
 	}
 	for _, a := range r.Node.AllAllocs() {
 		if a.Local != nil || a.Ours() {
-			list.Allocations = append(list.Allocations, newAllocRow(a, byAlloc[a.ID]))
+			list.Allocations = append(list.Allocations, newAllocRow(r.Node, a, byAlloc[a.ID]))
 		}
 	}
 	slices.SortStableFunc(list.Allocations, func(a, b AllocRow) int { return cmp.Compare(a.Job, b.Job) })
 	return list
 }
 
-func newAllocRow(a *evidence.Alloc, findings []checks.Finding) AllocRow {
+func newAllocRow(n *evidence.Node, a *evidence.Alloc, findings []checks.Finding) AllocRow {
 	spec := a.Spec()
 	row := AllocRow{
 		ID: a.ID, Namespace: spec.Namespace, Job: spec.Job, Group: spec.Group, Type: spec.Type,
-		Local: localView(a), Host: hostView(a), Server: "unknown", Disagreement: disagreement(a), Checks: []string{},
+		Local: localView(a), Host: hostView(a), Server: "unknown", Disagreement: disagreement(a, n.Live), Checks: []string{},
 	}
 	if a.Gone {
 		row.Server = "gone"
@@ -93,11 +93,13 @@ func hostView(a *evidence.Alloc) string {
 	return "nothing"
 }
 
-func disagreement(a *evidence.Alloc) string {
+func disagreement(a *evidence.Alloc, live bool) string {
 	local, alive := localView(a), a.Alive()
 	serverRuns := a.Server != nil && a.Server.ClientStatus == "running"
 	switch {
 	case a.InMotion():
+	case live && local == "running" && alive == evidence.Yes && !a.WillRestore():
+		// The agent has heard of the stop. shutdown_delay and kill_timeout can be long.
 	case local == "corrupt":
 		return "its record cannot be read"
 	case a.Gone && a.Local != nil:
@@ -127,7 +129,7 @@ func (p *Page) Allocs(list *AllocList) {
 		if len(a.Checks) > 0 {
 			found = text.Count(len(a.Checks), "check")
 		}
-		rows = append(rows, []string{mark, text.ShortID(a.ID), clip(cmp.Or(a.Job, "?"), 20), a.Local, a.Host, a.Server, found})
+		rows = append(rows, []string{mark, clip(text.ShortID(a.ID), 8), clip(cmp.Or(a.Job, "?"), 20), clip(a.Local, 8), a.Host, clip(a.Server, 14), found})
 	}
 	p.Say("%s; the views of %d disagree (!).", text.Count(len(rows), "allocation"), marked)
 	if len(rows) > 0 {

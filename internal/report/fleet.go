@@ -4,9 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
@@ -23,6 +21,9 @@ type Fleet struct {
 	Nodes    []FleetNode `json:"nodes"`
 	Rows     []FleetRow  `json:"checks"`
 	ExitCode int         `json:"exit_code"`
+
+	// byID indexes Nodes until Merge sorts them.
+	byID map[string]int
 }
 
 // FleetNode is how one node's scan went.
@@ -46,27 +47,40 @@ type FleetRow struct {
 	Fixable  int             `json:"fixable"`
 }
 
-// Add reads the reports in one file, which may hold several in a row. Of two
-// reports on one node, the later is kept.
+// Add reads the reports in one file: one, several in a row, or an array of
+// them. Of two reports on one node, the later is kept.
 func (f *Fleet) Add(file string, raw []byte) error {
-	decoder := json.NewDecoder(bytes.NewReader(text.FromFile(raw)))
-	for n := 0; ; n++ {
+	raw = bytes.TrimSpace(text.FromFile(raw))
+	decoder := json.NewDecoder(bytes.NewReader(raw))
+	inArray := bytes.HasPrefix(raw, []byte("["))
+	if inArray {
+		_, _ = decoder.Token() // It is the bracket.
+	}
+	n := 0
+	for ; decoder.More(); n++ {
 		var d Document
 		switch err := decoder.Decode(&d); {
-		case errors.Is(err, io.EOF) && n > 0:
-			return nil
-		case errors.Is(err, io.EOF):
-			return fmt.Errorf("%s is empty", file)
 		case d.Schema > Schema:
 			return fmt.Errorf("%s has schema %d, which needs a newer statedoctor", file, d.Schema)
 		case err != nil:
 			return fmt.Errorf("%s is not the output of scan --format json: %w", file, err)
-		case d.Schema == 0 || d.Findings == nil:
+		case !d.isScan():
 			return fmt.Errorf("%s is not the output of scan --format json", file)
 		}
 		f.keep(fleetNode(file, &d))
 	}
+	switch rest := string(bytes.TrimSpace(raw[decoder.InputOffset():])); {
+	case inArray && rest != "]" || !inArray && rest != "":
+		return fmt.Errorf("%s is cut short, or has more than reports in it", file)
+	case n == 0:
+		return fmt.Errorf("%s is empty", file)
+	}
+	return nil
 }
+
+// isScan tells a report from other JSON. Only a report has "unchecked": the
+// output of show has findings too, but those of one allocation.
+func (d *Document) isScan() bool { return d.Schema > 0 && d.Findings != nil && d.Unchecked != nil }
 
 func fleetNode(file string, d *Document) FleetNode {
 	node := FleetNode{NodeSummary: d.Node, File: file, ExitCode: d.verdict(), findings: d.Findings}
@@ -74,16 +88,21 @@ func fleetNode(file string, d *Document) FleetNode {
 	for _, s := range d.unavailable() {
 		gaps = append(gaps, s.Name+": "+s.Detail)
 	}
-	if node.Problem = cmp.Or(d.Error, strings.Join(gaps, "; ")); d.Error != "" && node.ExitCode == ExitClean {
+	if len(d.Sources) == 0 {
+		gaps = []string{"no evidence was gathered"}
+	}
+	if node.Problem = cmp.Or(d.Error, strings.Join(gaps, "; ")); node.Problem != "" && node.ExitCode == ExitClean {
 		node.ExitCode = cmp.Or(d.ExitCode, ExitCannotRun)
 	}
 	return node
 }
 
 func (f *Fleet) keep(node FleetNode) {
-	i := slices.IndexFunc(f.Nodes, func(seen FleetNode) bool { return node.ID != "" && seen.ID == node.ID })
-	if i < 0 {
-		f.Nodes = append(f.Nodes, node)
+	if f.byID == nil {
+		f.byID = map[string]int{}
+	}
+	if i, seen := f.byID[node.ID]; !seen || node.ID == "" {
+		f.byID[node.ID], f.Nodes = len(f.Nodes), append(f.Nodes, node)
 	} else if !node.Time.Before(f.Nodes[i].Time) {
 		f.Nodes[i] = node
 	}
@@ -117,8 +136,15 @@ func (n FleetNode) label() string {
 	return nodeLabel(n.ID, n.Name)
 }
 
+func (n FleetNode) describeProblem() string {
+	if n.ID == "" && strings.Contains(n.Problem, n.File+" ") {
+		return n.Problem
+	}
+	return n.label() + ": " + n.Problem
+}
+
 func nodeLabel(id, name string) string {
-	return strings.TrimSpace(clip(name, 18) + " " + text.ShortID(id))
+	return strings.TrimSpace(clip(name, 18) + " " + clip(text.ShortID(id), 8))
 }
 
 // Fleet writes one table by check and node, and names the nodes that were not fully scanned.
@@ -140,7 +166,7 @@ func (p *Page) Fleet(f *Fleet) {
 	for _, node := range f.Nodes {
 		if node.Problem != "" {
 			p.Blank()
-			p.heading("NOT CHECKED", node.label()+": "+node.Problem)
+			p.heading("NOT CHECKED", node.describeProblem())
 		}
 	}
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/statedoctor/statedoctor/checks"
 	"github.com/statedoctor/statedoctor/internal/doctor"
 	"github.com/statedoctor/statedoctor/internal/evidence"
-	"github.com/statedoctor/statedoctor/internal/text"
 )
 
 // Story is all that is known of one allocation.
@@ -62,7 +61,7 @@ type Moment struct {
 func NewStory(r *doctor.Result, a *evidence.Alloc, messages map[string][]string) *Story {
 	findings := slices.DeleteFunc(slices.Clone(r.Findings), func(f checks.Finding) bool { return f.AllocID != a.ID })
 	s := &Story{
-		Schema: Schema, Node: summarize(r.Node), Sources: r.Node.Sources(), Allocation: newAllocRow(a, findings),
+		Schema: Schema, Node: summarize(r.Node), Sources: r.Node.Sources(), Allocation: newAllocRow(r.Node, a, findings),
 		Tasks: tasksOf(a), Network: cmp.Or(a.Spec().NetworkMode, "host"), Addresses: addressesOf(a), Ports: []boltstate.Port{},
 		Services: servicesOf(a), Findings: findings, Timeline: timelineOf(a, messages),
 	}
@@ -246,9 +245,9 @@ func (p *Page) tasks(tasks []TaskStory) {
 		if len(t.Containers) > 0 {
 			alive = clipID(t.Containers[0])
 		} else if len(t.PIDs) > 0 {
-			alive = "PID " + text.Some(strings.Fields(strings.Trim(fmt.Sprint(t.PIDs), "[]")), 1)
+			alive = strings.TrimSuffix(fmt.Sprintf("PID %d +%d", t.PIDs[0], len(t.PIDs)-1), " +0")
 		}
-		rows = append(rows, []string{clip(t.Name, 16), clip(t.Driver, 8), state, fmt.Sprint(t.Restarts), stored, alive})
+		rows = append(rows, []string{clip(t.Name, 16), clip(t.Driver, 8), clip(state, 7), fmt.Sprint(t.Restarts), stored, alive})
 	}
 	if len(rows) > 0 {
 		p.Blank()
@@ -257,4 +256,4 @@ func (p *Page) tasks(tasks []TaskStory) {
 }
 
 // clipID shortens a container's ID as Docker does.
-func clipID(id string) string { return id[:min(len(id), 12)] }
+func clipID(id string) string { return clip(id[:min(len(id), 12)], 12) }
