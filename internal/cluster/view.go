@@ -137,6 +137,11 @@ type Job struct {
 	Stopped   bool   `json:"stopped,omitempty"`
 	// Counts has the wanted number of allocations for each group.
 	Counts map[string]int `json:"counts"`
+	// Reschedules says for each group whether its policy ever replaces a failed allocation.
+	Reschedules map[string]bool `json:"reschedules,omitempty"`
+	// OpenNodes counts the ready and eligible nodes in its datacenters. It is nil
+	// unless a disconnected allocation's replacement has failed.
+	OpenNodes *int `json:"open_nodes,omitempty"`
 	// Allocs, on every node, are fetched only if one here was disconnected.
 	Allocs []*Alloc `json:"allocs,omitempty"`
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/checks"
+	"github.com/statedoctor/statedoctor/internal/agentconf"
 	"github.com/statedoctor/statedoctor/repair"
 )
 
@@ -176,6 +177,10 @@ func (s *session) apply(ctx context.Context, plan []Repair) error {
 	failures, err := s.run.Apply(ctx, fixes)
 	if err != nil {
 		return err
+	}
+	// A fix may have given the agent its servers' addresses.
+	if fresh, err := agentconf.Load(s.Config.Paths); err == nil {
+		s.Config.Servers = fresh.Servers
 	}
 	for i, r := range plan {
 		r.Status, s.tried[r.key()] = Applied, true

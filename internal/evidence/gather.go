@@ -166,7 +166,7 @@ func (g *Gatherer) question(n *Node) cluster.Question {
 	}
 	q.WantCopy = func(copy *cluster.Alloc) bool {
 		if a := n.Alloc(copy.ID); a != nil && a.Local != nil {
-			return !a.Local.Usable
+			return !a.Local.Usable || len(a.BadRecords) > 0 && !copy.Finished()
 		}
 		return copy.NodeID == n.Identity.ID && !copy.Finished()
 	}

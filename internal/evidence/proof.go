@@ -122,7 +122,8 @@ func (a *Alloc) Ours() bool {
 	case a.Local != nil && a.Local.Usable && n.Identity.ID != "" && a.Local.NodeID != "":
 		return a.Local.NodeID == n.Identity.ID
 	}
-	return a.Tied() || !n.otherClient
+	_, nextDoor := slices.BinarySearch(n.Host.Neighbours, a.ID)
+	return a.Tied() || !n.otherClient && !nextDoor
 }
 
 // inspectable are the drivers whose tasks the host's facts would show.
