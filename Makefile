@@ -29,11 +29,23 @@ lint:
 	GOOS=windows $(GO) build -o /dev/null ./cmd/statedoctor
 	$(GOLANGCI_LINT) run
 
+docs:
+	$(GO) test ./cmd/statedoctor -run TestGeneratedPagesAreCurrent -update
+
+package:
+	GO=$(GO) packaging/build.sh
+
 lab:
 	$(GO) run ./fixtures/internal/install
 
 e2e: lab
 	$(GO) test -tags e2e -count 1 -p 1 -parallel $(LABS) -timeout 28m ./internal/host ./fixtures/internal/lab ./fixtures/e2e
+
+soak: lab
+	$(GO) test -tags e2e,soak -v -count 1 -timeout 90m -run TestSoak ./fixtures/e2e
+
+bench: lab
+	$(GO) run ./fixtures/internal/bench
 
 fixtures: lab
 	$(GO) test -tags e2e -count 1 ./fixtures/internal/capture -update
