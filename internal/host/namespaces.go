@@ -94,7 +94,7 @@ func (h *Host) readNamespaces(wanted []namespace, trouble *problems) []namespace
 	return found
 }
 
-// RemoveNamespace unmounts and removes a namespace file, unless it is occupied (ErrChanged).
+// RemoveNamespace disconnects a namespace and removes its file, unless it is occupied (ErrChanged).
 // A pause container's sandbox is refused while it is mounted: it goes with RemoveContainer.
 func (h *Host) RemoveNamespace(ns Namespace) error {
 	if present, err := exists(ns.Path); !present {

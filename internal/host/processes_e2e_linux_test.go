@@ -4,8 +4,8 @@ package host
 
 import (
 	"os"
+	"runtime"
 	"slices"
-	"strconv"
 	"syscall"
 	"testing"
 )
@@ -37,10 +37,10 @@ func TestRealProcesses(t *testing.T) {
 	equal(t, []string{task.AllocID, child.AllocID, shell.AllocID}, []string{idA, idA, idB})
 	equal(t, len(observe(t, h).Processes), 3)
 
-	threads, err := readNames("/proc/self/task")
-	must(t, err)
-	thread, err := strconv.Atoi(threads[1])
-	must(t, err)
+	// Any other thread may end at any time.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	thread := syscall.Gettid()
 	stored := observe(t, h, Hint{AllocID: idA, Processes: []ProcessHint{{PID: task.PID}, {PID: thread}, {PID: 30000}}}).StoredPIDs
 	equal(t, []PIDState{stored[0].State, stored[1].State, stored[2].State}, []PIDState{PIDExpected, PIDOther, PIDGone})
 
@@ -88,6 +88,25 @@ func TestRealNamespaces(t *testing.T) {
 		must(t, h.RemoveNamespace(ns))
 	}
 	equal(t, observe(t, h).Namespaces, nil)
+}
+
+// Nomad's executors hold namespaces open, which keeps them in being after an unmount.
+func TestRealNamespaceThatIsHeldOpen(t *testing.T) {
+	h := sealed(t)
+	if h == nil {
+		return
+	}
+	sh(t, `ip netns add $A; ip link add outer type veth peer name eth0 netns $A; ip -n $A address add 192.0.2.2/24 dev eth0
+		ip -n $A link add other type bridge; ip -n $A address add 192.0.2.3/24 dev other`)
+	held, err := os.Open("/run/netns/" + idA)
+	must(t, err)
+	defer held.Close()
+
+	must(t, h.RemoveNamespace(observe(t, h).Namespaces[0]))
+	equal(t, observe(t, h).Namespaces, nil)
+	left, err := readInterfaces(int(held.Fd()))
+	must(t, err)
+	equal(t, left, []Interface{{Name: "other"}})
 }
 
 func TestRealHostWithoutRoot(t *testing.T) {
