@@ -40,12 +40,21 @@ var leakedDir = Check{
 var orphanProcess = Check{
 	ID:    "host.orphan-process",
 	Title: "something is running that no record owns",
-	Finds: "An executor, log shipper, task or container of a stopped allocation for which state.db has no handle. The agent will never stop it.",
-	Fixes: "Needs confirming: stop it, after checking that the PID is still that process. " +
+	Finds: "An executor, log shipper, task or container of a stopped allocation for which state.db has no handle. " +
+		"The agent will never stop it, nor remove such a container once it has exited.",
+	Fixes: "Needs confirming: stop it, after checking that the PID is still that process, or remove the container. " +
 		"If a task is among them, it also needs --only host.orphan-process.",
 	Symptom: "a task lives on after job stop",
 	needs:   evidence.State | evidence.Processes,
 	run: eachAlloc(func(_ *evidence.Node, a *evidence.Alloc, found func(Finding)) {
+		if exited := unownedExited(a); len(exited) > 0 {
+			names := describeStrays(nil, exited)
+			found(Finding{
+				Severity: Warning, Subject: names, Evidence: deathEvidence(a, "state.db has no handle for it"),
+				Message: "Nothing will ever remove the exited " + names + ".",
+				Fix:     repair.New("remove the exited container", repair.RemoveContainers(exited)),
+			})
+		}
 		processes, containers := unowned(a)
 		// What the server still wants is for alloc.missing to save.
 		if len(processes)+len(containers) == 0 || a.Server != nil && a.Server.Wanted() || a.Disconnected() {
@@ -91,6 +100,17 @@ func unowned(a *evidence.Alloc) (processes []host.Process, containers []host.Con
 		}
 	}
 	return processes, containers
+}
+
+// unownedExited returns the stopped task containers of a dead allocation that
+// neither Nomad nor the removal of its pause container will take away.
+func unownedExited(a *evidence.Alloc) []host.Container {
+	if len(a.Containers) == 0 || !a.Abandoned() || !a.Tied() || isCorrupt(a) || len(a.Network().Containers) > 0 {
+		return nil
+	}
+	return slices.DeleteFunc(a.ExitedContainers(), func(c host.Container) bool {
+		return a.Local != nil && (a.Gone || a.Local.Task(c.Task) != nil && a.Local.Task(c.Task).Handle != nil)
+	})
 }
 
 // describeStrays names processes and containers, tasks first.

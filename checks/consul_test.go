@@ -1,0 +1,33 @@
+package checks
+
+import (
+	"testing"
+
+	"github.com/statedoctor/statedoctor/internal/cluster"
+)
+
+func TestConsulLeftover(t *testing.T) {
+	const id = "_nomad-task-" + webID + "-group-g-web-http"
+	inConsul := func(status string) bend {
+		return func(s *scene) {
+			s.Consul.Services = []cluster.ConsulService{{ID: id, Name: "web", AllocID: webID, Checks: []cluster.ConsulCheck{{Name: "up", Status: status}}}}
+		}
+	}
+	sidecar := func(s *scene) {
+		s.Consul.Services = append(s.Consul.Services, cluster.ConsulService{ID: id + "-sidecar-proxy", AllocID: webID, Sidecar: true})
+	}
+	expect(t, consulLeftover, both(finished, inConsul("critical")),
+		verdict{name: "finished", want: "warning safe", does: []string{"deregister Consul service " + id}, says: "web, with 1 check"},
+		verdict{name: "with its sidecar", bend: sidecar, want: "warning safe, warning safe"},
+		verdict{name: "its port has a new listener", bend: inConsul("passing"), want: "warning safe"},
+		verdict{name: "forgotten everywhere", bend: unknownHere, want: "warning safe"},
+
+		verdict{name: "unhealthy but wanted", bend: serverHas("run", "running")},
+		verdict{name: "a task lives on", bend: withLiveTask},
+		verdict{name: "another node's", bend: placedElsewhere},
+		verdict{name: "a stopped second client's", bend: both(unknownHere, nextDoor)},
+		verdict{name: "healthy and never seen here", bend: both(unknownHere, inConsul("passing"))},
+		verdict{name: "no server", bend: func(s *scene) { s.Cluster, s.Reach = nil, cluster.Reach{} }},
+		verdict{name: "after the fix", bend: func(s *scene) { s.Consul.Services = nil }},
+	)
+}

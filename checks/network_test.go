@@ -1,0 +1,139 @@
+package checks
+
+import (
+	"net/netip"
+	"testing"
+
+	"github.com/statedoctor/statedoctor/internal/cluster"
+	"github.com/statedoctor/statedoctor/internal/host"
+)
+
+var successorIP = netip.MustParseAddr("172.26.64.3")
+
+// forwards gives an allocation rules for a host port. The lowest order gets the traffic.
+func forwards(owner string, port uint16, to netip.Addr, order int) bend {
+	return func(s *scene) {
+		forward := host.PortForward{Protocol: "tcp", HostPort: port, Target: netip.AddrPortFrom(to, 80), Backend: host.IPTablesNFT, Order: order}
+		s.Host.RuleGroups = append(s.Host.RuleGroups,
+			host.RuleGroup{Network: host.BridgeNetwork, Owner: owner, Addresses: []netip.Addr{to}, Ports: []host.PortForward{forward}},
+			host.RuleGroup{Addresses: []netip.Addr{to}})
+	}
+}
+
+// withSuccessor adds a second, running allocation that has port 8080.
+func withSuccessor(s *scene) {
+	s.Cluster.Allocs[otherID] = &cluster.Alloc{
+		ID: otherID, NodeID: nodeID, JobID: "successor", DesiredStatus: "run", ClientStatus: "running", HostPorts: []int{8080},
+	}
+}
+
+func withCachedResult(s *scene) {
+	s.Host.Results = []host.CachedResult{{Path: "/var/lib/cni/results/nomad-" + webID + "-eth0", Network: host.BridgeNetwork, Owner: webID}}
+}
+
+func withNamespace(s *scene) { s.Host.Namespaces = newScene().Host.Namespaces }
+
+func withLiveTask(s *scene) { s.Host.Processes = newScene().Host.Processes }
+
+func placedElsewhere(s *scene) {
+	s.State.Allocs, s.Host.Directories, s.server.NodeID = nil, nil, otherID
+}
+
+// unknownHere leaves nothing that ties the allocation to any client.
+func unknownHere(s *scene) {
+	forgotten(s)
+	s.State.Allocs, s.Host.Directories = nil, nil
+}
+
+func nextDoor(s *scene) { s.Host.Neighbours = []string{webID} }
+
+// inPauseContainer makes the namespace a pause container's, whose task container has exited.
+func inPauseContainer(s *scene) {
+	driver("docker")(s)
+	s.Host.Namespaces[0].Path, s.Host.Namespaces[0].ContainerID = "/var/run/docker/netns/1f", "p"
+	s.Host.Containers = []host.Container{
+		{ID: "p", Name: "nomad_init_" + webID, AllocID: webID, Pause: true, Running: true},
+		{ID: "t", Name: "t-" + webID, AllocID: webID, Task: "t", AllocDir: allocDir},
+	}
+}
+
+func taskContainerRuns(s *scene) { s.Host.Containers[len(s.Host.Containers)-1].Running = true }
+
+func TestStaleRules(t *testing.T) {
+	const rules, accepts = "remove the firewall rules of " + webID, "remove the accept rules for 172.26.64.2"
+	noRules := func(s *scene) { s.Host.RuleGroups = nil }
+	expect(t, staleRules, both(finished, forwards(webID, 8080, webIP, 2)),
+		verdict{name: "left behind", want: "warning safe", does: []string{rules, accepts}, says: "tcp port 8080 is forwarded to 172.26.64.2:80"},
+		verdict{name: "with the rest of its network", bend: both(withNamespace, withCachedResult, reservedFor(webID)), want: "warning safe",
+			does: []string{rules, "remove namespace", "remove /var/lib/cni/results/", "release "}},
+		verdict{name: "shadows a bridge port", bend: both(withSuccessor, forwards(otherID, 8080, successorIP, 3)), want: "error safe",
+			does: []string{"!" + otherID, "!172.26.64.3"}, says: "port 8080, which belongs to allocation bbbbbbbb of job successor"},
+		verdict{name: "shadows a host port", bend: withSuccessor, want: "error safe"},
+		verdict{name: "behind the live rule", bend: both(withSuccessor, forwards(otherID, 8080, successorIP, 1)), want: "warning safe"},
+		verdict{name: "another port", bend: both(withSuccessor, forwards(otherID, 9090, successorIP, 3)), want: "warning safe"},
+		verdict{name: "its address has a new holder", bend: both(withSuccessor, reservedFor(otherID)), want: "error safe", does: []string{rules, "!accept"}},
+		verdict{name: "its address is another runtime's", bend: reservedFor("0123abcd"), want: "warning safe", does: []string{"!accept", "!release"}},
+		verdict{name: "only the cached result", bend: both(noRules, withCachedResult), want: "notice safe"},
+		verdict{name: "nothing ties it to any client", bend: unknownHere, want: "warning safe"},
+
+		verdict{name: "a task lives on", bend: withLiveTask},
+		verdict{name: "only asked to stop", bend: serverHas("stop", "running")},
+		verdict{name: "disconnected", bend: serverHas("run", "unknown")},
+		verdict{name: "no server", bend: offline},
+		verdict{name: "processes hidden", bend: procHidden},
+		verdict{name: "another node's", bend: placedElsewhere},
+		verdict{name: "a stopped second client's", bend: both(unknownHere, nextDoor)},
+		verdict{name: "firewall partly read", bend: func(s *scene) { s.Host.Sources.Firewall = unreadable }},
+		verdict{name: "after the fix", bend: noRules},
+	)
+}
+
+func TestLeakedNamespace(t *testing.T) {
+	expect(t, leakedNamespace, both(finished, withNamespace),
+		verdict{name: "Nomad's own", want: "warning safe", does: []string{"remove namespace /run/netns/" + webID}},
+		verdict{name: "a plain file", bend: func(s *scene) { s.Host.Namespaces[0].Mounted = false }, want: "warning safe"},
+		verdict{name: "a pause container", bend: inPauseContainer, want: "warning safe",
+			does: []string{"remove container nomad_init_", "remove container t-", "!remove namespace"}},
+		verdict{name: "exited containers are to be kept", bend: both(inPauseContainer, func(s *scene) { s.Settings.KeepContainers = true }),
+			want: "warning safe", does: []string{"remove container nomad_init_", "!remove container t-"}},
+
+		verdict{name: "occupied", bend: process(host.RoleTask, false)},
+		verdict{name: "its task container runs", bend: both(inPauseContainer, taskContainerRuns)},
+		verdict{name: "Docker is down", bend: both(driver("docker"), dockerDown)},
+		verdict{name: "Nomad will tear it down", bend: func(s *scene) { s.State = newScene().State }},
+		verdict{name: "no server", bend: offline},
+		verdict{name: "a stopped second client's", bend: both(unknownHere, nextDoor)},
+		verdict{name: "after the fix", bend: rebooted},
+	)
+}
+
+func TestBrokenSandbox(t *testing.T) {
+	onlyLoopback := func(s *scene) { s.Host.Namespaces[0].Interfaces = nil }
+	custom := func(s *scene) { s.local.NetworkMode = "cni/tenant" }
+	expect(t, brokenSandbox, both(processesGone, onlyLoopback),
+		verdict{name: "Nomad's own", want: "error safe", does: []string{"remove namespace", "release "}},
+		verdict{name: "a pause container after a reboot", bend: inPauseContainer, want: "error safe",
+			does: []string{"remove container nomad_init_", "remove container t-", "release "}},
+		verdict{name: "needs no server", bend: offline, want: "error safe"},
+		verdict{name: "a custom network with no interface", bend: custom, want: "error safe"},
+		verdict{name: "a task runs in it", bend: withLiveTask, want: "error advice"},
+		verdict{name: "a container runs in it", bend: both(inPauseContainer, taskContainerRuns), want: "error advice"},
+		verdict{name: "Docker is down", bend: both(driver("docker"), dockerDown), want: "error advice"},
+
+		verdict{name: "a custom network with no addresses", bend: both(custom, func(s *scene) { s.Host.Namespaces[0].Interfaces = []host.Interface{{Name: "eth0"}} })},
+		verdict{name: "could not be entered", bend: func(s *scene) { s.Host.Namespaces[0].Unreadable = "permission denied" }},
+		verdict{name: "not to be restored", bend: both(finished, withNamespace, onlyLoopback)},
+		verdict{name: "beside a running agent", bend: func(s *scene) { s.Live = true }},
+		verdict{name: "after the fix", bend: both(rebooted, released)},
+	)
+}
+
+func TestSoundSandboxThatIsNotRecorded(t *testing.T) {
+	expect(t, brokenSandbox, func(s *scene) { s.local.Network = nil },
+		verdict{name: "on 1.11", want: "error safe", does: []string{webID, "!remove", "!release"}, says: "172.26.64.2 on eth0"},
+		verdict{name: "before 1.11", bend: func(s *scene) { s.Cluster.Node.Version = "1.7.7" }, want: "notice safe"},
+		verdict{name: "an unknown release", bend: offline, want: "error safe"},
+		verdict{name: "no namespace", bend: rebooted},
+		verdict{name: "after the fix", bend: func(s *scene) { s.local.Network = newScene().local.Network }},
+	)
+}
