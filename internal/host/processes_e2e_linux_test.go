@@ -4,8 +4,8 @@ package host
 
 import (
 	"os"
-	"runtime"
 	"slices"
+	"strconv"
 	"syscall"
 	"testing"
 )
@@ -37,12 +37,16 @@ func TestRealProcesses(t *testing.T) {
 	equal(t, []string{task.AllocID, child.AllocID, shell.AllocID}, []string{idA, idA, idB})
 	equal(t, len(observe(t, h).Processes), 3)
 
-	// Any other thread may end at any time.
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	thread := syscall.Gettid()
+	threads, err := readNames("/proc/self/task")
+	must(t, err)
+	thread, err := strconv.Atoi(threads[1])
+	must(t, err)
 	stored := observe(t, h, Hint{AllocID: idA, Processes: []ProcessHint{{PID: task.PID}, {PID: thread}, {PID: 30000}}}).StoredPIDs
-	equal(t, []PIDState{stored[0].State, stored[1].State, stored[2].State}, []PIDState{PIDExpected, PIDOther, PIDGone})
+	equal(t, []PIDState{stored[0].State, stored[1].State, stored[2].State}, []PIDState{PIDExpected, PIDGone, PIDGone})
+	// The observer's thread ends with it. To any other observer it is a PID that kill would accept.
+	onlooker, hint := processTable{strays: map[int]*proc{}, listed: true}, Hint{AllocID: idA, Processes: []ProcessHint{{PID: thread}}}
+	onlooker.follow(h, idA, hint.Processes[0])
+	equal(t, onlooker.storedPIDs([]Hint{hint}, nil)[0].State, PIDOther)
 
 	if h.StopProcess(t.Context(), shell) == nil {
 		t.Error("a weakly identified process was accepted")
