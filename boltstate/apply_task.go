@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"path"
 	"slices"
 	"strconv"
 )
@@ -21,8 +20,10 @@ func (t *transaction) applyToTask(e Edit) error {
 	local := t.sound(at)
 	var err error
 	switch {
-	case e.Op == OpWriteDockerHandle:
-		local, err = withDockerHandle(local, e)
+	case e.Op == OpWriteHandle:
+		local, err = withHandle(local, e)
+	case e.Op == OpWriteLogShipper:
+		local, err = withLogShipper(local, e.Shipper)
 	case local == nil:
 		// There is no hook to reset and no PID that Nomad could read.
 		return nil
@@ -80,38 +81,4 @@ func neutralLogmon(stored []byte) []byte {
 		return stored
 	}
 	return encode(text)
-}
-
-// withDockerHandle writes what the Docker driver reads when it recovers a
-// task. Finding no log helper to reattach to, the driver starts a new one on
-// the task's FIFOs.
-func withDockerHandle(local []byte, e Edit) ([]byte, error) {
-	c := e.Docker
-	if c == nil || len(c.ContainerID) < 8 || !path.IsAbs(c.AllocDir) {
-		return nil, errors.New("a handle needs a container ID and an absolute allocation directory")
-	}
-	if old := newDecoder(local, taskRecords[keyLocalState].shape).localState(); old.handle != nil &&
-		old.handle.readDriverState(old.driverState) == nil && old.handle.ContainerID == c.ContainerID {
-		return local, nil
-	}
-	fifo := func(stream string) string {
-		return path.Join(c.AllocDir, "alloc", "logs", "."+e.Task+"."+stream+".fifo")
-	}
-	config := object{
-		"ID": e.AllocID + "/" + e.Task + "/" + c.ContainerID[:8], "AllocID": e.AllocID, "Name": e.Task,
-		"JobID": c.JobID, "JobName": c.JobID, "TaskGroupName": c.Group, "Namespace": c.Namespace,
-		"AllocDir": c.AllocDir, "StdoutPath": fifo("stdout"), "StderrPath": fifo("stderr"),
-		// The driver follows these pointers without checking them.
-		"Resources": object{"NomadResources": object{}, "LinuxResources": object{}},
-	}
-	if c.NetnsPath != "" {
-		config["NetworkIsolation"] = object{
-			"Mode": "group", "Path": c.NetnsPath, "Labels": object{sandboxLabel: c.SandboxContainerID},
-		}
-	}
-	handle := object{
-		"Version": 1, "State": TaskRunning, "Config": config,
-		"DriverState": encode(object{"ContainerID": c.ContainerID}),
-	}
-	return set(local, encode(handle), "TaskHandle"), nil
 }

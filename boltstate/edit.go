@@ -14,7 +14,8 @@ type Edit struct {
 	Role    PIDRole        `json:"role,omitempty"`
 	Schema  int            `json:"schema,omitempty"`
 	Network *NetworkStatus `json:"network,omitempty"`
-	Docker  *DockerTask    `json:"docker,omitempty"`
+	Live    *LiveTask      `json:"live,omitempty"`
+	Shipper Plugin         `json:"shipper,omitzero"`
 
 	// serverCopy holds secrets, so it stays out of the JSON form. A WriteAlloc
 	// edit that has been through JSON names its paths but cannot be applied.
@@ -32,7 +33,8 @@ const (
 	OpMarkStopped        Op = "mark-stopped"
 	OpWriteAlloc         Op = "write-alloc"
 	OpSetTaskState       Op = "set-task-state"
-	OpWriteDockerHandle  Op = "write-docker-handle"
+	OpWriteHandle        Op = "write-handle"
+	OpWriteLogShipper    Op = "write-log-shipper"
 	OpWriteNetworkStatus Op = "write-network-status"
 	OpResetTaskDir       Op = "reset-task-dir"
 	OpNeutralizePID      Op = "neutralize-pid"
@@ -50,9 +52,15 @@ const (
 	PIDDockerLogger PIDRole = "docker-logger"
 )
 
-// DockerTask is what it takes to rebuild the handle of a running container.
-type DockerTask struct {
-	ContainerID string `json:"container_id"`
+// LiveTask is what it takes to rebuild the handle of a task that has started.
+type LiveTask struct {
+	// ContainerID is set for a Docker task, and DockerLogger if its log helper is alive.
+	ContainerID  string `json:"container_id,omitempty"`
+	DockerLogger Plugin `json:"docker_logger,omitzero"`
+	// Executor is set for a raw_exec or exec task, and TaskPID unless that has exited.
+	Executor Plugin `json:"executor,omitzero"`
+	TaskPID  int    `json:"task_pid,omitempty"`
+
 	// AllocDir is the allocation's own directory, ending in its ID.
 	AllocDir  string `json:"alloc_dir"`
 	JobID     string `json:"job_id,omitempty"`
@@ -95,10 +103,16 @@ func SetTaskState(allocID, task, state string) Edit {
 	return Edit{Op: OpSetTaskState, AllocID: allocID, Task: task, State: state}
 }
 
-// WriteDockerHandle gives a task a handle for a running container, unless it
-// has a sound one for that container. It does not set the task's state.
-func WriteDockerHandle(allocID, task string, container DockerTask) Edit {
-	return Edit{Op: OpWriteDockerHandle, AllocID: allocID, Task: task, Docker: &container}
+// WriteHandle gives a task a handle for its container or executor, unless it has
+// a sound one for that already, and notes that its directory is built and
+// filled. It does not set the task's state.
+func WriteHandle(allocID, task string, live LiveTask) Edit {
+	return Edit{Op: OpWriteHandle, AllocID: allocID, Task: task, Live: &live}
+}
+
+// WriteLogShipper makes the agent attach to this log shipper, and end it with the task.
+func WriteLogShipper(allocID, task string, shipper Plugin) Edit {
+	return Edit{Op: OpWriteLogShipper, AllocID: allocID, Task: task, Shipper: shipper}
 }
 
 // WriteNetworkStatus sets an allocation's interface and addresses.
@@ -139,7 +153,7 @@ func (e Edit) Paths() []Path {
 		return []Path{alloc}
 	case OpSetTaskState:
 		return []Path{task.child(keyTaskState), task.child(keyLocalState)}
-	case OpWriteDockerHandle, OpResetTaskDir, OpNeutralizePID:
+	case OpWriteHandle, OpWriteLogShipper, OpResetTaskDir, OpNeutralizePID:
 		return []Path{task.child(keyLocalState)}
 	case OpWriteNetworkStatus:
 		return []Path{alloc.child(keyNetwork)}

@@ -16,10 +16,12 @@ import (
 	"github.com/statedoctor/statedoctor/fixtures/damage"
 )
 
-var someContainer = DockerTask{
+var someContainer = LiveTask{
 	ContainerID: strings.Repeat("c0", 32), AllocDir: "/var/lib/nomad/alloc/a",
 	NetnsPath: "/var/run/docker/netns/1", SandboxContainerID: "pause",
 }
+
+var someExecutor = LiveTask{Executor: Plugin{PID: 16, Socket: "/tmp/plugin1"}, TaskPID: 17, AllocDir: "/var/lib/nomad/alloc/a"}
 
 func anEdit(n *testNode) *rapid.Generator[Edit] {
 	var edits []Edit
@@ -29,7 +31,8 @@ func anEdit(n *testNode) *rapid.Generator[Edit] {
 			Prune(id), Delete(AllocPath(id).child(keyDeploy)), Delete(AllocPath(id).child(taskPrefix+task)),
 			RemoveNomadServices(id), MarkStopped(id), WriteAlloc(id, n.serverCopy(id)),
 			SetTaskState(id, task, TaskPending), SetTaskState(id, task, TaskDead), SetTaskState(id, "new", TaskRunning),
-			WriteDockerHandle(id, task, someContainer), WriteNetworkStatus(id, NetworkStatus{"eth0", "192.0.2.1", ""}),
+			WriteHandle(id, task, someContainer), WriteNetworkStatus(id, NetworkStatus{"eth0", "192.0.2.1", ""}),
+			WriteHandle(id, task, someExecutor), WriteLogShipper(id, task, someExecutor.Executor),
 			ResetTaskDir(id, task), NeutralizePID(id, task, PIDExecutor), NeutralizePID(id, task, PIDTask),
 			NeutralizePID(id, task, PIDLogmon), NeutralizePID(id, task, PIDDockerLogger))
 	}
@@ -125,10 +128,14 @@ func TestWhatEachEditDoes(t *testing.T) {
 		"no such PID":   {NeutralizePID(id, task, PIDDockerLogger), func(*Alloc, *Task) {}},
 		"docker logger": {NeutralizePID(dockerID, dockerTask.Name, PIDDockerLogger), func(_ *Alloc, t *Task) { t.Handle.DockerLogger.PID = 0 }},
 		"sound handle": {
-			WriteDockerHandle(dockerID, dockerTask.Name, DockerTask{ContainerID: dockerTask.Handle.ContainerID, AllocDir: "/x"}),
+			WriteHandle(dockerID, dockerTask.Name, LiveTask{ContainerID: dockerTask.Handle.ContainerID, AllocDir: "/x"}),
 			func(*Alloc, *Task) {},
 		},
-		"new handle": {WriteDockerHandle(dockerID, dockerTask.Name, someContainer), func(_ *Alloc, t *Task) {
+		"log shipper": {WriteLogShipper(id, task, someExecutor.Executor), func(_ *Alloc, t *Task) { t.Logmon = someExecutor.Executor }},
+		"executor's handle": {WriteHandle(id, task, someExecutor), func(_ *Alloc, t *Task) {
+			t.Handle = &Handle{ID: id + "/" + task + "/00000010", AllocDir: someExecutor.AllocDir, Executor: someExecutor.Executor, TaskPID: 17}
+		}},
+		"new handle": {WriteHandle(dockerID, dockerTask.Name, someContainer), func(_ *Alloc, t *Task) {
 			t.Handle = &Handle{
 				ID: dockerID + "/" + t.Name + "/c0c0c0c0", AllocDir: someContainer.AllocDir, ContainerID: someContainer.ContainerID,
 				NetnsPath: someContainer.NetnsPath, SandboxContainerID: "pause",
@@ -225,7 +232,7 @@ func TestABadEditChangesNothing(t *testing.T) {
 		WriteAlloc(id, nil), WriteAlloc(id, []byte("null")), WriteAlloc(id, []byte(`{"ID": 5}`)),
 		WriteAlloc(id, n.serverCopy(n.Allocs["docker"])), MarkStopped(n.Allocs["batch"]), RemoveNomadServices(n.Allocs["batch"]),
 		SetTaskState(id, "main", "asleep"), SetTaskState(id, "", TaskDead), NeutralizePID(id, "main", "init"),
-		WriteDockerHandle(id, "main", DockerTask{}),
+		WriteHandle(id, "main", LiveTask{}),
 	} {
 		if err := n.tryApply(Prune(n.Allocs["system"]), edit); err == nil || !bytes.Equal(n.bytes(), before) {
 			t.Fatalf("%+.100v gave %v, or changed the file", edit, err)

@@ -15,21 +15,30 @@ import (
 // A tempFile is a new, locked file beside the one that it is to become.
 type tempFile struct{ *os.File }
 
-// newTemp first removes the temporary files of runs that were killed.
-func newTemp(target string) (*tempFile, error) {
-	dir, prefix := filepath.Dir(target), "."+filepath.Base(target)+".statedoctor-"
+func tempPrefix(target string) string { return "." + filepath.Base(target) + ".statedoctor-" }
+
+// removeTemps removes the temporary files of runs that were killed.
+func removeTemps(target string) error {
+	dir := filepath.Dir(target)
 	entries, err := os.ReadDir(dir)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	for _, entry := range entries {
-		if strings.HasPrefix(entry.Name(), prefix) {
+		if strings.HasPrefix(entry.Name(), tempPrefix(target)) {
 			if err := os.Remove(filepath.Join(dir, entry.Name())); err != nil && !errors.Is(err, fs.ErrNotExist) {
-				return nil, err
+				return err
 			}
 		}
 	}
-	file, err := os.CreateTemp(dir, prefix)
+	return nil
+}
+
+func newTemp(target string) (*tempFile, error) {
+	if err := removeTemps(target); err != nil {
+		return nil, err
+	}
+	file, err := os.CreateTemp(filepath.Dir(target), tempPrefix(target))
 	if err != nil {
 		return nil, err
 	}
@@ -151,6 +160,10 @@ func (f *File) Replace(srcPath string) error {
 func (f *File) Remove() error {
 	if f.mode != Exclusive {
 		return f.wrap(errNotExclusive)
+	}
+	// A Create that was killed at its end left the file a second name.
+	if err := removeTemps(f.path); err != nil {
+		return err
 	}
 	return f.retire(func() error { return os.Remove(f.path) })
 }

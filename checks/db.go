@@ -3,6 +3,7 @@ package checks
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/statedoctor/statedoctor/boltstate"
@@ -67,6 +68,17 @@ func salvage(n *evidence.Node, f *Finding) {
 	}
 	for _, loss := range n.State.Lost {
 		f.Evidence = append(f.Evidence, describeLoss(loss))
+	}
+	for _, a := range n.Allocs() {
+		if a.Server == nil || !a.Server.Wanted() {
+			continue
+		}
+		if needsServerCopy(a) {
+			f.Evidence = append(f.Evidence, "lost, and to be restored from the server: "+a.ID)
+		}
+		if a.Spec().RunsOnce() && a.Alive() != evidence.Yes && slices.Contains(keep, a.ID) {
+			f.Evidence = append(f.Evidence, "may run again, if its result was in what is lost: "+a.ID)
+		}
 	}
 	if len(dropped) > 0 {
 		f.Evidence = append(f.Evidence, "found, but left out as neither the server nor the host needs them: "+strings.Join(dropped, ", "))

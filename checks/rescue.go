@@ -41,6 +41,8 @@ var allocCorrupt = Check{
 		case a.Dead() && !a.Gone:
 			// The agent fetches it again, and finds its directory and logs where they were.
 			f.Fix = repair.New("prune its records", releaseNetwork(a), repair.Edit(boltstate.Prune(a.ID))).SafeIf(!a.HoldsUnsentResult())
+		case len(dropSideRecords(a)) == len(a.BadRecords):
+			f.Fix = repair.New("delete the bad record, which the agent writes afresh", repair.Edit(dropSideRecords(a)...)).SafeIf(true)
 		case a.Server != nil && (a.Local.Usable || a.Server.HasCopy):
 			restoreCorrupt(n, a, &f)
 		default:
@@ -55,6 +57,10 @@ func isCorrupt(a *evidence.Alloc) bool {
 	return slices.ContainsFunc(a.BadRecords, func(b boltstate.BadRecord) bool { return b.Problem != boltstate.ProblemNoTaskState })
 }
 
+func hasProblem(a *evidence.Alloc, problem boltstate.Problem) bool {
+	return slices.ContainsFunc(a.BadRecords, func(b boltstate.BadRecord) bool { return b.Problem == problem })
+}
+
 func hasEffect(a *evidence.Alloc, effect boltstate.Effect) bool {
 	return slices.ContainsFunc(a.BadRecords, func(b boltstate.BadRecord) bool { return b.Effect == effect })
 }
@@ -65,12 +71,15 @@ func restoreCorrupt(n *evidence.Node, a *evidence.Alloc, f *Finding) {
 	switch {
 	case plan.unproved != "":
 		f.Advice = plan.unproved
-	case len(plan.unmanaged) > 0 && plan.reattached == 0 && !hasEffect(a, boltstate.EffectPanic):
+	case len(plan.unmanaged) > 0 && len(plan.kept)+len(plan.rebuilt) == 0 && !hasEffect(a, boltstate.EffectPanic):
 		// Writing the record would save no task; alloc.missing names the ones that are left.
 		f.Advice = "Its live tasks cannot be reattached. See alloc.missing."
+	case len(plan.edits)+len(plan.unmanaged) == 0:
+		// Removing a handle would let the task start without the server's word.
+		f.Severity, f.Advice = Notice, "The agent writes a new handle when the task next starts."
 	default:
 		f.Fix = repair.New("restore it from the server, keeping its task handles", repair.Edit(plan.edits...), plan.unmanagedAs(a, boltstate.TaskDead)).
-			SafeIf(len(plan.reruns) == 0 && len(plan.unmanaged) == 0)
+			SafeIf(plan.safe())
 	}
 }
 
@@ -91,7 +100,7 @@ func setAsideCorrupt(a *evidence.Alloc, f *Finding) {
 var allocMissing = Check{
 	ID:    "alloc.missing",
 	Title: "the server has an allocation running here that state.db does not",
-	Finds: "An allocation that is running on this node by the server, with no usable records, as after state.db was deleted. " +
+	Finds: "An allocation that is running on this node by the server, with its records lost or out of date, as after state.db was deleted. " +
 		"If its tasks are gone, it shows as running with nothing behind it. If they are alive, they outlive a job stop.",
 	Fixes: "Safe: write it from the server's copy, with dead tasks left dead, vanished ones pending, and a rebuilt handle for " +
 		"each live one. Needs confirming if a batch or prestart task could run twice. " +
@@ -99,20 +108,24 @@ var allocMissing = Check{
 	Symptom: "an allocation shows as running and nothing runs",
 	needs:   evidence.State | evidence.Server,
 	run: eachAlloc(func(n *evidence.Node, a *evidence.Alloc, found func(Finding)) {
-		if a.Server == nil || !a.Server.Wanted() || a.Server.ClientStatus == "pending" {
+		// The agent itself starts what the server has as pending, even if it is running already.
+		if a.Server == nil || !a.Server.Wanted() || a.Server.ClientStatus == "pending" && a.Alive() != evidence.Yes {
 			return
 		}
 		plan := planRescue(n, a)
-		ghost := !hasTaskRecords(a) && !isCorrupt(a)
-		if !ghost && len(plan.unmanaged) == 0 && (plan.rebuilt == 0 || isCorrupt(a)) {
+		incomplete := !hasTaskRecords(a) || len(plan.rebuilt)+len(plan.ghosts)+len(plan.finished) > 0
+		if len(plan.unmanaged) == 0 && (!incomplete || isCorrupt(a)) {
 			return
 		}
 		f := Finding{
-			Severity: Error, Evidence: append([]string{serverSays(a), "state.db has no handle for its tasks"}, plan.evidence(a)...),
+			Severity: Error, Evidence: append([]string{serverSays(a), "state.db has lost records of its tasks"}, plan.evidence(a)...),
 			Message: "The server will go on showing this allocation as running, and nothing will run.",
 		}
-		if a.Alive() == evidence.Yes {
+		switch {
+		case a.Alive() == evidence.Yes && (len(plan.rebuilt) > 0 || !hasTaskRecords(a)):
 			f.Message = "Its tasks are alive, but the agent has lost track of them: they would outlive a job stop."
+		case len(plan.ghosts) == 0 && len(plan.finished)+len(plan.rebuilt) > 0:
+			f.Message = "A task has finished, but state.db does not show it, so it may run again."
 		}
 		switch {
 		case plan.unproved != "":
@@ -126,7 +139,7 @@ var allocMissing = Check{
 			f.Fix = repair.Stop("stop those tasks, so that the agent starts them afresh",
 				processes, containers, repair.Edit(plan.edits...), plan.unmanagedAs(a, boltstate.TaskPending))
 		default:
-			f.Fix = repair.New("write it from the server's copy", repair.Edit(plan.edits...)).SafeIf(len(plan.reruns) == 0)
+			f.Fix = repair.New("write it from the server's copy", repair.Edit(plan.edits...)).SafeIf(plan.safe())
 		}
 		found(f)
 	}),

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/statedoctor/statedoctor/boltstate"
-	"github.com/statedoctor/statedoctor/internal/cluster"
 	"github.com/statedoctor/statedoctor/internal/evidence"
 	"github.com/statedoctor/statedoctor/internal/host"
 	"github.com/statedoctor/statedoctor/internal/text"
@@ -16,110 +15,118 @@ import (
 type rescuePlan struct {
 	// edits cover everything but the unmanaged tasks.
 	edits []boltstate.Edit
-	// reattached counts the live tasks that have a handle, rebuilt ones included.
-	reattached, rebuilt int
-	// unmanaged tasks are alive and have no handle.
+	// kept and rebuilt are the tasks that the agent will attach to, by the origin of their handle.
+	kept, rebuilt []string
+	// unmanaged tasks are alive, and no handle leads to them.
 	unmanaged []string
+	// ghosts have nothing alive and no record by which the agent would know it.
+	ghosts []string
+	// finished tasks have done their work, which their records do not show.
+	finished []string
 	// reruns are tasks that would start although they may have done their work.
 	reruns []string
+	// doubtful processes may be a task that would be started.
+	doubtful []host.Process
 	// unproved is why there can be no plan.
 	unproved string
 }
 
 func planRescue(n *evidence.Node, a *evidence.Alloc) rescuePlan {
 	var plan rescuePlan
-	if a.Local == nil || !a.Local.Usable {
+	if needsServerCopy(a) {
 		plan.edits = append(plan.edits, boltstate.WriteAlloc(a.ID, a.Server.Copy))
 		if !a.Server.HasCopy {
 			plan.unproved = "The server did not give its copy of the allocation. Check the token, and try again."
 		}
 	}
-	for _, bad := range a.BadRecords {
-		// Beside alloc and the task buckets lie records that the agent writes afresh.
-		if len(bad.Path) == 3 && bad.Path[2] != "alloc" && bad.Problem != boltstate.ProblemNoTaskState {
-			plan.edits = append(plan.edits, boltstate.Delete(bad.Path))
-		}
-	}
+	plan.edits = append(plan.edits, dropSideRecords(a)...)
 	for _, t := range a.Server.Tasks {
-		plan.addTask(n, a, t)
+		plan.addTask(n, newRescuedTask(a, t))
 	}
 	return plan
 }
 
-func (p *rescuePlan) addTask(n *evidence.Node, a *evidence.Alloc, t cluster.Task) {
-	local := &boltstate.Task{}
-	if a.Local != nil && a.Local.Task(t.Name) != nil {
-		local = a.Local.Task(t.Name)
-	}
-	set := func(state string) {
-		if !local.HasTaskState || !local.HasLocalState || local.State != state {
-			p.edits = append(p.edits, boltstate.SetTaskState(a.ID, t.Name, state))
+func needsServerCopy(a *evidence.Alloc) bool {
+	return a.Local == nil || !a.Local.Usable || hasProblem(a, boltstate.ProblemNoResources)
+}
+
+// dropSideRecords deletes the bad records beside alloc and the task buckets, which the agent writes afresh.
+func dropSideRecords(a *evidence.Alloc) []boltstate.Edit {
+	var edits []boltstate.Edit
+	for _, bad := range a.BadRecords {
+		if len(bad.Path) == 3 && bad.Path[2] != "alloc" {
+			edits = append(edits, boltstate.Delete(bad.Path))
 		}
 	}
-	processes, containers := liveParts(a, t.Name)
+	return edits
+}
+
+func (p *rescuePlan) addTask(n *evidence.Node, t rescuedTask) {
+	a, spot := t.alloc, t.alloc.BlindSpot()
+	live, rebuildable := t.rebuild(n)
 	switch {
-	case len(processes)+len(containers) == 0:
-		state, rerun := idleState(a, t, local)
-		if set(state); rerun {
-			p.reruns = append(p.reruns, t.Name)
+	case t.attached(), t.alive() && t.local.Handle != nil && spot != "":
+		p.kept = append(p.kept, t.Name)
+		if !t.local.HasTaskState {
+			p.setState(t, boltstate.TaskRunning)
 		}
-		if spot := a.BlindSpot(); spot != "" && state != boltstate.TaskDead && local.Handle == nil {
-			p.unproved = "Task " + t.Name + " may be alive, since " + spot + ". Mend that, and try again."
-		}
-	case local.Handle != nil:
-		p.reattached++
-		if !local.HasTaskState {
-			set(boltstate.TaskRunning)
-		}
-	case len(containers) == 1:
-		p.reattached++
-		p.rebuilt++
-		set(boltstate.TaskRunning)
-		p.edits = append(p.edits, boltstate.WriteDockerHandle(a.ID, t.Name, dockerTask(n, a, containers[0])))
+	case rebuildable:
+		p.rebuilt = append(p.rebuilt, t.Name)
+		p.setState(t, boltstate.TaskRunning)
+		p.edits = append(p.edits, boltstate.WriteHandle(a.ID, t.Name, live))
+	case !t.alive(), t.leftDaemon():
+		p.addIdleTask(t)
+	case spot != "":
+		p.unproved = "Task " + t.Name + " is alive and cannot be examined, since " + spot + ". Mend that, and try again."
 	default:
 		p.unmanaged = append(p.unmanaged, t.Name)
+		if t.once() {
+			p.reruns = append(p.reruns, t.Name)
+		}
+		return
+	}
+	// Without this the agent would start a second one, and the first would never end.
+	if shipper, ok := t.helper(host.RoleLogShipper); ok && shipper.PID != t.local.Logmon.PID {
+		p.edits = append(p.edits, boltstate.WriteLogShipper(a.ID, t.Name, pluginOf(shipper)))
 	}
 }
 
-// liveParts returns what Nomad started for a task and is still running.
-func liveParts(a *evidence.Alloc, task string) ([]host.Process, []host.Container) {
-	processes := slices.DeleteFunc(a.TaskProcesses(task), func(p host.Process) bool { return !p.Strong })
-	return processes, a.TaskContainers(task)
+func (p *rescuePlan) addIdleTask(t rescuedTask) {
+	state, rerun := t.idleState()
+	p.setState(t, state)
+	if rerun {
+		p.reruns = append(p.reruns, t.Name)
+	}
+	if state == boltstate.TaskDead {
+		if t.local.State != boltstate.TaskDead && t.once() {
+			p.finished = append(p.finished, t.Name)
+		}
+		return
+	}
+	if t.local.Handle != nil {
+		return
+	}
+	if t.local.State == boltstate.TaskRunning || !t.local.HasTaskState && t.State == boltstate.TaskRunning {
+		p.ghosts = append(p.ghosts, t.Name)
+	}
+	if spot := t.alloc.BlindSpot(); spot != "" {
+		p.unproved = "Task " + t.Name + " may be alive, since " + spot + ". Mend that, and try again."
+	}
+	for _, process := range t.alloc.TaskProcesses("") {
+		if (process.Task == "" || process.Task == t.Name) && !slices.Contains(p.doubtful, process) {
+			p.doubtful = append(p.doubtful, process)
+		}
+	}
 }
 
-// idleState is the state to store for a task of which nothing is alive, and
-// whether the agent could then repeat work that must be done only once.
-func idleState(a *evidence.Alloc, t cluster.Task, local *boltstate.Task) (state string, rerun bool) {
-	state = t.State
-	if local.HasTaskState {
-		state = local.State
+func (p *rescuePlan) setState(t rescuedTask, state string) {
+	if !t.local.HasTaskState || !t.local.HasLocalState || t.local.State != state {
+		p.edits = append(p.edits, boltstate.SetTaskState(t.alloc.ID, t.Name, state))
 	}
-	oneOff := t.Hook != "" && !t.Sidecar
-	mainStarted := slices.ContainsFunc(a.Server.Tasks, func(other cluster.Task) bool {
-		return other.Hook == "" && other.State != "" && other.State != boltstate.TaskPending
-	})
-	switch {
-	case state == boltstate.TaskDead || t.State == boltstate.TaskDead && oneOff:
-		return boltstate.TaskDead, false
-	case oneOff && t.Hook == "prestart" && mainStarted:
-		return boltstate.TaskDead, false
-	case state == boltstate.TaskPending && (local.HasTaskState || t.Hook == "poststop"):
-		return boltstate.TaskPending, false
-	case local.Handle != nil:
-		// With its handle, a running task waits for the server's word before it starts again.
-		return boltstate.TaskRunning, (oneOff || a.Spec().RunsOnce()) && !holdsExitStatus(a)
-	}
-	return boltstate.TaskPending, oneOff || a.Spec().RunsOnce()
 }
 
-func dockerTask(n *evidence.Node, a *evidence.Alloc, c host.Container) boltstate.DockerTask {
-	spec := a.Spec()
-	task := boltstate.DockerTask{ContainerID: c.ID, AllocDir: n.AllocPath(a.ID), JobID: spec.Job, Group: spec.Group, Namespace: spec.Namespace}
-	if sandbox, ok := a.Sandbox(); ok {
-		task.NetnsPath, task.SandboxContainerID = sandbox.Path, sandbox.ContainerID
-	}
-	return task
-}
+// safe reports whether the plan can neither repeat a task's work nor run a task twice over.
+func (p *rescuePlan) safe() bool { return len(p.reruns)+len(p.doubtful)+len(p.unmanaged) == 0 }
 
 // unmanagedAs stores a state for the unmanaged tasks: dead while they live on,
 // so that no second copy starts, or pending once they are stopped.
@@ -146,14 +153,21 @@ func (p *rescuePlan) strays(a *evidence.Alloc) (processes []host.Process, contai
 
 func (p *rescuePlan) evidence(a *evidence.Alloc) []string {
 	var lines []string
-	if p.reattached > 0 {
-		lines = append(lines, text.Count(p.reattached, "live task")+" can be reattached")
+	list := func(what string, tasks []string) {
+		if len(tasks) > 0 {
+			lines = append(lines, what+": "+text.Some(tasks, 5))
+		}
 	}
+	list("can be reattached by the stored handle", p.kept)
+	list("can be reattached by a handle rebuilt from the host", p.rebuilt)
+	list("running by the server, with nothing alive", p.ghosts)
+	list("finished, and not to run again", p.finished)
+	list("result unknown, so would run again", p.reruns)
 	if len(p.unmanaged) > 0 {
 		lines = append(lines, "alive with no handle: "+describeStrays(p.strays(a)))
 	}
-	if len(p.reruns) > 0 {
-		lines = append(lines, "result unknown, so would run again: "+text.Some(p.reruns, 5))
+	if len(p.doubtful) > 0 {
+		lines = append(lines, "may be a task that would be started: "+describeStrays(p.doubtful, nil))
 	}
 	return lines
 }
