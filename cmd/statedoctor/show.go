@@ -23,6 +23,9 @@ func (p *program) show(c *cli.Context) error {
 	if err := atMost(c, 2); err != nil {
 		return err
 	}
+	if c.Bool("show-secrets") && c.String("bundle") != "" {
+		return errors.New("a bundle holds no secrets, so --show-secrets needs the node itself")
+	}
 	d, result, err := p.examine(c, c.Args().Get(1))
 	if err != nil {
 		return err
@@ -32,7 +35,7 @@ func (p *program) show(c *cli.Context) error {
 		return err
 	}
 	var messages map[string][]string
-	if c.Bool("show-secrets") && d != nil && a.Local != nil {
+	if c.Bool("show-secrets") && a.Local != nil {
 		if messages, err = d.EventMessages(a.ID, c.Bool("live")); err != nil {
 			return err
 		}
