@@ -28,6 +28,10 @@ const (
 
 func isHook(command string) bool { return command == "prestart" || command == "poststart" }
 
+func writeServersFlag() cli.Flag {
+	return &cli.StringFlag{Name: "write-servers", Usage: "keep client.servers fresh in `FILE`", TakesFile: true}
+}
+
 // hookLog writes lines that carry their priority to the journal, and as a word elsewhere.
 func (p *program) hookLog(command string) doctor.Log {
 	var w io.Writer = p.stdout

@@ -15,7 +15,7 @@ import (
 func (p *program) poststartCommand() *cli.Command {
 	return &cli.Command{
 		Name: "poststart", Usage: "for ExecStartPost: bring back what the restart lost", ArgsUsage: "[DIR]",
-		Flags:  nodeFlags(timeoutFlag(45*time.Second, "`TIME` allowed in all"), formatFlag(formatPrometheus)),
+		Flags:  nodeFlags(timeoutFlag(45*time.Second, "`TIME` allowed in all"), writeServersFlag(), formatFlag(formatPrometheus)),
 		Action: p.poststart,
 	}
 }
@@ -30,7 +30,7 @@ func (p *program) poststart(c *cli.Context) error {
 		} else if err != nil {
 			return nil, err
 		}
-		result, casualties, err := (&doctor.Poststart{Doctor: d, Log: log}).Run(ctx)
+		result, casualties, err := (&doctor.Poststart{Doctor: d, Log: log, ServersFile: c.String("write-servers")}).Run(ctx)
 		document := report.New(result)
 		document.Casualties = casualties
 		return document, err

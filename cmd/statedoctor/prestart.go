@@ -19,7 +19,7 @@ func (p *program) prestartCommand() *cli.Command {
 		Flags: nodeFlags(
 			timeoutFlag(60*time.Second, "`TIME` allowed in all"),
 			switchFlag("require-server", "exit 1 if the leader waited for never came"),
-			&cli.StringFlag{Name: "write-servers", Usage: "keep client.servers fresh in `FILE`", TakesFile: true},
+			writeServersFlag(),
 			formatFlag(formatPrometheus),
 		),
 		Action: p.prestart,

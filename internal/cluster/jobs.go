@@ -3,8 +3,12 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"net/url"
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/hashicorp/go-version"
 	"github.com/hashicorp/nomad/api"
@@ -61,9 +65,13 @@ func (c *Client) job(ctx context.Context, namespace, id string, withAllocs bool)
 	} else if err != nil {
 		return nil, err
 	}
-	job := &Job{ID: id, Namespace: namespace, Type: w.Type, Version: w.Version, Stopped: w.Stop, Counts: map[string]int{}}
+	job := &Job{
+		ID: id, Namespace: namespace, Type: w.Type, Version: w.Version, Stopped: w.Stop,
+		Counts: map[string]int{}, Reschedules: map[string]bool{},
+	}
 	for _, group := range w.TaskGroups {
 		job.Counts[group.Name] = group.Count
+		job.Reschedules[group.Name] = group.ReschedulePolicy.Attempts > 0 || group.ReschedulePolicy.Unlimited
 	}
 	if !withAllocs {
 		return job, nil
@@ -73,17 +81,43 @@ func (c *Client) job(ctx context.Context, namespace, id string, withAllocs bool)
 		return nil, err
 	}
 	for _, stub := range stubs {
-		// A stub has no score, which decides between an original and its running replacement.
-		if stub.ClientStatus == "running" && slices.ContainsFunc(stubs, func(other wireAlloc) bool {
-			return other.Name == stub.Name && other.ClientStatus == "unknown"
-		}) {
-			if _, err := c.get(ctx, "/v1/allocation/"+url.PathEscape(stub.ID), nil, &stub); err != nil {
-				return nil, err
-			}
+		var err error
+		switch {
+		case !slices.ContainsFunc(stubs, func(other wireAlloc) bool { return other.Name == stub.Name && other.ClientStatus == "unknown" }):
+		case stub.ClientStatus == "running":
+			// A stub has no score, which decides between an original and its running replacement.
+			_, err = c.get(ctx, "/v1/allocation/"+url.PathEscape(stub.ID), nil, &stub)
+		case stub.ClientStatus == "failed" && job.OpenNodes == nil:
+			job.OpenNodes, err = c.openNodes(ctx, w.Datacenters)
+		}
+		if err != nil {
+			return nil, err
 		}
 		job.Allocs = append(job.Allocs, stub.alloc())
 	}
 	return job, nil
+}
+
+// openNodes counts the nodes that take new work in some datacenters. Constraints
+// are not weighed, so only a count of zero proves anything.
+func (c *Client) openNodes(ctx context.Context, datacenters []string) (*int, error) {
+	nodes, err := list[struct{ Datacenter, Status, SchedulingEligibility string }](ctx, c, "/v1/nodes", url.Values{})
+	open := 0
+	for _, node := range nodes {
+		inReach := slices.ContainsFunc(datacenters, func(name string) bool { return name == node.Datacenter || strings.Contains(name, "*") })
+		if inReach && node.Status == "ready" && node.SchedulingEligibility == "eligible" {
+			open++
+		}
+	}
+	return &open, err
+}
+
+// NodeStatusSetAt is when, by the servers' clock and to the second, the node last
+// registered or changed its status. Heartbeats do not count.
+func (c *Client) NodeStatusSetAt(ctx context.Context, nodeID string) (time.Time, error) {
+	var node struct{ StatusUpdatedAt int64 }
+	_, err := c.get(ctx, "/v1/node/"+url.PathEscape(nodeID), nil, &node)
+	return time.Unix(node.StatusUpdatedAt, 0), err
 }
 
 // EvaluateNode has the scheduler look at every job that concerns a node, system jobs included.
@@ -101,6 +135,29 @@ func (c *Client) EvaluateJob(ctx context.Context, namespace, id string, force bo
 		_, _, err := c.api.Jobs().EvaluateWithOpts(id, api.EvalOptions{ForceReschedule: force}, w)
 		return err
 	})
+}
+
+// CollectGarbage has the servers forget, at once and for the whole region,
+// everything that has ended. It takes a management token.
+func (c *Client) CollectGarbage(ctx context.Context) error {
+	return c.write(ctx, "", func(w *api.WriteOptions) error {
+		_, err := c.api.Raw().Write("/v1/system/gc", struct{}{}, nil, w)
+		return err
+	})
+}
+
+// AwaitRetired waits until the servers have stopped or forgotten an allocation.
+func (c *Client) AwaitRetired(ctx context.Context, allocID string) error {
+	for giveUp := time.Now().Add(2 * c.patience); time.Now().Before(giveUp); time.Sleep(200 * time.Millisecond) {
+		var a struct{ DesiredStatus string }
+		switch _, err := c.get(ctx, "/v1/allocation/"+url.PathEscape(allocID), nil, &a); {
+		case notFound(err, "alloc"), err == nil && a.DesiredStatus != "run":
+			return nil
+		case err != nil:
+			return fmt.Errorf("the server %w", err)
+		}
+	}
+	return errors.New("the servers took the request, but still count the allocation")
 }
 
 // Before reports whether a release is known, and older than another.

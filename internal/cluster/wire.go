@@ -36,16 +36,21 @@ type wireAlloc struct {
 }
 
 type wireJob struct {
-	Type       string
-	Version    uint64
-	Stop       bool
-	TaskGroups []wireGroup
+	Type        string
+	Version     uint64
+	Stop        bool
+	Datacenters []string
+	TaskGroups  []wireGroup
 }
 
 type wireGroup struct {
-	Name                string
-	Count               int
-	Networks            []struct{ Mode string }
+	Name             string
+	Count            int
+	Networks         []struct{ Mode string }
+	ReschedulePolicy struct {
+		Attempts  int
+		Unlimited bool
+	}
 	MaxClientDisconnect time.Duration
 	Disconnect          struct {
 		LostAfter time.Duration

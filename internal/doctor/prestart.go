@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/statedoctor/statedoctor/checks"
-	"github.com/statedoctor/statedoctor/internal/agentconf"
 	"github.com/statedoctor/statedoctor/internal/evidence"
 	"github.com/statedoctor/statedoctor/internal/text"
 	"github.com/statedoctor/statedoctor/repair"
@@ -62,7 +61,7 @@ func (p *Prestart) Run(ctx context.Context) (*Result, error) {
 		}
 		result.Repairs = append(earlier, result.Repairs...)
 	}
-	p.writeServers(ctx, result.Node)
+	refreshServers(ctx, p.Doctor, result.Node, p.ServersFile, p.log)
 	p.logRemaining(result)
 	if p.lines == 0 && err == nil {
 		p.logf(LogInfo, "%s checked; nothing to repair", text.Count(len(result.Node.State.Allocs), "allocation"))
@@ -70,9 +69,14 @@ func (p *Prestart) Run(ctx context.Context) (*Result, error) {
 	return result, err
 }
 
-func (p *Prestart) logf(priority Priority, format string, args ...any) {
+// log counts the lines, so that a run that had nothing to say can say so.
+func (p *Prestart) log(priority Priority, line string) {
 	p.lines++
-	p.Log.Printf(priority, format, args...)
+	p.Log(priority, line)
+}
+
+func (p *Prestart) logf(priority Priority, format string, args ...any) {
+	Log(p.log).Printf(priority, format, args...)
 }
 
 func count(findings []checks.Finding, check string) int {
@@ -128,35 +132,6 @@ func (p *Prestart) waitForLeader(ctx context.Context) bool {
 	return false
 }
 
-func (p *Prestart) writeServers(ctx context.Context, n *evidence.Node) {
-	if p.ServersFile == "" {
-		return
-	}
-	// Peers of a cluster that does not know the node would send the agent there.
-	// A token that cannot read the node leaves only the leader's word to go by.
-	var peers []string
-	var err error
-	switch {
-	case n.Cluster != nil && n.Cluster.Node == nil && len(n.State.Allocs) > 0:
-		err = errors.New("the cluster does not know this node")
-	case n.Cluster != nil && len(n.Cluster.Peers) > 0:
-		peers = n.Cluster.Peers
-	case n.Reach.Address == "":
-		err = errors.New("no server could be asked")
-	default:
-		peers, err = p.Client().Peers(ctx)
-	}
-	changed := false
-	if err == nil {
-		changed, err = agentconf.WriteServers(p.ServersFile, peers)
-	}
-	if err != nil {
-		p.logf(LogWarning, "%s was not refreshed: %s", p.ServersFile, err)
-	} else if changed {
-		p.logf(LogNotice, "wrote %s to %s", strings.Join(peers, ", "), p.ServersFile)
-	}
-}
-
 func (p *Prestart) logRemaining(result *Result) {
 	logged := 0
 	for _, f := range result.Findings {
@@ -175,10 +150,17 @@ func (p *Prestart) logRemaining(result *Result) {
 		if f.Fix != nil {
 			next = "`statedoctor repair` can " + f.Fix.Summary + "."
 		}
-		p.logf(priority, "%s: %s%s %s", f.Check, about(f.AllocID, f.Job), f.Message, strings.Join(append([]string{next}, f.Commands...), " "))
+		if len(f.Commands) > 0 {
+			next += " `" + strings.Join(f.Commands, "`, `") + "`"
+		}
+		p.logf(priority, "%s: %s%s %s", f.Check, about(f.AllocID, f.Job), f.Message, next)
 	}
 	for _, s := range result.Node.Sources() {
-		if s.Status == evidence.Unavailable && s.Name != "state" {
+		switch n := result.Node; {
+		case s.Status != evidence.Unavailable || s.Name == "state":
+		case s.Name == "server" && n.Settings.IsServer && n.Reach.Address == "" && !n.Reach.Refused:
+			p.logf(LogInfo, "%s checked without a server, since this agent is one", text.Count(len(n.State.Allocs), "allocation"))
+		default:
 			p.logf(LogWarning, "starting without the checks that need %s: %s (%s)", s.Name, s.Detail, cmp.Or(s.Help, "nothing was changed"))
 		}
 	}

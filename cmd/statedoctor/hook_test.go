@@ -1,0 +1,222 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"os"
+	"strings"
+	"sync/atomic"
+	"testing"
+)
+
+const (
+	leaderPath = "/v1/status/leader"
+	leaderWait = "waiting for a leader"
+)
+
+var hooks = []string{"prestart", "poststart"}
+
+// omits fails the test if the command said any of these things.
+func (o outcome) omits(phrases ...string) outcome {
+	o.t.Helper()
+	for _, phrase := range phrases {
+		if strings.Contains(o.stdout+o.stderr, phrase) {
+			o.t.Fatalf("%q is in the output:\n%s%s", phrase, o.stdout, o.stderr)
+		}
+	}
+	return o
+}
+
+// leaderless has the server report no leader until elected returns true for the number of the question.
+func (b *bench) leaderless(elected func(asked int64) bool) {
+	var asked atomic.Int64
+	b.intercept(func(w http.ResponseWriter, r *http.Request) bool {
+		if r.URL.Path != leaderPath || elected(asked.Add(1)) {
+			return false
+		}
+		fmt.Fprint(w, `""`)
+		return true
+	})
+}
+
+func TestPrestartAtFirstBoot(t *testing.T) {
+	b := newBench(t, "1.11.3")
+	must(t, os.RemoveAll(b.dataDir()))
+	must(t, os.RemoveAll(b.path("var/lib/cni")))
+	b.outage()
+	before := b.files()
+	o := b.run("prestart", "--require-server", "--token-file", b.path("etc/statedoctor/token")).exits(0).omits("error", "warning")
+	if strings.Count(o.stdout, "\n") != 1 {
+		t.Errorf("want one line, not:\n%s", o.stdout)
+	}
+	b.untouched(before)
+}
+
+func TestHooksExitZeroOnBadInput(t *testing.T) {
+	b := newBench(t, "1.11.3")
+	b.write(b.path("broken.hcl"), "client {")
+	before := b.files()
+	for _, hook := range hooks {
+		for says, args := range map[string][]string{
+			"not defined":   {"--no-such-flag"},
+			"above zero":    {"--timeout", "0"},
+			"invalid value": {"--timeout", "soon"},
+			"must be one":   {"--format", "xml"},
+			"broken.hcl":    {"--config", b.path("broken.hcl")},
+			"absent.hcl":    {"--config", b.path("absent.hcl")},
+			"surplus":       {b.dataDir(), "surplus"},
+		} {
+			b.run(append([]string{hook}, args...)...).exits(0, "error:", says)
+		}
+	}
+	b.untouched(before)
+}
+
+func TestPrestartGoesOnWithoutABadSetting(t *testing.T) {
+	b := newBench(t, "demo")
+	b.write(b.path("token"), "NOMAD_TOKEN=hunter2")
+	b.run("prestart", "--token-file", b.path("token"), "--ca-cert", b.path("absent.pem")).
+		exits(0, "going on without a setting: token file", "going on without a setting: TLS files", "cni.stale-reservation").omits("hunter2")
+}
+
+func TestPrestartWaitsForALeader(t *testing.T) {
+	b := newBench(t, "1.11.3")
+	b.leaderless(func(asked int64) bool { return asked > 2 })
+	b.run("prestart", "--require-server").exits(0, leaderWait, "reports no leader", "has a leader after").omits("error")
+}
+
+func TestPrestartFixesBeforeItWaits(t *testing.T) {
+	b := newBench(t, "1.7.7")
+	ctx, stop := context.WithCancel(t.Context())
+	// The cancelled context is what SIGINT and SIGTERM become.
+	b.leaderless(func(asked int64) bool {
+		if asked > 1 {
+			stop()
+		}
+		return false
+	})
+	b.runContext(ctx, "prestart", "--timeout", "1h").exits(0, "cni.stale-reservation", leaderWait, "no leader")
+}
+
+func TestOnlyRequireServerHoldsTheStartBack(t *testing.T) {
+	for flag, code := range map[string]int{"--require-server=false": 0, "--require-server": 1} {
+		b := newBench(t, "1.11.3")
+		ctx, stop := context.WithCancel(t.Context())
+		b.leaderless(func(asked int64) bool {
+			if asked > 1 {
+				stop()
+			}
+			return false
+		})
+		d := b.runContext(ctx, "prestart", flag, "--format", "json").exits(code, "may fail").document()
+		if d.ExitCode != code {
+			t.Errorf("%s: the document has exit code %d", flag, d.ExitCode)
+		}
+	}
+}
+
+func TestPrestartDoesNotWaitWithoutCause(t *testing.T) {
+	for name, bend := range map[string]func(*bench){
+		"HTTP port closed": func(b *bench) { b.network.Set(serverHTTP, nil) },
+		"token refused": func(b *bench) {
+			b.intercept(func(w http.ResponseWriter, _ *http.Request) bool {
+				http.Error(w, "Permission denied", http.StatusForbidden)
+				return true
+			})
+		},
+		"server in the same agent": func(b *bench) {
+			b.outage()
+			b.write(b.path("etc/nomad.d/server.hcl"), "server { enabled = true }")
+		},
+		"no allocation": func(b *bench) {
+			b.outage()
+			must(b.t, os.Remove(b.stateDB()))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := newBench(t, "1.11.3")
+			bend(b)
+			b.run("prestart", "--require-server").exits(0).omits(leaderWait)
+		})
+	}
+}
+
+func TestHooksKeepTheirDeadline(t *testing.T) {
+	b := newBench(t, "1.11.3")
+	b.intercept(func(_ http.ResponseWriter, r *http.Request) bool {
+		<-r.Context().Done()
+		return true
+	})
+	for _, hook := range hooks {
+		b.run(hook, "--timeout", "50ms").exits(0, "the 50ms allowed are over")
+	}
+}
+
+func TestCrashLoopPilesUpNothing(t *testing.T) {
+	b := newBench(t, "demo")
+	b.run("prestart").exits(0, "done in run")
+	runs, after := b.runs(), b.files()
+	for range 5 {
+		b.run("prestart").exits(0).omits("done in run")
+	}
+	b.is(after)
+	if len(runs) != 1 || len(b.runs()) != 1 {
+		t.Errorf("the runs were %v, and are %v", runs, b.runs())
+	}
+}
+
+func TestWriteServers(t *testing.T) {
+	b := newBench(t, "1.11.3")
+	file := b.path("etc/nomad.d/servers.hcl")
+	holds := func(want string) {
+		t.Helper()
+		if got, err := os.ReadFile(file); err != nil || !strings.Contains(string(got), want) {
+			t.Fatalf("want %s in %s: %s (%v)", want, file, got, err)
+		}
+	}
+	peers := func(list string) {
+		b.intercept(func(w http.ResponseWriter, r *http.Request) bool {
+			if r.URL.Path == "/v1/status/peers" {
+				fmt.Fprint(w, list)
+			}
+			return r.URL.Path == "/v1/status/peers"
+		})
+	}
+	prestart := func() outcome { return b.run("prestart", "--write-servers", file) }
+
+	prestart().exits(0, "wrote "+serverRPC)
+	holds(`servers = ["` + serverRPC + `"]`)
+	prestart().exits(0).omits("wrote")
+
+	const three = `servers = ["127.0.0.2:4647", "127.0.0.3:4647", "[::1]:4647"]`
+	peers(`["[::1]:4647", "127.0.0.3:4647", "127.0.0.2:4647"]`)
+	prestart().exits(0, "wrote")
+	holds(three)
+
+	for _, bad := range []string{`[]`, `["x:1\"] } acl { enabled = false"]`} {
+		peers(bad)
+		prestart().exits(0, "was not refreshed")
+		holds(three)
+	}
+	b.network.Set(serverHTTP, nil)
+	prestart().exits(0, "was not refreshed: no server could be asked")
+	holds(three)
+
+	peers(`["127.0.0.2:4647"]`)
+	b.write(file, `client { node_class = "mine" }`)
+	prestart().exits(0, "left alone")
+	holds("mine")
+}
+
+func TestPoststartGivesUpOnARefusal(t *testing.T) {
+	b := newBench(t, "1.11.3")
+	b.intercept(func(w http.ResponseWriter, r *http.Request) bool {
+		if r.URL.Path != leaderPath {
+			http.Error(w, "Permission denied", http.StatusForbidden)
+		}
+		return r.URL.Path != leaderPath
+	})
+	b.run("poststart", "--timeout", "1h").exits(0, "cannot watch the node", "403")
+	b.run("poststart", "--offline").exits(0, "--offline")
+}
