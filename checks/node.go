@@ -16,8 +16,10 @@ var nodeIdentity = Check{
 	ID:    "node.identity",
 	Title: "the servers will not take this node for who it was",
 	Finds: "A node ID or secret that is lost or edited, an ID that another machine is using or that the cluster does not know, " +
-		"or an identity token (Nomad 1.11 and later) that has expired. A node with a new ID destroys every allocation that it restores.",
-	Fixes:   "Needs confirming: drop an expired token, so that the node registers with its secret. Otherwise advice: client-id and secret-id are never written.",
+		"or an identity token (Nomad 1.11 and later) that has expired, which locks out a node that the servers have forgotten " +
+		"and that was given an introduction token. A node with a new ID destroys every allocation that it restores.",
+	Fixes: "Needs confirming: drop an expired token and, unless the servers know the node, its note of having registered. " +
+		"Otherwise advice: client-id and secret-id are never written.",
 	Symptom: "node secret ID does not match, or Permission denied on registering",
 	run: func(n *evidence.Node, found func(Finding)) {
 		checkNodeID(n, found)
@@ -85,15 +87,33 @@ func checkNodeSecret(n *evidence.Node, found func(Finding)) {
 	})
 }
 
+// registrationPath is the agent's note that it has registered before. While it
+// stands, the agent offers its identity token or its secret, and never an introduction token.
+var registrationPath = boltstate.Path{"node", "node_registration"}
+
 func checkNodeToken(n *evidence.Node, found func(Finding)) {
 	token := n.State.Identity
 	if token == nil || token.Expires.IsZero() || token.Expires.After(n.Now) || n.Lacks(evidence.State) != "" {
 		return
 	}
-	found(Finding{
-		Severity: Error, Subject: "identity token",
-		Message:  "The node's identity token has expired, so the servers will refuse it.",
+	f := Finding{
+		Severity: Warning, Subject: "identity token",
+		Message:  "The node's identity token has expired, so the servers will refuse its requests until it has registered again.",
 		Evidence: []string{fmt.Sprintf("it expired at %s, by this machine's clock", token.Expires.UTC().Format(time.RFC3339))},
-		Fix:      repair.New("drop the token, so that the node registers with its secret", repair.Edit(boltstate.Delete(boltstate.IdentityPath()))),
-	})
+	}
+	drop := repair.Edit(boltstate.Delete(boltstate.IdentityPath()))
+	if n.Cluster != nil && n.Cluster.Node != nil {
+		f.Fix = repair.New("drop the token, so that the node uses its secret", drop)
+		found(f)
+		return
+	}
+	// Servers that have forgotten the node refuse its secret too. Registering
+	// afresh works whether they have or not.
+	if n.Cluster != nil {
+		f.Severity = Error
+		f.Message = "The node's identity token has expired and the servers have forgotten the node, so they will refuse it."
+		f.Evidence = append(f.Evidence, "if the agent is given an introduction token, that one must still be valid")
+	}
+	f.Fix = repair.New("drop the token, and have the node register as it did at first", drop, repair.Edit(boltstate.Delete(registrationPath)))
+	found(f)
 }

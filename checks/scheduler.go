@@ -8,6 +8,7 @@ import (
 	"github.com/statedoctor/statedoctor/internal/cluster"
 	"github.com/statedoctor/statedoctor/internal/evidence"
 	"github.com/statedoctor/statedoctor/internal/text"
+	"github.com/statedoctor/statedoctor/repair"
 )
 
 var systemMissing = Check{
@@ -47,7 +48,9 @@ var willStop = Check{
 	Finds: "A disconnected allocation that will not be kept: its window has expired, its job has changed, the reconcile strategy prefers " +
 		"its replacement, or a replacement has failed and the servers (before 1.3.14, 1.4.9 or 1.5.4) stop the original by mistake. " +
 		"Both max_client_disconnect and the disconnect block are read.",
-	Fixes:   "Advice. If the group is left with nothing running, poststart forces the reschedule.",
+	Fixes: "Needs confirming, and is offered for the servers' mistake only while no other node is ready and eligible: force the failed " +
+		"replacement's reschedule or, if its job never reschedules, run the servers' garbage collector. Otherwise advice. " +
+		"If the group is left with nothing running, poststart forces the reschedule.",
 	Symptom: "a healthy allocation is stopped as its node reconnects",
 	needs:   evidence.Server,
 	run: eachAlloc(func(n *evidence.Node, a *evidence.Alloc, found func(Finding)) {
@@ -89,14 +92,8 @@ func reconnectOutcome(n *evidence.Node, a *evidence.Alloc) Finding {
 		if other.Name != original.Name || other.CreateIndex <= original.CreateIndex || other.DesiredStatus != "run" {
 			continue
 		}
-		if other.ClientStatus == "failed" && mishandlesFailedReplacement(n.Cluster.ServerVersion) {
-			return Finding{
-				Severity: Error,
-				Message:  "The servers will stop it when the node reconnects, although its replacement has failed.",
-				Evidence: []string{"replacement " + text.ShortID(other.ID) + " is run/failed", "the servers run " + n.Cluster.ServerVersion},
-				Advice:   "Upgrade the servers first, if you can. Otherwise poststart, or this command, has the group placed again afterwards:",
-				Commands: []string{jobCommand(a, "eval", "-force-reschedule")},
-			}
+		if other.ClientStatus == "failed" && (original.Reconcile == "keep_replacement" || mishandlesFailedReplacement(n.Cluster.ServerVersion)) {
+			return doomedByFailure(n, a, job, other)
 		}
 		if why := prefersReplacement(original, other); why != "" {
 			return planned(why + " (" + text.ShortID(other.ID) + ")")
@@ -104,6 +101,43 @@ func reconnectOutcome(n *evidence.Node, a *evidence.Alloc) Finding {
 	}
 	return Finding{}
 }
+
+// doomedByFailure is about an original that will give way to a replacement that
+// has failed. Getting that one out of the scheduler's count saves the original,
+// but only if no node can take another replacement, which could fail in its turn.
+func doomedByFailure(n *evidence.Node, a *evidence.Alloc, job *cluster.Job, failed *cluster.Alloc) Finding {
+	f := Finding{
+		Severity: Error,
+		Message:  "The servers will stop it when the node reconnects, although its replacement has failed.",
+		Evidence: []string{"replacement " + text.ShortID(failed.ID) + " is run/failed"},
+	}
+	if a.Server.Reconcile == "keep_replacement" {
+		f.Evidence = append(f.Evidence, "the reconcile strategy keeps even a failed replacement")
+		f.Advice = "Once the node is back, poststart or this command has the group placed again:"
+		f.Commands = []string{jobCommand(a, "eval", "-force-reschedule")}
+		return f
+	}
+	f.Evidence = append(f.Evidence, "the servers run "+n.Cluster.ServerVersion)
+	switch reschedules := job.Reschedules[failed.Group]; {
+	case job.OpenNodes == nil || *job.OpenNodes > 0:
+		f.Advice = "To save it, upgrade the servers first, or make the other nodes of the job's datacenters ineligible " +
+			"until this one is back and run statedoctor repair."
+		if reschedules {
+			f.Advice += " Otherwise poststart, or this command, has the group placed again afterwards:"
+			f.Commands = []string{jobCommand(a, "eval", "-force-reschedule")}
+		}
+	case reschedules:
+		f.Evidence = append(f.Evidence, noOpenNode)
+		f.Fix = repair.New("force the failed replacement's reschedule", repair.RescheduleReplacement(failed))
+	default:
+		f.Evidence = append(f.Evidence, noOpenNode, "the job never reschedules, so only garbage collection removes the replacement")
+		f.Fix = repair.New("run `nomad system gc`, which needs a management token and drops the whole region's finished allocations, dead jobs and down nodes",
+			repair.CollectReplacement(failed))
+	}
+	return f
+}
+
+const noOpenNode = "no node can take another replacement; keep it so until this node is back"
 
 func prefersReplacement(original, replacement *cluster.Alloc) string {
 	better := replacement.Score != nil && (original.Score == nil || *replacement.Score > *original.Score)
