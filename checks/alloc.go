@@ -1,11 +1,9 @@
 package checks
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/statedoctor/statedoctor/boltstate"
-	"github.com/statedoctor/statedoctor/internal/cluster"
 	"github.com/statedoctor/statedoctor/internal/evidence"
 	"github.com/statedoctor/statedoctor/internal/host"
 	"github.com/statedoctor/statedoctor/internal/text"
@@ -117,41 +115,6 @@ var allocStale = Check{
 func holdsExitStatus(a *evidence.Alloc) bool {
 	return slices.ContainsFunc(a.Processes, func(p host.Process) bool { return p.Role == host.RoleExecutor }) ||
 		slices.ContainsFunc(a.Containers, func(c host.Container) bool { return !c.Pause })
-}
-
-// reattached are the processes that an agent kills if their socket does not answer.
-var reattached = map[host.Role]boltstate.PIDRole{
-	host.RoleExecutor:     boltstate.PIDExecutor,
-	host.RoleLogShipper:   boltstate.PIDLogmon,
-	host.RoleDockerLogger: boltstate.PIDDockerLogger,
-}
-
-var allocStalePID = Check{
-	ID:    "alloc.stale-pid",
-	Title: "a stored PID now belongs to another process",
-	Finds: "The stored PID of an executor or log shipper that another process has since been given. " +
-		"Nomad before 1.9.4 kills that process when it fails to reattach. With a later release it is a notice.",
-	Fixes:   "Safe: replace the PID with one that no process can have. The task's handle stays.",
-	Symptom: "an unrelated process is killed as the agent starts",
-	needs:   evidence.State | evidence.Processes | evidence.Stopped,
-	run: eachAlloc(func(n *evidence.Node, a *evidence.Alloc, found func(Finding)) {
-		for _, p := range a.StoredPIDs {
-			role, dangerous := reattached[p.Role]
-			if !dangerous || p.State != host.PIDOther {
-				continue
-			}
-			f := Finding{
-				Severity: Warning, Subject: fmt.Sprint(p.PID),
-				Message:  fmt.Sprintf("PID %d is now %s, which Nomad before 1.9.4 may kill.", p.PID, p.Comm),
-				Evidence: []string{fmt.Sprintf("it is stored as the %s of task %s", role, p.Task), "that process has no tie to the allocation"},
-				Fix:      repair.New("forget the PID", repair.Edit(boltstate.NeutralizePID(a.ID, p.Task, role))).SafeIf(true),
-			}
-			if v := n.ClientVersion(); v != "" && !cluster.Before(v, "1.9.4") {
-				f.Severity = Notice
-			}
-			found(f)
-		}
-	}),
 }
 
 var allocDirMissing = Check{

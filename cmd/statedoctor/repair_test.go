@@ -12,7 +12,7 @@ import (
 	"github.com/statedoctor/statedoctor/internal/doctor"
 )
 
-var demoFaults = []string{"alloc.orphaned", "cni.stale-reservation", "service.replayed-delete", "service.zombie"}
+var demoFaults = []string{"alloc.orphaned", "alloc.stale-pid", "cni.stale-reservation", "service.replayed-delete", "service.zombie"}
 
 func TestRepairCuresEveryCapturedNodeAndUndoBringsItBack(t *testing.T) {
 	for _, name := range fixtures.Names() {
@@ -106,10 +106,10 @@ func TestPolicyFlagsNarrowARepair(t *testing.T) {
 		args func(*bench) []string
 		left []string
 	}{
-		"only": {func(*bench) []string { return []string{"--only", "cni.stale-reservation,alloc.orphaned"} }, demoFaults[2:]},
+		"only": {func(*bench) []string { return []string{"--only", "cni.stale-reservation,alloc.orphaned,alloc.stale-pid"} }, demoFaults[3:]},
 		"skip": {func(*bench) []string { return []string{"--skip", "alloc.orphaned", "--skip=service.zombie"} }, []string{"alloc.orphaned", "service.zombie"}},
 		// Deleting the zombie unlocks its replayed delete in the same run.
-		"alloc": {func(b *bench) []string { return []string{"--alloc", b.Allocs["zombie"][:8]} }, demoFaults[:3]},
+		"alloc": {func(b *bench) []string { return []string{"--alloc", b.Allocs["zombie"][:8]} }, demoFaults[:4]},
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := newBench(t, "demo")
