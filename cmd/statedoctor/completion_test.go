@@ -20,7 +20,7 @@ var completers = map[string]string{
 	// zsh completes only in its line editor, so this types into one and listens to compadd.
 	"zsh": `zmodload zsh/zpty
 		cat >setup <<-'END'
-		autoload compinit; compinit -C -d .zcompdump; source $SCRIPT
+		autoload compinit; compinit -C -d ./.zcompdump; source $SCRIPT
 		compadd() { local -a found; (( $@[(I)-[ADO]] )) || { builtin compadd -O found "$@"; print -rl -- $found >>offered }; builtin compadd "$@" }
 		offer() { BUFFER=$LINE; CURSOR=$#BUFFER; zle complete-word; exit }
 		zle -N zle-line-init offer
