@@ -109,6 +109,8 @@ type Task struct {
 	Driver  string `json:"driver,omitempty"`
 	Hook    string `json:"hook,omitempty"`
 	Sidecar bool   `json:"sidecar,omitempty"`
+	// UsesIdentity says that it reads its default workload identity, or has a template that does.
+	UsesIdentity bool `json:"uses_identity,omitempty"`
 	// State is empty until the client has reported one.
 	State      string    `json:"state,omitempty"`
 	Failed     bool      `json:"failed,omitempty"`

@@ -59,7 +59,16 @@ type wireGroup struct {
 	Tasks []struct {
 		Name, Driver string
 		Lifecycle    api.TaskLifecycle
+		Identity     struct{ Env, File bool }
+		Templates    []wireTemplate
 	}
+}
+
+type wireTemplate struct{ SourcePath, EmbeddedTmpl string }
+
+// asksNomad is true too of a template whose text is in a file, and so unknown.
+func (t wireTemplate) asksNomad() bool {
+	return t.SourcePath != "" || strings.Contains(t.EmbeddedTmpl, "nomadService") || strings.Contains(t.EmbeddedTmpl, "nomadVar")
 }
 
 type wireTaskState struct {
@@ -115,7 +124,8 @@ func (w *wireAlloc) addGroup(a *Alloc, g wireGroup) {
 		state := w.TaskStates[t.Name]
 		a.Tasks = append(a.Tasks, Task{
 			Name: t.Name, Driver: t.Driver, Hook: t.Lifecycle.Hook, Sidecar: t.Lifecycle.Sidecar,
-			State: state.State, Failed: state.Failed, FinishedAt: state.FinishedAt, Cause: cause(state.Events),
+			UsesIdentity: t.Identity.Env || t.Identity.File || slices.ContainsFunc(t.Templates, wireTemplate.asksNomad),
+			State:        state.State, Failed: state.Failed, FinishedAt: state.FinishedAt, Cause: cause(state.Events),
 		})
 	}
 }
