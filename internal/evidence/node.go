@@ -9,7 +9,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"path/filepath"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -216,12 +216,13 @@ func (n *Node) Name() string {
 	return n.Host.Hostname
 }
 
-// AllocPath is where an allocation's directory belongs.
-func (n *Node) AllocPath(id string) string { return filepath.Join(n.Layout.AllocDir, id) }
+// AllocPath is where an allocation's directory belongs. It is a path on the
+// node, whatever system is reading the evidence.
+func (n *Node) AllocPath(id string) string { return path.Join(n.Layout.AllocDir, id) }
 
 // AllocDiskMayBeUnmounted reports whether alloc_dir looks like a mount point
 // with nothing on it: it is missing, or it is empty and apart from the data directory.
 func (n *Node) AllocDiskMayBeUnmounted() bool {
 	dir := n.Host.AllocDir
-	return !dir.Exists || dir.Entries == 0 && filepath.Dir(n.Layout.AllocDir) != n.Layout.DataDir
+	return !dir.Exists || dir.Entries == 0 && path.Dir(n.Layout.AllocDir) != n.Layout.DataDir
 }

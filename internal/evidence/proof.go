@@ -208,11 +208,14 @@ func (a *Alloc) InMotion() bool {
 		return false
 	}
 	recent := func(t time.Time) bool { return n.Now.Sub(t).Abs() < SettleTime }
-	if slices.Contains(n.Changing, a.ID) || a.Server != nil && (recent(a.Server.Modified) || a.Server.ClientStatus == "pending") {
+	// Being pending has no time limit, so it is an excuse only while an agent runs.
+	working := !n.Host.Sources.Processes.Known() ||
+		slices.ContainsFunc(n.Host.Agents, func(agent host.Agent) bool { return agent.StateDB == n.Layout.StateDB })
+	if slices.Contains(n.Changing, a.ID) || a.Server != nil && (recent(a.Server.Modified) || working && a.Server.ClientStatus == "pending") {
 		return true
 	}
 	return a.Local != nil && slices.ContainsFunc(a.Local.Tasks, func(t boltstate.Task) bool {
-		return t.State == boltstate.TaskPending && a.WillRestore() && t.Hook != "poststop" ||
+		return working && t.State == boltstate.TaskPending && a.WillRestore() && t.Hook != "poststop" ||
 			len(t.Events) > 0 && recent(t.Events[len(t.Events)-1].Time)
 	})
 }
