@@ -24,7 +24,7 @@ var staleReservation = Check{
 	run: eachAlloc(func(_ *evidence.Node, a *evidence.Alloc, found func(Finding)) {
 		// One that the server is about to hand over is set up in the same way.
 		arriving := a.Local == nil && a.Server != nil && a.Server.Wanted() && a.Server.ClientStatus == "pending"
-		if len(a.Reservations) == 0 || !(a.WillRestore() || arriving) || !a.NetworkGone() {
+		if len(a.Reservations) == 0 || !a.WillRestore() && !arriving || !a.NetworkGone() {
 			return
 		}
 		for _, r := range a.Reservations {
@@ -50,12 +50,14 @@ var leakedReservation = Check{
 		usage := n.RangeUsage()
 		for _, r := range n.Host.Reservations {
 			f := Finding{Severity: Warning, Subject: r.IP.String()}
+			// host-local creates the file first and names the owner next.
+			beingWritten := n.Live && n.Now.Sub(r.ModTime) < evidence.SettleTime
 			switch a := n.Alloc(r.Owner); {
 			case a != nil && a.Abandoned():
 				f.AllocID, f.Message = a.ID, fmt.Sprintf("%s is held by a dead allocation.", r.IP)
 				f.Evidence = deathEvidence(a, r.Path()+" names it")
 				f.Fix = repair.New("release the address", releaseNetwork(a)).SafeIf(true)
-			case r.Owner == "" && !(n.Live && n.Now.Sub(r.ModTime) < evidence.SettleTime) && !usedByOthers(n, r.IP):
+			case r.Owner == "" && !beingWritten && !usedByOthers(n, r.IP):
 				f.Message = fmt.Sprintf("%s is held by an empty file, which nothing will ever release.", r.IP)
 				f.Evidence = []string{r.Path() + " is empty"}
 				f.Fix = repair.New("release the address", repair.Release(r)).SafeIf(r.Network == host.BridgeNetwork && !mayBeInUse(n, r.IP))
