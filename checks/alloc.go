@@ -15,7 +15,7 @@ var allocOrphaned = Check{
 	Title: "state.db keeps an allocation that the server has forgotten",
 	Finds: "A dead allocation that the server no longer has. The agent restores it at the next start, " +
 		"sets up whatever it was running, and tries to delete services that are long gone.",
-	Fixes: "Safe: release its network, set its directory aside, and prune its records and check results. " +
+	Fixes: "Safe: end its idle executor and log shipper, release its network, set its directory aside, and prune its records. " +
 		"Needs confirming if a volume is mounted in the directory. A batch result that no server received is kept.",
 	Symptom: "attempted to delete non-existent service registration (once)",
 	needs:   provesDeath | evidence.Directories | evidence.Mounts,
@@ -47,9 +47,10 @@ var allocOrphaned = Check{
 const csiAdvice = "It has a CSI volume that only Nomad can give back. Start the agent and let it stop the allocation."
 
 // prune removes every trace of a dead allocation that the server no longer has.
-// Pruning the records alone would leak the directory for good.
+// Pruning the records alone would leak its directory, and any executor or log
+// shipper that is left, for good.
 func prune(a *evidence.Alloc, f *Finding) *repair.Fix {
-	return repair.New("release its network, set its directory aside and prune its records",
+	return repair.Stop("release its network, set its directory aside and prune its records", a.Processes, nil,
 		releaseNetwork(a), repair.RemoveContainers(a.ExitedContainers()),
 		repair.SetAside(a.Dirs), repair.Edit(boltstate.Prune(a.ID)),
 	).SafeIf(!noteForeignMounts(a, f))

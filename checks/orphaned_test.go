@@ -31,7 +31,7 @@ func TestAllocOrphaned(t *testing.T) {
 		verdict{name: "with its address", want: "warning safe", does: []string{"release " + cniDir},
 			bend: func(s *scene) { s.Host.Reservations = newScene().Host.Reservations }},
 		verdict{name: "still running by state.db", bend: unfinished, want: "warning safe"},
-		verdict{name: "an executor alone is no task", bend: process(host.RoleExecutor, true), want: "warning safe", does: []string{"!stop"}},
+		verdict{name: "an executor alone is no task", bend: process(host.RoleExecutor, true), want: "warning safe", does: []string{"stop process 7"}},
 		verdict{name: "Nomad's own mounts", bend: mounted(false), want: "warning safe"},
 		verdict{name: "a volume in the directory", bend: mounted(true), want: "warning confirm", says: "/t/x"},
 		verdict{name: "the directory is a symlink", want: "warning safe", does: []string{"!set aside"},
