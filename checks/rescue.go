@@ -16,7 +16,7 @@ var allocCorrupt = Check{
 	Finds: "An allocation or task record that is undecodable, nil or has no job. " +
 		"The agent skips the allocation and leaves its tasks unmanaged, or panics at every start.",
 	Fixes: "Safe: restore it from the server and keep its task handles, or prune it if it is dead. " +
-		"Needs confirming if a batch or prestart task could run twice, or a live task cannot be reattached. " +
+		"Needs confirming if a batch or prestart task could run twice, or a live task cannot be reattached or uses its workload identity. " +
 		"With no server to ask, needs confirming: set the record aside.",
 	Symptom: "error restoring alloc, or a nil pointer panic at every start",
 	needs:   evidence.State,
@@ -78,7 +78,8 @@ func restoreCorrupt(n *evidence.Node, a *evidence.Alloc, f *Finding) {
 		// Removing a handle would let the task start without the server's word.
 		f.Severity, f.Advice = Notice, "The agent writes a new handle when the task next starts."
 	default:
-		f.Fix = repair.New("restore it from the server, keeping its task handles", repair.Edit(plan.edits...), plan.unmanagedAs(a, boltstate.TaskDead)).
+		f.Fix = repair.New(plan.summary("restore it from the server, keeping its task handles"),
+			repair.Edit(plan.edits...), plan.unmanagedAs(a, boltstate.TaskDead)).
 			SafeIf(plan.safe())
 	}
 }
@@ -103,7 +104,7 @@ var allocMissing = Check{
 	Finds: "An allocation that is running on this node by the server, with its records lost or out of date, as after state.db was deleted. " +
 		"If its tasks are gone, it shows as running with nothing behind it. If they are alive, they outlive a job stop.",
 	Fixes: "Safe: write it from the server's copy, with dead tasks left dead, vanished ones pending, and a rebuilt handle for " +
-		"each live one. Needs confirming if a batch or prestart task could run twice. " +
+		"each live one. Needs confirming if a batch or prestart task could run twice, or a live task uses its workload identity. " +
 		"A live task whose handle cannot be rebuilt is named; stopping it needs --only alloc.missing.",
 	Symptom: "an allocation shows as running and nothing runs",
 	needs:   evidence.State | evidence.Server,
@@ -136,10 +137,10 @@ var allocMissing = Check{
 			processes, containers := plan.strays(a)
 			f.Subject = text.Some(plan.unmanaged, 5)
 			f.Message = fmt.Sprintf("The agent cannot manage %s. They would outlive a job stop, or run twice.", describeStrays(processes, containers))
-			f.Fix = repair.Stop("stop those tasks, so that the agent starts them afresh",
+			f.Fix = repair.Stop(plan.summary("stop those tasks, so that the agent starts them afresh"),
 				processes, containers, repair.Edit(plan.edits...), plan.unmanagedAs(a, boltstate.TaskPending))
 		default:
-			f.Fix = repair.New("write it from the server's copy", repair.Edit(plan.edits...)).SafeIf(plan.safe())
+			f.Fix = repair.New(plan.summary("write it from the server's copy"), repair.Edit(plan.edits...)).SafeIf(plan.safe())
 		}
 		found(f)
 	}),

@@ -21,6 +21,7 @@ func taskExited(s *scene) {
 	s.Host.Processes[0].Plugin.Child = 0
 }
 
+func usesIdentity(s *scene)   { s.server.Tasks[0].UsesIdentity = true }
 func executorKilled(s *scene) { s.Host.Processes = s.Host.Processes[1:] }
 func handleLost(s *scene)     { s.local.Tasks[0].Handle, s.local.Tasks[0].HasLocalState = nil, false }
 
@@ -72,6 +73,7 @@ func TestAllocMissingWithNothingAlive(t *testing.T) {
 			bend: both(prestartTask("running", ""), func(s *scene) { s.server.Tasks[0].State = "pending" }),
 		},
 		verdict{name: "an unknown process in its directory", bend: alsoRunning(host.Process{PID: 7, Role: host.RoleTask}), want: "error confirm", says: "PID 7"},
+		verdict{name: "a workload identity", bend: usesIdentity, want: "error safe", says: "second start"},
 		verdict{name: "no copy", bend: func(s *scene) { s.server.HasCopy = false }, want: "error advice"},
 		verdict{name: "processes hidden", bend: procHidden, want: "error advice"},
 		verdict{name: "Docker down", bend: both(driver("docker"), dockerDown), want: "error advice"},
@@ -94,6 +96,7 @@ func TestAllocMissingWithLiveTasks(t *testing.T) {
 		verdict{name: "a result in the executor", bend: both(jobType("batch"), taskExited), want: "error safe", does: []string{"write-handle"}},
 		verdict{name: "a service that has exited", bend: taskExited, want: "error safe", does: []string{"pending", "!write-handle"}},
 		verdict{name: "no executor", bend: executorKilled, want: "error stops", says: "PID 101"},
+		verdict{name: "a workload identity", bend: usesIdentity, want: "error confirm", says: "second start"},
 		verdict{name: "no socket", bend: func(s *scene) { s.Host.Processes[0].Plugin.Socket = "" }, want: "error stops"},
 		verdict{name: "not the executor's child", bend: func(s *scene) { s.Host.Processes[0].Plugin.Child = 0 }, want: "error stops"},
 		verdict{name: "two executors", bend: func(s *scene) { alsoRunning(s.Host.Processes[0])(s) }, want: "error stops"},
@@ -113,6 +116,7 @@ func TestAllocMissingWithSomeRecords(t *testing.T) {
 		verdict{name: "rebooted", bend: rebooted},
 		verdict{name: "a ghost once repaired", bend: both(rebooted, func(s *scene) { s.local.Tasks[0].Handle, s.local.Tasks[0].State = nil, "pending" })},
 		verdict{name: "handle lost", bend: handleLost, want: "error safe", does: []string{"write-handle", "!write-alloc"}},
+		verdict{name: "handle lost, identity kept", bend: both(handleLost, usesIdentity), want: "error safe"},
 		verdict{name: "handle lost, nothing alive", bend: both(handleLost, rebooted), want: "error safe", does: []string{"pending"}},
 		verdict{name: "an earlier executor's handle", bend: func(s *scene) { s.local.Tasks[0].Handle.Executor.PID = 50 }, want: "error safe", does: []string{"write-handle"}},
 		verdict{name: "its PID with another socket", bend: func(s *scene) { s.local.Tasks[0].Handle.Executor.Socket = "/tmp/plugin9" }, want: "error safe"},

@@ -25,6 +25,9 @@ type rescuePlan struct {
 	finished []string
 	// reruns are tasks that would start although they may have done their work.
 	reruns []string
+	// anonymous tasks use their default workload identity, which the server's copy lacks.
+	// The agent fetches it at its next start, but gives it to tasks only at the one after.
+	anonymous []string
 	// doubtful processes may be a task that would be started.
 	doubtful []host.Process
 	// unproved is why there can be no plan.
@@ -42,6 +45,9 @@ func planRescue(n *evidence.Node, a *evidence.Alloc) rescuePlan {
 	plan.edits = append(plan.edits, dropSideRecords(a)...)
 	for _, t := range a.Server.Tasks {
 		plan.addTask(n, newRescuedTask(a, t))
+		if t.UsesIdentity && t.State != boltstate.TaskDead && needsServerCopy(a) {
+			plan.anonymous = append(plan.anonymous, t.Name)
+		}
 	}
 	return plan
 }
@@ -125,8 +131,20 @@ func (p *rescuePlan) setState(t rescuedTask, state string) {
 	}
 }
 
-// safe reports whether the plan can neither repeat a task's work nor run a task twice over.
-func (p *rescuePlan) safe() bool { return len(p.reruns)+len(p.doubtful)+len(p.unmanaged) == 0 }
+// safe reports whether the plan can neither repeat a task's work, nor run a task twice
+// over, nor end a live one: the agent kills a task whose template it cannot render.
+func (p *rescuePlan) safe() bool {
+	live := func(task string) bool { return slices.Contains(p.kept, task) || slices.Contains(p.rebuilt, task) }
+	return len(p.reruns)+len(p.doubtful)+len(p.unmanaged) == 0 && !slices.ContainsFunc(p.anonymous, live)
+}
+
+// summary adds to a fix's summary what is left to do, since that is all that prestart logs.
+func (p *rescuePlan) summary(does string) string {
+	if len(p.anonymous) == 0 {
+		return does
+	}
+	return does + " (once the agent has registered, restart it again)"
+}
 
 // unmanagedAs stores a state for the unmanaged tasks: dead while they live on,
 // so that no second copy starts, or pending once they are stopped.
@@ -163,6 +181,7 @@ func (p *rescuePlan) evidence(a *evidence.Alloc) []string {
 	list("running by the server, with nothing alive", p.ghosts)
 	list("finished, and not to run again", p.finished)
 	list("result unknown, so would run again", p.reruns)
+	list("without its workload identity until the agent's second start, and may fail in minutes", p.anonymous)
 	if len(p.unmanaged) > 0 {
 		lines = append(lines, "alive with no handle: "+describeStrays(p.strays(a)))
 	}
