@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"strings"
 
@@ -60,8 +61,11 @@ func (p *program) bundle(c *cli.Context) error {
 // mayOverwrite lets a bundle replace an older bundle or an empty file, and nothing else.
 func (p *program) mayOverwrite(path string) error {
 	info, err := os.Lstat(path)
-	if path == "-" || err != nil {
+	switch {
+	case path == "-" || errors.Is(err, fs.ErrNotExist):
 		return nil
+	case err != nil:
+		return err
 	}
 	if info.Mode().IsRegular() {
 		if _, err := p.readBundle(path); err == nil || info.Size() == 0 {
