@@ -84,8 +84,11 @@ type Alloc struct {
 	// Score is the scheduler's best placement score, if it recorded one.
 	Score *float64 `json:"score,omitempty"`
 
-	// DisconnectedAt is when it last became unknown; zero if it never did.
+	// DisconnectedAt is when it last became unknown or, if the servers no longer
+	// say, when it reconnected; zero if it never did.
 	DisconnectedAt time.Time `json:"disconnected_at,omitzero"`
+	// WasLost says that the servers gave it up for lost, whatever its client has reported since.
+	WasLost bool `json:"was_lost,omitempty"`
 	// LostAfter and Reconcile are from either form of the disconnect settings.
 	LostAfter time.Duration `json:"lost_after,omitempty"`
 	Reconcile string        `json:"reconcile,omitempty"`
