@@ -108,10 +108,13 @@ func Create(path string) (*File, error) {
 	if err := os.Link(temp.Name(), path); err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(os.Remove(temp.Name()), syncDirOf(path)); err != nil {
+	f := &File{name: path, path: path, mode: Exclusive, file: temp.take()}
+	if err := cmp.Or(os.Remove(f.file.Name()), syncDirOf(path)); err != nil {
+		// The caller would not know of the file, and so could never undo it.
+		_, _ = f.Remove(), f.Close()
 		return nil, err
 	}
-	return &File{name: path, path: path, mode: Exclusive, file: temp.take()}, nil
+	return f, nil
 }
 
 // Replace makes a byte copy of srcPath the state.db, atomically and durably,

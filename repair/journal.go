@@ -1,6 +1,7 @@
 package repair
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
@@ -107,6 +108,26 @@ func (c change) whole() bool {
 		return true
 	}
 	return false
+}
+
+// mayBeMade reports whether a change that failed can have happened all the same,
+// as when a directory was moved and the sync after it found the disk full. Left
+// out of the journal, such a directory would be deleted with its run.
+func (c change) mayBeMade() bool {
+	switch c.Kind {
+	case kindDir:
+		return exists(c.Path)
+	case kindFile, kindReleased:
+		return !exists(c.File.Path)
+	case kindReserved:
+		return exists(c.Reservation.Path())
+	case kindWritten:
+		now, err := host.SaveFile(c.Path)
+		return err == nil && bytes.Equal(now.Content, c.Content)
+	case kindFinal:
+		return false
+	}
+	return true
 }
 
 func (j *journal) has(kinds ...changeKind) bool {

@@ -154,8 +154,7 @@ func (rd *round) carryOut(ctx context.Context) {
 			rd.commitAll(edits)
 			edits = nil
 			err := t.apply(ctx, rd.Run, t.change)
-			// Only rules can be left half removed by a failure.
-			t.tried = err == nil || t.change.Kind == kindRules || t.phase() == phaseRebuild
+			t.tried = err == nil || t.change.mayBeMade()
 			rd.touched = rd.touched || t.tried && t.phase() != phaseRebuild
 			rd.fail(t, err)
 		}
