@@ -115,7 +115,7 @@ func checkDoubts(n *evidence.Node, a *evidence.Alloc) []string {
 			if !s.Sidecar {
 				present++
 			}
-			if check.Status == "critical" {
+			if check.Status == "critical" && (n.Live || !check.Pushed) {
 				doubts = append(doubts, "its Consul check "+check.Name+" is critical")
 			}
 		}

@@ -3,6 +3,7 @@ package checks
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/statedoctor/statedoctor/internal/cluster"
@@ -47,6 +48,7 @@ var willStop = Check{
 	Title: "the scheduler will stop an allocation when the node reconnects",
 	Finds: "A disconnected allocation that will not be kept: its window has expired, its job has changed, the reconcile strategy prefers " +
 		"its replacement, or a replacement has failed and the servers (before 1.3.14, 1.4.9 or 1.5.4) stop the original by mistake. " +
+		"From 1.11 a failed replacement with a better score is likely to win too. " +
 		"Both max_client_disconnect and the disconnect block are read.",
 	Fixes: "Needs confirming, and is offered for the servers' mistake only while no other node is ready and eligible: force the failed " +
 		"replacement's reschedule or, if its job never reschedules, run the servers' garbage collector. Otherwise advice. " +
@@ -92,8 +94,10 @@ func reconnectOutcome(n *evidence.Node, a *evidence.Alloc) Finding {
 		if other.Name != original.Name || other.CreateIndex <= original.CreateIndex || other.DesiredStatus != "run" {
 			continue
 		}
-		if other.ClientStatus == "failed" && (original.Reconcile == "keep_replacement" || mishandlesFailedReplacement(n.Cluster.ServerVersion)) {
-			return doomedByFailure(n, a, job, other)
+		if other.ClientStatus == "failed" {
+			if f := doomedByFailure(n, a, job, other); f.Message != "" {
+				return f
+			}
 		}
 		if why := prefersReplacement(original, other); why != "" {
 			return planned(why + " (" + text.ShortID(other.ID) + ")")
@@ -103,49 +107,67 @@ func reconnectOutcome(n *evidence.Node, a *evidence.Alloc) Finding {
 }
 
 // doomedByFailure is about an original that will give way to a replacement that
-// has failed. Getting that one out of the scheduler's count saves the original,
-// but only if no node can take another replacement, which could fail in its turn.
+// has failed. It has no message if the scheduler will know better.
 func doomedByFailure(n *evidence.Node, a *evidence.Alloc, job *cluster.Job, failed *cluster.Alloc) Finding {
+	release := n.Cluster.ServerVersion
 	f := Finding{
 		Severity: Error,
 		Message:  "The servers will stop it when the node reconnects, although its replacement has failed.",
 		Evidence: []string{"replacement " + text.ShortID(failed.ID) + " is run/failed"},
 	}
-	if a.Server.Reconcile == "keep_replacement" {
+	switch {
+	case mishandlesFailedReplacement(release):
+		f.Evidence = append(f.Evidence, "the servers run "+release+", which does so then or at the job's next evaluation")
+		offerRescue(&f, job, failed)
+	case a.Server.Reconcile == "keep_replacement":
 		f.Evidence = append(f.Evidence, "the reconcile strategy keeps even a failed replacement")
-		f.Advice = "Once the node is back, poststart or this command has the group placed again:"
-		f.Commands = []string{jobCommand(a, "eval", "-force-reschedule")}
-		return f
-	}
-	f.Evidence = append(f.Evidence, "the servers run "+n.Cluster.ServerVersion)
-	switch reschedules := job.Reschedules[failed.Group]; {
-	case job.OpenNodes == nil || *job.OpenNodes > 0:
-		f.Advice = "To save it, upgrade the servers first, or make the other nodes of the job's datacenters ineligible " +
-			"until this one is back and run statedoctor repair."
-		if reschedules {
-			f.Advice += " Otherwise poststart, or this command, has the group placed again afterwards:"
-			f.Commands = []string{jobCommand(a, "eval", "-force-reschedule")}
-		}
-	case reschedules:
-		f.Evidence = append(f.Evidence, noOpenNode)
-		f.Fix = repair.New("force the failed replacement's reschedule", repair.RescheduleReplacement(failed))
+	case outscores(failed, a.Server) && release != "" && !cluster.Before(release, "1.11.0"):
+		// These releases call the node ready, and choose, before it has reported its allocations.
+		f.Severity, f.Message = Warning, "The servers are likely to stop it when the node reconnects, although its replacement has failed."
+		f.Evidence = append(f.Evidence, "the replacement has a better placement score", "the servers run "+release)
 	default:
-		f.Evidence = append(f.Evidence, noOpenNode, "the job never reschedules, so only garbage collection removes the replacement")
-		f.Fix = repair.New("run `nomad system gc`, which needs a management token and drops the whole region's finished allocations, dead jobs and down nodes",
-			repair.CollectReplacement(failed))
+		return Finding{}
+	}
+	if f.Fix == nil && job.Reschedules[failed.Group] {
+		f.Advice = strings.TrimSpace(f.Advice + " If it is stopped, poststart or this command has the group placed again:")
+		f.Commands = []string{jobCommand(a, "eval", "-force-reschedule")}
+	} else if f.Fix == nil {
+		f.Advice = strings.TrimSpace(f.Advice + " The job never reschedules, so if it is stopped, stop the job and run it again.")
 	}
 	return f
 }
 
-const noOpenNode = "no node can take another replacement; keep it so until this node is back"
+// offerRescue saves the original by getting the failed replacement out of the
+// scheduler's count. That holds only if no node can take another replacement,
+// which could fail in its turn.
+func offerRescue(f *Finding, job *cluster.Job, failed *cluster.Alloc) {
+	if job.OpenNodes == nil || *job.OpenNodes > 0 {
+		f.Advice = "To save it, upgrade the servers first, or make the other nodes of the job's datacenters ineligible " +
+			"until this one is back and run statedoctor repair."
+		return
+	}
+	f.Evidence = append(f.Evidence, "no node can take another replacement; keep it so until this node is back")
+	if job.Reschedules[failed.Group] {
+		f.Fix = repair.New("force the failed replacement's reschedule", repair.RescheduleReplacement(failed))
+		return
+	}
+	f.Evidence = append(f.Evidence, "the job never reschedules, so only garbage collection removes the replacement")
+	f.Fix = repair.New("run the servers' garbage collector, which needs a management token and drops the whole region's "+
+		"finished allocations, dead jobs and down nodes", repair.CollectReplacement(failed))
+}
+
+// outscores reports whether scores decide between the two, and favour the replacement.
+func outscores(replacement, original *cluster.Alloc) bool {
+	byScore := original.Reconcile == "" || original.Reconcile == "best_score"
+	return byScore && replacement.Score != nil && (original.Score == nil || *replacement.Score > *original.Score)
+}
 
 func prefersReplacement(original, replacement *cluster.Alloc) string {
-	better := replacement.Score != nil && (original.Score == nil || *replacement.Score > *original.Score)
-	switch strategy := original.Reconcile; {
+	switch {
 	case replacement.Finished():
-	case strategy == "keep_replacement":
+	case original.Reconcile == "keep_replacement":
 		return "the reconcile strategy keeps the replacement"
-	case (strategy == "" || strategy == "best_score") && better && replacement.ClientStatus == "running":
+	case replacement.ClientStatus == "running" && outscores(replacement, original):
 		return "its replacement has a better placement score"
 	}
 	return ""

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os/signal"
 	"syscall"
 	"time"
@@ -34,7 +33,7 @@ func writeServersFlag() cli.Flag {
 
 // hookLog writes lines that carry their priority to the journal, and as a word elsewhere.
 func (p *program) hookLog(command string) doctor.Log {
-	var w io.Writer = p.stdout
+	w := p.stdout
 	if p.format == formatJSON || p.format == formatPrometheus {
 		w = p.stderr
 	}

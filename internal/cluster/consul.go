@@ -41,6 +41,8 @@ type ConsulService struct {
 type ConsulCheck struct {
 	Name   string `json:"name"`
 	Status string `json:"status"`
+	// Pushed says that Nomad runs it and tells Consul, so it lapses while the agent is down.
+	Pushed bool `json:"pushed,omitempty"`
 }
 
 // Consul talks to the local Consul agent.
@@ -103,7 +105,7 @@ func (c *Consul) Gather(ctx context.Context) (*ConsulView, error) {
 	}
 	checksOf := map[string][]ConsulCheck{}
 	for _, check := range checks {
-		checksOf[check.ServiceID] = append(checksOf[check.ServiceID], ConsulCheck{check.Name, check.Status})
+		checksOf[check.ServiceID] = append(checksOf[check.ServiceID], ConsulCheck{Name: check.Name, Status: check.Status, Pushed: check.Type == "ttl"})
 	}
 	view := &ConsulView{}
 	for id, service := range services {

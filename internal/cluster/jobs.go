@@ -32,7 +32,7 @@ func (g *gathering) jobs(ctx context.Context) error {
 		switch {
 		case a.NodeID != g.NodeID:
 			continue
-		case a.ClientStatus == "unknown" || (uncovered && !a.DisconnectedAt.IsZero()):
+		case a.ClientStatus == "unknown" || (uncovered && a.WasDisconnected()):
 			disconnected[job] = true
 		case a.JobType != "system" || !uncovered:
 			continue
@@ -81,13 +81,14 @@ func (c *Client) job(ctx context.Context, namespace, id string, withAllocs bool)
 		return nil, err
 	}
 	for _, stub := range stubs {
+		replaces := stub.DesiredStatus == "run" && stub.ClientStatus != "unknown" &&
+			slices.ContainsFunc(stubs, func(other wireAlloc) bool { return other.Name == stub.Name && other.ClientStatus == "unknown" })
 		var err error
-		switch {
-		case !slices.ContainsFunc(stubs, func(other wireAlloc) bool { return other.Name == stub.Name && other.ClientStatus == "unknown" }):
-		case stub.ClientStatus == "running":
-			// A stub has no score, which decides between an original and its running replacement.
+		if replaces {
+			// A stub has no score, which decides between an original and its replacement.
 			_, err = c.get(ctx, "/v1/allocation/"+url.PathEscape(stub.ID), nil, &stub)
-		case stub.ClientStatus == "failed" && job.OpenNodes == nil:
+		}
+		if err == nil && replaces && stub.ClientStatus == "failed" && job.OpenNodes == nil {
 			job.OpenNodes, err = c.openNodes(ctx, w.Datacenters)
 		}
 		if err != nil {

@@ -14,11 +14,11 @@ import (
 // stub. The API library's type would keep each allocation's whole job in
 // memory, and lacks AllocStates.
 type wireAlloc struct {
-	ID, Name, Namespace, NodeID, JobID, TaskGroup string
-	DesiredStatus, ClientStatus                   string
-	DeploymentID, PreviousAllocation              string
-	CreateIndex, AllocModifyIndex, JobVersion     uint64
-	CreateTime, ModifyTime                        int64
+	ID, Name, Namespace, NodeID, JobID, TaskGroup   string
+	DesiredStatus, DesiredDescription, ClientStatus string
+	DeploymentID, PreviousAllocation                string
+	CreateIndex, AllocModifyIndex, JobVersion       uint64
+	CreateTime, ModifyTime                          int64
 
 	Job                *wireJob
 	TaskStates         map[string]wireTaskState
@@ -80,6 +80,7 @@ type wireTaskState struct {
 
 type wireEvent struct {
 	Type, DisplayMessage, Message, SetupError, DriverError string
+	Time                                                   int64
 	ExitCode, Signal                                       int
 }
 
@@ -100,11 +101,8 @@ func (w *wireAlloc) alloc() *Alloc {
 	for _, port := range w.AllocatedResources.Shared.Ports {
 		a.HostPorts = append(a.HostPorts, port.Value)
 	}
-	for _, change := range w.AllocStates {
-		if change.Value == "unknown" {
-			a.DisconnectedAt = change.Time
-		}
-	}
+	a.DisconnectedAt = w.disconnectedAt()
+	a.WasLost = w.ClientStatus == "lost" || strings.HasPrefix(w.DesiredDescription, "alloc is lost")
 	if w.Job == nil {
 		return a
 	}
@@ -113,6 +111,28 @@ func (w *wireAlloc) alloc() *Alloc {
 		w.addGroup(a, w.Job.TaskGroups[i])
 	}
 	return a
+}
+
+func (w *wireAlloc) disconnectedAt() time.Time {
+	for _, change := range slices.Backward(w.AllocStates) {
+		if change.Value == "unknown" {
+			return change.Time
+		}
+	}
+	// Nomad 1.11 drops that history as it stops an allocation. The tasks still show the reconnect.
+	for _, task := range w.TaskStates {
+		for _, e := range slices.Backward(task.Events) {
+			if e.Type == api.TaskClientReconnected && w.ClientStatus != "unknown" {
+				return time.Unix(0, e.Time).UTC()
+			}
+		}
+	}
+	return time.Time{}
+}
+
+// WasDisconnected reports whether the servers have ever held it for its node's return.
+func (a *Alloc) WasDisconnected() bool {
+	return !a.DisconnectedAt.IsZero() || a.WasLost && a.LostAfter > 0
 }
 
 func (w *wireAlloc) addGroup(a *Alloc, g wireGroup) {

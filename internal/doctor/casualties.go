@@ -2,10 +2,15 @@ package doctor
 
 import (
 	"strings"
+	"time"
 
 	"github.com/statedoctor/statedoctor/internal/evidence"
 	"github.com/statedoctor/statedoctor/internal/text"
 )
+
+// prestartSpan is how long before the agent's start prestart may have rewritten a
+// lost allocation as stopped: systemd's default timeout.
+const prestartSpan = 90 * time.Second
 
 // Casualty is an allocation that did not survive the restart.
 type Casualty struct {
@@ -46,13 +51,16 @@ func (p *Poststart) loss(a *evidence.Alloc) string {
 		}
 		return ""
 	}
-	ended := !a.Finished()
+	ended, since := !a.Finished(), p.since()
+	if s.WasLost {
+		since = since.Add(-prestartSpan)
+	}
 	for _, t := range s.Tasks {
-		ended = ended || t.FinishedAt.After(p.since())
+		ended = ended || t.FinishedAt.After(since)
 	}
 	if a.Local != nil {
 		for _, t := range a.Local.Tasks {
-			ended = ended || t.FinishedAt.After(p.since())
+			ended = ended || t.FinishedAt.After(since)
 		}
 	}
 	if !ended {
@@ -69,7 +77,7 @@ func reason(a *evidence.Alloc) string {
 		}
 	}
 	switch s := a.Server; {
-	case s.ClientStatus == "lost":
+	case s.WasLost:
 		return "the servers marked it lost while the node was away"
 	case len(causes) > 0:
 		return strings.Join(causes, "; ")

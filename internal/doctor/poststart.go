@@ -99,6 +99,9 @@ func (p *Poststart) awaited(ctx context.Context, n *evidence.Node) (string, erro
 		return "the agent", nil
 	case n.Reach.Outage != "":
 		return "a leader", nil
+	case n.Reach.Address == "" && i >= 0 && (len(p.Config.ServerAddrs()) == 0 || p.Cluster.AgentListens(ctx)):
+		// The way to the servers is through the agent, once it has found them.
+		return "the agent to reach a server", nil
 	case n.Reach.Address == "" && !patient:
 		return "", errors.New("cannot watch the node: " + n.Distrust())
 	case n.Cluster != nil && n.Cluster.Node != nil && n.Distrust() != "":

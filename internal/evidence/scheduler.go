@@ -56,7 +56,7 @@ func (n *Node) StrandedAllocs() []*Alloc {
 	var allocs []*Alloc
 	n.latestOfGroups(func(a *Alloc, job *cluster.Job) {
 		running := slices.ContainsFunc(job.Allocs, func(other *cluster.Alloc) bool { return other.Group == a.Server.Group && other.Wanted() })
-		if job.Type == "service" && !a.Server.DisconnectedAt.IsZero() && !running {
+		if job.Type == "service" && a.Server.WasDisconnected() && !running {
 			allocs = append(allocs, a)
 		}
 	})
