@@ -40,7 +40,8 @@ var allocCorrupt = Check{
 			f.Fix = prune(a, &f)
 		case a.Dead() && !a.Gone:
 			// The agent fetches it again, and finds its directory and logs where they were.
-			f.Fix = repair.New("prune its records", releaseNetwork(a), repair.Edit(boltstate.Prune(a.ID))).SafeIf(!a.HoldsUnsentResult())
+			f.Fix = repair.Stop("prune its records", a.Processes, nil, releaseNetwork(a), repair.Edit(boltstate.Prune(a.ID))).
+				SafeIf(!a.HoldsUnsentResult())
 		case len(dropSideRecords(a)) == len(a.BadRecords):
 			f.Fix = repair.New("delete the bad record, which the agent writes afresh", repair.Edit(dropSideRecords(a)...)).SafeIf(true)
 		case a.Server != nil && (a.Local.Usable || a.Server.HasCopy):

@@ -147,6 +147,10 @@ func TestAllocCorrupt(t *testing.T) {
 		verdict{name: "a vanished task's driver state", bend: both(badDriverState, rebooted), want: "notice advice"},
 		verdict{name: "a batch job after a reboot", bend: both(nilRecord, jobType("batch"), rebooted), want: "error confirm"},
 		verdict{name: "finished", bend: both(nilRecord, finished), want: "error safe", does: []string{"prune", "!set aside"}},
+		verdict{
+			name: "finished, with its executor left", want: "error safe", does: []string{"prune", "stop process 100"},
+			bend: both(nilRecord, finished, alsoRunning(host.Process{PID: 100, Task: "t", Role: host.RoleExecutor, Strong: true})),
+		},
 		verdict{name: "forgotten", bend: both(nilRecord, finished, forgotten), want: "error safe", does: []string{"prune", "set aside"}},
 		verdict{name: "no server", bend: both(nilRecord, offline), want: "error confirm", does: []string{"delete", "!prune"}},
 		verdict{name: "no server, nothing alive", bend: both(nilRecord, offline, rebooted), want: "error confirm", does: []string{"prune"}},

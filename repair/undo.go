@@ -2,6 +2,7 @@ package repair
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -78,8 +79,9 @@ func (t *Target) Undo(ctx context.Context, id string, force bool) (*Undone, erro
 		return nil, fmt.Errorf("state.db has changed since run %s: the agent or a later repair has run; --force reverts it all the same", j.ID)
 	}
 	// Records go back first: a directory without its record would be a leak again.
+	var spared map[string]string
 	if j.has(kindRecords, kindRebuilt, kindCompacted) && !sameFingerprint(now, j.Before) {
-		if err := t.revertStateDB(j, untouched); err != nil {
+		if spared, err = t.revertStateDB(j, untouched); err != nil {
 			return nil, err
 		}
 	}
@@ -88,8 +90,8 @@ func (t *Target) Undo(ctx context.Context, id string, force bool) (*Undone, erro
 		switch reason, err := t.revert(ctx, c); {
 		case err != nil:
 			return nil, fmt.Errorf("reverting %q: %w", c.What, err)
-		case reason != "":
-			result.NotReverted = append(result.NotReverted, c.What+": "+reason)
+		case reason != "" || spared[c.What] != "":
+			result.NotReverted = append(result.NotReverted, c.What+": "+cmp.Or(reason, spared[c.What]))
 		default:
 			result.Reverted = append(result.Reverted, c.What)
 			if c.Kind == kindDir && len(c.Dir.Mounts) > 0 {
@@ -147,39 +149,89 @@ func (j *journal) leftAs(now *boltstate.Fingerprint) bool {
 	return now.TxID == j.Next.TxID
 }
 
-func (t *Target) revertStateDB(j *journal, untouched bool) error {
+// revertStateDB returns the edits that it left in place, by description, each with the reason.
+func (t *Target) revertStateDB(j *journal, untouched bool) (spared map[string]string, err error) {
 	backup := ""
 	if j.Before != nil {
-		var err error
 		if backup, err = j.checkBackup(); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	if t.DB == nil {
-		return fmt.Errorf("there is no state.db to revert; the run's backup is %s", backup)
+		return nil, fmt.Errorf("there is no state.db to revert; the run's backup is %s", backup)
 	}
 	if !untouched {
 		// What is about to be overwritten is in no other backup.
 		if replaced := filepath.Join(j.dir, "before-undo.db"); !exists(replaced) {
 			if _, err := saveCopy(t.DB, replaced); err != nil {
-				return err
+				return nil, err
 			}
 		}
 	}
 	switch {
 	case j.Before == nil:
-		return t.DB.Remove()
+		return nil, t.DB.Remove()
 	case untouched || j.has(kindRebuilt):
-		return t.DB.Replace(backup)
+		return nil, t.DB.Replace(backup)
 	}
+	return t.revertRecords(j, backup)
+}
+
+// revertRecords puts back what the run edited in a file that an agent has used since.
+func (t *Target) revertRecords(j *journal, backup string) (spared map[string]string, err error) {
+	file, err := boltstate.Open(backup, boltstate.Shared)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	before, err := file.Read(boltstate.ReadOptions{})
+	if err != nil {
+		return nil, err
+	}
+	now, err := t.DB.Read(boltstate.ReadOptions{})
+	if err != nil {
+		return nil, err
+	}
+	spared = map[string]string{}
 	var paths []boltstate.Path
 	for _, c := range j.Changes {
-		paths = append(paths, c.Records...)
+		if len(c.Records) == 0 {
+			continue
+		}
+		if reason := outgrown(c.Records[0], before, now); reason != "" {
+			spared[c.What] = reason
+		} else {
+			paths = append(paths, c.Records...)
+		}
 	}
-	if _, err := t.DB.Read(boltstate.ReadOptions{}); err != nil {
-		return err
+	return spared, t.DB.RestorePaths(backup, paths)
+}
+
+// outgrown says why the old record at path no longer fits its allocation, or is empty if it does.
+func outgrown(path boltstate.Path, before, now *boltstate.State) string {
+	if len(path) < 2 || !slices.Equal(path[:2], boltstate.AllocPath(path[1])) {
+		return ""
 	}
-	return t.DB.RestorePaths(backup, paths)
+	was, is := before.Alloc(path[1]), now.Alloc(path[1])
+	if is == nil {
+		if was != nil && len(path) > 2 {
+			return "the allocation has been deleted since"
+		}
+		return ""
+	}
+	for _, task := range is.Tasks {
+		if task.Handle == nil || task.State == boltstate.TaskDead {
+			continue
+		}
+		var old *boltstate.Task
+		if was != nil {
+			old = was.Task(task.Name)
+		}
+		if old == nil || old.Handle == nil || old.Handle.ID != task.Handle.ID {
+			return "the old records have no handle for the task that runs now"
+		}
+	}
+	return ""
 }
 
 // revert takes back one change outside state.db, or says why it cannot be.

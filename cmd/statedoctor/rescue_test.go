@@ -147,6 +147,32 @@ func TestRepairThenUndoIsTheIdentity(t *testing.T) {
 	}
 }
 
+func TestForcedUndoSparesWhatTheAgentHasOutgrown(t *testing.T) {
+	b := newBench(t, "1.11.3")
+	started, deleted, idle := b.Allocs["bridge"], b.Allocs["system"], b.Allocs["secrets"]
+	db := damage.Open(t, b.stateDB())
+	sound := db.Records()
+	for _, id := range []string{started, deleted, idle} {
+		garble("task-main", "local_state")(db, id)
+	}
+	b.rescue()
+	local := func(id string) string { return "allocations/" + id + "/task-main/local_state" }
+	db.Put([]byte(sound[local(started)]), strings.Split(local(started), "/")...)
+	db.Delete("allocations", deleted)
+
+	b.run("undo", "--force").exits(0, "deleted since", "the task that runs now")
+	now := db.Records()
+	if _, back := now["allocations/"+deleted+"/"]; back {
+		t.Error("a part of the deleted allocation is back")
+	}
+	if now[local(started)] != sound[local(started)] {
+		t.Error("the running task has lost its handle")
+	}
+	if !strings.Contains(now[local(idle)], "garbage") {
+		t.Error("the untouched allocation was not reverted")
+	}
+}
+
 func TestRepairOfEachDamagedPage(t *testing.T) {
 	for name, spoil := range map[string]func(*damage.DB, int){
 		"zeroed":    (*damage.DB).Zero,
