@@ -86,6 +86,29 @@ func TestPrestartWaitsForALeader(t *testing.T) {
 	b.run("prestart", "--require-server").exits(0, leaderWait, "reports no leader", "has a leader after").omits("error")
 }
 
+// logWatcher is a log that calls a function when prestart begins to wait.
+type logWatcher struct {
+	strings.Builder
+	onWait func()
+}
+
+func (w *logWatcher) Write(line []byte) (int, error) {
+	if strings.Contains(string(line), leaderWait) {
+		w.onWait()
+	}
+	return w.Builder.Write(line)
+}
+
+func TestPrestartWaitsOutAnOutageWithNoAPI(t *testing.T) {
+	t.Parallel()
+	b := newBench(t, "1.11.3")
+	b.outage()
+	log := &logWatcher{onWait: func() { b.network.Set(serverRPC, http.NotFoundHandler()) }}
+	p := &program{stdout: log, stderr: log, root: b.root, dial: b.network.Dial}
+	code := p.run(t.Context(), []string{"prestart", "--require-server"})
+	outcome{t: t, code: code, stdout: log.String()}.exits(0, leaderWait, "a server accepts connections again")
+}
+
 func TestPrestartFixesBeforeItWaits(t *testing.T) {
 	b := newBench(t, "1.7.7")
 	ctx, stop := context.WithCancel(t.Context())
