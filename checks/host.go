@@ -31,7 +31,13 @@ var leakedDir = Check{
 				Evidence: deathEvidence(a, "state.db has no record of it"),
 				Fix:      repair.New("unmount what is in it and set it aside", steps),
 			}
-			noteForeignMounts(a, &f)
+			if dir, _ := a.Dir(); dir.Unfamiliar {
+				f.Severity, f.Subject, f.Fix = Notice, dir.Path, nil
+				f.Message = "A directory is named like a forgotten allocation, but is not laid out like one."
+				f.Advice = "It may be someone else's data. Look inside, and remove it by hand if it is not."
+			} else {
+				noteForeignMounts(a, &f)
+			}
 			found(f)
 		}
 	},

@@ -25,6 +25,7 @@ func TestLeakedDir(t *testing.T) {
 		verdict{name: "alloc_mounts", bend: allocMounts, want: "warning confirm", does: []string{"set aside " + mountsDir}},
 		verdict{name: "an empty CSI folder", bend: only(host.Directory{Kind: host.DirCSI, Path: csiDir, Empty: true}), want: "warning confirm",
 			does: []string{"remove the empty folders " + csiDir, "!set aside"}},
+		verdict{name: "only named like an allocation's", bend: func(s *scene) { s.Host.Directories[0].Unfamiliar = true }, want: "notice advice"},
 
 		verdict{name: "a CSI folder with data", bend: only(host.Directory{Kind: host.DirCSI, Path: csiDir})},
 		verdict{name: "a mounted CSI volume", bend: only(host.Directory{Kind: host.DirCSI, Path: csiDir, Mounts: []host.Mount{{Path: csiDir + "/v", Foreign: true}}})},
@@ -61,6 +62,7 @@ func TestOrphanProcess(t *testing.T) {
 		verdict{name: "an exited container", bend: container, want: "warning confirm", does: []string{"remove container t-"}},
 		verdict{name: "no record and no server", bend: both(unrecorded, offline), want: "warning advice"},
 
+		verdict{name: "an exited container that was renamed", bend: both(container, func(s *scene) { s.Host.Containers[0].Name = "keep-me" })},
 		verdict{name: "an exited container that is to be kept", bend: both(container, func(s *scene) { s.Settings.KeepContainers = true })},
 		verdict{name: "an exited container with an unreported result", bend: both(container, serverHas("stop", "running"))},
 		verdict{name: "only a visitor", bend: both(processesGone, process(host.RoleTask, false))},

@@ -91,7 +91,7 @@ var leakedNamespace = Check{
 	Fixes: "Safe: remove it with the rest of its network.",
 	needs: provesDeath | evidence.Namespaces,
 	run: eachAlloc(func(_ *evidence.Node, a *evidence.Alloc, found func(Finding)) {
-		if name := sandboxName(a); name != "" && a.Abandoned() {
+		if name := sandboxName(a); name != "" && a.Abandoned() && !isNamesake(a) {
 			found(Finding{
 				Severity: Warning, Subject: name, Evidence: deathEvidence(a),
 				Message: "Its network namespace was never removed.",
@@ -99,6 +99,13 @@ var leakedNamespace = Check{
 			})
 		}
 	}),
+}
+
+// isNamesake reports whether a namespace is wired up though nothing of Nomad's
+// mentions it. Anyone can name one by a UUID, and it can route with no process in it.
+func isNamesake(a *evidence.Alloc) bool {
+	sandbox, _ := a.Sandbox()
+	return len(sandbox.Interfaces) > 0 && !a.Tied() && len(a.Containers)+len(a.Reservations)+len(a.Rules)+len(a.Results) == 0
 }
 
 // sandboxName is the pause container's name or the namespace's path, or empty if there is neither.

@@ -91,6 +91,8 @@ func TestStaleRules(t *testing.T) {
 func TestLeakedNamespace(t *testing.T) {
 	expect(t, leakedNamespace, both(finished, withNamespace),
 		verdict{name: "Nomad's own", want: "warning safe", does: []string{"remove namespace /run/netns/" + webID}},
+		verdict{name: "known only by its address", bend: both(unknownHere, func(s *scene) { s.Host.Reservations = newScene().Host.Reservations }), want: "warning safe"},
+		verdict{name: "left empty by a failed unmount", bend: both(unknownHere, func(s *scene) { s.Host.Namespaces[0].Interfaces = nil }), want: "warning safe"},
 		verdict{name: "a plain file", bend: func(s *scene) { s.Host.Namespaces[0].Mounted = false }, want: "warning safe"},
 		verdict{name: "a pause container", bend: inPauseContainer, want: "warning safe",
 			does: []string{"remove container nomad_init_", "remove container t-", "!remove namespace"}},
@@ -103,6 +105,7 @@ func TestLeakedNamespace(t *testing.T) {
 		verdict{name: "Nomad will tear it down", bend: func(s *scene) { s.State = newScene().State }},
 		verdict{name: "no server", bend: offline},
 		verdict{name: "a stopped second client's", bend: both(unknownHere, nextDoor)},
+		verdict{name: "in use, and only named like an allocation", bend: unknownHere},
 		verdict{name: "after the fix", bend: rebooted},
 	)
 }

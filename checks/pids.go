@@ -2,6 +2,7 @@ package checks
 
 import (
 	"fmt"
+	"iter"
 	"slices"
 
 	"github.com/statedoctor/statedoctor/boltstate"
@@ -32,7 +33,7 @@ var allocStalePID = Check{
 		harmless := n.ClientVersion() != "" && !cluster.Before(n.ClientVersion(), "1.9.4")
 		allocs := n.Allocs()
 		for _, a := range allocs {
-			for _, p := range storedPIDs(a, host.PIDOther) {
+			for p := range storedPIDs(a, host.PIDOther) {
 				f := Finding{
 					Severity: Warning, AllocID: a.ID, Subject: fmt.Sprint(p.PID),
 					Message:  fmt.Sprintf("PID %d is now %s, which Nomad before 1.9.4 may kill.", p.PID, p.Comm),
@@ -56,19 +57,26 @@ var allocStalePID = Check{
 }
 
 // storedPIDs returns those in one state that an agent would try to reattach to.
-func storedPIDs(a *evidence.Alloc, state host.PIDState) []host.StoredPID {
-	return slices.DeleteFunc(slices.Clone(a.StoredPIDs), func(p host.StoredPID) bool { return p.State != state || reattached[p.Role] == "" })
+func storedPIDs(a *evidence.Alloc, state host.PIDState) iter.Seq[host.StoredPID] {
+	return func(yield func(host.StoredPID) bool) {
+		for _, p := range a.StoredPIDs {
+			if p.State == state && reattached[p.Role] != "" && !yield(p) {
+				return
+			}
+		}
+	}
 }
 
 // freedPIDs returns the vanished PIDs of tasks that should be running. Those of
 // finished tasks are normal, and count only if every process has gone, as at a
 // reboot, after which the kernel hands out the same numbers again.
 func freedPIDs(allocs []*evidence.Alloc) []host.StoredPID {
-	var running, all []host.StoredPID
+	var running []host.StoredPID
+	all := make([]host.StoredPID, 0, 2*len(allocs))
 	survivor := false
 	for _, a := range allocs {
 		survivor = survivor || slices.ContainsFunc(a.Processes, func(p host.Process) bool { return p.Strong && p.Role != host.RolePause && p.By != host.ByContainer })
-		for _, p := range storedPIDs(a, host.PIDGone) {
+		for p := range storedPIDs(a, host.PIDGone) {
 			if all = append(all, p); !a.WillRestore() {
 				continue
 			}
@@ -84,9 +92,9 @@ func freedPIDs(allocs []*evidence.Alloc) []host.StoredPID {
 }
 
 func forget(pids ...host.StoredPID) repair.Steps {
-	var edits []boltstate.Edit
-	for _, p := range pids {
-		edits = append(edits, boltstate.NeutralizePID(p.AllocID, p.Task, reattached[p.Role]))
+	edits := make([]boltstate.Edit, len(pids))
+	for i, p := range pids {
+		edits[i] = boltstate.NeutralizePID(p.AllocID, p.Task, reattached[p.Role])
 	}
 	return repair.Edit(edits...)
 }

@@ -106,7 +106,9 @@ func TestPolicyFlagsNarrowARepair(t *testing.T) {
 		args func(*bench) []string
 		left []string
 	}{
-		"only": {func(*bench) []string { return []string{"--only", "cni.stale-reservation,alloc.orphaned,alloc.stale-pid"} }, demoFaults[3:]},
+		"only": {func(*bench) []string {
+			return []string{"--only", "cni.stale-reservation,alloc.orphaned,alloc.stale-pid"}
+		}, demoFaults[3:]},
 		"skip": {func(*bench) []string { return []string{"--skip", "alloc.orphaned", "--skip=service.zombie"} }, []string{"alloc.orphaned", "service.zombie"}},
 		// Deleting the zombie unlocks its replayed delete in the same run.
 		"alloc": {func(b *bench) []string { return []string{"--alloc", b.Allocs["zombie"][:8]} }, demoFaults[:4]},
@@ -124,7 +126,7 @@ func TestPolicyFlagsNarrowARepair(t *testing.T) {
 
 func TestSafeOnlyLeavesWhatNeedsConfirming(t *testing.T) {
 	b := newBench(t, "demo")
-	b.write(filepath.Join(b.dataDir(), "alloc", "12345678-0000-4000-8000-000000000000", "data"), "kept")
+	b.write(filepath.Join(b.dataDir(), "alloc", "12345678-0000-4000-8000-000000000000", "alloc", "data"), "kept")
 	b.run("repair", "--yes", "--safe-only").exits(1, "HELD host.leaked-dir")
 	b.finds("host.leaked-dir")
 	b.run("repair", "--yes").exits(0)

@@ -3,6 +3,7 @@ package evidence
 import (
 	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/statedoctor/statedoctor/internal/host"
 )
@@ -108,7 +109,10 @@ func (a *Alloc) ExitedContainers() []host.Container {
 	if a.node.Settings.KeepContainers && a.Finished() {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(a.Containers), func(c host.Container) bool { return c.Running || c.Pause })
+	return slices.DeleteFunc(slices.Clone(a.Containers), func(c host.Container) bool {
+		// Under another name it is an operator's: `docker commit` and `docker rename` keep Nomad's label.
+		return c.Running || c.Pause || !strings.HasSuffix(c.Name, a.ID)
+	})
 }
 
 // acceptRules returns the comment-less rules for its addresses, except where

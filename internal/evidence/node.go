@@ -50,13 +50,13 @@ type Node struct {
 	// Changing lists the allocations whose findings differed between two live looks.
 	Changing []string `json:"changing,omitempty"`
 
-	allocs      map[string]*Alloc
-	sorted      []*Alloc
-	distrust    string
-	otherClient bool
-	addresses   addressBook
-	sources     []Source
-	usable      Need
+	allocs       map[string]*Alloc
+	sorted, ours []*Alloc
+	distrust     string
+	otherClient  bool
+	addresses    addressBook
+	sources      []Source
+	usable       Need
 }
 
 // Settings are the parts of the agent's config that checks read.
@@ -107,6 +107,7 @@ func (n *Node) Link() {
 	}
 	n.sorted = slices.SortedFunc(maps.Values(n.allocs), func(a, b *Alloc) int { return cmp.Compare(a.ID, b.ID) })
 	n.otherClient = n.seesOtherClient()
+	n.ours = slices.DeleteFunc(slices.Clone(n.sorted), func(a *Alloc) bool { return !a.Ours() })
 	n.addresses = n.indexAddresses()
 	n.judgeSources()
 }
@@ -173,10 +174,8 @@ func (n *Node) linkServices() {
 func (n *Node) Alloc(id string) *Alloc { return n.allocs[id] }
 
 // Allocs returns the allocations that are this client's, by ID. What belongs to
-// another client is left out, so that no check sees it.
-func (n *Node) Allocs() []*Alloc {
-	return slices.DeleteFunc(slices.Clone(n.sorted), func(a *Alloc) bool { return !a.Ours() })
-}
+// another client is left out, so that no check sees it. The slice is shared.
+func (n *Node) Allocs() []*Alloc { return n.ours }
 
 // AllAllocs returns every allocation that anything names, by ID.
 func (n *Node) AllAllocs() []*Alloc { return n.sorted }

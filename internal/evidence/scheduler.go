@@ -19,7 +19,7 @@ func (n *Node) latestOfGroups(visit func(*Alloc, *cluster.Job)) {
 	}
 	type group struct{ namespace, job, name string }
 	of := func(a *Alloc) group { return group{a.Server.Namespace, a.Server.JobID, a.Server.Group} }
-	placed := slices.DeleteFunc(n.Allocs(), func(a *Alloc) bool { return a.Server == nil })
+	placed := slices.DeleteFunc(slices.Clone(n.Allocs()), func(a *Alloc) bool { return a.Server == nil })
 	latest, covered := map[group]*Alloc{}, map[group]bool{}
 	for _, a := range placed {
 		if g := of(a); latest[g] == nil || a.Server.CreateIndex > latest[g].Server.CreateIndex {

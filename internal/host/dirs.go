@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 )
 
 type directories struct {
@@ -76,7 +77,35 @@ func (l *layout) describe(kind DirKind, dir string, p place, entries []fs.DirEnt
 		for _, m := range mounts[entry.Name()] {
 			d.Mounts = append(d.Mounts, Mount{Path: m.point, FSType: m.fsType, Foreign: m.foreign})
 		}
+		d.Unfamiliar = kind == DirAlloc && !d.Symlink && !looksLikeAllocDir(d)
 		list = append(list, d)
 	}
 	return list
+}
+
+// looksLikeAllocDir tells an allocation's directory, or what a failed removal
+// left of one, from a disk or a volume that is named by a UUID. It enters no mount.
+func looksLikeAllocDir(d Directory) bool {
+	mounted := func(path string) bool {
+		return slices.ContainsFunc(d.Mounts, func(m Mount) bool { return m.Path == path })
+	}
+	has := func(dir, name string) bool {
+		path := filepath.Join(dir, name)
+		if mounted(path) {
+			return true
+		}
+		present, _ := exists(path)
+		return present
+	}
+	if mounted(d.Path) {
+		return false
+	}
+	if has(d.Path, "alloc") {
+		return true
+	}
+	tasks, _ := readNames(d.Path)
+	return len(tasks) == 0 || slices.ContainsFunc(tasks, func(task string) bool {
+		dir := filepath.Join(d.Path, task)
+		return !mounted(dir) && (has(dir, "secrets") || has(dir, "alloc"))
+	})
 }

@@ -167,3 +167,15 @@ func BenchmarkObserveDirectories(b *testing.B) {
 		})
 	}
 }
+
+func TestUnfamiliarDirectory(t *testing.T) {
+	for folder, want := range map[string]bool{"": false, "alloc/logs": false, "web/secrets": false, "pgdata/base": true} {
+		h := fakeHost(t)
+		mkdir(t, h.AllocDir+"/"+idA+"/"+folder)
+		equal(t, h.Observe(t.Context(), nil).Directories[0].Unfamiliar, want)
+	}
+	h := fakeHost(t)
+	mkdir(t, h.AllocDir+"/"+idA+"/alloc")
+	write(t, h.Root+"/proc/self/mountinfo", "1 0 8:1 / / rw - ext4 sda rw\n2 1 8:2 / /data/alloc/"+idA+" rw - ext4 sdb rw\n")
+	equal(t, h.Observe(t.Context(), nil).Directories[0].Unfamiliar, true)
+}

@@ -100,7 +100,13 @@ func (h *Host) RemoveRules(ctx context.Context, g RuleGroup) error {
 // RestoreRules puts back whatever is missing of a group. Rules return at the end of a shared
 // chain, where the plugins would put them, so they take no port from a newer allocation.
 // Shared chains are not made again: without them, as after a reboot, it gives ErrChanged.
+// So does a port on which the host itself listens, which the rule would take from any position.
 func (h *Host) RestoreRules(ctx context.Context, g RuleGroup) error {
+	for _, port := range g.Ports {
+		if h.listensOn(port) {
+			return fmt.Errorf("they would take %s port %d from the program that listens on it: %w", port.Protocol, port.HostPort, ErrChanged)
+		}
+	}
 	return h.changeRules(ctx, g, g.restoral)
 }
 

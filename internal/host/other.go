@@ -15,6 +15,8 @@ const openPlain = 0
 
 func fileOwner(fs.FileInfo) (uid, gid int) { return -1, -1 }
 
+func pidIsFree(int) bool { return false }
+
 func rmdir(path string) error { return os.Remove(path) }
 
 func syncDir(string) error { return nil }

@@ -51,6 +51,10 @@ func (h *Host) readProcesses(l *layout, hints []Hint, hinted map[string]bool) (p
 func (t processTable) follow(h *Host, allocID string, stored ProcessHint) {
 	p := t.byPID[stored.PID]
 	if p == nil {
+		// Thousands of finished tasks have PIDs that are long gone.
+		if _, seen := t.strays[stored.PID]; seen || h.live() && pidIsFree(stored.PID) {
+			return
+		}
 		stray, err := h.readProc(stored.PID)
 		if err != nil {
 			stray = &proc{err: err}
@@ -74,6 +78,7 @@ func (t processTable) identify(containers []Container, spaces []namespace) []Pro
 	t.byContainer(containers)
 	t.byDescent()
 	t.bySharedCgroup()
+	t.doubtInherited()
 	owners := map[string][]string{}
 	for _, ns := range spaces {
 		if ns.identity != "" && ns.identity != t.netns {
@@ -135,6 +140,7 @@ func (t processTable) byContainer(containers []Container) {
 		if c.Pause {
 			p.role = RolePause
 		}
+		p.contained = c.AllocID
 		p.tie(tie{c.AllocID, c.Task, c.AllocDir, ByContainer, true})
 	}
 }

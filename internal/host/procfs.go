@@ -32,6 +32,8 @@ type proc struct {
 	ties    []tie
 	agent   *Agent
 	runtime bool
+	// contained is the allocation in whose container it runs, if any.
+	contained string
 }
 
 // gone reports whether err only means that a process, or its open file, went away.

@@ -1,6 +1,7 @@
 package host
 
 import (
+	"fmt"
 	"io/fs"
 	"os"
 	"path"
@@ -79,4 +80,21 @@ func (h *Host) pluginSocket(p *proc, listeners map[string]string) string {
 		return ""
 	}
 	return socket
+}
+
+// listensOn reports whether a socket of the host's own network waits on a forwarded port.
+func (h *Host) listensOn(port PortForward) bool {
+	const local, remote = 1, 2
+	// Another thread of this process may be visiting an allocation's namespace.
+	me := proc{dir: h.path("/proc/thread-self")}
+	for _, table := range []string{port.Protocol, port.Protocol + "6"} {
+		for line := range strings.Lines(string(me.read("net/" + table))) {
+			fields := strings.Fields(line)
+			if len(fields) > remote && strings.HasSuffix(fields[remote], ":0000") &&
+				strings.HasSuffix(fields[local], fmt.Sprintf(":%04X", port.HostPort)) {
+				return true
+			}
+		}
+	}
+	return false
 }

@@ -52,3 +52,17 @@ func TestPluginOfAnExecutor(t *testing.T) {
 	}
 	equal(t, got, want)
 }
+
+func TestRulesAreNotRestoredOverAListener(t *testing.T) {
+	h := fakeHost(t)
+	const head = "  sl  local_address rem_address   st\n"
+	write(t, h.Root+"/proc/thread-self/net/tcp", head+"   0: 0100007F:1F91 0100007F:0050 01\n")
+	write(t, h.Root+"/proc/thread-self/net/tcp6", head+"   0: 00000000000000000000000000000000:1F90 00000000000000000000000000000000:0000 0A\n")
+	restore := func(protocol string, port uint16) error {
+		return h.RestoreRules(t.Context(), RuleGroup{Owner: idA, Ports: []PortForward{{Protocol: protocol, HostPort: port}}})
+	}
+	wantError(t, restore("tcp", 8080), ErrChanged)
+	// These get as far as the firewall, which a fake host lacks.
+	wantError(t, restore("udp", 8080), ErrUnavailable)
+	wantError(t, restore("tcp", 8081), ErrUnavailable)
+}
