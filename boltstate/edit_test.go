@@ -180,6 +180,15 @@ func TestPruneTakesTheCheckResults(t *testing.T) {
 	equal(t, "check results", state.CheckResults, []CheckResult{{AllocID: id + "0", CheckID: "other"}})
 }
 
+func TestPruneAfterAnEditLeaksNoPage(t *testing.T) {
+	n := captured(t, newestRelease)
+	for _, task := range []string{"task-a", "task-b", "task-c"} {
+		n.Put(make([]byte, 5000), n.at("batch", task, "filler")...)
+	}
+	n.apply(Delete(n.at("batch", "task-a")), Prune(n.Allocs["batch"]))
+	equal(t, "damage", n.read().Damage, nil)
+}
+
 func TestWriteAllocGivesWhatTheAgentHadStored(t *testing.T) {
 	eachCaptured(t, func(t *testing.T, n *testNode) {
 		for _, want := range n.read().Allocs {

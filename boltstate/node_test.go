@@ -1,6 +1,7 @@
 package boltstate
 
 import (
+	"flag"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -24,6 +25,16 @@ type testNode struct {
 }
 
 const newestRelease = "1.11.3"
+
+// TestMain fixes the properties' seed, unless -rapid.seed or RAPID_SEED gives another. 0 is random.
+func TestMain(m *testing.M) {
+	if os.Getenv("RAPID_SEED") == "" {
+		if err := flag.Set("rapid.seed", "1"); err != nil {
+			panic(err)
+		}
+	}
+	m.Run()
+}
 
 func captured(t testing.TB, name string) *testNode {
 	t.Helper()

@@ -79,7 +79,7 @@ func randomCommit(t *rapid.T, tx *bolt.Tx) error {
 			}
 		}
 		if b.Bucket([]byte("b")) != nil && rapid.IntRange(0, 4).Draw(t, "drop") == 0 {
-			if err := b.DeleteBucket([]byte("b")); err != nil {
+			if err := deleteBucket(b, []byte("b")); err != nil {
 				return err
 			}
 		}

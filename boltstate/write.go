@@ -174,9 +174,27 @@ func (t *transaction) delete(path Path) error {
 	}
 	t.changed = true
 	if b.Bucket(key) != nil {
-		return b.DeleteBucket(key)
+		return deleteBucket(b, key)
 	}
 	return b.Delete(key)
+}
+
+// deleteBucket works from the inside out. In a bucket that the transaction has
+// already changed, bbolt's own recursion skips inner buckets and leaks their pages.
+func deleteBucket(parent *bolt.Bucket, key []byte) error {
+	b := parent.Bucket(key)
+	var inner [][]byte
+	err := b.ForEachBucket(func(name []byte) error {
+		inner = append(inner, bytes.Clone(name))
+		return nil
+	})
+	for _, name := range inner {
+		err = errors.Join(err, deleteBucket(b, name))
+	}
+	if err != nil {
+		return err
+	}
+	return parent.DeleteBucket(key)
 }
 
 // deleteChecks removes the check results whose keys start with the prefix.
