@@ -149,6 +149,9 @@ func (g *gathering) allocs(ctx context.Context) error {
 		}
 		return err
 	})
+	if done < len(ids) && g.Progress != nil {
+		g.Progress(len(ids), len(ids))
+	}
 	if g.view.AllocIndex < g.StoredIndex {
 		// Only this list is sure to carry the index of the whole table.
 		var first json.RawMessage

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"unicode/utf8"
 
+	"github.com/mattn/go-runewidth"
 	"github.com/olekukonko/tablewriter"
 	"github.com/olekukonko/tablewriter/tw"
 
@@ -35,7 +35,7 @@ func (p *Page) Command(indent, line string) { fmt.Fprintln(p.W, indent+text.Plai
 // item writes a paragraph that hangs from its label.
 func (p *Page) item(label, body string) {
 	label = text.Plain(label)
-	p.wrap(label, strings.Repeat(" ", utf8.RuneCountInString(label)), body)
+	p.wrap(label, strings.Repeat(" ", runewidth.StringWidth(label)), body)
 }
 
 // wrap writes body in lines that start with first, and then with rest.
@@ -47,7 +47,7 @@ func wrapped(first, rest, body string) string {
 	var b strings.Builder
 	line, empty := first, true
 	for word := range strings.FieldsSeq(body) {
-		if !empty && utf8.RuneCountInString(line)+1+utf8.RuneCountInString(word) > width {
+		if !empty && runewidth.StringWidth(line)+1+runewidth.StringWidth(word) > width {
 			b.WriteString(line + "\n")
 			line, empty = rest, true
 		}
@@ -97,14 +97,8 @@ func (p *Page) table(header []string, rows [][]string) {
 	}
 }
 
-// clip shortens a cell to at most n characters.
-func clip(s string, n int) string {
-	runes := []rune(text.Plain(s))
-	if len(runes) <= n {
-		return string(runes)
-	}
-	return string(runes[:n-1]) + "~"
-}
+// clip shortens a cell to at most n columns.
+func clip(s string, n int) string { return runewidth.Truncate(text.Plain(s), n, "~") }
 
 // groups splits items by key, in order of first appearance.
 func groups[T any, K comparable](items []T, key func(T) K) [][]T {
