@@ -30,8 +30,7 @@ func checkValue(value []byte, shapeName string) error {
 
 // check passes over one value, failing unless it has the shape.
 func (d *decoder) check(s *shape) {
-	if d.atNil() {
-		d.pos++
+	if d.passTiny(s) {
 		return
 	}
 	switch s.kind {
@@ -50,10 +49,10 @@ func (d *decoder) check(s *shape) {
 			d.fail("not a number")
 		}
 	case shapeStruct:
-		n, positional := d.openStruct()
-		for i := 0; i < n && d.err == nil; i++ {
-			_, of := d.member(s, i, positional)
-			d.check(of)
+		for c := d.openStruct(s); c.read < c.count && d.err == nil; {
+			if _, of := d.member(&c); !d.passTiny(of) {
+				d.check(of)
+			}
 		}
 		d.depth--
 	case shapeList:
@@ -90,30 +89,43 @@ func (d *decoder) checkAny() {
 	}
 }
 
-func (d *decoder) openStruct() (n int, positional bool) {
+// A structCursor is the decoder's place among the members of a struct.
+type structCursor struct {
+	shape       *shape
+	read, count int
+	positional  bool
+	expect      *field
+}
+
+func (d *decoder) openStruct(s *shape) structCursor {
 	kind, count := d.token()
 	if kind != tokenMap && kind != tokenList && kind != tokenNil {
 		d.fail("not a struct")
 		count = 0
 	}
-	return d.enter(count), kind == tokenList
+	return structCursor{shape: s, count: d.enter(count), positional: kind == tokenList, expect: s.first}
 }
 
-// member reads the name of a struct's i'th member and looks up its shape.
-func (d *decoder) member(s *shape, i int, positional bool) (name []byte, of *shape) {
+// member reads the name of a struct's next member and looks up its shape.
+func (d *decoder) member(c *structCursor) (name []byte, of *shape) {
 	var f *field
-	if !positional {
+	switch {
+	case c.positional:
+		if c.read < len(c.shape.fields) {
+			f = &c.shape.fields[c.read]
+		}
+	case d.expected(c.expect):
+		f = c.expect
+	default:
 		if name = d.bytes(); len(name) == 0 {
 			d.fail("a field has no name")
 		}
-		f = s.field(name)
-	} else if i < len(s.fields) {
-		f = &s.fields[i]
+		f = c.shape.field(name)
 	}
-	if f == nil {
+	if c.read++; f == nil {
 		return name, unknownShape
 	}
-	d.field = f.name
+	d.field, c.expect = f, f.next
 	return f.name, f.shape
 }
 
@@ -152,13 +164,11 @@ func (d *decoder) openMap() int {
 // read the value, and must not break.
 func (d *decoder) members() iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
-		s := d.want
-		n, positional := d.openStruct()
-		for i := 0; i < n && d.err == nil; i++ {
-			name, of := d.member(s, i, positional)
+		for c := d.openStruct(d.want); c.read < c.count && d.err == nil; {
+			name, of := d.member(&c)
 			d.want = of
 			start := d.pos
-			if yield(name); d.pos == start {
+			if yield(name); d.pos == start && !d.passTiny(of) {
 				d.check(of)
 			}
 		}

@@ -21,7 +21,7 @@ type scanner struct {
 	depth int
 	err   error
 	// field is the last known field entered, for the error's sake.
-	field []byte
+	field *field
 }
 
 type tokenKind uint8
@@ -43,7 +43,7 @@ func (s *scanner) fail(why string) {
 	switch {
 	case s.err != nil:
 	case s.field != nil:
-		s.err = fmt.Errorf("%s at byte %d, near field %s", why, s.pos, s.field)
+		s.err = fmt.Errorf("%s at byte %d, near field %s", why, s.pos, s.field.name)
 	case len(s.buf) == 0:
 		s.err = errors.New("the value is empty")
 	default:

@@ -16,7 +16,7 @@ import (
 type ReadOptions struct {
 	// Progress, if set, is called now and then, never concurrently, with the
 	// allocations read so far and their total. It starts over if the file
-	// must be read again.
+	// must be read again, and ends at the total even after an error.
 	Progress func(done, total int)
 }
 
@@ -124,7 +124,7 @@ type allocJob struct {
 // they are listed first and then read on several cores.
 func (t *tree) tally(opts ReadOptions) (*tally, error) {
 	total := &tally{}
-	var jobs []allocJob
+	var jobs []*allocJob
 	w := t.walker()
 	err := w.eachTop(nil, func(top *item) error {
 		if err := total.add(top, nil); err != nil {
@@ -134,7 +134,7 @@ func (t *tree) tally(opts ReadOptions) (*tally, error) {
 			if string(top.key) != bucketAllocs || !entry.isBucket {
 				return w.visit(top, entry, total.add)
 			}
-			job := allocJob{*entry, slices.Clone(w.trail)}
+			job := &allocJob{*entry, slices.Clone(w.trail)}
 			job.bucket.key, job.bucket.value = slices.Clone(entry.key), slices.Clone(entry.value)
 			jobs = append(jobs, job)
 			return nil
@@ -181,7 +181,10 @@ func (t *tree) tally(opts ReadOptions) (*tally, error) {
 			}
 		})
 	}
-	return total, workers.Wait()
+	if err = workers.Wait(); err != nil && opts.Progress != nil {
+		opts.Progress(len(jobs), len(jobs))
+	}
+	return total, err
 }
 
 // errFound ends a scan that was looking for one entry.

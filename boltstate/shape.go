@@ -18,11 +18,14 @@ type shape struct {
 	elem     *shape // of a list, map or document
 	fields   []field
 	fieldsBy *[256]uint8 // open hash table of indexes into fields, plus one
+	first    *field      // the field to expect first
 }
 
 type field struct {
 	name  []byte
 	shape *shape
+	stamp stamp
+	next  *field // the field to expect after this one
 }
 
 type shapeKind uint8
@@ -82,6 +85,7 @@ var shapes = sync.OnceValue(func() map[string]*shape {
 			name, typ, _ := strings.Cut(word, ":")
 			named[words[0]].addField([]byte(name), parseShape(typ, named))
 		}
+		named[words[0]].chainFields()
 	}
 	return named
 })
@@ -99,15 +103,14 @@ func parseShape(typ string, named map[string]*shape) *shape {
 	return named[typ]
 }
 
-// hashName is far cheaper than a Go map's hash, and looking up field names is
-// the hottest step of a scan.
+// hashName is far cheaper than a Go map's hash.
 func hashName(name []byte) uint8 {
 	n := len(name)
 	return uint8(n)*29 + name[0]*7 + name[n/2]*3 + name[n-1]
 }
 
 func (s *shape) addField(name []byte, of *shape) {
-	s.fields = append(s.fields, field{name, of})
+	s.fields = append(s.fields, field{name: name, shape: of})
 	slot := hashName(name)
 	for s.fieldsBy[slot] != 0 {
 		slot++

@@ -87,6 +87,8 @@ type walker struct {
 	// trail has the pages above the current one, and path the buckets.
 	trail []uint64
 	path  [][]byte
+	// spare has the lists of children of entries that have been visited, to fill again.
+	spare [][]item
 }
 
 func (t *tree) walker() *walker { return &walker{tree: t, mem: newArena()} }
@@ -128,7 +130,10 @@ func after(key []byte) []byte { return append(slices.Clone(key), 0) }
 
 // visit loads an entry for as long as the visitor runs.
 func (w *walker) visit(top, entry *item, visit visitor) error {
-	defer func(mem arena) { w.mem = mem }(w.mem)
+	defer func(mem arena) {
+		w.mem = mem
+		w.unload(entry)
+	}(w.mem)
 	if err := w.load(entry); err != nil {
 		return err
 	}
@@ -141,12 +146,23 @@ func (w *walker) load(it *item) error {
 		return nil
 	}
 	return w.enter(it, keyRange{keep: true}, func(child *item) error {
-		if it.children == nil {
-			it.children = make([]item, 0, 6)
+		if last := len(w.spare) - 1; it.children == nil && last >= 0 {
+			it.children, w.spare = w.spare[last], w.spare[:last]
 		}
 		it.children = append(it.children, *child)
 		return w.load(&it.children[len(it.children)-1])
 	})
+}
+
+func (w *walker) unload(it *item) {
+	if it.children == nil {
+		return
+	}
+	for i := range it.children {
+		w.unload(&it.children[i])
+	}
+	clear(it.children)
+	w.spare, it.children = append(w.spare, it.children[:0]), nil
 }
 
 // each calls fn for the bucket's items from a key on, without loading them.

@@ -177,7 +177,8 @@ func (g *Gatherer) hints(state *boltstate.State) []host.Hint {
 	hints := make([]host.Hint, len(state.Allocs))
 	for i, a := range state.Allocs {
 		hint := &hints[i]
-		hint.AllocID = a.ID
+		const perTask = 3
+		hint.AllocID, hint.Processes = a.ID, make([]host.ProcessHint, 0, perTask*len(a.Tasks))
 		for j := range a.Tasks {
 			t := &a.Tasks[j]
 			add := func(role host.Role, p boltstate.Plugin) {

@@ -139,11 +139,20 @@ func (n *Node) linkState() {
 // allocation ID, such as a Podman or Kubernetes container's, gets no Alloc, so
 // no check can ever find it dead.
 func attach[T any](n *Node, items []T, owner func(T) string, list func(*Alloc) *[]T) {
-	for _, item := range items {
-		if id := owner(item); host.IsAllocID(id) {
-			to := list(n.add(id))
-			*to = append(*to, item)
+	for len(items) > 0 {
+		// One owner's items mostly lie together, and then need no copy.
+		id, run := owner(items[0]), 1
+		for run < len(items) && owner(items[run]) == id {
+			run++
 		}
+		if host.IsAllocID(id) {
+			if to := list(n.add(id)); *to == nil {
+				*to = items[:run:run]
+			} else {
+				*to = append(*to, items[:run]...)
+			}
+		}
+		items = items[run:]
 	}
 }
 

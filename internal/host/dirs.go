@@ -14,7 +14,7 @@ type directories struct {
 	neighbours []string
 }
 
-func (h *Host) readDirectories(l *layout, mountsKnown bool) (directories, Source) {
+func (h *Host) readDirectories(l *layout, mountsKnown bool, hinted map[string]bool) (directories, Source) {
 	var found directories
 	var trouble problems
 	list := func(dir string) []fs.DirEntry {
@@ -27,6 +27,9 @@ func (h *Host) readDirectories(l *layout, mountsKnown bool) (directories, Source
 	trouble.addUnlessMissing(err)
 	found.state = AllocDirState{Exists: !errors.Is(err, fs.ErrNotExist), Entries: len(entries)}
 	found.list = l.describe(DirAlloc, h.AllocDir, l.allocs, entries)
+	for i, d := range found.list {
+		found.list[i].Unfamiliar = !hinted[d.AllocID] && !d.Symlink && !looksLikeAllocDir(d)
+	}
 	found.list = append(found.list, l.describe(DirAllocMounts, h.AllocMountsDir, l.allocMounts, list(h.AllocMountsDir))...)
 
 	if h.StateDir == "" {
@@ -77,7 +80,6 @@ func (l *layout) describe(kind DirKind, dir string, p place, entries []fs.DirEnt
 		for _, m := range mounts[entry.Name()] {
 			d.Mounts = append(d.Mounts, Mount{Path: m.point, FSType: m.fsType, Foreign: m.foreign})
 		}
-		d.Unfamiliar = kind == DirAlloc && !d.Symlink && !looksLikeAllocDir(d)
 		list = append(list, d)
 	}
 	return list

@@ -357,7 +357,7 @@ type Directory struct {
 	Symlink bool   `json:"symlink,omitempty"`
 	// Empty, set only for DirCSI, says that it holds nothing but unmounted directories.
 	Empty bool `json:"empty,omitempty"`
-	// Unfamiliar, set only for DirAlloc, says that it is a mount point, or has contents
+	// Unfamiliar, set only for a DirAlloc with no hint, says that it is a mount point, or has contents
 	// but none of the folders that Nomad makes.
 	Unfamiliar bool `json:"unfamiliar,omitempty"`
 	// Mounts are those at or beneath it.

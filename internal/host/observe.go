@@ -36,7 +36,7 @@ func (h *Host) Observe(ctx context.Context, hints []Hint) *Facts {
 		if l == nil {
 			return directories{}, source
 		}
-		return h.readDirectories(l, source.Known())
+		return h.readDirectories(l, source.Known(), hinted)
 	})
 	procs := start(func() (processTable, Source) {
 		l, source := mounts.wait(ctx)

@@ -231,7 +231,11 @@ func (t processTable) storedPIDs(hints []Hint, identified []Process) []StoredPID
 	for _, p := range identified {
 		holds[claim{p.AllocID, p.PID}] = true
 	}
-	var list []StoredPID
+	count := 0
+	for _, hint := range hints {
+		count += len(hint.Processes)
+	}
+	list := slices.Grow([]StoredPID(nil), count)
 	for _, hint := range hints {
 		for _, stored := range hint.Processes {
 			s := StoredPID{AllocID: hint.AllocID, Task: stored.Task, Role: stored.Role, PID: stored.PID, State: PIDOther}
