@@ -2,6 +2,7 @@ package report
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/statedoctor/statedoctor/checks"
@@ -131,7 +132,11 @@ func (p *Page) Allocs(list *AllocList) {
 		}
 		rows = append(rows, []string{mark, clip(text.ShortID(a.ID), 8), clip(cmp.Or(a.Job, "?"), 20), clip(a.Local, 8), a.Host, clip(a.Server, 14), found})
 	}
-	p.Say("%s; the views of %d disagree (!).", text.Count(len(rows), "allocation"), marked)
+	agreement := "no views disagree"
+	if marked > 0 {
+		agreement = fmt.Sprintf("the views of %d disagree (!)", marked)
+	}
+	p.Say("%s; %s.", text.Count(len(rows), "allocation"), agreement)
 	if len(rows) > 0 {
 		p.Blank()
 		p.table([]string{"!", "ID", "JOB", "LOCAL", "HOST", "SERVER", "FOUND BY"}, rows)
