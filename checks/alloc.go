@@ -16,7 +16,8 @@ var allocOrphaned = Check{
 	Finds: "A dead allocation that the server no longer has. The agent restores it at the next start, " +
 		"sets up whatever it was running, and tries to delete services that are long gone.",
 	Fixes: "Safe: end its idle executor and log shipper, release its network, set its directory aside, and prune its records. " +
-		"Needs confirming if a volume is mounted in the directory. A batch result that no server received is kept.",
+		"Needs confirming if a volume is mounted in the directory. " +
+		"A batch result that no server received is kept, and so is a poststop task still to run.",
 	Symptom: "attempted to delete non-existent service registration (once)",
 	needs:   provesDeath | evidence.Directories | evidence.Mounts,
 	run: func(n *evidence.Node, found func(Finding)) {
@@ -36,6 +37,8 @@ var allocOrphaned = Check{
 					"Read its logs before the agent starts and deletes it."
 			case a.WillRestore() && a.HasCSIMount():
 				f.Advice = csiAdvice
+			case owesPoststop(a):
+				f.Advice = poststopAdvice
 			default:
 				f.Fix = prune(a, &f)
 			}
@@ -44,7 +47,16 @@ var allocOrphaned = Check{
 	},
 }
 
-const csiAdvice = "It has a CSI volume that only Nomad can give back. Start the agent and let it stop the allocation."
+const (
+	csiAdvice      = "It has a CSI volume that only Nomad can give back. Start the agent and let it stop the allocation."
+	poststopAdvice = "Its poststop task has yet to run, and needs the allocation set up. Start the agent and let it finish."
+)
+
+// owesPoststop reports whether a poststop task is still to run. The agent runs
+// one even for an allocation that the server has forgotten.
+func owesPoststop(a *evidence.Alloc) bool {
+	return slices.ContainsFunc(a.Local.Tasks, func(t boltstate.Task) bool { return t.Hook == "poststop" && t.State != boltstate.TaskDead })
+}
 
 // prune removes every trace of a dead allocation that the server no longer has.
 // Pruning the records alone would leak its directory, and any executor or log
@@ -83,7 +95,7 @@ var allocStale = Check{
 	Finds: "An allocation that is stopped or lost on the server and has nothing alive, but that state.db says to run. " +
 		"The agent sets it up before it hears from a server, and starts a system job's tasks at once.",
 	Fixes: "Safe: release its network and rewrite it as stopped. " +
-		"With a CSI volume or a poststop task still to run there is only advice, since Nomad must see to those.",
+		"With a CSI volume, a poststop task still to run or a batch result still to collect there is only advice, since Nomad must see to those.",
 	Symptom: "a stopped system job runs again for a moment after a reboot",
 	needs:   provesDeath | evidence.Directories | evidence.Stopped,
 	run: eachAlloc(func(_ *evidence.Node, a *evidence.Alloc, found func(Finding)) {
@@ -100,9 +112,9 @@ var allocStale = Check{
 		switch {
 		case a.HasCSIMount():
 			f.Advice = csiAdvice
-		case slices.ContainsFunc(a.Local.Tasks, func(t boltstate.Task) bool { return t.Hook == "poststop" && t.State != boltstate.TaskDead }):
-			f.Advice = "Its poststop task has yet to run, and needs the allocation set up. Start the agent and let it finish."
-		case a.Spec().RunsOnce() && !a.Finished() && holdsExitStatus(a):
+		case owesPoststop(a):
+			f.Advice = poststopAdvice
+		case a.Spec().RunsOnce() && holdsExitStatus(a):
 			f.Advice = "Its task has ended, and the agent has yet to collect the result. Start the agent and let it report."
 		default:
 			f.Fix = repair.New("release its network and rewrite it as stopped",

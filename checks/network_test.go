@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"testing"
 
+	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/cluster"
 	"github.com/statedoctor/statedoctor/internal/host"
 )
@@ -128,6 +129,25 @@ func TestBrokenSandbox(t *testing.T) {
 		verdict{name: "not to be restored", bend: both(finished, withNamespace, onlyLoopback)},
 		verdict{name: "beside a running agent", bend: func(s *scene) { s.Live = true }},
 		verdict{name: "after the fix", bend: both(rebooted, released)},
+	)
+}
+
+func TestContainerThatHoldsAResultStays(t *testing.T) {
+	task := func(change func(*boltstate.Task)) bend { return func(s *scene) { change(&s.local.Tasks[0]) } }
+	prestart := task(func(t *boltstate.Task) { t.Hook = "prestart" })
+	rebootedInDocker := both(processesGone, inPauseContainer, func(s *scene) {
+		s.Host.Namespaces[0].Interfaces, s.local.Tasks[0].Handle = nil, &boltstate.Handle{ContainerID: "t"}
+	})
+	stays, goes := []string{"remove container nomad_init_", "!remove container t-"}, []string{"remove container t-"}
+	expect(t, brokenSandbox, rebootedInDocker,
+		verdict{name: "a batch task", bend: jobType("batch"), want: "error safe", does: stays},
+		verdict{name: "a service's prestart task", bend: prestart, want: "error safe", does: stays},
+
+		verdict{name: "a service", want: "error safe", does: goes},
+		verdict{name: "a sidecar", bend: both(prestart, task(func(t *boltstate.Task) { t.Sidecar = true })), want: "error safe", does: goes},
+		verdict{name: "collected, and waiting to restart", want: "error safe", does: goes,
+			bend: both(jobType("batch"), task(func(t *boltstate.Task) { t.State = boltstate.TaskPending }))},
+		verdict{name: "forgotten by the server", bend: both(jobType("batch"), forgotten), want: "error safe", does: goes},
 	)
 }
 

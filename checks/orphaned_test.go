@@ -38,6 +38,8 @@ func TestAllocOrphaned(t *testing.T) {
 			bend: func(s *scene) { s.Host.Directories[0].Symlink = true }},
 		verdict{name: "a batch result that was received", bend: both(jobType("batch"), acknowledged("complete")), want: "warning safe"},
 		verdict{name: "a batch result that was not", bend: both(jobType("batch"), acknowledged("running")), want: "notice advice"},
+		verdict{name: "poststop task done", bend: poststop(boltstate.TaskDead), want: "warning safe"},
+		verdict{name: "poststop task to run", bend: both(unfinished, poststop(boltstate.TaskPending)), want: "warning advice"},
 		verdict{name: "a CSI volume to give back", want: "warning advice",
 			bend: both(unfinished, func(s *scene) { s.local.CSIMounted = []boltstate.CSIVolume{{Source: "/csi/v"}} })},
 

@@ -7,12 +7,13 @@ import (
 	"github.com/statedoctor/statedoctor/internal/host"
 )
 
-func TestAllocStale(t *testing.T) {
-	poststop := func(state string) bend {
-		return func(s *scene) {
-			s.local.Tasks = append(s.local.Tasks, boltstate.Task{Name: "cleanup", Driver: "raw_exec", Hook: "poststop", State: state})
-		}
+func poststop(state string) bend {
+	return func(s *scene) {
+		s.local.Tasks = append(s.local.Tasks, boltstate.Task{Name: "cleanup", Driver: "raw_exec", Hook: "poststop", State: state})
 	}
+}
+
+func TestAllocStale(t *testing.T) {
 	executorLeft := func(s *scene) { s.Host.Processes = newScene().Host.Processes[:1] }
 	expect(t, allocStale, both(rebooted, serverHas("stop", "running")),
 		verdict{name: "service", want: "warning safe", does: []string{"mark-stopped", webIP.String()}},
@@ -22,6 +23,8 @@ func TestAllocStale(t *testing.T) {
 		verdict{name: "poststop task to run", bend: poststop(boltstate.TaskPending), want: "warning advice"},
 		verdict{name: "CSI volume mounted", bend: func(s *scene) { s.local.CSIMounted = []boltstate.CSIVolume{{Source: "/csi"}} }, want: "warning advice"},
 		verdict{name: "batch result not collected", bend: both(jobType("batch"), executorLeft), want: "warning advice"},
+		verdict{name: "batch result of a lost node", bend: both(jobType("batch"), executorLeft, serverHas("stop", "lost")), want: "warning advice"},
+		verdict{name: "a lost batch task that left no result", bend: both(jobType("batch"), serverHas("stop", "lost")), want: "warning safe"},
 		verdict{name: "still wanted", bend: serverHas("run", "running")},
 		verdict{name: "disconnected", bend: serverHas("stop", "unknown")},
 		verdict{name: "task alive", bend: func(s *scene) { s.Host.Processes = newScene().Host.Processes }},

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/host"
 )
 
@@ -104,14 +105,23 @@ func (a *Alloc) Network() Network {
 }
 
 // ExitedContainers returns its stopped task containers, unless it is over and
-// the agent is configured to keep them.
+// the agent is configured to keep them. One that holds a result is left out.
 func (a *Alloc) ExitedContainers() []host.Container {
 	if a.node.Settings.KeepContainers && a.Finished() {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(a.Containers), func(c host.Container) bool {
 		// Under another name it is an operator's: `docker commit` and `docker rename` keep Nomad's label.
-		return c.Running || c.Pause || !strings.HasSuffix(c.Name, a.ID)
+		return c.Running || c.Pause || !strings.HasSuffix(c.Name, a.ID) || a.holdsResult(c)
+	})
+}
+
+// holdsResult reports whether the agent has yet to learn from an exited container how a
+// task that runs once has ended. If it finds the container gone, it runs the task again.
+func (a *Alloc) holdsResult(c host.Container) bool {
+	return a.WillRestore() && !a.Gone && slices.ContainsFunc(a.Local.Tasks, func(t boltstate.Task) bool {
+		once := !t.Sidecar && (t.Hook != "" || a.Spec().RunsOnce())
+		return once && t.State == boltstate.TaskRunning && t.Handle != nil && t.Handle.ContainerID == c.ID
 	})
 }
 
