@@ -95,7 +95,7 @@ func unowned(a *evidence.Alloc) (processes []host.Process, containers []host.Con
 		return task == "" || isCorrupt(a) || t != nil && (t.Handle != nil || t.Logmon.PID != 0 && len(a.TaskProcesses(task)) == 0)
 	}
 	for _, c := range a.TaskContainers("") {
-		if !owned(c.Task) {
+		if !owned(c.Task) && !c.Derived() {
 			containers = append(containers, c)
 		}
 	}

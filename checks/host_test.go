@@ -63,6 +63,9 @@ func TestOrphanProcess(t *testing.T) {
 		verdict{name: "no record and no server", bend: both(unrecorded, offline), want: "warning advice"},
 
 		verdict{name: "an exited container that was renamed", bend: both(container, func(s *scene) { s.Host.Containers[0].Name = "keep-me" })},
+		verdict{name: "a container from a committed image", bend: both(container, taskContainerRuns, func(s *scene) {
+			s.Host.Containers[0].Name, s.Host.Containers[0].AllocDir = "mine", ""
+		})},
 		verdict{name: "an exited container that is to be kept", bend: both(container, func(s *scene) { s.Settings.KeepContainers = true })},
 		verdict{name: "an exited container with an unreported result", bend: both(container, serverHas("stop", "running"))},
 		verdict{name: "only a visitor", bend: both(processesGone, process(host.RoleTask, false))},

@@ -154,6 +154,12 @@ func (l *layout) nomadContainer(s container.Summary, hinted map[string]bool) (Co
 	return c, labelled || c.Pause || hinted[c.AllocID] || c.AllocDir != ""
 }
 
+// Derived reports whether the container has only Nomad's label, with neither its name nor its
+// directory. `docker commit` puts the label, and the task's environment, into the image.
+func (c Container) Derived() bool {
+	return c.AllocDir == "" && !strings.HasSuffix(c.Name, c.AllocID)
+}
+
 // RemoveContainer removes a container, and never its volumes. A running one is refused
 // (ErrChanged) unless stop is set, or it is a pause container whose network no other shares.
 func (h *Host) RemoveContainer(ctx context.Context, c Container, stop bool) error {

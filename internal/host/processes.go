@@ -137,6 +137,11 @@ func (t processTable) byContainer(containers []Container) {
 		if c == nil {
 			continue
 		}
+		if c.Derived() {
+			p.ties = slices.DeleteFunc(p.ties, func(t tie) bool { return t.allocID == c.AllocID })
+			p.tie(tie{allocID: c.AllocID, by: ByContainer})
+			continue
+		}
 		if c.Pause {
 			p.role = RolePause
 		}

@@ -114,12 +114,22 @@ func TestContainerProcesses(t *testing.T) {
 		table.byPID[p.pid] = p
 	}
 	equal(t, table.identify([]Container{
-		{ID: "one", AllocID: idA, Pause: true, Running: true, PID: 6},
-		{ID: podmanID, AllocID: idB, Task: "web", Running: true, PID: 8},
+		{ID: "one", Name: pausePrefix + idA, AllocID: idA, Pause: true, Running: true, PID: 6},
+		{ID: podmanID, Name: "web-" + idB, AllocID: idB, Task: "web", Running: true, PID: 8},
 	}, nil), []Process{
 		{PID: 6, AllocID: idA, Role: RolePause, By: ByContainer, Strong: true},
 		{PID: 7, AllocID: idB, Task: "web", Role: RoleTask, By: ByContainer, Strong: true},
 	})
+}
+
+func TestContainerFromACommittedImageIsNoTask(t *testing.T) {
+	for allocDir, strong := range map[string]bool{"": false, "/data/alloc": true} {
+		p := &proc{pid: 7, role: RoleTask, cgroups: "0::/docker/one", ties: []tie{{allocID: idA, by: ByEnvironment, strong: true}}}
+		table := processTable{procs: []*proc{p}}
+		found := table.identify([]Container{{ID: "one", Name: "mine", AllocID: idA, Running: true, AllocDir: allocDir}}, nil)
+		equal(t, len(found), 1)
+		equal(t, found[0].Strong, strong)
+	}
 }
 
 func TestStoredPIDs(t *testing.T) {
