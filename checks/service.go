@@ -75,26 +75,37 @@ var consulLeftover = Check{
 	Title: "a dead allocation's Consul service is still registered",
 	Finds: "A service or sidecar proxy in the local Consul agent whose allocation is dead. " +
 		"Nomad's own entries, other programs' services and another client's are never touched.",
-	Fixes:   "Safe: deregister it, with its checks.",
+	Fixes:   "Safe: deregister it, with its checks. If nothing shows that it ran on this node, its checks must be failing, and it needs confirming.",
 	Symptom: "Consul lists instances of allocations that no longer exist",
 	needs:   provesDeath | evidence.Consul,
 	run: eachAlloc(func(_ *evidence.Node, a *evidence.Alloc, found func(Finding)) {
 		if len(a.ConsulServices) == 0 || !a.Dead() {
 			return
 		}
-		// A client of another cluster can share the Consul agent. If nothing ties
-		// the allocation to this node and something answers for it, it is theirs.
-		if !a.Tied() && slices.ContainsFunc(a.ConsulServices, func(s cluster.ConsulService) bool {
-			return slices.ContainsFunc(s.Checks, func(c cluster.ConsulCheck) bool { return c.Status == "passing" })
-		}) {
+		// A client of another cluster can share the Consul agent, even from another host. If nothing
+		// ties the allocation to this node, only failing checks suggest that it is not theirs.
+		if !a.Tied() && !failsEveryCheck(a.ConsulServices) {
 			return
 		}
 		for _, s := range a.ConsulServices {
-			found(Finding{
+			f := Finding{
 				Severity: Warning, Subject: s.ID, Evidence: deathEvidence(a),
 				Message: fmt.Sprintf("Consul still lists service %s, with %s, for a dead allocation.", s.Name, text.Count(len(s.Checks), "check")),
-				Fix:     repair.New("deregister the service and its checks", repair.DeregisterService(s.ID)).SafeIf(true),
-			})
+				Fix:     repair.New("deregister the service and its checks", repair.DeregisterService(s.ID)).SafeIf(a.Tied()),
+			}
+			if !a.Tied() {
+				f.Evidence = append(f.Evidence, "nothing shows that it ran on this node, so it may be another cluster's")
+			}
+			found(f)
 		}
 	}),
+}
+
+// failsEveryCheck is false for services that have no check.
+func failsEveryCheck(services []cluster.ConsulService) bool {
+	var all []cluster.ConsulCheck
+	for _, s := range services {
+		all = append(all, s.Checks...)
+	}
+	return len(all) > 0 && !slices.ContainsFunc(all, func(c cluster.ConsulCheck) bool { return c.Status != "critical" })
 }
