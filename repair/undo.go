@@ -15,6 +15,7 @@ import (
 	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/fsutil"
 	"github.com/statedoctor/statedoctor/internal/host"
+	"github.com/statedoctor/statedoctor/internal/text"
 )
 
 // PastRun describes a run that is still on disk.
@@ -78,6 +79,12 @@ func (t *Target) Undo(ctx context.Context, id string, force bool) (*Undone, erro
 	if !untouched && !force {
 		return nil, fmt.Errorf("state.db has changed since run %s: the agent or a later repair has run; --force reverts it all the same", j.ID)
 	}
+	var ports map[int]string
+	if !untouched && j.has(kindRules) {
+		if ports, err = t.portsInUse(); err != nil {
+			return nil, err
+		}
+	}
 	// Records go back first: a directory without its record would be a leak again.
 	var spared map[string]string
 	if j.has(kindRecords, kindRebuilt, kindCompacted) && !sameFingerprint(now, j.Before) {
@@ -87,7 +94,7 @@ func (t *Target) Undo(ctx context.Context, id string, force bool) (*Undone, erro
 	}
 	result := &Undone{Run: j.ID, Reverted: []string{}, NotReverted: []string{}}
 	for _, c := range slices.Backward(j.Changes) {
-		switch reason, err := t.revert(ctx, c); {
+		switch reason, err := t.revert(ctx, c, ports); {
 		case err != nil:
 			return nil, fmt.Errorf("reverting %q: %w", c.What, err)
 		case reason != "" || spared[c.What] != "":
@@ -219,6 +226,9 @@ func outgrown(path boltstate.Path, before, now *boltstate.State) string {
 		}
 		return ""
 	}
+	if path[len(path)-1] == "network_status" && is.Network != nil && !is.TerminalAtRestore() {
+		return "without it, the next start would fail the allocation"
+	}
 	for _, task := range is.Tasks {
 		if task.Handle == nil || task.State == boltstate.TaskDead {
 			continue
@@ -234,8 +244,29 @@ func outgrown(path boltstate.Path, before, now *boltstate.State) string {
 	return ""
 }
 
+// portsInUse maps each host port of an unfinished allocation to its ID. A task
+// that is starting or between restarts has its port without listening on it.
+func (t *Target) portsInUse() (map[int]string, error) {
+	if t.DB == nil {
+		return nil, nil
+	}
+	state, err := t.DB.Read(boltstate.ReadOptions{})
+	if err != nil {
+		return nil, err
+	}
+	ports := map[int]string{}
+	for _, a := range state.Allocs {
+		if !a.TerminalAtRestore() {
+			for _, port := range a.Ports {
+				ports[port.Value] = a.ID
+			}
+		}
+	}
+	return ports, nil
+}
+
 // revert takes back one change outside state.db, or says why it cannot be.
-func (t *Target) revert(ctx context.Context, c change) (reason string, err error) {
+func (t *Target) revert(ctx context.Context, c change, portsInUse map[int]string) (reason string, err error) {
 	switch c.Kind {
 	case kindFinal:
 		return "cannot be put back", nil
@@ -250,6 +281,12 @@ func (t *Target) revert(ctx context.Context, c change) (reason string, err error
 	case kindWritten:
 		err = unwrite(c)
 	case kindRules:
+		// The user may be their own allocation, whose network has been set up again.
+		for _, port := range c.Rules.Ports {
+			if user := portsInUse[int(port.HostPort)]; user != "" {
+				return fmt.Sprintf("allocation %s uses port %d now", text.ShortID(user), port.HostPort), nil
+			}
+		}
 		// After a reboot the chains that they hung from are gone too.
 		if err := t.Host.RestoreRules(ctx, *c.Rules); err != nil {
 			return err.Error(), ctx.Err()

@@ -1,0 +1,42 @@
+package repair
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/statedoctor/statedoctor/boltstate"
+	"github.com/statedoctor/statedoctor/internal/host"
+)
+
+func TestNetworkStatusStaysWhileItIsNeeded(t *testing.T) {
+	const id = "aaaaaaaa-0000-4000-8000-000000000000"
+	state := func(task string, network *boltstate.NetworkStatus) *boltstate.State {
+		return &boltstate.State{Allocs: []*boltstate.Alloc{{ID: id, Network: network, Tasks: []boltstate.Task{{Name: "t", State: task}}}}}
+	}
+	for _, test := range []struct {
+		record, task string
+		spared       bool
+	}{
+		{"network_status", boltstate.TaskRunning, true},
+		{"network_status", boltstate.TaskPending, true},
+		{"network_status", boltstate.TaskDead, false},
+		{"deploy_status", boltstate.TaskRunning, false},
+	} {
+		before, now := state(boltstate.TaskRunning, nil), state(test.task, &boltstate.NetworkStatus{Interface: "eth0"})
+		if reason := outgrown(append(boltstate.AllocPath(id), test.record), before, now); (reason != "") != test.spared {
+			t.Errorf("%+v: the reason to spare it is %q", test, reason)
+		}
+	}
+}
+
+func TestRulesDoNotComeBackOverAPortInUse(t *testing.T) {
+	// No rule can be put back on a host with a root, so each gets some reason.
+	target := &Target{Host: &host.Host{Root: t.TempDir()}}
+	rules := change{Kind: kindRules, Rules: &host.RuleGroup{Ports: []host.PortForward{{Protocol: "tcp", HostPort: 8080}}}}
+	for port, spared := range map[int]bool{8080: true, 9090: false} {
+		reason, err := target.revert(t.Context(), rules, map[int]string{port: "heir"})
+		if err != nil || strings.Contains(reason, "heir uses port") != spared {
+			t.Errorf("with port %d in use: %q, %v", port, reason, err)
+		}
+	}
+}
