@@ -149,6 +149,11 @@ func TestContainerThatHoldsAResultStays(t *testing.T) {
 			bend: both(jobType("batch"), task(func(t *boltstate.Task) { t.State = boltstate.TaskPending }))},
 		verdict{name: "forgotten by the server", bend: both(jobType("batch"), forgotten), want: "error safe", does: goes},
 	)
+	stopped := func(s *scene) { s.local.DesiredStatus, s.server.ClientStatus = "stop", "failed" }
+	expect(t, leakedNamespace, both(rebootedInDocker, stopped),
+		verdict{name: "a poststop task", bend: task(func(t *boltstate.Task) { t.Hook = "poststop" }), want: "warning safe", does: stays},
+		verdict{name: "a batch task that was stopped", bend: jobType("batch"), want: "warning safe", does: goes},
+	)
 }
 
 func TestSoundSandboxThatIsNotRecorded(t *testing.T) {
