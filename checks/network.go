@@ -3,6 +3,7 @@ package checks
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/cluster"
@@ -17,7 +18,8 @@ var staleRules = Check{
 	Title: "a dead allocation's firewall rules are still in force",
 	Finds: "The bridge, portmap and firewall rules of a dead allocation, in iptables or nftables. " +
 		"It is an error when one forwards a port that a live allocation needs, and a notice when only the cached CNI result is left.",
-	Fixes:   "Safe: remove them with the rest of its network. Shared chains and other owners' rules stay.",
+	Fixes: "Safe: remove them with the rest of its network. Shared chains and other owners' rules stay. " +
+		"Needs confirming if the owner holds an address in a custom network and nothing shows that it was Nomad's.",
 	Symptom: "a new allocation's static port gets no traffic",
 	needs:   provesDeath | evidence.Firewall,
 	run: func(n *evidence.Node, found func(Finding)) {
@@ -29,8 +31,8 @@ var staleRules = Check{
 			f := Finding{
 				Severity: Warning, AllocID: a.ID, Evidence: deathEvidence(a),
 				Message: "Its firewall rules are still in force, and would take the traffic of the next user of its ports.",
-				Fix:     repair.New("remove its rules and the rest of its network", releaseNetwork(a)).SafeIf(true),
 			}
+			f.Fix = repair.New("remove its rules and the rest of its network", releaseNetwork(a)).SafeIf(!noteOtherRuntime(a, &f))
 			if len(a.Rules) == 0 {
 				if len(a.Reservations)+len(a.Namespaces) > 0 {
 					continue // The check that reports those removes it too.
@@ -45,6 +47,21 @@ var staleRules = Check{
 			found(f)
 		}
 	},
+}
+
+// noteOtherRuntime reports whether the allocation may really be a container of another runtime
+// that uses UUIDs and shares a custom network, and says so in the evidence. Its namespace could
+// be anywhere, so the host would not show it alive.
+func noteOtherRuntime(a *evidence.Alloc, f *Finding) bool {
+	custom := slices.ContainsFunc(a.Reservations, func(r host.Reservation) bool { return r.Network != host.BridgeNetwork })
+	nomads := a.Tied() || len(a.Namespaces)+len(a.Containers) > 0 || slices.ContainsFunc(a.Results, func(r host.CachedResult) bool {
+		return strings.HasSuffix(r.NetNS, "/netns/"+a.ID) || strings.Contains(r.NetNS, "/docker/netns/")
+	})
+	if !custom || nomads {
+		return false
+	}
+	f.Evidence = append(f.Evidence, "only its ID looks like Nomad's: if another runtime shares the network, it may be a live container")
+	return true
 }
 
 // portClaim is a live allocation's use of a host port. forward is nil if it listens on the host itself.

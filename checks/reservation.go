@@ -43,7 +43,8 @@ var leakedReservation = Check{
 	Title: "an address is reserved for nothing",
 	Finds: "An address held by a dead allocation, or by an empty file that a power loss left. " +
 		"Once the range is full, no allocation can start. It is an error from nine tenths full.",
-	Fixes:   "Safe: release it. An empty file in a custom network needs confirming, since another runtime may share the network.",
+	Fixes: "Safe: release it. Another runtime may share a custom network, so there an empty file needs confirming, " +
+		"and so does an owner that nothing shows to be Nomad's.",
 	Symptom: "no IP addresses available in range set",
 	needs:   evidence.State | evidence.Processes | evidence.Namespaces | evidence.CNI,
 	run: func(n *evidence.Node, found func(Finding)) {
@@ -56,7 +57,7 @@ var leakedReservation = Check{
 			case a != nil && a.Abandoned():
 				f.AllocID, f.Message = a.ID, fmt.Sprintf("%s is held by a dead allocation.", r.IP)
 				f.Evidence = deathEvidence(a, r.Path()+" names it")
-				f.Fix = repair.New("release the address", releaseNetwork(a)).SafeIf(true)
+				f.Fix = repair.New("release the address", releaseNetwork(a)).SafeIf(!noteOtherRuntime(a, &f))
 			case r.Owner == "" && !beingWritten && !usedByOthers(n, r.IP):
 				f.Message = fmt.Sprintf("%s is held by an empty file, which nothing will ever release.", r.IP)
 				f.Evidence = []string{r.Path() + " is empty"}

@@ -41,13 +41,22 @@ func TestStaleReservation(t *testing.T) {
 
 func TestLeakedReservation(t *testing.T) {
 	stranger := both(reservedFor(otherID), func(s *scene) { s.Cluster.Gone[otherID] = true })
+	shared := func(s *scene) { s.Host.Reservations[0].Network = "shared" }
+	attachedIn := func(netns string) bend {
+		return func(s *scene) {
+			s.Host.Results = []host.CachedResult{{Network: "shared", Owner: otherID, NetNS: netns}}
+		}
+	}
 	expect(t, leakedReservation, both(finished, reservedFor(webID)),
 		verdict{name: "a finished allocation's", want: "warning safe", says: "172.26.64.0/20 has 1 of 4093"},
 		verdict{name: "known to nobody", bend: stranger, want: "warning safe"},
 		verdict{name: "the range is full", bend: func(s *scene) { s.Settings.Subnets = []string{"172.26.64.0/30"} }, want: "error safe", says: "1 of 1"},
 		verdict{name: "an empty file", bend: reservedFor(""), want: "warning safe"},
-		verdict{name: "an empty file in a shared network", want: "warning confirm",
-			bend: both(reservedFor(""), func(s *scene) { s.Host.Reservations[0].Network = "shared" })},
+		verdict{name: "an empty file in a shared network", bend: both(reservedFor(""), shared), want: "warning confirm"},
+		verdict{name: "an allocation's in a shared network", bend: shared, want: "warning safe"},
+		verdict{name: "a bare UUID's in a shared network", bend: both(stranger, shared), want: "warning confirm", says: "another runtime"},
+		verdict{name: "attached where Nomad does", bend: both(stranger, shared, attachedIn("/var/run/netns/"+otherID)), want: "warning safe"},
+		verdict{name: "attached elsewhere", bend: both(stranger, shared, attachedIn("/run/pods/"+otherID+"/ns")), want: "warning confirm"},
 
 		verdict{name: "after the fix", bend: released},
 		verdict{name: "the server has not heard", bend: serverHas("stop", "running")},
