@@ -77,7 +77,11 @@ func (t *Target) Undo(ctx context.Context, id string, force bool) (*Undone, erro
 	}
 	untouched := j.leftAs(now)
 	if !untouched && !force {
-		return nil, fmt.Errorf("state.db has changed since run %s: the agent or a later repair has run; --force reverts it all the same", j.ID)
+		cost := ""
+		if j.has(kindRebuilt) || j.Before == nil && j.has(kindRecords) {
+			cost = ", giving up the whole file and with it the agent's hold on its running tasks"
+		}
+		return nil, fmt.Errorf("state.db has changed since run %s: the agent or a later repair has run; --force reverts it all the same%s", j.ID, cost)
 	}
 	var ports map[int]string
 	if !untouched && j.has(kindRules) {

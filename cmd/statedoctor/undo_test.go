@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/statedoctor/statedoctor/boltstate"
+	"github.com/statedoctor/statedoctor/fixtures/damage"
 )
 
 // agentRuns commits to state.db as an agent would: it deletes one allocation.
@@ -63,6 +64,15 @@ func TestRunsAreUndoneNewestFirst(t *testing.T) {
 	if len(list.Runs) != 2 || list.Runs[0].Status != "undone" {
 		t.Errorf("%+v", list)
 	}
+}
+
+func TestUndoWarnsBeforeGivingUpARebuiltFile(t *testing.T) {
+	b := newBench(t, "demo")
+	db := damage.Open(t, b.stateDB())
+	db.Zero(db.Freelist())
+	b.run("repair", "--yes").exits(0)
+	b.agentRuns("healthy")
+	b.run("undo").exits(3, "--force", "giving up the whole file")
 }
 
 func TestUndoNeverTakesAnAddressFromItsNewOwner(t *testing.T) {
