@@ -232,6 +232,45 @@ func TestWriteServers(t *testing.T) {
 	holds("mine")
 }
 
+func TestWriteServersReplacesOnlyARegularFile(t *testing.T) {
+	b := newBench(t, "1.11.3")
+	link, target := b.path("servers.hcl"), b.path("target.hcl")
+	must(t, os.Symlink(target, link))
+	b.run("prestart", "--write-servers", link).exits(0, "not a regular file")
+	b.write(target, "")
+	b.run("prestart", "--write-servers", link).exits(0, "wrote")
+	if to, err := os.Readlink(link); to != target {
+		t.Errorf("the link leads to %q (%v)", to, err)
+	}
+}
+
+func TestWriteServersTakesNoStrangersPeers(t *testing.T) {
+	const neighbour = "127.0.0.1:4646"
+	for name, c := range map[string]struct {
+		status      int
+		reply, port string
+		says        string
+	}{
+		"node unknown":             {http.StatusNotFound, "node not found", "4646", "does not know this node"},
+		"token refused next door":  {http.StatusForbidden, "Permission denied", "4656", "is another agent"},
+		"token refused at its own": {http.StatusForbidden, "Permission denied", "4646", "wrote"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := newBench(t, "1.11.3")
+			must(t, os.Remove(b.stateDB()))
+			b.write(b.path("etc/nomad.d/zz.hcl"), "ports { http = "+c.port+" }")
+			b.network.Set(neighbour, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				if strings.HasPrefix(r.URL.Path, "/v1/node/") {
+					http.Error(w, c.reply, c.status)
+					return
+				}
+				b.server.ServeHTTP(w, r)
+			}))
+			b.run("prestart", "--write-servers", b.path("servers.hcl")).exits(0, c.says)
+		})
+	}
+}
+
 func TestPoststartGivesUpOnARefusal(t *testing.T) {
 	b := newBench(t, "1.11.3")
 	b.intercept(func(w http.ResponseWriter, r *http.Request) bool {

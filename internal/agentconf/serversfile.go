@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -46,6 +47,10 @@ func WriteServers(path string, peers []string) (changed bool, err error) {
 	}
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target
+	}
+	// The rename would put a file in place of a device, or of a link that leads nowhere.
+	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
+		return false, fmt.Errorf("%s is not a regular file, so it is left alone", path)
 	}
 	switch old, err := fsutil.ReadFile(path, maxFileBytes); {
 	case errors.Is(err, fs.ErrNotExist):

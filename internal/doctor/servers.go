@@ -3,6 +3,7 @@ package doctor
 import (
 	"context"
 	"errors"
+	"net/url"
 	"strings"
 
 	"github.com/statedoctor/statedoctor/internal/agentconf"
@@ -19,12 +20,14 @@ func refreshServers(ctx context.Context, d *Doctor, n *evidence.Node, path strin
 	var peers []string
 	var err error
 	switch {
-	case n.Cluster != nil && n.Cluster.Node == nil && len(n.State.Allocs) > 0:
+	case n.Cluster != nil && n.Cluster.Node == nil:
 		err = errors.New("the cluster does not know this node")
 	case n.Cluster != nil && len(n.Cluster.Peers) > 0:
 		peers = n.Cluster.Peers
 	case n.Reach.Address == "":
 		err = errors.New("no server could be asked")
+	case n.Cluster == nil && d.isNeighbour(n.Reach.Address):
+		err = errors.New(n.Reach.Address + " is another agent, whose cluster may not be this node's")
 	default:
 		peers, err = d.Client().Peers(ctx)
 	}
@@ -37,4 +40,11 @@ func refreshServers(ctx context.Context, d *Doctor, n *evidence.Node, path strin
 	} else if changed {
 		log.Printf(LogNotice, "wrote %s to %s", strings.Join(peers, ", "), path)
 	}
+}
+
+// isNeighbour reports whether an API was found only because it has the nomad CLI's
+// default address. All that the agent's config leads to have the agent's own port.
+func (d *Doctor) isNeighbour(address string) bool {
+	u, err := url.Parse(address)
+	return d.Cluster.Address == "" && (err != nil || d.Config.HTTPAddrOf(u.Host) != u.Host)
 }
