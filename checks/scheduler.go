@@ -25,13 +25,19 @@ var systemMissing = Check{
 			if a.Server.ClientStatus != "failed" {
 				continue
 			}
-			found(Finding{
+			f := Finding{
 				Severity: Error, AllocID: a.ID, Subject: a.Server.JobID,
 				Message:  "This system job has failed on this node, and nothing will replace it.",
 				Evidence: []string{serverSays(a), "the job is running, and has no other allocation here"},
 				Advice:   "Once the agent is running, have the job evaluated. The first replacement can fail too; poststart tries again.",
 				Commands: []string{jobCommand(a, "eval")},
-			})
+			}
+			if old := n.Cluster.Job(a.Server.Namespace, a.Server.JobID).Outdated(); old > 0 {
+				f.Evidence = append(f.Evidence, "its update has yet to replace "+text.Count(old, "allocation"))
+				f.Advice = "Each evaluation takes this version to more nodes, so poststart asks for none. Mend or revert the job."
+				f.Commands = []string{jobCommand(a, "history")}
+			}
+			found(f)
 		}
 	},
 }

@@ -25,9 +25,16 @@ func TestSystemMissing(t *testing.T) {
 			s.Cluster.Allocs[otherID] = &next
 		}
 	}
+	elsewhere := func(version uint64, desired, status string) bend {
+		return func(s *scene) {
+			s.job().Version, s.server.JobVersion = 1, 1
+			s.job().Allocs = append(s.job().Allocs, &cluster.Alloc{ID: otherID, JobVersion: version, DesiredStatus: desired, ClientStatus: status})
+		}
+	}
 	expect(t, systemMissing, both(rebooted, jobType("system"), serverHas("run", "failed"), jobLookedUp),
 		verdict{name: "failed", want: "error advice"},
 		verdict{name: "the replacement failed too", bend: succeeded("failed"), want: "error advice"},
+		verdict{name: "an update under way", bend: elsewhere(0, "run", "running"), want: "error advice", says: "yet to replace 1 allocation"},
 		verdict{name: "lost", bend: serverHas("stop", "lost")},
 		verdict{name: "job stopped", bend: func(s *scene) { s.job().Stopped = true }},
 		verdict{name: "job purged", bend: func(s *scene) { s.Cluster.Jobs = nil }},
@@ -40,6 +47,32 @@ func TestSystemMissing(t *testing.T) {
 		verdict{name: "being replaced", bend: succeeded("pending")},
 		verdict{name: "replaced", bend: succeeded("running")},
 	)
+}
+
+func TestOnlyLiveAllocationsOfAnEarlierVersionAreOutdated(t *testing.T) {
+	job := cluster.Job{Version: 2, Allocs: []*cluster.Alloc{
+		{JobVersion: 1, DesiredStatus: "run", ClientStatus: "running"},
+		{JobVersion: 2, DesiredStatus: "run", ClientStatus: "running"},
+		{JobVersion: 1, DesiredStatus: "stop", ClientStatus: "running"},
+		{JobVersion: 1, DesiredStatus: "run", ClientStatus: "failed"},
+		{JobVersion: 1, DesiredStatus: "run", ClientStatus: "unknown"},
+	}}
+	if got := job.Outdated(); got != 1 {
+		t.Errorf("got %d, want 1", got)
+	}
+}
+
+func TestOnlyAStoppedAllocationIsStranded(t *testing.T) {
+	for status, want := range map[[2]string]int{
+		{"stop", "running"}: 1, {"stop", "complete"}: 1, {"stop", "lost"}: 1, {"run", "failed"}: 0, {"stop", "failed"}: 0,
+	} {
+		s := newScene()
+		both(awayForAMinute, serverHas(status[0], status[1]))(s)
+		s.Link()
+		if got := len(s.StrandedAllocs()); got != want {
+			t.Errorf("%v: got %d, want %d", status, got, want)
+		}
+	}
 }
 
 func awayForAMinute(s *scene) {

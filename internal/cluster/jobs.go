@@ -57,7 +57,7 @@ func (g *gathering) jobs(ctx context.Context) error {
 }
 
 // job returns nil for a job that was purged.
-func (c *Client) job(ctx context.Context, namespace, id string, withAllocs bool) (*Job, error) {
+func (c *Client) job(ctx context.Context, namespace, id string, disconnected bool) (*Job, error) {
 	path := "/v1/job/" + url.PathEscape(id)
 	var w wireJob
 	if _, err := c.get(ctx, path, inNamespace(namespace), &w); notFound(err, "job") {
@@ -73,7 +73,8 @@ func (c *Client) job(ctx context.Context, namespace, id string, withAllocs bool)
 		job.Counts[group.Name] = group.Count
 		job.Reschedules[group.Name] = group.ReschedulePolicy.Attempts > 0 || group.ReschedulePolicy.Unlimited
 	}
-	if !withAllocs {
+	system := w.Type == "system"
+	if mayRollOut := system && w.Version > 0 && !w.Stop; !disconnected && !mayRollOut {
 		return job, nil
 	}
 	var stubs []wireAlloc
@@ -81,7 +82,8 @@ func (c *Client) job(ctx context.Context, namespace, id string, withAllocs bool)
 		return nil, err
 	}
 	for _, stub := range stubs {
-		replaces := stub.DesiredStatus == "run" && stub.ClientStatus != "unknown" &&
+		// A system job's allocations share one name, and none replaces another.
+		replaces := !system && stub.DesiredStatus == "run" && stub.ClientStatus != "unknown" &&
 			slices.ContainsFunc(stubs, func(other wireAlloc) bool { return other.Name == stub.Name && other.ClientStatus == "unknown" })
 		var err error
 		if replaces {
@@ -97,6 +99,24 @@ func (c *Client) job(ctx context.Context, namespace, id string, withAllocs bool)
 		job.Allocs = append(job.Allocs, stub.alloc())
 	}
 	return job, nil
+}
+
+// Outdated counts the job's live allocations that are of an earlier version.
+func (j *Job) Outdated() int {
+	n := 0
+	for _, a := range j.Allocs {
+		if a.Wanted() && a.ClientStatus != "unknown" && a.JobVersion < j.Version {
+			n++
+		}
+	}
+	return n
+}
+
+// Exited reports whether a task failed the allocation by ending, rather than by not starting.
+func (a *Alloc) Exited() bool {
+	return slices.ContainsFunc(a.Tasks, func(t Task) bool {
+		return t.Failed && (strings.HasPrefix(t.Cause, "exit code") || strings.HasPrefix(t.Cause, "ended by signal"))
+	})
 }
 
 // openNodes counts the nodes that take new work in some datacenters. Constraints
@@ -121,16 +141,8 @@ func (c *Client) NodeStatusSetAt(ctx context.Context, nodeID string) (time.Time,
 	return time.Unix(node.StatusUpdatedAt, 0), err
 }
 
-// EvaluateNode has the scheduler look at every job that concerns a node, system jobs included.
-func (c *Client) EvaluateNode(ctx context.Context, nodeID string) error {
-	return c.write(ctx, "", func(w *api.WriteOptions) error {
-		_, _, err := c.api.Nodes().ForceEvaluate(url.PathEscape(nodeID), w)
-		return err
-	})
-}
-
 // EvaluateJob has the scheduler look at a job. With force, failed allocations
-// are replaced at once, whatever their reschedule policy says.
+// of all its groups are replaced at once, whatever their delay and attempts.
 func (c *Client) EvaluateJob(ctx context.Context, namespace, id string, force bool) error {
 	return c.write(ctx, namespace, func(w *api.WriteOptions) error {
 		_, _, err := c.api.Jobs().EvaluateWithOpts(id, api.EvalOptions{ForceReschedule: force}, w)

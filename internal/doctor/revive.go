@@ -31,11 +31,15 @@ type revival struct {
 // revive has missing groups placed, and reports whether any is still awaited.
 func (p *Poststart) revive(ctx context.Context, n *evidence.Node) bool {
 	for _, a := range n.UnreplacedSystemAllocs() {
-		p.evaluate(ctx, "job.system-missing", a)
+		if why := p.objection(n, a); why != "" {
+			p.leave("job.system-missing", a, why)
+		} else {
+			p.evaluate(ctx, "job.system-missing", a)
+		}
 	}
 	for _, a := range n.StrandedAllocs() {
 		// A group that an earlier reconnect left empty has had its reschedule policy's say.
-		if p.watching(a) != nil || a.Server.Modified.After(p.since()) {
+		if p.watching(a) != nil || p.loss(a) != "" {
 			p.evaluate(ctx, "reconnect.will-stop", a)
 		}
 	}
@@ -49,6 +53,35 @@ func (p *Poststart) revive(ctx context.Context, n *evidence.Node) bool {
 	return awaited
 }
 
+// objection is why a system job must not be evaluated for its allocation's sake, or empty.
+func (p *Poststart) objection(n *evidence.Node, a *evidence.Alloc) string {
+	if old := n.Cluster.Job(a.Server.Namespace, a.Server.JobID).Outdated(); old > 0 {
+		return "that would carry on its update, which has yet to replace " + text.Count(old, "allocation")
+	}
+	if p.watching(a) == nil && a.Server.Exited() && !p.ranUntilRestart(n, a.Server) {
+		return "it was not running before the restart, and ends by itself: " + reason(a)
+	}
+	return ""
+}
+
+// ranUntilRestart reports whether the allocation's group may have been running here as the agent started.
+func (p *Poststart) ranUntilRestart(n *evidence.Node, of *cluster.Alloc) bool {
+	oldest := of.Created
+	for _, a := range n.Allocs() {
+		if a.Server == nil || !sameGroup(a.Server, of) {
+			continue
+		}
+		if p.loss(a) != "" {
+			return true
+		}
+		if a.Server.Created.Before(oldest) {
+			oldest = a.Server.Created
+		}
+	}
+	// The agent may have started up to a second later than it seems.
+	return oldest.After(p.since()) && oldest.Sub(p.since()) < time.Second
+}
+
 func sameGroup(a, b *cluster.Alloc) bool {
 	return a.Namespace == b.Namespace && a.JobID == b.JobID && a.Group == b.Group
 }
@@ -60,12 +93,25 @@ func (p *Poststart) watching(a *evidence.Alloc) *revival {
 	return nil
 }
 
-func (p *Poststart) evaluate(ctx context.Context, check string, a *evidence.Alloc) {
+func (p *Poststart) watch(check string, a *evidence.Alloc) *revival {
 	r := p.watching(a)
 	if r == nil {
 		r = &revival{check: check, last: a}
 		p.revivals = append(p.revivals, r)
 	}
+	return r
+}
+
+// leave gives up on a group, and says so once.
+func (p *Poststart) leave(check string, a *evidence.Alloc, why string) {
+	if r := p.watch(check, a); r.tries <= maxEvaluations {
+		r.resolved, r.tries = true, maxEvaluations+1
+		p.Log.Printf(LogWarning, "%s: job %s is not evaluated: %s", check, a.Server.JobID, why)
+	}
+}
+
+func (p *Poststart) evaluate(ctx context.Context, check string, a *evidence.Alloc) {
+	r := p.watch(check, a)
 	if r.tries > maxEvaluations || r.last.ID == a.ID && time.Since(r.askedAt) < evaluationPatience {
 		return
 	}
@@ -76,12 +122,8 @@ func (p *Poststart) evaluate(ctx context.Context, check string, a *evidence.Allo
 		p.Log.Printf(LogError, "%s: job %s is still not running after %d evaluations: %s", check, job, maxEvaluations, reason(a))
 		return
 	}
-	err := p.Client().EvaluateJob(ctx, a.Server.Namespace, job, !system)
-	if err != nil && system {
-		// A token may have node write and not submit-job.
-		err = p.Client().EvaluateNode(ctx, a.Server.NodeID)
-	}
-	switch {
+	// Evaluating the node instead would carry on the update of every system job.
+	switch err := p.Client().EvaluateJob(ctx, a.Server.Namespace, job, !system); {
 	case err != nil:
 		r.resolved, r.tries = true, maxEvaluations+1
 		p.Log.Printf(LogError, "%s: job %s could not be evaluated: %s", check, job, err)

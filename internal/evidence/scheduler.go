@@ -51,12 +51,14 @@ func (n *Node) UnreplacedSystemAllocs() []*Alloc {
 }
 
 // StrandedAllocs returns the allocations that were stopped after a disconnect,
-// and whose group has nothing running or pending on any node.
+// and whose group has nothing running or pending on any node. One that failed by
+// itself is for its reschedule policy to replace.
 func (n *Node) StrandedAllocs() []*Alloc {
 	var allocs []*Alloc
 	n.latestOfGroups(func(a *Alloc, job *cluster.Job) {
 		running := slices.ContainsFunc(job.Allocs, func(other *cluster.Alloc) bool { return other.Group == a.Server.Group && other.Wanted() })
-		if job.Type == "service" && a.Server.WasDisconnected() && !running {
+		stopped := a.Server.DesiredStatus != "run" && a.Server.ClientStatus != "failed"
+		if job.Type == "service" && a.Server.WasDisconnected() && stopped && !running {
 			allocs = append(allocs, a)
 		}
 	})
