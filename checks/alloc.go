@@ -65,7 +65,7 @@ func prune(a *evidence.Alloc, f *Finding) *repair.Fix {
 	return repair.Stop("release its network, set its directory aside and prune its records", a.Processes, nil,
 		releaseNetwork(a), repair.RemoveContainers(a.ExitedContainers()),
 		repair.SetAside(a.Dirs), repair.Edit(boltstate.Prune(a.ID)),
-	).SafeIf(!noteForeignMounts(a, f))
+	).SafeIf(!noteForeignMounts(a, f) && !owesPoststop(a))
 }
 
 // noteForeignMounts adds any volumes in the allocation's directories to the
@@ -94,7 +94,7 @@ var allocStale = Check{
 	Title: "an allocation that the server has stopped will be set up again",
 	Finds: "An allocation that is stopped or lost on the server and has nothing alive, but that state.db says to run. " +
 		"The agent sets it up before it hears from a server, and starts a system job's tasks at once.",
-	Fixes: "Safe: release its network and rewrite it as stopped. " +
+	Fixes: "Safe: release its network and rewrite it as stopped, or prune its records if the server already has its result. " +
 		"With a CSI volume, a poststop task still to run or a batch result still to collect there is only advice, since Nomad must see to those.",
 	Symptom: "a stopped system job runs again for a moment after a reboot",
 	needs:   provesDeath | evidence.Directories | evidence.Stopped,
@@ -116,6 +116,11 @@ var allocStale = Check{
 			f.Advice = poststopAdvice
 		case a.Spec().RunsOnce() && holdsExitStatus(a):
 			f.Advice = "Its task has ended, and the agent has yet to collect the result. Start the agent and let it report."
+		case a.Server.ClientStatus == "complete" || a.Server.ClientStatus == "failed":
+			// The client itself reported this result, so its records are out of date.
+			// Rewritten as stopped, they would be sent as a success in its place.
+			f.Fix = repair.Stop("release its network and prune its records, which the agent fetches again", a.Processes, nil,
+				releaseNetwork(a), repair.Edit(boltstate.Prune(a.ID))).SafeIf(true)
 		default:
 			f.Fix = repair.New("release its network and rewrite it as stopped",
 				releaseNetwork(a), repair.Edit(boltstate.MarkStopped(a.ID))).SafeIf(true)

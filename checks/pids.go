@@ -31,8 +31,7 @@ var allocStalePID = Check{
 	needs:   evidence.State | evidence.Processes | evidence.Stopped,
 	run: func(n *evidence.Node, found func(Finding)) {
 		harmless := n.ClientVersion() != "" && !cluster.Before(n.ClientVersion(), "1.9.4")
-		allocs := n.Allocs()
-		for _, a := range allocs {
+		for _, a := range n.Allocs() {
 			for p := range storedPIDs(a, host.PIDOther) {
 				f := Finding{
 					Severity: Warning, AllocID: a.ID, Subject: fmt.Sprint(p.PID),
@@ -46,7 +45,7 @@ var allocStalePID = Check{
 				found(f)
 			}
 		}
-		if freed := freedPIDs(allocs); len(freed) > 0 && !harmless {
+		if freed := freedPIDs(n); len(freed) > 0 && !harmless {
 			found(Finding{
 				Severity: Notice, Subject: "free PIDs", Evidence: []string{"no process has them now"},
 				Message: text.Count(len(freed), "stored PID") + " could be reused during the start, and Nomad before 1.9.4 would kill the new holder.",
@@ -69,8 +68,10 @@ func storedPIDs(a *evidence.Alloc, state host.PIDState) iter.Seq[host.StoredPID]
 
 // freedPIDs returns the vanished PIDs of tasks that should be running. Those of
 // finished tasks are normal, and count only if every process has gone, as at a
-// reboot, after which the kernel hands out the same numbers again.
-func freedPIDs(allocs []*evidence.Alloc) []host.StoredPID {
+// reboot, after which the kernel hands out the same numbers again. Short of a
+// reboot, a task that cannot be seen keeps its handle as it is.
+func freedPIDs(n *evidence.Node) []host.StoredPID {
+	allocs := n.Allocs()
 	var running []host.StoredPID
 	all := make([]host.StoredPID, 0, 2*len(allocs))
 	survivor := false
@@ -88,7 +89,7 @@ func freedPIDs(allocs []*evidence.Alloc) []host.StoredPID {
 	if len(running) > 0 && !survivor {
 		return all
 	}
-	return running
+	return slices.DeleteFunc(running, func(p host.StoredPID) bool { return n.Alloc(p.AllocID).BlindSpot() != "" })
 }
 
 func forget(pids ...host.StoredPID) repair.Steps {

@@ -23,6 +23,7 @@ func TestFreedPIDs(t *testing.T) {
 		verdict{name: "only one executor has gone", bend: process(host.RoleLogShipper, true), want: "notice safe", does: []string{"!" + otherID}},
 
 		verdict{name: "after the fix", bend: func(s *scene) { s.Host.StoredPIDs = nil }},
+		verdict{name: "no reboot, and its task cannot be seen", bend: both(process(host.RoleLogShipper, true), func(s *scene) { s.local.Tasks[0].Driver = "podman" })},
 		verdict{name: "only a finished task's", bend: func(s *scene) { s.Host.StoredPIDs[0].State = host.PIDExpected }},
 		verdict{name: "a release that does not kill", bend: func(s *scene) { s.Cluster.Node.Version = "1.9.4" }},
 	)

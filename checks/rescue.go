@@ -16,7 +16,7 @@ var allocCorrupt = Check{
 	Finds: "An allocation or task record that is undecodable, nil or has no job. " +
 		"The agent skips the allocation and leaves its tasks unmanaged, or panics at every start.",
 	Fixes: "Safe: restore it from the server and keep its task handles, or prune it if it is dead. " +
-		"Needs confirming if a batch or prestart task could run twice, or a live task cannot be reattached or uses its workload identity. " +
+		"Needs confirming if a batch or prestart task could run twice, a poststop task would never run, or a live task cannot be reattached or uses its workload identity. " +
 		"With no server to ask, needs confirming: set the record aside.",
 	Symptom: "error restoring alloc, or a nil pointer panic at every start",
 	needs:   evidence.State,
@@ -41,7 +41,7 @@ var allocCorrupt = Check{
 		case a.Dead() && !a.Gone:
 			// The agent fetches it again, and finds its directory and logs where they were.
 			f.Fix = repair.Stop("prune its records", a.Processes, nil, releaseNetwork(a), repair.Edit(boltstate.Prune(a.ID))).
-				SafeIf(!a.HoldsUnsentResult())
+				SafeIf(!a.HoldsUnsentResult() && !owesPoststop(a))
 		case len(dropSideRecords(a)) == len(a.BadRecords):
 			f.Fix = repair.New("delete the bad record, which the agent writes afresh", repair.Edit(dropSideRecords(a)...)).SafeIf(true)
 		case a.Server != nil && (a.Local.Usable || a.Server.HasCopy):

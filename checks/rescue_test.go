@@ -133,6 +133,7 @@ func TestAllocMissingWithSomeRecords(t *testing.T) {
 func TestAllocCorrupt(t *testing.T) {
 	nilRecord := spoiled(boltstate.ProblemNilAlloc, boltstate.EffectPanic, "alloc")
 	badTask := both(handleLost, spoiled(boltstate.ProblemUndecodable, boltstate.EffectSkip, "task-t", "local_state"))
+	badSide := spoiled(boltstate.ProblemUndecodable, boltstate.EffectSkip, "deploy_status")
 	badDriverState := both(
 		func(s *scene) { s.local.Tasks[0].Handle = &boltstate.Handle{} },
 		spoiled(boltstate.ProblemDriverState, boltstate.EffectIgnored, "task-t", "local_state"))
@@ -152,11 +153,13 @@ func TestAllocCorrupt(t *testing.T) {
 			bend: both(nilRecord, finished, alsoRunning(host.Process{PID: 100, Task: "t", Role: host.RoleExecutor, Strong: true})),
 		},
 		verdict{name: "forgotten", bend: both(nilRecord, finished, forgotten), want: "error safe", does: []string{"prune", "set aside"}},
+		verdict{name: "finished, with a poststop task to run", bend: both(badSide, finished, poststop(boltstate.TaskPending)), want: "error confirm", does: []string{"prune"}},
+		verdict{name: "forgotten, with one to run", bend: both(badSide, finished, forgotten, poststop(boltstate.TaskPending)), want: "error confirm", does: []string{"prune"}},
 		verdict{name: "no server", bend: both(nilRecord, offline), want: "error confirm", does: []string{"delete", "!prune"}},
 		verdict{name: "no server, nothing alive", bend: both(nilRecord, offline, rebooted), want: "error confirm", does: []string{"prune"}},
 		verdict{
 			name: "a side record needs no server", want: "error safe", does: []string{"delete", "!prune"},
-			bend: both(spoiled(boltstate.ProblemUndecodable, boltstate.EffectSkip, "deploy_status"), offline, rebooted),
+			bend: both(badSide, offline, rebooted),
 		},
 		verdict{name: "no task records yet", bend: func(s *scene) {
 			s.State.BadRecords = []boltstate.BadRecord{{Path: boltstate.AllocPath(webID), Problem: boltstate.ProblemNoTaskState}}

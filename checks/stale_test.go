@@ -19,6 +19,7 @@ func TestAllocStale(t *testing.T) {
 		verdict{name: "service", want: "warning safe", does: []string{"mark-stopped", webIP.String()}},
 		verdict{name: "system", bend: jobType("system"), want: "error safe", says: "start its tasks again"},
 		verdict{name: "lost", bend: serverHas("stop", "lost"), want: "warning safe"},
+		verdict{name: "its failure reported", bend: serverHas("run", "failed"), want: "warning safe", does: []string{"prune", "!mark-stopped", "!set aside"}},
 		verdict{name: "poststop task done", bend: poststop(boltstate.TaskDead), want: "warning safe"},
 		verdict{name: "poststop task to run", bend: poststop(boltstate.TaskPending), want: "warning advice"},
 		verdict{name: "CSI volume mounted", bend: func(s *scene) { s.local.CSIMounted = []boltstate.CSIVolume{{Source: "/csi"}} }, want: "warning advice"},
