@@ -36,8 +36,8 @@ type Loss struct {
 	To     string `json:"to,omitempty"`
 }
 
-// Covers reports whether the record or bucket at path lies in the lost range.
-func (l Loss) Covers(path Path) bool {
+// covers reports whether the record or bucket at path lies in the lost range.
+func (l Loss) covers(path Path) bool {
 	n := len(l.Bucket)
 	if len(path) <= n || !slices.Equal(path[:n], l.Bucket) {
 		return false
@@ -46,7 +46,7 @@ func (l Loss) Covers(path Path) bool {
 }
 
 func covered(lost []Loss, path Path) bool {
-	return slices.ContainsFunc(lost, func(l Loss) bool { return l.Covers(path) })
+	return slices.ContainsFunc(lost, func(l Loss) bool { return l.covers(path) })
 }
 
 // Origin says where an allocation's records were found.

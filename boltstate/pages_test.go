@@ -14,7 +14,7 @@ import (
 	bolt "go.etcd.io/bbolt"
 	"pgregory.net/rapid"
 
-	"github.com/statedoctor/statedoctor/fixtures/damage"
+	"github.com/statedoctor/statedoctor/internal/damage"
 )
 
 // memoryFile is a source that needs no disk.

@@ -16,7 +16,7 @@ import (
 	"github.com/hashicorp/nomad/api"
 	bolt "go.etcd.io/bbolt"
 
-	"github.com/statedoctor/statedoctor/fixtures/damage"
+	"github.com/statedoctor/statedoctor/internal/damage"
 )
 
 // clientState is the output of `nomad operator client-state`.

@@ -5,9 +5,8 @@
 # submit-job also lets the token run any job. Repairs that change only this
 # node work with policy-scan.hcl.
 
-# Write lets poststart have the node evaluated.
 node {
-  policy = "write"
+  policy = "read"
 }
 
 # submit-job deletes a dead allocation's service and has a job evaluated.

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/statedoctor/statedoctor/fixtures"
-	"github.com/statedoctor/statedoctor/fixtures/damage"
+	"github.com/statedoctor/statedoctor/internal/damage"
 	"github.com/statedoctor/statedoctor/internal/evidence"
 	"github.com/statedoctor/statedoctor/internal/report"
 )

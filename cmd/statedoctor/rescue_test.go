@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/statedoctor/statedoctor/fixtures"
-	"github.com/statedoctor/statedoctor/fixtures/damage"
+	"github.com/statedoctor/statedoctor/internal/damage"
 )
 
 // A spoiler damages a captured node's state.db. id is its running bridge allocation.

@@ -10,7 +10,7 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
-	"github.com/statedoctor/statedoctor/fixtures/damage"
+	"github.com/statedoctor/statedoctor/internal/damage"
 	"github.com/statedoctor/statedoctor/internal/report"
 )
 

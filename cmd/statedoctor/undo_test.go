@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/statedoctor/statedoctor/boltstate"
-	"github.com/statedoctor/statedoctor/fixtures/damage"
+	"github.com/statedoctor/statedoctor/internal/damage"
 )
 
 // agentRuns commits to state.db as an agent would: it deletes one allocation.

@@ -13,7 +13,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/statedoctor/statedoctor/fixtures"
-	"github.com/statedoctor/statedoctor/fixtures/damage"
+	"github.com/statedoctor/statedoctor/internal/damage"
 	"github.com/statedoctor/statedoctor/internal/report"
 )
 

@@ -164,7 +164,7 @@ func sameNode(c *cli.Context, command, dir string, carried ...string) string {
 		words = append(words, "--config="+path)
 	}
 	for _, name := range carried {
-		if value := c.String(name); c.IsSet(name) && !(strings.HasSuffix(name, "address") && strings.Contains(value, "@")) {
+		if value := c.String(name); c.IsSet(name) && (!strings.HasSuffix(name, "address") || !strings.Contains(value, "@")) {
 			words = append(words, strings.TrimSuffix("--"+name+"="+value, "=true"))
 		}
 	}

@@ -33,6 +33,13 @@ func (c *Config) ServerAddrs() []string {
 	return addrs
 }
 
+// ServersMayHaveMoved reports whether the agent can find servers by a query, and
+// every address that it has besides has expired. Their silence then shows no outage.
+func (c *Config) ServersMayHaveMoved() bool {
+	return slices.ContainsFunc(c.RetryJoin, isQuery) &&
+		!slices.ContainsFunc(c.ServerAddrs(), func(addr string) bool { return !slices.Contains(c.Expired, addr) })
+}
+
 // Discovery names how the agent finds its servers if the config has no address
 // of one, and is empty otherwise. It never quotes a query, which can hold
 // cloud credentials.

@@ -31,6 +31,8 @@ type Config struct {
 	IsServer bool
 	// Servers is client.servers, which the agent uses from its first moment.
 	Servers []string
+	// Expired are those of Servers that statedoctor wrote, and has not lately confirmed.
+	Expired []string
 	// RetryJoin is client.server_join.retry_join: addresses and discovery queries.
 	RetryJoin []string
 
@@ -84,7 +86,7 @@ func (c *Config) merge(f Config) {
 	override(&c.HTTPAddr, f.HTTPAddr)
 	override(&c.HTTPPort, f.HTTPPort)
 	override(&c.IsServer, f.IsServer)
-	c.Servers = append(c.Servers, f.Servers...)
+	c.Servers, c.Expired = append(c.Servers, f.Servers...), append(c.Expired, f.Expired...)
 	if len(f.RetryJoin) > 0 {
 		c.RetryJoin = f.RetryJoin
 	}

@@ -36,6 +36,9 @@ func Load(paths []string) (*Config, error) {
 			if err != nil {
 				return nil, fmt.Errorf("config %s: %w", name, err)
 			}
+			if isExpired(name, text, file.Servers) {
+				file.Expired = file.Servers
+			}
 			merged.merge(file)
 		}
 		abs, err := filepath.Abs(path)
@@ -56,15 +59,15 @@ func filesOf(path string) ([]string, error) {
 	entries, err := os.ReadDir(path)
 	var files []string
 	for _, entry := range entries {
-		if !entry.IsDir() && IsLoaded(entry.Name()) {
+		if !entry.IsDir() && isLoaded(entry.Name()) {
 			files = append(files, filepath.Join(path, entry.Name()))
 		}
 	}
 	return files, err
 }
 
-// IsLoaded reports whether the agent loads a file of this name from a config directory.
-func IsLoaded(name string) bool {
+// isLoaded reports whether the agent loads a file of this name from a config directory.
+func isLoaded(name string) bool {
 	ext := filepath.Ext(name)
 	return (ext == ".hcl" || ext == ".json") && !strings.HasPrefix(name, ".#")
 }

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"time"
 
 	"github.com/hashicorp/hcl"
 
@@ -38,6 +39,24 @@ func ServersFile(path string, peers []string) ([]byte, error) {
 	return fmt.Appendf(nil, "# Written by statedoctor from the cluster's peers.\nclient {\n  servers = %s\n}\n", list), nil
 }
 
+// A servers file's modification time is when the cluster last confirmed it.
+const (
+	serversLifetime = time.Hour
+	// serversGrain keeps a crash loop from touching the file at every start.
+	serversGrain = 10 * time.Minute
+)
+
+// isExpired reports whether a file is one of ServersFile's, and past its lifetime.
+func isExpired(path string, content []byte, servers []string) bool {
+	generated, err := ServersFile(path, servers)
+	return err == nil && bytes.Equal(content, generated) && isOlder(path, serversLifetime)
+}
+
+func isOlder(path string, age time.Duration) bool {
+	info, err := os.Stat(path)
+	return err == nil && time.Since(info.ModTime()) > age
+}
+
 // WriteServers makes path a config file that sets client.servers, atomically,
 // and reports whether that changed it. It refuses to replace any other setting.
 func WriteServers(path string, peers []string) (changed bool, err error) {
@@ -56,6 +75,8 @@ func WriteServers(path string, peers []string) (changed bool, err error) {
 	case errors.Is(err, fs.ErrNotExist):
 	case err != nil:
 		return false, err
+	case bytes.Equal(old, content) && isOlder(path, serversGrain):
+		return false, os.Chtimes(path, time.Time{}, time.Now())
 	case bytes.Equal(old, content):
 		return false, nil
 	case !setsOnlyServers(old):

@@ -89,7 +89,14 @@ func Connect(ctx context.Context, o *Options) (*Client, Reach) {
 	rpcProbe.Go(func() { rpcUp = o.anyAccepts(rpcCtx, servers) })
 
 	s := search{options: o}
-	client := s.try(ctx, o.firstEndpoint())
+	var client *Client
+	// If the agent has another port, whatever has the default one is a neighbour.
+	if local := o.localEndpoint(); o.Address == "" && (local.address == defaultAddress || o.Agent.HTTPAddrOf(defaultAddress) != defaultAddress) {
+		client = s.try(ctx, local)
+	}
+	if client == nil {
+		client = s.try(ctx, endpoint{address: cmp.Or(o.Address, defaultAddress)})
+	}
 	// An address that the operator gave is not overruled once it has answered.
 	fallBack := o.Address == "" || !s.answered
 	if client == nil && fallBack {
@@ -106,6 +113,9 @@ func Connect(ctx context.Context, o *Options) (*Client, Reach) {
 
 	rpcProbe.Wait()
 	reach := Reach{Problem: strings.Join(s.problems, "; "), Refused: s.refused, Outage: s.noLeader}
+	if o.Agent.ServersMayHaveMoved() {
+		servers = nil
+	}
 	known := slices.Concat(servers, discovered)
 	if reach.Outage == "" && len(known) > 0 && !rpcUp && !o.mayAccept(ctx, discovered) {
 		reach.Outage = "no server accepts connections on its RPC port: " + strings.Join(known, ", ")
@@ -120,14 +130,6 @@ func (o *Options) certName(role string) string {
 		return ""
 	}
 	return role + "." + cmp.Or(o.Agent.Region, "global") + ".nomad"
-}
-
-// firstEndpoint is what the nomad CLI would use.
-func (o *Options) firstEndpoint() endpoint {
-	if local := o.localEndpoint(); o.Address == "" && local.address == defaultAddress {
-		return local
-	}
-	return endpoint{address: cmp.Or(o.Address, defaultAddress)}
 }
 
 func (o *Options) localEndpoint() endpoint {

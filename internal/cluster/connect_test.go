@@ -64,6 +64,18 @@ func TestOnlyAnOutageIsCalledOne(t *testing.T) {
 	}
 }
 
+func TestTheAgentIsAskedBeforeItsNeighbour(t *testing.T) {
+	const own = "127.0.0.1:4656"
+	leader := answering(200, `"192.0.2.1:4647"`)
+	network := memnet.Serve(defaultAddress, leader)
+	defer network.Close()
+	network.Set(own, leader)
+	_, reach := Connect(t.Context(), &Options{Agent: &agentconf.Config{HTTPPort: 4656}, Patience: time.Minute, Dial: network.Dial})
+	if !strings.HasSuffix(reach.Address, own) {
+		t.Errorf("got %+v, want %s", reach, own)
+	}
+}
+
 func TestServersThatDropPacketsAreAnOutage(t *testing.T) {
 	options := &Options{
 		Agent: &agentconf.Config{Servers: []string{"192.0.2.1"}}, Patience: 10 * time.Millisecond,

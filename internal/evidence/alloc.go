@@ -87,8 +87,8 @@ func (a *Alloc) drivers() []string {
 	return names
 }
 
-// UsesDocker reports whether one of its tasks is known to run in Docker.
-func (a *Alloc) UsesDocker() bool { return slices.Contains(a.drivers(), "docker") }
+// usesDocker reports whether one of its tasks is known to run in Docker.
+func (a *Alloc) usesDocker() bool { return slices.Contains(a.drivers(), "docker") }
 
 // Services returns the stored job's services of one provider.
 func (a *Alloc) Services(provider string) []boltstate.Service {

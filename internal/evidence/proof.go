@@ -153,7 +153,7 @@ func (a *Alloc) BlindSpot() string {
 		return "the process table could not be read"
 	case !h.Sources.Namespaces.Known() && (len(drivers) == 0 || a.Spec().CNINetwork() != ""):
 		return "network namespaces could not be read"
-	case h.Sources.Docker.Status != host.OK && (a.UsesDocker() || len(drivers) == 0 && h.ContainerRuntime):
+	case h.Sources.Docker.Status != host.OK && (a.usesDocker() || len(drivers) == 0 && h.ContainerRuntime):
 		return "Docker could not be asked"
 	}
 	for _, driver := range drivers {

@@ -174,7 +174,7 @@ func (n *Node) judgeHost(ours []*Alloc) {
 func (n *Node) judgeDocker(ours []*Alloc) {
 	docker, unjudged := n.Host.Sources.Docker, 0
 	for _, a := range ours {
-		if a.UsesDocker() || len(a.drivers()) == 0 && n.Host.ContainerRuntime {
+		if a.usesDocker() || len(a.drivers()) == 0 && n.Host.ContainerRuntime {
 			unjudged++
 		}
 	}
