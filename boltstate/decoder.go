@@ -10,7 +10,7 @@ import (
 //
 // It accepts just what Nomad's decoder does, oddities included: nil for
 // anything, 0 and 1 for booleans, a list for a struct or a string, a map for a
-// list, and bytes after the end.
+// list, and bytes after the end. The one exception is emptyExtension.
 type decoder struct {
 	scanner
 	// want is the shape of the next value.

@@ -123,7 +123,8 @@ func checkRecord(t failer, kind uint8, value []byte) {
 	path := recordPaths[int(kind)%len(recordPaths)]
 	typ, _ := typeAt(path)
 	ours := checkValue(value, typ.shape)
-	if _, theirs := oracle(value, typ.shape); (ours == nil) != (theirs == nil) {
+	stricter := ours != nil && strings.HasPrefix(ours.Error(), emptyExtension)
+	if _, theirs := oracle(value, typ.shape); (ours == nil) != (theirs == nil) && !stricter {
 		t.Fatalf("%s: we say %v, go-msgpack says %v", path, ours, theirs)
 	}
 

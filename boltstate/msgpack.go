@@ -157,6 +157,10 @@ func (s *scanner) enter(n uint64) int {
 	return 0
 }
 
+// emptyExtension is always refused. Nomad writes none, and its decoder takes the
+// next value for the content, so it misreads whatever follows.
+const emptyExtension = "an empty extension"
+
 // skip passes over one well-formed value of any type.
 func (s *scanner) skip() {
 	kind, n := s.token()
@@ -167,6 +171,8 @@ func (s *scanner) skip() {
 		// The timestamp is the one extension whose length Nomad checks.
 		if ext := s.take(n); len(ext) > 0 && ext[0] == 0xff && n != 5 && n != 9 && n != 13 {
 			s.fail("a malformed timestamp")
+		} else if n == 1 {
+			s.fail(emptyExtension)
 		}
 	case tokenMap, tokenList:
 		if kind == tokenMap {
