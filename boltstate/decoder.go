@@ -49,10 +49,10 @@ func (d *decoder) check(s *shape) {
 			d.fail("not a number")
 		}
 	case shapeStruct:
-		for c := d.openStruct(s); c.read < c.count && d.err == nil; {
-			if _, of := d.member(&c); !d.passTiny(of) {
-				d.check(of)
-			}
+		c := d.openStruct(s)
+		for d.passTinyFields(&c); c.read < c.count && d.err == nil; d.passTinyFields(&c) {
+			_, of := d.member(&c)
+			d.check(of)
 		}
 		d.depth--
 	case shapeList:
@@ -89,7 +89,8 @@ func (d *decoder) checkAny() {
 	}
 }
 
-// A structCursor is the decoder's place among the members of a struct.
+// A structCursor is the decoder's place among the members of a struct. Declare it
+// outside a loop's clauses, or Go copies it at every turn.
 type structCursor struct {
 	shape       *shape
 	read, count int
@@ -164,7 +165,8 @@ func (d *decoder) openMap() int {
 // read the value, and must not break.
 func (d *decoder) members() iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
-		for c := d.openStruct(d.want); c.read < c.count && d.err == nil; {
+		c := d.openStruct(d.want)
+		for c.read < c.count && d.err == nil {
 			name, of := d.member(&c)
 			d.want = of
 			start := d.pos

@@ -89,3 +89,20 @@ func (d *decoder) passTiny(s *shape) bool {
 	d.pos += size
 	return true
 }
+
+// passTinyFields passes over members for as long as each is expected, and has a tiny value.
+func (d *decoder) passTinyFields(c *structCursor) {
+	const longestTiny = 0x20
+	if c.positional {
+		return
+	}
+	buf, pos, read, f := d.buf, d.pos, c.read, c.expect
+	for read < c.count && f != nil && pos+stampBytes+longestTiny <= len(buf) && f.stamp.begins((*[stampBytes]byte)(buf[pos:])) {
+		size := int(tinySizes[f.shape.kind][buf[pos+f.stamp.size]])
+		if size == 0 {
+			break
+		}
+		pos, read, f = pos+f.stamp.size+size, read+1, f.next
+	}
+	d.pos, c.read, c.expect = pos, read, f
+}
