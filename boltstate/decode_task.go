@@ -120,6 +120,9 @@ func (d *decoder) hookData(want string) (value []byte) {
 }
 
 func parseLogmon(text []byte) Plugin {
+	if p, ok := usualLogmon(text); ok {
+		return p
+	}
 	var config struct {
 		Addr string
 		Pid  int

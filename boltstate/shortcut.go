@@ -3,6 +3,7 @@ package boltstate
 import (
 	"bytes"
 	"slices"
+	"strconv"
 )
 
 // The decoder's shortcuts. Most of a record is field names in a known order,
@@ -105,4 +106,17 @@ func (d *decoder) passTinyFields(c *structCursor) {
 		pos, read, f = pos+f.stamp.size+size, read+1, f.next
 	}
 	d.pos, c.read, c.expect = pos, read, f
+}
+
+// usualLogmon reads a log shipper's JSON if it is spelled just as Nomad spells it.
+func usualLogmon(text []byte) (Plugin, bool) {
+	rest, opens := bytes.CutPrefix(text, []byte(`{"Protocol":"grpc","Network":"unix","Addr":"`))
+	socket, rest, _ := bytes.Cut(rest, []byte(`","Pid":`))
+	digits, closes := bytes.CutSuffix(rest, []byte("}"))
+	pid, err := strconv.ParseUint(string(digits), 10, 31)
+	escaped := slices.ContainsFunc(socket, func(b byte) bool { return b < ' ' || b > '~' || b == '"' || b == '\\' })
+	if !opens || !closes || err != nil || digits[0] == '0' || escaped {
+		return Plugin{}, false
+	}
+	return Plugin{PID: realPID(int(pid)), Socket: string(socket)}, true
 }
