@@ -10,7 +10,8 @@ import (
 //
 // It accepts just what Nomad's decoder does, oddities included: nil for
 // anything, 0 and 1 for booleans, a list for a struct or a string, a map for a
-// list, and bytes after the end. The one exception is emptyExtension.
+// list, and bytes after the end. It differs in refusing emptyExtension, and in
+// accepting a repeated key in the plugin registry, on which Nomad's can fail.
 type decoder struct {
 	scanner
 	// want is the shape of the next value.

@@ -123,8 +123,10 @@ func checkRecord(t failer, kind uint8, value []byte) {
 	path := recordPaths[int(kind)%len(recordPaths)]
 	typ, _ := typeAt(path)
 	ours := checkValue(value, typ.shape)
+	_, theirs := oracle(value, typ.shape)
 	stricter := ours != nil && strings.HasPrefix(ours.Error(), emptyExtension)
-	if _, theirs := oracle(value, typ.shape); (ours == nil) != (theirs == nil) && !stricter {
+	repeatedKey := theirs != nil && path[0] == bucketPlugins && strings.Contains(theirs.Error(), "unaddressable")
+	if (ours == nil) != (theirs == nil) && !stricter && !repeatedKey {
 		t.Fatalf("%s: we say %v, go-msgpack says %v", path, ours, theirs)
 	}
 
