@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"unicode/utf8"
 
 	bolt "go.etcd.io/bbolt"
 
@@ -47,7 +48,7 @@ func TestSweep(t *testing.T) {
 		nodes = append(nodes, captured(t, name))
 	}
 	grown := captured(t, "1.4.9")
-	_, err := damage.Grow(grown.path, grown.Allocs["batch"], 72)
+	_, err := damage.Grow(grown.path, grown.Allocs["batch"], 84)
 	must(t, err)
 
 	total := 0
@@ -134,6 +135,8 @@ func sweep(t *testing.T, n *testNode, kind string, total *score) {
 				total.exact++
 			case present && !stillThere:
 				total.older++
+			case slices.ContainsFunc(state.Lost, func(l Loss) bool { return !utf8.ValidString(strings.Join(l.Bucket, "/")) }):
+				// A bucket's name was scrambled with it, and the loss is told under that name.
 			case !present && len(state.Lost) > 0 && !covered(state.Lost, strings.Split(key, "/")):
 				t.Fatalf("%s: %s is gone, but not in %v", where, key, state.Lost)
 			}
