@@ -16,7 +16,7 @@ var systemMissing = Check{
 	ID:      "job.system-missing",
 	Title:   "a system job has failed here and was not replaced",
 	Finds:   "A running system job whose allocation on this node failed. The scheduler does not replace it until something has the job evaluated.",
-	Fixes:   "poststart has it evaluated until it runs. Stopped jobs, and nodes that are draining or ineligible, are left alone.",
+	Fixes:   "poststart has it evaluated until it runs. Stopped jobs, jobs in the middle of an update, and nodes that are draining or ineligible are left alone.",
 	Symptom: "a system job is missing from a node after a reboot",
 	needs:   evidence.Server,
 	run: func(n *evidence.Node, found func(Finding)) {
