@@ -116,7 +116,7 @@ var allocStale = Check{
 			f.Advice = poststopAdvice
 		case a.Spec().RunsOnce() && holdsExitStatus(a):
 			f.Advice = "Its task has ended, and the agent has yet to collect the result. Start the agent and let it report."
-		case a.Server.ClientStatus == "complete" || a.Server.ClientStatus == "failed":
+		case a.Reported():
 			// The client itself reported this result, so its records are out of date.
 			// Rewritten as stopped, they would be sent as a success in its place.
 			f.Fix = repair.Stop("release its network and prune its records, which the agent fetches again", a.Processes, nil,

@@ -21,8 +21,11 @@ var leakedDir = Check{
 		migrating := awaitedDirs(n)
 		for _, a := range n.Allocs() {
 			// While the server lists it, the agent adopts the directory and serves its logs.
+			if a.Local != nil || !a.Gone || !a.Dead() || migrating[a.ID] {
+				continue
+			}
 			steps := repair.SetAside(a.Dirs)
-			if len(steps) == 0 || a.Local != nil || !a.Gone || !a.Dead() || migrating[a.ID] {
+			if len(steps) == 0 {
 				continue
 			}
 			f := Finding{

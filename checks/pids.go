@@ -45,7 +45,10 @@ var allocStalePID = Check{
 				found(f)
 			}
 		}
-		if freed := freedPIDs(n); len(freed) > 0 && !harmless {
+		if harmless {
+			return
+		}
+		if freed := freedPIDs(n); len(freed) > 0 {
 			found(Finding{
 				Severity: Notice, Subject: "free PIDs", Evidence: []string{"no process has them now"},
 				Message: text.Count(len(freed), "stored PID") + " could be reused during the start, and Nomad before 1.9.4 would kill the new holder.",

@@ -41,9 +41,7 @@ func (t rescuedTask) inRole(role host.Role) []host.Process {
 func (t rescuedTask) alive() bool { return len(t.inRole(host.RoleTask))+len(t.containers) > 0 }
 
 // once reports whether a second run would repeat the task's work.
-func (t rescuedTask) once() bool {
-	return !t.Sidecar && (t.Hook != "" || t.alloc.Spec().RunsOnce())
-}
+func (t rescuedTask) once() bool { return t.alloc.Spec().TaskRunsOnce(t.Hook, t.Sidecar) }
 
 // helper returns the task's helper in that role, if it has exactly one and an agent can reach it.
 func (t rescuedTask) helper(role host.Role) (host.Process, bool) {

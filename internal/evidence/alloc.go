@@ -58,6 +58,11 @@ func (a *Alloc) Spec() Spec {
 // RunsOnce reports whether running a task a second time repeats its work.
 func (s Spec) RunsOnce() bool { return s.Type != "service" && s.Type != "system" }
 
+// TaskRunsOnce is RunsOnce for one task, by its lifecycle.
+func (s Spec) TaskRunsOnce(hook string, sidecar bool) bool {
+	return !sidecar && (hook != "" || s.RunsOnce())
+}
+
 // CNINetwork is the network that the allocation's namespace joins, or empty if it has none.
 func (s Spec) CNINetwork() string {
 	if s.NetworkMode == "bridge" {

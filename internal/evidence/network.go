@@ -120,7 +120,7 @@ func (a *Alloc) ExitedContainers() []host.Container {
 // task that runs once has ended. If it finds the container gone, it runs the task again.
 func (a *Alloc) holdsResult(c host.Container) bool {
 	return a.Local != nil && slices.ContainsFunc(a.Local.Tasks, func(t boltstate.Task) bool {
-		once := !t.Sidecar && (t.Hook != "" || a.Spec().RunsOnce())
+		once := a.Spec().TaskRunsOnce(t.Hook, t.Sidecar)
 		// A poststop task runs even in an allocation that has failed or is forgotten.
 		due := t.Hook == "poststop" || a.WillRestore() && !a.Gone
 		return once && due && t.State == boltstate.TaskRunning && t.Handle != nil && t.Handle.ContainerID == c.ID

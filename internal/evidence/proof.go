@@ -184,16 +184,21 @@ func (a *Alloc) Abandoned() bool { return a.Dead() && !a.WillRestore() }
 // Disconnected reports whether the cluster is waiting for the allocation to reconnect.
 func (a *Alloc) Disconnected() bool { return a.Server != nil && a.Server.ClientStatus == "unknown" }
 
+// isResult reports whether a status is an ending that only the client can tell of.
+func isResult(status string) bool { return status == "complete" || status == "failed" }
+
+// Reported reports whether the server has heard from the client how the allocation ended.
+func (a *Alloc) Reported() bool { return a.Server != nil && isResult(a.Server.ClientStatus) }
+
 // HoldsUnsentResult reports whether state.db is the only record of how a batch allocation ended.
 func (a *Alloc) HoldsUnsentResult() bool {
-	final := func(status string) bool { return status == "complete" || status == "failed" }
 	switch l := a.Local; {
-	case l == nil || !a.Spec().RunsOnce() || !final(l.LocalStatus()):
+	case l == nil || !a.Spec().RunsOnce() || !isResult(l.LocalStatus()):
 		return false
 	case a.Server != nil:
-		return !final(a.Server.ClientStatus)
+		return !a.Reported()
 	default:
-		return l.Acknowledged != nil && !final(l.Acknowledged.ClientStatus) && !final(l.StoredClientStatus)
+		return l.Acknowledged != nil && !isResult(l.Acknowledged.ClientStatus) && !isResult(l.StoredClientStatus)
 	}
 }
 

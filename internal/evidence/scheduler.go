@@ -11,7 +11,7 @@ func (n *Node) TakesWork() bool {
 	return n.distrust == "" && n.Cluster.Node.Eligible && !n.Cluster.Node.Draining
 }
 
-// latestOfGroups returns, for each group that should run but has nothing wanted
+// latestOfGroups visits, for each group that should run but has nothing wanted
 // on this node, its newest allocation here and its job.
 func (n *Node) latestOfGroups(visit func(*Alloc, *cluster.Job)) {
 	if !n.TakesWork() {
