@@ -97,8 +97,8 @@ func unowned(a *evidence.Alloc) (processes []host.Process, containers []host.Con
 		t := a.Local.Task(task)
 		return task == "" || isCorrupt(a) || t != nil && (t.Handle != nil || t.Logmon.PID != 0 && len(a.TaskProcesses(task)) == 0)
 	}
-	for _, c := range a.TaskContainers("") {
-		if !owned(c.Task) && !c.Derived() {
+	for _, c := range a.OwnContainers("") {
+		if !owned(c.Task) {
 			containers = append(containers, c)
 		}
 	}

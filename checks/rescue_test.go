@@ -96,6 +96,9 @@ func TestAllocMissingWithLiveTasks(t *testing.T) {
 		verdict{name: "a result in the executor", bend: both(jobType("batch"), taskExited), want: "error safe", does: []string{"write-handle"}},
 		verdict{name: "a service that has exited", bend: taskExited, want: "error safe", does: []string{"pending", "!write-handle"}},
 		verdict{name: "no executor", bend: executorKilled, want: "error stops", says: "PID 101"},
+		verdict{name: "no executor, beside a container of its committed image", want: "error stops", does: []string{"!mine"}, bend: both(executorKilled, func(s *scene) {
+			s.Host.Containers = []host.Container{{ID: "c", Name: "mine", AllocID: webID, Task: "t", Running: true}}
+		})},
 		verdict{name: "a workload identity", bend: usesIdentity, want: "error confirm", says: "second start"},
 		verdict{name: "no socket", bend: func(s *scene) { s.Host.Processes[0].Plugin.Socket = "" }, want: "error stops"},
 		verdict{name: "not the executor's child", bend: func(s *scene) { s.Host.Processes[0].Plugin.Child = 0 }, want: "error stops"},

@@ -164,7 +164,7 @@ func (p *rescuePlan) strays(a *evidence.Alloc) (processes []host.Process, contai
 		}
 	}
 	for _, task := range p.unmanaged {
-		containers = append(containers, a.TaskContainers(task)...)
+		containers = append(containers, a.OwnContainers(task)...)
 	}
 	return processes, containers
 }

@@ -21,8 +21,7 @@ type rescuedTask struct {
 }
 
 func newRescuedTask(a *evidence.Alloc, server cluster.Task) rescuedTask {
-	t := rescuedTask{Task: server, alloc: a, local: &boltstate.Task{}}
-	t.containers = slices.DeleteFunc(a.TaskContainers(server.Name), host.Container.Derived)
+	t := rescuedTask{Task: server, alloc: a, local: &boltstate.Task{}, containers: a.OwnContainers(server.Name)}
 	if a.Local != nil && a.Local.Task(t.Name) != nil {
 		t.local = a.Local.Task(t.Name)
 	}

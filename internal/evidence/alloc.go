@@ -131,6 +131,12 @@ func (a *Alloc) TaskContainers(name string) []host.Container {
 	return found
 }
 
+// OwnContainers are those of TaskContainers that Nomad started, and so the only
+// ones to attach to or stop. The others still count as alive.
+func (a *Alloc) OwnContainers(name string) []host.Container {
+	return slices.DeleteFunc(a.TaskContainers(name), host.Container.Derived)
+}
+
 // Dir returns its own directory under alloc_dir.
 func (a *Alloc) Dir() (host.Directory, bool) {
 	i := slices.IndexFunc(a.Dirs, func(d host.Directory) bool { return d.Kind == host.DirAlloc })
