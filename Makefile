@@ -3,10 +3,10 @@
 GO ?= go
 GOLANGCI_LINT ?= golangci-lint
 # How many labs run side by side. They mostly wait.
-LABS ?= 4
+LABS ?= 5
 FUZZTIME ?= 10m
 
-.PHONY: build install demo test lint docs lab e2e soak fixtures fuzz bench package clean
+.PHONY: build install demo test lint docs lab e2e vm zoo soak forecast-score fixtures sweep fuzz bench package clean
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/statedoctor ./cmd/statedoctor
@@ -28,6 +28,7 @@ lint:
 	GOOS=darwin $(GO) build -o /dev/null ./cmd/statedoctor
 	GOOS=windows $(GO) build -o /dev/null ./cmd/statedoctor
 	$(GOLANGCI_LINT) run
+	cd fixtures/internal/lab/csiplugin && $(GOLANGCI_LINT) run
 
 docs:
 	$(GO) test ./cmd/statedoctor -run TestGeneratedPagesAreCurrent -update
@@ -39,16 +40,34 @@ lab:
 	$(GO) run ./fixtures/internal/install
 
 e2e: lab
-	$(GO) test -tags e2e -count 1 -p 1 -parallel $(LABS) -timeout 28m ./internal/host ./fixtures/internal/lab ./fixtures/e2e
+	$(GO) test -tags e2e -count 1 -p 1 -parallel $(LABS) -timeout 28m ./internal/host/... ./fixtures/internal/lab ./fixtures/e2e
+
+vm:
+	$(GO) run ./fixtures/internal/install -vm
+	$(GO) test -tags e2e,soak -v -count 1 -parallel 1 -timeout 2h -run '^TestVirtualMachines$$' ./fixtures/e2e
+
+zoo: lab
+	$(GO) test -tags e2e,soak -v -count 1 -parallel 1 -timeout 90m -run '^TestZooMatrix$$' ./fixtures/e2e
 
 soak: lab
-	$(GO) test -tags e2e,soak -v -count 1 -timeout 90m -run TestSoak ./fixtures/e2e
+	$(GO) test -tags e2e,soak -v -count 1 -parallel 2 -timeout 3h -run '^TestSoak$$' ./fixtures/e2e
+
+# One lab at a time: a whole zoo must boot before its node is marked down.
+forecast-score: lab
+	$(GO) test -tags e2e,soak -v -count 1 -parallel 1 -timeout 60m -run '^TestForecast' ./fixtures/e2e
 
 bench: lab
 	$(GO) run ./fixtures/internal/bench
+	$(GO) test -run '^$$' -bench Merge5000 -benchtime 3x ./cmd/statedoctor
+	$(GO) test -tags e2e -run '^$$' -bench 'Prestart|BootRequests' -benchtime 1x ./fixtures/e2e
+	$(GO) test -tags e2e -run '^$$' -bench RemoveRules -benchtime 1x ./internal/host/firewall
 
 fixtures: lab
 	$(GO) test -tags e2e -count 1 ./fixtures/internal/capture -update
+
+sweep:
+	$(GO) test ./boltstate -count 1 -v -run '^TestSweep$$'
+	$(GO) test ./cmd/statedoctor -count 1 -v -timeout 60m -run '^TestDamageSweep$$' -sweep
 
 fuzz:
 	$(GO) test ./boltstate -run '^$$' -fuzz '^FuzzPages$$' -fuzztime $(FUZZTIME) -fuzzminimizetime 0

@@ -48,11 +48,21 @@ type Alloc struct {
 	NetworkMode string `json:"network_mode,omitempty"`
 	Ports       []Port `json:"ports,omitempty"`
 	// Services are those of the group and its tasks, before interpolation.
-	Services   []Service  `json:"services,omitempty"`
-	Disconnect Disconnect `json:"disconnect,omitzero"`
+	Services []Service `json:"services,omitempty"`
+	// DeferredServices has the sorted names of the services that DeferServices took out
+	// of Services, until the agent fetches the real job. MinHealthyTime stays the real job's.
+	DeferredServices []string   `json:"deferred_services,omitempty"`
+	Disconnect       Disconnect `json:"disconnect,omitzero"`
+	// StickyDisk and MigrateDisk are from the group's ephemeral_disk block.
+	StickyDisk  bool `json:"sticky_disk,omitempty"`
+	MigrateDisk bool `json:"migrate_disk,omitempty"`
+	// ShutdownDelay is the group's. Each task has its own as well.
+	ShutdownDelay time.Duration `json:"shutdown_delay,omitempty"`
 	// MinHealthyTime and HealthCheck are from the group's update block.
 	MinHealthyTime time.Duration `json:"min_healthy_time,omitempty"`
 	HealthCheck    string        `json:"health_check,omitempty"`
+	// Volumes are the group's volume blocks, by name.
+	Volumes []VolumeRequest `json:"volumes,omitempty"`
 	// CSIRequested has the names of the group's CSI volume requests.
 	CSIRequested []string    `json:"csi_requested,omitempty"`
 	CSIMounted   []CSIVolume `json:"csi_mounted,omitempty"`
@@ -64,6 +74,11 @@ type Alloc struct {
 	Acknowledged *Acknowledged  `json:"acknowledged,omitempty"`
 	// HasSignedIdentities is true if the alloc_identities record holds any.
 	HasSignedIdentities bool `json:"has_signed_identities,omitempty"`
+	// NeedsSigningAt is the moment from which a restore fails unless a server signs the
+	// allocation's identities. It is zero if that is never, and the Unix epoch if none is
+	// stored. It is often in the past, as the agent does not store the tokens that it renews.
+	// It does not apply to an allocation that is TerminalAtRestore.
+	NeedsSigningAt time.Time `json:"needs_signing_at,omitzero"`
 
 	// Tasks are those of the group, in the job's order.
 	Tasks []Task `json:"tasks,omitempty"`
@@ -86,6 +101,11 @@ type Service struct {
 	Task      string `json:"task,omitempty"`
 	PortLabel string `json:"port_label,omitempty"`
 	Checks    int    `json:"checks,omitempty"`
+	// IgnoredChecks counts those of Checks that have on_update = "ignore".
+	IgnoredChecks int `json:"ignored_checks,omitempty"`
+	// ConsulNamespace and ConsulCluster are empty unless the job names them.
+	ConsulNamespace string `json:"consul_namespace,omitempty"`
+	ConsulCluster   string `json:"consul_cluster,omitempty"`
 }
 
 // Disconnect merges a group's disconnect block with the older settings that
@@ -96,6 +116,15 @@ type Disconnect struct {
 	// Replace is nil if the job does not say, which Nomad takes as true.
 	Replace   *bool  `json:"replace,omitempty"`
 	Reconcile string `json:"reconcile,omitempty"`
+}
+
+// VolumeRequest is a volume block of the stored job.
+type VolumeRequest struct {
+	Name string `json:"name"`
+	// Type is "host" or "csi", and Source is the volume's name or ID.
+	Type     string `json:"type"`
+	Source   string `json:"source"`
+	ReadOnly bool   `json:"read_only,omitempty"`
 }
 
 // CSIVolume is a volume that the client has claimed for an allocation.
@@ -146,8 +175,29 @@ type Task struct {
 	Sidecar      bool   `json:"sidecar,omitempty"`
 	HasTemplates bool   `json:"has_templates,omitempty"`
 	HasVault     bool   `json:"has_vault,omitempty"`
+	// IsCSIPlugin is true if the task has a csi_plugin block.
+	IsCSIPlugin bool `json:"is_csi_plugin,omitempty"`
+	// NeverRestarts is true if its restart policy allows no attempt, so that any failure is final.
+	NeverRestarts bool `json:"never_restarts,omitempty"`
+	// ShutdownDelay and then KillTimeout are how long the task may take to stop.
+	ShutdownDelay time.Duration `json:"shutdown_delay,omitempty"`
+	KillTimeout   time.Duration `json:"kill_timeout,omitempty"`
 	// HasIdentities is true if the task has identities besides the default.
 	HasIdentities bool `json:"has_identities,omitempty"`
+	// HasSecrets is true if the task has a secret block.
+	HasSecrets bool `json:"has_secrets,omitempty"`
+	// VaultCluster is the cluster of the vault block: "default" if it names none, and "" with no block.
+	VaultCluster string `json:"vault_cluster,omitempty"`
+	// These three are true if a template calls a function that asks that system. A template
+	// with a source file may ask any of them, but Vault only if the task has a vault block.
+	TemplatesAskNomad  bool `json:"templates_ask_nomad,omitempty"`
+	TemplatesAskVault  bool `json:"templates_ask_vault,omitempty"`
+	TemplatesAskConsul bool `json:"templates_ask_consul,omitempty"`
+	// FetchesSecrets is true if an artifact goes to the secrets folder, which a reboot empties.
+	FetchesSecrets bool `json:"fetches_secrets,omitempty"`
+	// SecretFiles are the templates that go there, by their path in the task's directory.
+	// They are the job's own text, and so are not in the JSON form.
+	SecretFiles []string `json:"-"`
 
 	// HasTaskState and HasLocalState are true if the record exists and decodes.
 	HasTaskState  bool `json:"has_task_state"`

@@ -7,6 +7,9 @@ import (
 	"slices"
 	"strconv"
 	"time"
+
+	"github.com/statedoctor/statedoctor/boltstate/internal/msgpack"
+	"github.com/statedoctor/statedoctor/boltstate/internal/pages"
 )
 
 // Apply makes the edits in order, in one transaction: all of them or none.
@@ -48,8 +51,16 @@ func (t *transaction) apply(e Edit) error {
 			return fmt.Errorf("there is no schema %d", e.Schema)
 		}
 		return t.put(paths[0], []byte(strconv.Itoa(e.Schema)))
+	case OpNeutralizePID:
+		if pluginBuckets[e.Role] != "" {
+			return t.neutralizePlugin(paths[0], e.Task)
+		}
+	case OpPutNodeToken:
+		return t.putNodeToken(e.secret)
+	case OpWriteHostVolume, OpWriteNodeMeta:
+		return t.writeNodeRecord(e)
 	case OpWriteAlloc:
-		record, err := allocFromJSON(e.AllocID, e.serverCopy)
+		record, err := allocFromJSON(e.AllocID, e.secret)
 		if err != nil {
 			return err
 		}
@@ -62,6 +73,8 @@ func (t *transaction) apply(e Edit) error {
 	switch e.Op {
 	case OpRemoveServices:
 		return t.rewrite(paths[0], withoutNomadServices)
+	case OpDeferServices:
+		return t.deferServices(e.AllocID)
 	case OpMarkStopped:
 		return t.markStopped(e.AllocID)
 	case OpWriteNetworkStatus:
@@ -97,28 +110,10 @@ func (t *transaction) putChecked(path Path, value []byte) error {
 	return t.put(path, value)
 }
 
-func withoutNomadServices(record []byte) []byte {
-	dropServices := func(owner []byte) []byte {
-		return change(owner, eachElement(func(service []byte) []byte {
-			if stringOf(lookup(service, "Provider")) == "nomad" {
-				return nil
-			}
-			return service
-		}), "Services")
-	}
-	own := stringOf(lookup(record, "Alloc", "TaskGroup"))
-	return change(record, eachElement(func(group []byte) []byte {
-		if stringOf(lookup(group, "Name")) != own {
-			return group
-		}
-		return change(dropServices(group), eachElement(dropServices), "Tasks")
-	}), "Alloc", "Job", "TaskGroups")
-}
-
 // usableAlloc decodes an alloc record that Nomad could build a runner from.
 func usableAlloc(allocID string, record []byte) (*Alloc, error) {
 	r := allocReader{alloc: &Alloc{ID: allocID}}
-	r.readAllocRecord(&item{value: record})
+	r.readAllocRecord(&pages.Item{Value: record})
 	if len(r.bad) > 0 {
 		return nil, fmt.Errorf("the allocation is not usable: %s", cmp.Or(r.bad[0].Detail, string(r.bad[0].Problem)))
 	}
@@ -133,7 +128,7 @@ func (t *transaction) markStopped(allocID string) error {
 		return err
 	}
 	if a.DesiredStatus != "evict" {
-		if err := t.putChecked(path, set(record, encode("stop"), "Alloc", "DesiredStatus")); err != nil {
+		if err := t.putChecked(path, msgpack.Set(record, msgpack.Encode("stop"), "Alloc", "DesiredStatus")); err != nil {
 			return err
 		}
 	}
@@ -143,7 +138,7 @@ func (t *transaction) markStopped(allocID string) error {
 		}
 		// Without RunComplete, a restart of the allocation would revive the task.
 		err := t.rewrite(taskPath(allocID, task.Name).child(keyLocalState), func(local []byte) []byte {
-			return set(local, encode(true), "RunComplete")
+			return msgpack.Set(local, msgpack.Encode(true), "RunComplete")
 		})
 		if err != nil {
 			return err
@@ -160,27 +155,27 @@ func (t *transaction) setTaskState(allocID, task, state string) error {
 	record, local := t.sound(bucket.child(keyTaskState)), t.sound(bucket.child(keyLocalState))
 	if record == nil {
 		// The server's copy has the task's history, and whether it failed.
-		record = lookup(t.sound(AllocPath(allocID).child(keyAlloc)), "Alloc", "TaskStates", task)
+		record = msgpack.Lookup(t.sound(AllocPath(allocID).child(keyAlloc)), "Alloc", "TaskStates", task)
 	}
 	if local == nil {
-		local = encode(object{})
+		local = msgpack.Encode(msgpack.Object{})
 	}
-	switch was := stringOf(lookup(record, "State")); {
+	switch was := msgpack.StringOf(msgpack.Lookup(record, "State")); {
 	case was == state:
 	case state == TaskDead:
-		record = set(record, encode(time.Now().UTC()), "FinishedAt")
+		record = msgpack.Set(record, msgpack.Encode(time.Now().UTC()), "FinishedAt")
 	case was == TaskDead:
-		record = set(set(record, encode(time.Time{}), "FinishedAt"), encode(false), "Failed")
+		record = msgpack.Set(msgpack.Set(record, msgpack.Encode(time.Time{}), "FinishedAt"), msgpack.Encode(false), "Failed")
 	}
 	// Nomad serves no logs of a task that has no start time.
-	if state == TaskRunning && newDecoder(lookup(record, "StartedAt"), "time").time().IsZero() {
-		record = set(record, encode(time.Now().UTC()), "StartedAt")
+	if state == TaskRunning && newDecoder(msgpack.Lookup(record, "StartedAt"), "time").Time().IsZero() {
+		record = msgpack.Set(record, msgpack.Encode(time.Now().UTC()), "StartedAt")
 	}
 	if state != TaskDead {
-		local = change(local, func([]byte) []byte { return encode(false) }, "RunComplete")
+		local = msgpack.Change(local, func([]byte) []byte { return msgpack.Encode(false) }, "RunComplete")
 	}
 	return errors.Join(
-		t.putChecked(bucket.child(keyTaskState), set(record, encode(state), "State")),
+		t.putChecked(bucket.child(keyTaskState), msgpack.Set(record, msgpack.Encode(state), "State")),
 		t.putChecked(bucket.child(keyLocalState), local))
 }
 
@@ -189,8 +184,13 @@ func (t *transaction) writeNetworkStatus(path Path, status *NetworkStatus) error
 		return errors.New("the edit has no status")
 	}
 	record := t.sound(path)
-	record = set(record, encode(status.Interface), "NetworkStatus", "InterfaceName")
-	record = set(record, encode(status.Address), "NetworkStatus", "Address")
-	record = set(record, encode(status.AddressIPv6), "NetworkStatus", "AddressIPv6")
+	// Only the servers' copy has the name servers that a CNI plugin gave, which a restarted task needs.
+	reported := msgpack.Lookup(t.sound(AllocPath(path[1]).child(keyAlloc)), "Alloc", "NetworkStatus")
+	if record == nil && status.Address != "" && msgpack.StringOf(msgpack.Lookup(reported, "Address")) == status.Address {
+		record = msgpack.Set(nil, reported, "NetworkStatus")
+	}
+	record = msgpack.Set(record, msgpack.Encode(status.Interface), "NetworkStatus", "InterfaceName")
+	record = msgpack.Set(record, msgpack.Encode(status.Address), "NetworkStatus", "Address")
+	record = msgpack.Set(record, msgpack.Encode(status.AddressIPv6), "NetworkStatus", "AddressIPv6")
 	return t.putChecked(path, record)
 }

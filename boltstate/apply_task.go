@@ -4,8 +4,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
+
+	"github.com/statedoctor/statedoctor/boltstate/internal/msgpack"
 )
 
 // applyToTask makes one of the edits that name a task.
@@ -28,7 +29,13 @@ func (t *transaction) applyToTask(e Edit) error {
 		// There is no hook to reset and no PID that Nomad could read.
 		return nil
 	case e.Op == OpResetTaskDir:
-		local = change(local, withoutDirHooks, "Hooks")
+		local = msgpack.Change(local, withoutKeys(dirHooks), "Hooks")
+	case e.Op == OpRemountTaskDir:
+		local, err = t.withoutMounts(local, e)
+	case e.Op == OpKeepTaskFiles:
+		if local = withHooksDone(local); e.Unmounted {
+			local, err = t.withoutMounts(local, e)
+		}
 	default:
 		local, err = withNeutralPID(local, e.Role)
 	}
@@ -43,17 +50,11 @@ var dirHooks = []string{
 	"task_dir", "artifacts", "dispatch_payload", "consul_si_token", "connect_native", "envoy_bootstrap",
 }
 
-func withoutDirHooks(hooks []byte) []byte {
-	return joinMap(slices.DeleteFunc(membersOf(hooks), func(hook member) bool {
-		return slices.Contains(dirHooks, stringOf(hook.key))
-	}))
-}
-
 func withNeutralPID(local []byte, role PIDRole) ([]byte, error) {
 	var keys []string
 	switch role {
 	case PIDLogmon:
-		return change(local, neutralLogmon, "Hooks", "logmon", "Data", "reattach_config"), nil
+		return msgpack.Change(local, neutralLogmon, "Hooks", "logmon", "Data", "reattach_config"), nil
 	case PIDTask:
 		keys = []string{"Pid"}
 	case PIDExecutor, PIDDockerLogger:
@@ -61,18 +62,22 @@ func withNeutralPID(local []byte, role PIDRole) ([]byte, error) {
 	default:
 		return nil, fmt.Errorf("%q is not a stored PID", role)
 	}
-	return change(local, func(stored []byte) []byte {
-		state := []byte(stringOf(stored))
-		if isDocker := lookup(state, "ContainerID") != nil; isDocker != (role == PIDDockerLogger) {
+	return msgpack.Change(local, func(stored []byte) []byte {
+		state := []byte(msgpack.StringOf(stored))
+		if isDocker := msgpack.Lookup(state, "ContainerID") != nil; isDocker != (role == PIDDockerLogger) {
 			return stored
 		}
-		return encode(change(state, func([]byte) []byte { return encode(neutralPID) }, keys...))
+		return msgpack.Encode(msgpack.Change(state, func([]byte) []byte { return msgpack.Encode(neutralPID) }, keys...))
 	}, "TaskHandle", "DriverState"), nil
 }
 
 func neutralLogmon(stored []byte) []byte {
+	if shipperIsAltered([]byte(msgpack.StringOf(stored))) {
+		// With no address at all, the agent starts a new one.
+		return msgpack.Encode("")
+	}
 	var config map[string]json.RawMessage
-	if json.Unmarshal([]byte(stringOf(stored)), &config) != nil || config["Pid"] == nil {
+	if json.Unmarshal([]byte(msgpack.StringOf(stored)), &config) != nil || config["Pid"] == nil {
 		return stored
 	}
 	config["Pid"] = json.RawMessage(strconv.Itoa(neutralPID))
@@ -80,5 +85,5 @@ func neutralLogmon(stored []byte) []byte {
 	if err != nil {
 		return stored
 	}
-	return encode(text)
+	return msgpack.Encode(text)
 }

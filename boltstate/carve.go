@@ -1,140 +1,103 @@
 package boltstate
 
 import (
-	"errors"
-	"regexp"
 	"slices"
+	"strings"
 	"time"
+
+	"github.com/statedoctor/statedoctor/boltstate/internal/msgpack"
+	"github.com/statedoctor/statedoctor/boltstate/internal/pages"
+	"github.com/statedoctor/statedoctor/internal/uuid"
 )
 
-var (
-	allocIDPattern  = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
-	checkKeyPattern = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}_`)
-)
-
-// searchLoosePages goes through the pages that the newest tree does not reach.
-//
-// A page does not say which bucket it belongs to, so its records must. The
-// pointers in a free page are not followed, since what they point to may have
-// been reused. Those among orphans are, since orphans are all of one transaction.
-func (s *salvager) searchLoosePages() error {
-	snap, used, free := s.damaged.snapshot, s.damaged.used, s.damaged.free
-	isOrphan := func(page uint64) bool { return free != nil && !free.has(page) && !used.has(page) }
-
-	var orphans []uint64
-	pointedTo := newPageSet(snap.pages())
-	alone := newTree(snap)
-	alone.refuse = func(uint64) bool { return true }
-	w := alone.walker()
-	empty := w.mem
-	for page := uint64(firstDataPage); page < snap.pages(); page++ {
-		if used.has(page) {
-			continue
-		}
-		w.mem, alone.damage, alone.lost = empty, nil, nil
-		n, err := snap.node(page, &w.mem)
-		if _, isFault := errors.AsType[*fault](err); !isFault && ignoreLimits(err) != nil {
-			return err
-		}
-		if n.pages == 0 || err != nil && !errors.Is(err, faultCut) {
-			continue
-		}
-		rank := trustFreed
-		if isOrphan(page) {
-			rank = trustOrphan
-			orphans = append(orphans, page)
-			n.eachPointer(func(to uint64) { pointedTo.add(to) })
-		}
-		// Taken alone, even a leaf that lost an overflow page gives what is whole.
-		if n.leaf {
-			if err := s.searchFragment(w, rank, func(fn func(*item) error) error { return n.eachItem(nil, fn) }); err != nil {
-				return err
-			}
-		}
-	}
-
-	linked := newTree(snap)
-	linked.refuse = func(page uint64) bool { return !isOrphan(page) }
-	w = linked.walker()
-	for _, page := range slices.DeleteFunc(orphans, pointedTo.has) {
-		err := s.searchFragment(w, trustOrphan, func(fn func(*item) error) error {
-			return w.each(bucketAt(page), nil, fn)
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+// A carver recognizes Nomad's records in what a salvager turns up.
+type carver struct {
+	*pages.Salvager
+	fileSize int64
 }
 
-func (n *node) eachPointer(fn func(page uint64)) {
-	for i := range n.count {
-		if !n.leaf {
-			fn(n.child(i))
-		} else if it := n.item(i); it.isBucket {
-			fn(le.Uint64(it.value))
-		}
+func findSalvage(damaged *pages.Tree) (pages.Salvage, error) {
+	s := carver{pages.NewSalvager(damaged), damaged.Snapshot.Size}
+	err := s.SearchOlderTree(func(name pages.EntryName, entry *pages.Item) { s.offerEntry(name[:], entry, pages.TrustOlder) })
+	if err != nil {
+		return nil, err
 	}
+	if err := s.SearchLoosePages(s.searchFragment); err != nil {
+		return nil, err
+	}
+	return s.Best(), nil
+}
+
+// offerRecord offers a copy unless it is one that must not be trusted.
+func (s carver) offerRecord(f pages.Find) {
+	name := pages.EntryName(f.Path)
+	// Nothing can confirm an old copy of the node's own records, and a deleted
+	// host volume would be created again. The version only ever goes up.
+	if f.Trust == pages.TrustFreed && name[0] != bucketAllocs && name != (pages.EntryName{bucketMeta, keyVersion}) {
+		return
+	}
+	s.Offer(f)
 }
 
 // searchFragment tells from the keys of some part of a bucket which bucket it
 // is, and offers its records.
-func (s *salvager) searchFragment(w *walker, rank trust, each func(func(*item) error) error) error {
+func (s carver) searchFragment(part pages.Fragment) error {
 	var ofAlloc, ofTask clues
-	err := each(func(it *item) error {
-		key := string(it.key)
+	rank := part.Trust
+	err := part.Each(func(it *pages.Item) error {
+		key := string(it.Key)
 		_, isTop := nodeRecords[key]
-		if isTop && it.isBucket {
-			return w.each(it, nil, func(entry *item) error {
-				return w.visit(it, entry, func(_, entry *item) error {
-					s.offerEntry(Path{key, string(entry.key)}, entry, rank)
-					return nil
-				})
-			})
+		if isTop && it.IsBucket {
+			return part.EachEntry(it, func(entry *pages.Item) { s.offerEntry(Path{key, string(entry.Key)}, entry, rank) })
 		}
-		return w.visit(nil, it, func(_, it *item) error {
+		return part.Load(it, func(it *pages.Item) {
 			switch {
-			case it.isBucket && allocIDPattern.MatchString(key):
+			case it.IsBucket && uuid.Is(key):
 				s.offerEntry(AllocPath(key), it, rank)
-			case !it.isBucket && checkKeyPattern.MatchString(key):
+			case !it.IsBucket && isCheckKey(key):
 				s.offerEntry(Path{bucketChecks, key}, it, rank)
 			case key == keyTaskState, key == keyLocalState:
-				ofTask.gather(Path{bucketAllocs, "", taskPrefix, key}, it, w.snapshot.size)
+				ofTask.gather(Path{bucketAllocs, "", taskPrefix, key}, it, s.fileSize)
 			default:
-				ofAlloc.gather(Path{bucketAllocs, "", key}, it, w.snapshot.size)
+				ofAlloc.gather(Path{bucketAllocs, "", key}, it, s.fileSize)
 			}
-			return nil
 		})
 	})
 	for _, c := range []*clues{&ofAlloc, &ofTask} {
-		if len(c.allocIDs) != 1 || !allocIDPattern.MatchString(c.allocIDs[0]) {
+		if len(c.allocIDs) != 1 || !uuid.Is(c.allocIDs[0]) {
 			continue
 		}
 		for _, f := range c.finds {
-			f.path[1], f.trust, f.stamp = c.allocIDs[0], rank, c.stamp
+			f.Path[1], f.Trust, f.Stamp = c.allocIDs[0], rank, c.stamp
 			if c == &ofTask {
-				f.path[2] += c.task
+				f.Path[2] += c.task
 			}
-			s.offer(f)
+			s.offerRecord(f)
 		}
 	}
-	return ignoreLimits(err)
+	return err
+}
+
+// isCheckKey reports whether the key is one of check_results: an allocation's ID, "_" and the check's.
+func isCheckKey(key string) bool {
+	_, rest, ok := uuid.Cut(key)
+	return ok && strings.HasPrefix(rest, "_")
 }
 
 // offerEntry offers the records of an entry whose path is known.
-func (s *salvager) offerEntry(path Path, entry *item, rank trust) {
-	if len(s.lost[entryName(path)]) == 0 && !covered(s.lost[entryName{}], path) {
+func (s carver) offerEntry(path Path, entry *pages.Item, rank pages.Trust) {
+	if !s.Misses(pages.EntryName(path)) {
 		return
 	}
-	c := clues{keepUnknown: rank != trustFreed}
-	c.gather(path, entry, s.damaged.snapshot.size)
+	c := clues{keepUnknown: rank != pages.TrustFreed}
+	c.gather(path, entry, s.fileSize)
 	// A record that names another owner is on a page that has been reused.
 	if slices.ContainsFunc(c.allocIDs, func(id string) bool { return id != path[1] }) {
 		return
 	}
 	for _, f := range c.finds {
-		f.trust, f.stamp = rank, c.stamp
-		s.offer(f)
+		f.Trust, f.Stamp = rank, c.stamp
+		s.offerRecord(f)
 	}
 }
 
@@ -144,28 +107,28 @@ type clues struct {
 	// keepUnknown admits records whose soundness cannot be checked.
 	keepUnknown bool
 
-	finds    []find
+	finds    []pages.Find
 	allocIDs []string
 	task     string
 	stamp    int64
 }
 
-func (c *clues) gather(path Path, it *item, fileSize int64) {
-	it.eachRecord(path, func(path Path, record *item) {
+func (c *clues) gather(path Path, it *pages.Item, fileSize int64) {
+	it.EachRecord(path, func(path []string, record *pages.Item) {
 		typ, known := typeAt(path)
 		sound := c.keepUnknown
 		switch {
-		case record.offset+int64(len(record.value)) > fileSize, len(path) == 2 && path[0] == bucketAllocs:
+		case record.Offset+int64(len(record.Value)) > fileSize, len(path) == 2 && path[0] == bucketAllocs:
 			return
 		case slices.Equal(path, Path{bucketMeta, keyVersion}):
-			if sound = len(record.value) == 1; sound {
-				c.stamp = int64(record.value[0])
+			if sound = len(record.Value) == 1; sound {
+				c.stamp = int64(record.Value[0])
 			}
 		case known:
-			sound = c.read(path, record.value, typ)
+			sound = c.read(path, record.Value, typ)
 		}
 		if sound {
-			c.finds = append(c.finds, find{path: path, offset: record.offset, size: len(record.value)})
+			c.finds = append(c.finds, pages.Find{Path: path, Offset: record.Offset, Size: len(record.Value)})
 		}
 	})
 }
@@ -174,7 +137,7 @@ func (c *clues) gather(path Path, it *item, fileSize int64) {
 func (c *clues) read(path Path, value []byte, typ recordType) bool {
 	// Nomad would accept bytes after the end, but it never writes any.
 	d := newDecoder(value, typ.shape)
-	if d.check(d.want); d.err != nil || d.pos != len(value) {
+	if d.Check(d.Want); !d.AtEnd() {
 		return false
 	}
 	if path[0] != bucketAllocs {
@@ -191,12 +154,12 @@ func (c *clues) read(path Path, value []byte, typ recordType) bool {
 		c.owner(stored.id)
 		c.seen(a.ModifyTime)
 	case keyIdentities:
-		for _, identity := range elementsOf(lookup(value, "Identities")) {
-			c.owner(stringOf(lookup(identity, "AllocID")))
+		for _, identity := range msgpack.ElementsOf(msgpack.Lookup(value, "Identities")) {
+			c.owner(msgpack.StringOf(msgpack.Lookup(identity, "AllocID")))
 		}
 	case keyAcknowledged:
-		for _, task := range membersOf(lookup(value, "State", "TaskStates")) {
-			c.seenEvents(task.value)
+		for _, task := range msgpack.MembersOf(msgpack.Lookup(value, "State", "TaskStates")) {
+			c.seenEvents(task.Value)
 		}
 	case keyTaskState:
 		c.seenEvents(value)

@@ -3,6 +3,8 @@ package boltstate
 import (
 	"cmp"
 	"slices"
+
+	"github.com/statedoctor/statedoctor/boltstate/internal/msgpack"
 )
 
 // storedAlloc is what the alloc record says besides the fields of Alloc.
@@ -14,6 +16,8 @@ type storedAlloc struct {
 	taskStates []Task
 	// resourced has the tasks that were given resources.
 	resourced []string
+	// description is DesiredDescription, which may hold a deferral.
+	description []byte
 }
 
 // group is a task group of the stored job. All are read, because the name of
@@ -22,12 +26,16 @@ type group struct {
 	name string
 	// settings has only the fields that come from the group.
 	settings Alloc
+	// hasIdentities is true if a task or service has an identity that servers sign on request.
+	hasIdentities bool
+	// logConfigs counts the tasks that have a LogConfig.
+	logConfigs int
 }
 
 func (d *decoder) allocRecord(a *Alloc) (stored storedAlloc) {
-	for name := range d.members() {
+	for name := range d.Members() {
 		if string(name) == "Alloc" {
-			stored.present = !d.atNil()
+			stored.present = !d.AtNil()
 			d.allocation(a, &stored)
 		}
 	}
@@ -37,53 +45,55 @@ func (d *decoder) allocRecord(a *Alloc) (stored storedAlloc) {
 func (d *decoder) allocation(a *Alloc, stored *storedAlloc) {
 	var olderResourced []string
 	hasResources := false
-	for name := range d.members() {
+	for name := range d.Members() {
 		switch string(name) {
 		case "ID":
-			stored.id = d.string()
+			stored.id = d.Text()
 		case "Namespace":
-			a.Namespace = d.string()
+			a.Namespace = d.Text()
 		case "Name":
-			a.Name = d.string()
+			a.Name = d.Text()
 		case "NodeID":
-			a.NodeID = d.string()
+			a.NodeID = d.Text()
 		case "JobID":
-			a.JobID = d.string()
+			a.JobID = d.Text()
 		case "TaskGroup":
-			a.Group = d.string()
+			a.Group = d.Text()
 		case "DeploymentID":
-			a.DeploymentID = d.string()
+			a.DeploymentID = d.Text()
 		case "PreviousAllocation":
-			a.PreviousAllocation = d.string()
+			a.PreviousAllocation = d.Text()
 		case "NextAllocation":
-			a.NextAllocation = d.string()
+			a.NextAllocation = d.Text()
 		case "DesiredStatus":
-			a.DesiredStatus = d.string()
+			a.DesiredStatus = d.Text()
+		case "DesiredDescription":
+			stored.description = d.Bytes()
 		case "ClientStatus":
-			a.StoredClientStatus = d.string()
+			a.StoredClientStatus = d.Text()
 		case "CreateIndex":
-			a.CreateIndex = d.uint()
+			a.CreateIndex = d.Uint()
 		case "ModifyIndex":
-			a.ModifyIndex = d.uint()
+			a.ModifyIndex = d.Uint()
 		case "AllocModifyIndex":
-			a.AllocModifyIndex = d.uint()
+			a.AllocModifyIndex = d.Uint()
 		case "CreateTime":
-			a.CreateTime = d.unixNano()
+			a.CreateTime = d.UnixNano()
 		case "ModifyTime":
-			a.ModifyTime = d.unixNano()
+			a.ModifyTime = d.UnixNano()
 		case "Job":
-			stored.hasJob = !d.atNil()
+			stored.hasJob = !d.AtNil()
 			stored.groups = d.job(a)
 		case "AllocatedResources":
-			hasResources = !d.atNil()
+			hasResources = !d.AtNil()
 			stored.resourced = d.allocatedResources(a)
 		case "TaskResources":
-			for task := range d.entries() {
+			for task := range d.Entries() {
 				olderResourced = append(olderResourced, string(task))
 			}
 		case "TaskStates":
-			for task := range d.entries() {
-				if !d.atNil() {
+			for task := range d.Entries() {
+				if !d.AtNil() {
 					t := Task{Name: string(task)}
 					d.taskState(&t)
 					stored.taskStates = append(stored.taskStates, t)
@@ -97,18 +107,18 @@ func (d *decoder) allocation(a *Alloc, stored *storedAlloc) {
 }
 
 func (d *decoder) job(a *Alloc) (groups []group) {
-	for name := range d.members() {
+	for name := range d.Members() {
 		switch string(name) {
 		case "Type":
-			a.JobType = d.string()
+			a.JobType = d.Text()
 		case "Stop":
-			a.JobStop = d.bool()
+			a.JobStop = d.Bool()
 		case "Version":
-			a.JobVersion = d.uint()
+			a.JobVersion = d.Uint()
 		case "Region":
-			a.Region = d.string()
+			a.Region = d.Text()
 		case "TaskGroups":
-			for range d.elements() {
+			for range d.Elements() {
 				groups = append(groups, d.group())
 			}
 		}
@@ -120,46 +130,49 @@ func (d *decoder) group() (g group) {
 	a := &g.settings
 	var older Disconnect
 	var taskServices []Service
-	for name := range d.members() {
+	var consul consulBlock
+	for name := range d.Members() {
 		switch string(name) {
 		case "Name":
-			g.name = d.string()
+			g.name = d.Text()
 		case "Tasks":
-			for range d.elements() {
-				task, services := d.taskSpec()
+			for range d.Elements() {
+				task, services := d.taskSpec(&g)
 				a.Tasks = append(a.Tasks, task)
 				taskServices = append(taskServices, services...)
 			}
 		case "Services":
-			a.Services = d.services()
+			a.Services = d.services(&g)
 		case "Networks":
-			for i := range d.elements() {
+			for i := range d.Elements() {
 				if i == 0 {
 					a.NetworkMode = d.stringMember("Mode")
 				}
 			}
 		case "Volumes":
-			for request := range d.entries() {
-				if d.stringMember("Type") == "csi" {
-					a.CSIRequested = append(a.CSIRequested, string(request))
-				}
-			}
-			slices.Sort(a.CSIRequested)
+			d.volumes(a)
+		case "Consul":
+			consul = d.consulBlock()
+		case "ShutdownDelay":
+			a.ShutdownDelay = d.Duration()
+		case "EphemeralDisk":
+			d.ephemeralDisk(a)
 		case "Update":
 			d.update(a)
 		case "Disconnect":
 			a.Disconnect = d.disconnect()
 		case "MaxClientDisconnect":
-			older.LostAfter = d.duration()
+			older.LostAfter = d.Duration()
 		case "StopAfterClientDisconnect":
-			older.StopOnClientAfter = d.duration()
+			older.StopOnClientAfter = d.Duration()
 		case "PreventRescheduleOnLost":
-			if d.bool() {
+			if d.Bool() {
 				older.Replace = new(false)
 			}
 		}
 	}
 	a.Services = append(a.Services, taskServices...)
+	consul.applyTo(a.Services)
 	a.Disconnect.LostAfter = cmp.Or(a.Disconnect.LostAfter, older.LostAfter)
 	a.Disconnect.StopOnClientAfter = cmp.Or(a.Disconnect.StopOnClientAfter, older.StopOnClientAfter)
 	a.Disconnect.Replace = cmp.Or(older.Replace, a.Disconnect.Replace)
@@ -169,70 +182,134 @@ func (d *decoder) group() (g group) {
 // applyTo copies the group's settings into its allocation.
 func (g *group) applyTo(a *Alloc) {
 	from := &g.settings
-	a.Tasks, a.Services, a.CSIRequested = from.Tasks, from.Services, from.CSIRequested
+	a.Tasks, a.Services = from.Tasks, from.Services
+	a.Volumes, a.CSIRequested = from.Volumes, from.CSIRequested
 	a.NetworkMode, a.Disconnect = from.NetworkMode, from.Disconnect
 	a.MinHealthyTime, a.HealthCheck = from.MinHealthyTime, from.HealthCheck
+	a.ShutdownDelay = from.ShutdownDelay
+	a.StickyDisk, a.MigrateDisk = from.StickyDisk, from.MigrateDisk
 }
 
 // stringMember reads a struct for the sake of one string.
 func (d *decoder) stringMember(want string) (value string) {
-	for name := range d.members() {
+	for name := range d.Members() {
 		if string(name) == want {
-			value = d.string()
+			value = d.Text()
 		}
 	}
 	return value
 }
 
+func (d *decoder) volumes(a *Alloc) {
+	for request := range d.Entries() {
+		v := VolumeRequest{Name: string(request)}
+		for name := range d.Members() {
+			switch string(name) {
+			case "Type":
+				v.Type = d.Text()
+			case "Source":
+				v.Source = d.Text()
+			case "ReadOnly":
+				v.ReadOnly = d.Bool()
+			}
+		}
+		if a.Volumes = append(a.Volumes, v); v.Type == "csi" {
+			a.CSIRequested = append(a.CSIRequested, v.Name)
+		}
+	}
+	slices.SortFunc(a.Volumes, func(a, b VolumeRequest) int { return cmp.Compare(a.Name, b.Name) })
+	slices.Sort(a.CSIRequested)
+}
+
 func (d *decoder) update(a *Alloc) {
-	for name := range d.members() {
+	for name := range d.Members() {
 		switch string(name) {
 		case "MinHealthyTime":
-			a.MinHealthyTime = d.duration()
+			a.MinHealthyTime = d.Duration()
 		case "HealthCheck":
-			a.HealthCheck = d.string()
+			a.HealthCheck = d.Text()
+		}
+	}
+}
+
+func (d *decoder) ephemeralDisk(a *Alloc) {
+	for name := range d.Members() {
+		switch string(name) {
+		case "Sticky":
+			a.StickyDisk = d.Bool()
+		case "Migrate":
+			a.MigrateDisk = d.Bool()
 		}
 	}
 }
 
 func (d *decoder) disconnect() (block Disconnect) {
-	for name := range d.members() {
+	for name := range d.Members() {
 		switch string(name) {
 		case "LostAfter":
-			block.LostAfter = d.duration()
+			block.LostAfter = d.Duration()
 		case "StopOnClientAfter":
-			block.StopOnClientAfter = d.duration()
+			block.StopOnClientAfter = d.Duration()
 		case "Replace":
-			block.Replace = d.optionalBool()
+			block.Replace = d.OptionalBool()
 		case "Reconcile":
-			block.Reconcile = d.string()
+			block.Reconcile = d.Text()
 		}
 	}
 	return block
 }
 
-func (d *decoder) taskSpec() (t Task, services []Service) {
-	for name := range d.members() {
+func (d *decoder) taskSpec(g *group) (t Task, services []Service) {
+	var asks backends
+	var consul consulBlock
+	for name := range d.Members() {
 		switch string(name) {
 		case "Name":
-			t.Name = d.string()
+			t.Name = d.Text()
 		case "Driver":
-			t.Driver = d.string()
+			t.Driver = d.Text()
 		case "Services":
-			services = d.services()
+			services = d.services(g)
 		case "Templates":
-			t.HasTemplates = d.count() > 0
+			for range d.Elements() {
+				t.HasTemplates = true
+				asks |= d.template(&t)
+			}
+		case "Artifacts":
+			t.FetchesSecrets = d.fetchesSecrets()
+		case "LogConfig":
+			if !d.AtNil() {
+				g.logConfigs++
+			}
+		case "CSIPluginConfig":
+			t.IsCSIPlugin = !d.AtNil()
+		case "RestartPolicy":
+			for name := range d.Members() {
+				if string(name) == "Attempts" {
+					t.NeverRestarts = d.Int() == 0
+				}
+			}
+		case "Consul":
+			consul = d.consulBlock()
+		case "ShutdownDelay":
+			t.ShutdownDelay = d.Duration()
+		case "KillTimeout":
+			t.KillTimeout = d.Duration()
+		case "Secrets":
+			t.HasSecrets = d.Count() > 0
 		case "Identities":
-			t.HasIdentities = d.count() > 0
+			t.HasIdentities = d.Count() > 0
 		case "Vault":
-			t.HasVault = !d.atNil()
+			if t.HasVault = !d.AtNil(); t.HasVault {
+				t.VaultCluster = cmp.Or(d.stringMember("Cluster"), "default")
+			}
 		case "Lifecycle":
-			for name := range d.members() {
+			for name := range d.Members() {
 				switch string(name) {
 				case "Hook":
-					t.Hook = d.string()
+					t.Hook = d.Text()
 				case "Sidecar":
-					t.Sidecar = d.bool()
+					t.Sidecar = d.Bool()
 				}
 			}
 		}
@@ -240,53 +317,37 @@ func (d *decoder) taskSpec() (t Task, services []Service) {
 	for i := range services {
 		services[i].Task = t.Name
 	}
+	consul.applyTo(services)
+	g.hasIdentities = g.hasIdentities || t.HasIdentities
+	t.TemplatesAskNomad = asks&(asksNomad|asksUnknown) != 0
+	t.TemplatesAskConsul = asks&(asksConsul|asksUnknown) != 0
+	t.TemplatesAskVault = asks&asksVault != 0 || asks&asksUnknown != 0 && t.HasVault
 	return t, services
-}
-
-func (d *decoder) services() (services []Service) {
-	for range d.elements() {
-		var s Service
-		for name := range d.members() {
-			switch string(name) {
-			case "Name":
-				s.Name = d.string()
-			case "Provider":
-				s.Provider = d.string()
-			case "PortLabel":
-				s.PortLabel = d.string()
-			case "Checks":
-				s.Checks = d.count()
-			}
-		}
-		s.Provider = cmp.Or(s.Provider, "consul")
-		services = append(services, s)
-	}
-	return services
 }
 
 // allocatedResources sets the ports and returns the names of the tasks.
 func (d *decoder) allocatedResources(a *Alloc) (tasks []string) {
 	var shared, byNetwork []Port
 	ports := func() {
-		for name := range d.members() {
+		for name := range d.Members() {
 			switch string(name) {
 			case "Ports":
-				if d.want.kind == shapeList {
+				if d.Want.Kind == msgpack.ShapeList {
 					shared = d.ports(shared)
 				}
 			case "Networks":
-				for range d.elements() {
+				for range d.Elements() {
 					byNetwork = append(byNetwork, d.networkPorts()...)
 				}
 			}
 		}
 	}
-	for name := range d.members() {
+	for name := range d.Members() {
 		switch string(name) {
 		case "Shared":
 			ports()
 		case "Tasks":
-			for task := range d.entries() {
+			for task := range d.Entries() {
 				tasks = append(tasks, string(task))
 				ports()
 			}
@@ -305,10 +366,10 @@ func (d *decoder) allocatedResources(a *Alloc) (tasks []string) {
 
 func (d *decoder) networkPorts() (ports []Port) {
 	var ip string
-	for name := range d.members() {
+	for name := range d.Members() {
 		switch string(name) {
 		case "IP":
-			ip = d.string()
+			ip = d.Text()
 		case "ReservedPorts", "DynamicPorts":
 			ports = d.ports(ports)
 		}
@@ -320,19 +381,19 @@ func (d *decoder) networkPorts() (ports []Port) {
 }
 
 func (d *decoder) ports(ports []Port) []Port {
-	for range d.elements() {
+	for range d.Elements() {
 		var p Port
-		for name := range d.members() {
+		for name := range d.Members() {
 			switch string(name) {
 			case "Label":
-				p.Label = d.string()
+				p.Label = d.Text()
 			case "Value":
-				p.Value = d.int()
+				p.Value = d.Int()
 			case "To":
-				p.To = d.int()
+				p.To = d.Int()
 			case "HostIP":
-				if d.want.kind == shapeString {
-					p.HostIP = d.string()
+				if d.Want.Kind == msgpack.ShapeString {
+					p.HostIP = d.Text()
 				}
 			}
 		}

@@ -18,24 +18,24 @@ func realPID(pid int) int {
 
 // taskState reads a TaskState into the task's state fields.
 func (d *decoder) taskState(t *Task) {
-	for name := range d.members() {
+	for name := range d.Members() {
 		switch string(name) {
 		case "State":
-			t.State = d.string()
+			t.State = d.Text()
 		case "Failed":
-			t.Failed = d.bool()
+			t.Failed = d.Bool()
 		case "Restarts":
-			t.Restarts = d.uint()
+			t.Restarts = d.Uint()
 		case "StartedAt":
-			t.StartedAt = d.time()
+			t.StartedAt = d.Time()
 		case "FinishedAt":
-			t.FinishedAt = d.time()
+			t.FinishedAt = d.Time()
 		case "LastRestart":
-			t.LastRestart = d.time()
+			t.LastRestart = d.Time()
 		case "Events":
 			// Gathered on the stack first, so that the list is allocated once.
 			events := make([]Event, 0, 16)
-			for range d.elements() {
+			for range d.Elements() {
 				events = append(events, d.event())
 			}
 			t.Events = append([]Event(nil), events...)
@@ -50,18 +50,18 @@ func (t *Task) takeState(from *Task) {
 }
 
 func (d *decoder) event() (e Event) {
-	for name := range d.members() {
+	for name := range d.Members() {
 		switch string(name) {
 		case "Type":
-			e.Type = d.string()
+			e.Type = d.Text()
 		case "Time":
-			e.Time = d.unixNano()
+			e.Time = d.UnixNano()
 		case "ExitCode":
-			e.ExitCode = d.int()
+			e.ExitCode = d.Int()
 		case "Signal":
-			e.Signal = d.int()
+			e.Signal = d.Int()
 		case "FailsTask":
-			e.FailsTask = d.bool()
+			e.FailsTask = d.Bool()
 		}
 	}
 	return e
@@ -78,12 +78,12 @@ type localState struct {
 }
 
 func (d *decoder) localState() (l localState) {
-	for name := range d.members() {
+	for name := range d.Members() {
 		switch string(name) {
 		case "RunComplete":
-			l.runComplete = d.bool()
+			l.runComplete = d.Bool()
 		case "Hooks":
-			for hook := range d.entries() {
+			for hook := range d.Entries() {
 				switch string(hook) {
 				case "task_dir":
 					l.dirBuilt = string(d.hookData("is_done")) == "true"
@@ -92,12 +92,12 @@ func (d *decoder) localState() (l localState) {
 				}
 			}
 		case "TaskHandle":
-			for name := range d.members() {
+			for name := range d.Members() {
 				switch {
-				case string(name) == "Config" && !d.atNil():
+				case string(name) == "Config" && !d.AtNil():
 					d.taskConfig(&l)
 				case string(name) == "DriverState":
-					l.driverState = d.blob()
+					l.driverState = d.Blob()
 				}
 			}
 		}
@@ -107,11 +107,11 @@ func (d *decoder) localState() (l localState) {
 
 // hookData reads a HookState for the sake of one entry of its Data.
 func (d *decoder) hookData(want string) (value []byte) {
-	for name := range d.members() {
+	for name := range d.Members() {
 		if string(name) == "Data" {
-			for key := range d.entries() {
+			for key := range d.Entries() {
 				if string(key) == want {
-					value = d.bytes()
+					value = d.Bytes()
 				}
 			}
 		}
@@ -120,9 +120,6 @@ func (d *decoder) hookData(want string) (value []byte) {
 }
 
 func parseLogmon(text []byte) Plugin {
-	if p, ok := usualLogmon(text); ok {
-		return p
-	}
 	var config struct {
 		Addr string
 		Pid  int
@@ -135,16 +132,16 @@ func parseLogmon(text []byte) Plugin {
 
 func (d *decoder) taskConfig(l *localState) {
 	l.handle = &Handle{}
-	for name := range d.members() {
+	for name := range d.Members() {
 		switch string(name) {
 		case "ID":
-			l.handle.ID = d.string()
+			l.handle.ID = d.Text()
 		case "AllocDir":
-			l.handle.AllocDir = d.string()
+			l.handle.AllocDir = d.Text()
 		case "AllocID":
-			l.allocID = d.bytes()
+			l.allocID = d.Bytes()
 		case "Name":
-			l.task = d.bytes()
+			l.task = d.Bytes()
 		case "NetworkIsolation":
 			d.networkIsolation(l.handle)
 		}
@@ -154,60 +151,60 @@ func (d *decoder) taskConfig(l *localState) {
 const sandboxLabel = "docker_sandbox_container_id"
 
 func (d *decoder) networkIsolation(h *Handle) {
-	for name := range d.members() {
+	for name := range d.Members() {
 		switch string(name) {
 		case "Path":
-			h.NetnsPath = d.string()
+			h.NetnsPath = d.Text()
 		case "HostsConfig":
 			h.HostsAddress = d.stringMember("Address")
 		case "Labels":
-			for label := range d.entries() {
+			for label := range d.Entries() {
 				if string(label) == sandboxLabel {
-					h.SandboxContainerID = d.string()
+					h.SandboxContainerID = d.Text()
 				}
 			}
 		}
 	}
 }
 
-// readDriverState fills in the handle from the state of one of Nomad's own
-// drivers. After an error the handle is unchanged.
+// readDriverState fills in the handle from the state of a driver whose form is
+// known. After an error the handle is unchanged.
 func (h *Handle) readDriverState(state []byte) error {
 	var helper Plugin
 	var pid int
 	var container string
 	d := newDecoder(state, "DriverState")
-	for name := range d.members() {
+	for name := range d.Members() {
 		switch string(name) {
 		case "Pid":
-			pid = realPID(d.int())
+			pid = realPID(d.Int())
 		case "ContainerID":
-			container = d.string()
+			container = d.Text()
 		case "ReattachConfig":
-			for name := range d.members() {
+			for name := range d.Members() {
 				switch string(name) {
 				case "Pid":
-					helper.PID = realPID(d.int())
+					helper.PID = realPID(d.Int())
 				case "Addr":
-					helper.Socket = d.string()
+					helper.Socket = d.Text()
 				}
 			}
 		}
 	}
 	switch {
-	case d.err != nil:
+	case d.Err != nil:
 	case container != "":
 		h.ContainerID, h.DockerLogger = container, helper
 	default:
 		h.TaskPID, h.Executor = pid, helper
 	}
-	return d.err
+	return d.Err
 }
 
 // builtinDriver reports whether the driver's state has a known form.
 func builtinDriver(name string) bool {
 	switch name {
-	case "raw_exec", "exec", "java", "qemu", "docker":
+	case "raw_exec", "exec", "java", "qemu", "docker", "podman":
 		return true
 	}
 	return false
@@ -215,18 +212,18 @@ func builtinDriver(name string) bool {
 
 // eventMessages reads a TaskState for the sake of its messages.
 func (d *decoder) eventMessages() (messages []string) {
-	for name := range d.members() {
+	for name := range d.Members() {
 		if string(name) != "Events" {
 			continue
 		}
-		for range d.elements() {
+		for range d.Elements() {
 			var display, plain string
-			for name := range d.members() {
+			for name := range d.Members() {
 				switch string(name) {
 				case "DisplayMessage":
-					display = d.string()
+					display = d.Text()
 				case "Message":
-					plain = d.string()
+					plain = d.Text()
 				}
 			}
 			messages = append(messages, cmp.Or(display, plain))

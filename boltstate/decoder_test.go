@@ -14,37 +14,40 @@ import (
 
 	"github.com/hashicorp/go-msgpack/v2/codec"
 	"pgregory.net/rapid"
+
+	"github.com/statedoctor/statedoctor/boltstate/internal/msgpack"
+	"github.com/statedoctor/statedoctor/boltstate/internal/pages"
 )
 
 // goType returns a Go type like the one that Nomad declares for a shape.
-func goType(s *shape) reflect.Type {
-	switch s.kind {
-	case shapeString:
+func goType(s *msgpack.Shape) reflect.Type {
+	switch s.Kind {
+	case msgpack.ShapeString:
 		return reflect.TypeFor[string]()
-	case shapeBytes, shapeDocument:
+	case msgpack.ShapeBytes, msgpack.ShapeDocument:
 		return reflect.TypeFor[[]byte]()
-	case shapeFloat:
+	case msgpack.ShapeFloat:
 		return reflect.TypeFor[float64]()
-	case shapeBool:
+	case msgpack.ShapeBool:
 		return reflect.TypeFor[bool]()
-	case shapeTime:
+	case msgpack.ShapeTime:
 		return reflect.TypeFor[time.Time]()
-	case shapeInt:
-		if s.min == math.MinInt64 {
+	case msgpack.ShapeInt:
+		if s.Min == math.MinInt64 {
 			return reflect.TypeFor[int64]()
 		}
 		return reflect.TypeOf(map[uint64]any{
 			math.MaxInt8: int8(0), math.MaxUint8: uint8(0), math.MaxUint16: uint16(0),
 			math.MaxUint32: uint32(0), math.MaxUint64: uint64(0),
-		}[s.max])
-	case shapeList:
-		return reflect.SliceOf(goType(s.elem))
-	case shapeMap:
-		return reflect.MapOf(reflect.TypeFor[string](), goType(s.elem))
-	case shapeStruct:
+		}[s.Max])
+	case msgpack.ShapeList:
+		return reflect.SliceOf(goType(s.Elem))
+	case msgpack.ShapeMap:
+		return reflect.MapOf(reflect.TypeFor[string](), goType(s.Elem))
+	case msgpack.ShapeStruct:
 		var fields []reflect.StructField
-		for _, f := range s.fields {
-			fields = append(fields, reflect.StructField{Name: string(f.name), Type: goType(f.shape)})
+		for _, f := range s.Fields {
+			fields = append(fields, reflect.StructField{Name: string(f.Name), Type: goType(f.Shape)})
 		}
 		return reflect.PointerTo(reflect.StructOf(fields))
 	}
@@ -63,7 +66,7 @@ var (
 // oracle decodes a value with the library and the settings that Nomad uses.
 func oracle(value []byte, typ string) (any, error) {
 	if goTypes[typ] == nil {
-		goTypes[typ] = goType(parseShape(typ, shapes()))
+		goTypes[typ] = goType(shapes().Parse(typ))
 	}
 	out := reflect.New(goTypes[typ])
 	err := codec.NewDecoderBytes(append([]byte{}, value...), oracleHandle).Decode(out.Interface())
@@ -124,16 +127,16 @@ func checkRecord(t failer, kind uint8, value []byte) {
 	typ, _ := typeAt(path)
 	ours := checkValue(value, typ.shape)
 	_, theirs := oracle(value, typ.shape)
-	stricter := ours != nil && strings.HasPrefix(ours.Error(), emptyExtension)
+	stricter := ours != nil && strings.HasPrefix(ours.Error(), "an empty extension")
 	repeatedKey := theirs != nil && path[0] == bucketPlugins && strings.Contains(theirs.Error(), "unaddressable")
 	if (ours == nil) != (theirs == nil) && !stricter && !repeatedKey {
 		t.Fatalf("%s: we say %v, go-msgpack says %v", path, ours, theirs)
 	}
 
 	var total tally
-	entry := &item{key: []byte(path[1])}
-	entry.graft(path[2:], value)
-	must(t, total.add(&item{key: []byte(path[0])}, entry))
+	entry := &pages.Item{Key: []byte(path[1])}
+	entry.Graft(path[2:], value)
+	must(t, total.add(&pages.Item{Key: []byte(path[0])}, entry))
 	reported := slices.ContainsFunc(total.state.BadRecords, func(b BadRecord) bool { return b.Problem == ProblemUndecodable })
 	equal(t, "reported as undecodable", reported, ours != nil)
 	_, err := json.Marshal(total.state)
@@ -142,8 +145,8 @@ func checkRecord(t failer, kind uint8, value []byte) {
 	(&clues{}).read(path, value, typ)
 	for _, showSecrets := range []bool{false, true} {
 		var text bytes.Buffer
-		out := &dumper{w: bufio.NewWriter(&text), showSecrets: showSecrets}
-		must(t, out.item(path, &item{value: value}))
+		out := &dumper{w: bufio.NewWriter(&text), DumpOptions: DumpOptions{ShowSecrets: showSecrets}}
+		must(t, out.item(path, &pages.Item{Value: value}))
 		must(t, out.w.Flush())
 		if !json.Valid(text.Bytes()) {
 			t.Fatalf("the dump is not JSON: %.2000s", text.Bytes())
@@ -160,20 +163,20 @@ func FuzzRecord(f *testing.F) {
 
 // mutate replaces one value, at any depth, so that the record stays well formed.
 func mutate(t *rapid.T, value []byte) []byte {
-	members, elements := membersOf(value), elementsOf(value)
+	members, elements := msgpack.MembersOf(value), msgpack.ElementsOf(value)
 	switch deeper := rapid.IntRange(0, 7).Draw(t, "deeper") > 0; {
 	case deeper && len(members) > 0:
 		m := &members[rapid.IntRange(0, len(members)-1).Draw(t, "member")]
-		m.value = mutate(t, m.value)
-		return joinMap(members)
+		m.Value = mutate(t, m.Value)
+		return msgpack.JoinMap(members)
 	case deeper && len(elements) > 0:
 		i := rapid.IntRange(0, len(elements)-1).Draw(t, "element")
 		elements[i] = mutate(t, elements[i])
-		return joinList(elements)
+		return msgpack.JoinList(elements)
 	}
-	return encode(rapid.SampledFrom([]any{
+	return msgpack.Encode(rapid.SampledFrom([]any{
 		nil, true, 0, 1, 2, -1, 300, uint64(math.MaxUint64), 1.5, "", "text", time.Unix(1, 0).UTC(),
-		[]any{}, []any{1}, []any{"a", nil}, object{}, object{"a": "b"}, object{"a": 1}, map[int]int{1: 2},
+		[]any{}, []any{1}, []any{"a", nil}, msgpack.Object{}, msgpack.Object{"a": "b"}, msgpack.Object{"a": 1}, map[int]int{1: 2},
 	}).Draw(t, "value"))
 }
 
@@ -187,6 +190,15 @@ func TestDecoderAgreesWithNomadsLibrary(t *testing.T) {
 	})
 }
 
+func TestNilSuitsEveryType(t *testing.T) {
+	for name := range shapes() {
+		decodeAs(t, []byte{0xc0}, name)
+		if err := checkValue([]byte{0xc0}, name); err != nil {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+}
+
 func TestRecordLimits(t *testing.T) {
 	for want, value := range map[string]string{
 		"a count runs past the end":        "\xdf\xff\xff\xff\xff",
@@ -197,7 +209,7 @@ func TestRecordLimits(t *testing.T) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
-	for depth := maxNesting - 3; depth <= maxNesting; depth++ {
+	for depth := 1021; depth <= 1024; depth++ {
 		checkRecord(t, 0, []byte("\x81\xa1x"+strings.Repeat("\x91", depth)+"\xc0"))
 	}
 }

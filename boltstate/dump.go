@@ -2,18 +2,21 @@ package boltstate
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/base64"
 	"encoding/json"
-	"fmt"
 	"io"
 	"iter"
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
-	"unicode"
-	"unicode/utf16"
 	"unicode/utf8"
+
+	"github.com/statedoctor/statedoctor/boltstate/internal/msgpack"
+	"github.com/statedoctor/statedoctor/boltstate/internal/pages"
+	"github.com/statedoctor/statedoctor/internal/text"
 )
 
 const (
@@ -30,21 +33,40 @@ const (
 //	{"path": ["nodemeta", "meta"], "error": "not a map at byte 1", "bytes": 4, "value": "[redacted]"}
 //	], "tx_id": 7, "damage": [], "lost": []}
 //
-// A string that is not UTF-8 appears as {"base64": ...}. Unless showSecrets is
-// set, the only strings shown are those of fields on an allow list.
+// A string that is not UTF-8 appears as {"base64": ...}, and whatever a terminal
+// would act on is escaped. Unless showSecrets is set,
+// the only strings shown are those of fields on an allow list.
 func (f *File) Dump(w io.Writer, showSecrets bool) error {
+	return f.DumpWith(w, DumpOptions{ShowSecrets: showSecrets})
+}
+
+// DumpOptions says what DumpWith prints, and how.
+type DumpOptions struct {
+	ShowSecrets bool
+	// AllocID, if set, keeps only that allocation's bucket and its check results.
+	AllocID string
+	// Indent spreads each entry over several lines.
+	Indent bool
+}
+
+// DumpWith is Dump with options.
+func (f *File) DumpWith(w io.Writer, o DumpOptions) error {
 	// A file of another kind is refused before anything is written.
 	state, err := f.Read(ReadOptions{})
 	if err != nil {
 		return err
 	}
-	out := &dumper{w: bufio.NewWriterSize(w, 64<<10), showSecrets: showSecrets}
-	out.text(`{"schema": ` + strconv.Itoa(dumpVersion) + `, "redacted": ` + strconv.FormatBool(!showSecrets) + `, "entries": [`)
-	_, err = f.scan(position{}, func(top, entry *item) error {
-		if entry == nil {
-			return out.item(Path{string(top.key)}, top)
+	out := &dumper{w: bufio.NewWriterSize(w, 64<<10), DumpOptions: o}
+	out.text(`{"schema": ` + strconv.Itoa(dumpVersion) + `, "redacted": ` + strconv.FormatBool(!o.ShowSecrets) + `, "entries": [`)
+	_, err = f.scan(pages.Position{}, func(top, entry *pages.Item) error {
+		path, it := Path{string(top.Key)}, top
+		if entry != nil {
+			path, it = path.child(string(entry.Key)), entry
 		}
-		return out.item(Path{string(top.key), string(entry.key)}, entry)
+		if o.AllocID != "" && !belongsTo(path, o.AllocID) {
+			return nil
+		}
+		return out.item(path, it)
 	})
 	if err != nil {
 		return f.wrap(err)
@@ -54,42 +76,59 @@ func (f *File) Dump(w io.Writer, showSecrets bool) error {
 	out.text(`, "lost": `)
 	out.marshal(append([]Loss{}, state.Lost...))
 	out.text("}\n")
+	out.emit()
 	return out.w.Flush()
 }
 
-type dumper struct {
-	w           *bufio.Writer
-	showSecrets bool
-	started     bool
-	err         error
+func belongsTo(path Path, allocID string) bool {
+	return len(path) == 2 && (path[0] == bucketAllocs && path[1] == allocID || path[0] == bucketChecks && strings.HasPrefix(path[1], allocID))
 }
 
-// text and bytes leave errors to the writer, whose first one sticks.
-func (o *dumper) text(s string) { _, o.err = o.w.WriteString(s) }
+type dumper struct {
+	DumpOptions
+	w *bufio.Writer
+	// pending is what has not been emitted yet.
+	pending []byte
+	started bool
+	err     error
+}
 
-func (o *dumper) bytes(b []byte) { _, o.err = o.w.Write(b) }
+// text adds a piece of JSON. All output goes through it, so that none can act on a terminal.
+func (o *dumper) text(s string) { o.pending = text.AppendPlainJSON(o.pending, s) }
+
+// emit leaves errors to the writer, whose first one sticks.
+func (o *dumper) emit() {
+	_, o.err = o.w.Write(o.pending)
+	o.pending = o.pending[:0]
+}
 
 // marshal takes only this package's plain types, which cannot fail.
 func (o *dumper) marshal(value any) {
-	text, _ := json.Marshal(value)
-	o.bytes(text)
+	encoded, _ := json.Marshal(value)
+	o.text(string(encoded))
 }
 
-func (o *dumper) item(path Path, it *item) error {
+func (o *dumper) item(path Path, it *pages.Item) error {
 	if o.started {
 		o.text(",")
 	}
 	o.started = true
-	o.text("\n" + `{"path": `)
+	o.text("\n")
+	o.emit()
+	o.text(`{"path": `)
 	o.marshal(path)
-	if it.isBucket {
+	if it.IsBucket {
 		o.text(`, "bucket": true}`)
 	} else {
-		o.record(path, it.value)
+		o.record(path, it.Value)
 		o.text("}")
 	}
-	for i := 0; i < len(it.children) && o.err == nil; i++ {
-		o.err = o.item(path.child(string(it.children[i].key)), &it.children[i])
+	if indented := new(bytes.Buffer); o.Indent && !it.IsBucket && json.Indent(indented, o.pending, "", "  ") == nil {
+		o.pending = indented.Bytes()
+	}
+	o.emit()
+	for i := 0; i < len(it.Children) && o.err == nil; i++ {
+		o.err = o.item(path.child(string(it.Children[i].Key)), &it.Children[i])
 	}
 	return o.err
 }
@@ -112,17 +151,17 @@ func (o *dumper) record(path Path, value []byte) {
 		o.marshal(err.Error())
 	}
 	o.text(`, "bytes": ` + strconv.Itoa(len(value)) + `, "value": `)
-	o.opaque(value, unknownShape)
+	o.opaque(value, msgpack.UnknownShape)
 }
 
 // opaque writes bytes that may or may not be one msgpack value of the shape.
-func (o *dumper) opaque(value []byte, s *shape) {
-	trial := decoder{scanner: scanner{buf: value}}
-	trial.check(s)
+func (o *dumper) opaque(value []byte, s *msgpack.Shape) {
+	trial := msgpack.NewDecoder(value, s)
+	trial.Check(s)
 	switch {
-	case trial.err == nil && trial.pos == len(value) && (o.showSecrets || s != unknownShape):
-		o.value(&decoder{scanner: scanner{buf: value}, want: s})
-	case o.showSecrets:
+	case trial.AtEnd() && (o.ShowSecrets || s != msgpack.UnknownShape):
+		o.value(&decoder{msgpack.NewDecoder(value, s)})
+	case o.ShowSecrets:
 		o.string(value)
 	default:
 		o.text(redacted)
@@ -131,56 +170,49 @@ func (o *dumper) opaque(value []byte, s *shape) {
 
 // value writes the decoder's next value, which is known to be sound.
 func (o *dumper) value(d *decoder) {
-	s := d.want
-	if !o.showSecrets && !s.showable() && !d.atEmpty() {
-		d.check(s)
+	s := d.Want
+	if !o.ShowSecrets && !showable(s) && !d.AtEmpty() {
+		d.Check(s)
 		o.text(redacted)
 		return
 	}
-	if d.atNil() {
-		d.skip()
+	if d.AtNil() {
+		d.Skip()
 		o.text("null")
 		return
 	}
-	switch s.kind {
-	case shapeStruct:
-		o.object(d, d.members())
-	case shapeMap:
-		o.object(d, d.entries())
-	case shapeList:
+	switch s.Kind {
+	case msgpack.ShapeStruct:
+		o.object(d, d.Members())
+	case msgpack.ShapeMap:
+		o.object(d, d.Entries())
+	case msgpack.ShapeList:
 		o.list(d)
-	case shapeString, shapeBytes:
-		o.string(d.blob())
-	case shapeDocument:
-		o.opaque(d.blob(), s.elem)
-	case shapeTime:
-		o.text(`"` + d.time().Format(time.RFC3339Nano) + `"`)
+	case msgpack.ShapeString, msgpack.ShapeBytes:
+		o.string(d.Blob())
+	case msgpack.ShapeDocument:
+		o.opaque(d.Blob(), s.Elem)
+	case msgpack.ShapeTime:
+		o.text(`"` + d.Time().Format(time.RFC3339Nano) + `"`)
 	default:
 		o.untyped(d)
 	}
 }
 
 // showable reports whether a redacted dump may look inside such a value.
-func (s *shape) showable() bool {
-	switch s.kind {
-	case shapeString:
-		return s.public
-	case shapeList:
-		return s.elem.showable()
-	case shapeMap:
+func showable(s *msgpack.Shape) bool {
+	switch s.Kind {
+	case msgpack.ShapeString:
+		return s.Public
+	case msgpack.ShapeList:
+		return showable(s.Elem)
+	case msgpack.ShapeMap:
 		// Only maps of structs are keyed by names; users choose the other keys.
-		return s.elem.kind == shapeStruct || s.elem.kind == shapeMap && s.elem.showable()
-	case shapeUnknown, shapeAny, shapeBytes:
+		return s.Elem.Kind == msgpack.ShapeStruct || s.Elem.Kind == msgpack.ShapeMap && showable(s.Elem)
+	case msgpack.ShapeUnknown, msgpack.ShapeAny, msgpack.ShapeBytes:
 		return false
 	}
 	return true
-}
-
-// atEmpty reports whether the next value is nil, or an empty string, list or map.
-func (s *scanner) atEmpty() bool {
-	ahead := *s
-	kind, n := ahead.token()
-	return kind == tokenNil || n == 0 && (kind == tokenString || kind == tokenList || kind == tokenMap)
 }
 
 func (o *dumper) object(d *decoder, keys iter.Seq[[]byte]) {
@@ -205,7 +237,7 @@ func (o *dumper) key(key []byte) {
 
 func (o *dumper) list(d *decoder) {
 	o.text("[")
-	for i := range d.elements() {
+	for i := range d.Elements() {
 		if i > 0 {
 			o.text(", ")
 		}
@@ -214,79 +246,61 @@ func (o *dumper) list(d *decoder) {
 	o.text("]")
 }
 
-var unknownListShape = &shape{kind: shapeList, elem: unknownShape}
+var unknownListShape = &msgpack.Shape{Kind: msgpack.ShapeList, Elem: msgpack.UnknownShape}
 
 // untyped writes a value as its own tokens describe it.
 func (o *dumper) untyped(d *decoder) {
-	if d.peek() == tokenList {
-		d.want = unknownListShape
+	if d.Peek() == msgpack.TokenList {
+		d.Want = unknownListShape
 		o.list(d)
 		return
 	}
-	switch kind, n := d.token(); kind {
-	case tokenMap:
+	switch kind, n := d.Token(); kind {
+	case msgpack.TokenMap:
 		o.text("{")
 		for i := range n {
 			if i > 0 {
 				o.text(", ")
 			}
 			o.untypedKey(d)
-			d.want = unknownShape
+			d.Want = msgpack.UnknownShape
 			o.value(d)
 		}
 		o.text("}")
-	case tokenString, tokenExt:
-		o.string(d.take(n))
-	case tokenBool:
+	case msgpack.TokenString, msgpack.TokenExt:
+		o.string(d.Take(n))
+	case msgpack.TokenBool:
 		o.text(strconv.FormatBool(n == 1))
-	case tokenUint:
+	case msgpack.TokenUint:
 		o.text(strconv.FormatUint(n, 10))
-	case tokenNegative:
+	case msgpack.TokenNegative:
 		o.text(strconv.FormatInt(int64(n), 10))
-	case tokenFloat:
+	case msgpack.TokenFloat:
 		number := math.Float64frombits(n)
-		text := strconv.FormatFloat(number, 'g', -1, 64)
+		digits := strconv.FormatFloat(number, 'g', -1, 64)
 		if math.IsInf(number, 0) || math.IsNaN(number) {
-			text = `"` + text + `"`
+			digits = `"` + digits + `"`
 		}
-		o.text(text)
+		o.text(digits)
 	}
 }
 
 // untypedKey writes a key that is not a string as its encoded bytes.
 func (o *dumper) untypedKey(d *decoder) {
-	if d.peek() == tokenString {
-		o.key(d.bytes())
+	if d.Peek() == msgpack.TokenString {
+		o.key(d.Bytes())
 		return
 	}
-	start := d.pos
-	d.skip()
-	o.key(d.buf[start:d.pos])
+	o.key(d.Raw())
 }
 
-// string writes JSON that is safe on a terminal: unlike encoding/json, it
-// escapes every control character.
+// inString escapes what text would leave as it is.
+var inString = strings.NewReplacer(`"`, `\"`, `\`, `\\`, "\n", `\n`)
+
 func (o *dumper) string(s []byte) {
-	out := o.w.AvailableBuffer()
-	if !utf8.Valid(s) {
-		out = base64.StdEncoding.AppendEncode(append(out, `{"base64": "`...), s)
-		o.bytes(append(out, `"}`...))
-		return
+	if utf8.Valid(s) {
+		o.text(`"` + inString.Replace(string(s)) + `"`)
+	} else {
+		o.text(`{"base64": "` + base64.StdEncoding.EncodeToString(s) + `"}`)
 	}
-	out = append(out, '"')
-	for _, r := range string(s) {
-		switch {
-		case r == '"', r == '\\':
-			out = append(out, '\\', byte(r))
-		case r == '\n':
-			out = append(out, `\n`...)
-		case unicode.IsPrint(r):
-			out = utf8.AppendRune(out, r)
-		default:
-			for _, unit := range utf16.AppendRune(nil, r) {
-				out = fmt.Appendf(out, `\u%04x`, unit)
-			}
-		}
-	}
-	o.bytes(append(out, '"'))
 }

@@ -9,6 +9,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"unicode"
+
+	"github.com/statedoctor/statedoctor/boltstate/internal/msgpack"
 )
 
 type dumped struct {
@@ -20,6 +23,7 @@ type dumped struct {
 		Value  json.RawMessage
 	}
 	Damage []Damage
+	Lost   []Loss
 }
 
 func (n *testNode) dump(showSecrets bool) (text string, parsed dumped) {
@@ -33,9 +37,9 @@ func TestDumpHasEveryRecordAndNoSecret(t *testing.T) {
 	const secret = "PLANTED-SECRET"
 	eachCaptured(t, func(t *testing.T, n *testNode) {
 		alloc := AllocPath(n.read().Allocs[0].ID).child(keyAlloc)
-		n.patch(alloc, object{secret: secret}, "Alloc", "Job", "Meta")
-		n.patch(alloc, object{"Token": secret}, "Alloc", "FromTheFuture")
-		n.Put(encode(secret), "future", "key")
+		n.patch(alloc, msgpack.Object{secret: secret}, "Alloc", "Job", "Meta")
+		n.patch(alloc, msgpack.Object{"Token": secret}, "Alloc", "FromTheFuture")
+		n.Put(msgpack.Encode(secret), "future", "key")
 		n.Put([]byte(secret+"\x1b\u009b"), "future", "text")
 		n.Put([]byte(secret+"\xff"), bucketNodeMeta, "meta")
 
@@ -64,6 +68,34 @@ func TestDumpHasEveryRecordAndNoSecret(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestDumpEscapesWhatATerminalWouldActOn(t *testing.T) {
+	const hostile = "t\x1b\x7f\u009b2J\u202e\U000e0041\r\n\t\"\\"
+	n := captured(t, newestRelease)
+	alloc, lostBucket := n.at("bridge", keyAlloc), n.at("bridge", taskPrefix+hostile)
+	n.patch(alloc, hostile, "Alloc", "Name")
+	n.patch(alloc, msgpack.Object{hostile: hostile}, "Alloc", "Job", "Meta")
+	n.patch(alloc, msgpack.Object{}, "Alloc", "TaskStates", hostile)
+	n.patch(alloc, 1, "Alloc", hostile)
+	n.Put([]byte(hostile), hostile, hostile)
+	n.Put(msgpack.Encode(msgpack.Object{hostile: hostile, "ID": 1}), bucketChecks, hostile)
+	n.Put(make([]byte, 5000), lostBucket.child(hostile)...)
+	n.Zero(n.BucketRoot(lostBucket...))
+	for _, showSecrets := range []bool{false, true} {
+		text, parsed := n.dump(showSecrets)
+		if i := strings.IndexFunc(text, func(r rune) bool { return r != '\n' && !unicode.IsPrint(r) }); i >= 0 {
+			t.Errorf("the dump has %q raw", text[max(0, i-60):i+3])
+		}
+		equal(t, "lost", parsed.Lost, []Loss{{Bucket: lostBucket}})
+		for _, e := range parsed.Entries {
+			if slices.Equal(e.Path, alloc) {
+				var record struct{ Alloc struct{ Name string } }
+				must(t, json.Unmarshal(e.Value, &record))
+				equal(t, "name", record.Alloc.Name, hostile)
+			}
+		}
+	}
 }
 
 func TestDumpOfADamagedFile(t *testing.T) {

@@ -16,10 +16,12 @@ type Edit struct {
 	Network *NetworkStatus `json:"network,omitempty"`
 	Live    *LiveTask      `json:"live,omitempty"`
 	Shipper Plugin         `json:"shipper,omitzero"`
+	// Unmounted is the argument of KeepTaskFiles.
+	Unmounted bool `json:"unmounted,omitempty"`
 
-	// serverCopy holds secrets, so it stays out of the JSON form. A WriteAlloc
-	// edit that has been through JSON names its paths but cannot be applied.
-	serverCopy []byte
+	// secret is what the servers gave: a record, a token or metadata. It stays out of the JSON form,
+	// so such an edit that has been through JSON names its paths but cannot be applied.
+	secret []byte
 }
 
 // Op is the kind of an Edit.
@@ -30,6 +32,7 @@ const (
 	OpPrune              Op = "prune"
 	OpDelete             Op = "delete"
 	OpRemoveServices     Op = "remove-nomad-services"
+	OpDeferServices      Op = "defer-nomad-services"
 	OpMarkStopped        Op = "mark-stopped"
 	OpWriteAlloc         Op = "write-alloc"
 	OpSetTaskState       Op = "set-task-state"
@@ -37,8 +40,13 @@ const (
 	OpWriteLogShipper    Op = "write-log-shipper"
 	OpWriteNetworkStatus Op = "write-network-status"
 	OpResetTaskDir       Op = "reset-task-dir"
+	OpRemountTaskDir     Op = "remount-task-dir"
+	OpKeepTaskFiles      Op = "keep-task-files"
 	OpNeutralizePID      Op = "neutralize-pid"
 	OpPutVersion         Op = "put-version"
+	OpPutNodeToken       Op = "put-node-token"
+	OpWriteHostVolume    Op = "write-host-volume"
+	OpWriteNodeMeta      Op = "write-node-meta"
 )
 
 // PIDRole picks one of the PIDs stored for a task.
@@ -50,6 +58,9 @@ const (
 	PIDTask         PIDRole = "task"
 	PIDLogmon       PIDRole = "logmon"
 	PIDDockerLogger PIDRole = "docker-logger"
+	// These two are the agent's own. Give no allocation, and the plugin's name for the task's.
+	PIDDriverPlugin PIDRole = "driver-plugin"
+	PIDDevicePlugin PIDRole = "device-plugin"
 )
 
 // LiveTask is what it takes to rebuild the handle of a task that has started.
@@ -57,9 +68,13 @@ type LiveTask struct {
 	// ContainerID is set for a Docker task, and DockerLogger if its log helper is alive.
 	ContainerID  string `json:"container_id,omitempty"`
 	DockerLogger Plugin `json:"docker_logger,omitzero"`
-	// Executor is set for a raw_exec or exec task, and TaskPID unless that has exited.
+	// Executor is set for a task that runs under one, and TaskPID unless that has exited.
 	Executor Plugin `json:"executor,omitzero"`
 	TaskPID  int    `json:"task_pid,omitempty"`
+
+	// ByName is set for a task whose driver takes over a running container by its name, as Podman's
+	// does. The task is left with no handle, and needs no other field. Store it as pending.
+	ByName bool `json:"by_name,omitempty"`
 
 	// AllocDir is the allocation's own directory, ending in its ID.
 	AllocDir  string `json:"alloc_dir"`
@@ -69,6 +84,19 @@ type LiveTask struct {
 	// NetnsPath and SandboxContainerID are set if the group has a namespace.
 	NetnsPath          string `json:"netns_path,omitempty"`
 	SandboxContainerID string `json:"sandbox_container_id,omitempty"`
+
+	// Network is set for a Docker task with an address or a port map of its own.
+	Network *DriverNetwork `json:"network,omitempty"`
+	// NoLogs says that the job has the task's logs disabled.
+	NoLogs bool `json:"no_logs,omitempty"`
+}
+
+// DriverNetwork is what a driver tells the agent of a task's own network.
+type DriverNetwork struct {
+	IP string `json:"ip,omitempty"`
+	// AutoAdvertise has the task's services registered at IP, and not at the host's address.
+	AutoAdvertise bool           `json:"auto_advertise,omitempty"`
+	PortMap       map[string]int `json:"port_map,omitempty"`
 }
 
 // Prune deletes an allocation's bucket and its check results.
@@ -83,6 +111,14 @@ func RemoveNomadServices(allocID string) Edit {
 	return Edit{Op: OpRemoveServices, AllocID: allocID}
 }
 
+// DeferServices lets the agent restore an allocation with no server, and register
+// its Nomad services once it reaches one. It takes them out of the stored job,
+// deletes their check results, keeps the allocation from being judged healthy
+// without them, and lowers AllocModifyIndex so that the agent fetches the real
+// job again. Until then Alloc.DeferredServices names them. It does nothing to an
+// allocation that has none. It must come after a WriteAlloc, which undoes it.
+func DeferServices(allocID string) Edit { return Edit{Op: OpDeferServices, AllocID: allocID} }
+
 // MarkStopped sets the desired status to stop and every task to dead. Task
 // handles stay.
 func MarkStopped(allocID string) Edit { return Edit{Op: OpMarkStopped, AllocID: allocID} }
@@ -93,7 +129,7 @@ func MarkStopped(allocID string) Edit { return Edit{Op: OpMarkStopped, AllocID: 
 // Nomad restores an allocation only if one of its tasks has a record, so
 // follow it with SetTaskState where none has.
 func WriteAlloc(allocID string, serverJSON []byte) Edit {
-	return Edit{Op: OpWriteAlloc, AllocID: allocID, serverCopy: serverJSON}
+	return Edit{Op: OpWriteAlloc, AllocID: allocID, secret: serverJSON}
 }
 
 // SetTaskState sets a task to TaskPending, TaskRunning or TaskDead. An absent
@@ -115,7 +151,8 @@ func WriteLogShipper(allocID, task string, shipper Plugin) Edit {
 	return Edit{Op: OpWriteLogShipper, AllocID: allocID, Task: task, Shipper: shipper}
 }
 
-// WriteNetworkStatus sets an allocation's interface and addresses.
+// WriteNetworkStatus sets an allocation's interface and addresses. A new record
+// takes its DNS settings from the stored allocation, if that has the same address.
 func WriteNetworkStatus(allocID string, status NetworkStatus) Edit {
 	return Edit{Op: OpWriteNetworkStatus, AllocID: allocID, Network: &status}
 }
@@ -124,6 +161,13 @@ func WriteNetworkStatus(allocID string, status NetworkStatus) Edit {
 // hooks that filled it.
 func ResetTaskDir(allocID, task string) Edit {
 	return Edit{Op: OpResetTaskDir, AllocID: allocID, Task: task}
+}
+
+// KeepTaskFiles notes that a task's directory is built and filled, so that the agent does not
+// fetch its artifacts again. If the directory is unmounted, the agent still makes the mounts
+// and fetches what was kept in memory, as after RemountTaskDir. It must follow SetTaskState.
+func KeepTaskFiles(allocID, task string, unmounted bool) Edit {
+	return Edit{Op: OpKeepTaskFiles, AllocID: allocID, Task: task, Unmounted: unmounted}
 }
 
 // NeutralizePID replaces one stored PID with a number that no process can
@@ -135,25 +179,35 @@ func NeutralizePID(allocID, task string, role PIDRole) Edit {
 // PutVersion writes meta/version, which must be 2 or 3.
 func PutVersion(schema int) Edit { return Edit{Op: OpPutVersion, Schema: schema} }
 
+// PutNodeToken stores the node's identity token.
+func PutNodeToken(token string) Edit { return Edit{Op: OpPutNodeToken, secret: []byte(token)} }
+
 // Paths returns the records and buckets outside which the edit changes
 // nothing, except to create the buckets above them. The path
 // check_results/ALLOC_ stands for every key with that prefix, here and in
 // File.RestorePaths.
 func (e Edit) Paths() []Path {
+	if bucket := pluginBuckets[e.Role]; e.Op == OpNeutralizePID && bucket != "" {
+		return []Path{{bucket, "plugin_state"}}
+	}
 	alloc := AllocPath(e.AllocID)
 	task := taskPath(e.AllocID, e.Task)
 	switch e.Op {
 	case OpPrune:
 		return []Path{alloc, {bucketChecks, e.AllocID + "_"}}
-	case OpDelete:
+	case OpDelete, OpWriteHostVolume, OpWriteNodeMeta:
 		return []Path{e.Path}
 	case OpRemoveServices, OpWriteAlloc:
 		return []Path{alloc.child(keyAlloc)}
+	case OpDeferServices:
+		return []Path{alloc.child(keyAlloc), {bucketChecks, e.AllocID + "_"}}
+	case OpPutNodeToken:
+		return []Path{IdentityPath()}
 	case OpMarkStopped:
 		return []Path{alloc}
 	case OpSetTaskState:
 		return []Path{task.child(keyTaskState), task.child(keyLocalState)}
-	case OpWriteHandle, OpWriteLogShipper, OpResetTaskDir, OpNeutralizePID:
+	case OpWriteHandle, OpWriteLogShipper, OpResetTaskDir, OpRemountTaskDir, OpKeepTaskFiles, OpNeutralizePID:
 		return []Path{task.child(keyLocalState)}
 	case OpWriteNetworkStatus:
 		return []Path{alloc.child(keyNetwork)}

@@ -13,6 +13,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"pgregory.net/rapid"
 
+	"github.com/statedoctor/statedoctor/boltstate/internal/msgpack"
 	"github.com/statedoctor/statedoctor/internal/damage"
 )
 
@@ -29,14 +30,14 @@ func anEdit(n *testNode) *rapid.Generator[Edit] {
 		id, task := a.ID, a.Tasks[0].Name
 		edits = append(edits,
 			Prune(id), Delete(AllocPath(id).child(keyDeploy)), Delete(AllocPath(id).child(taskPrefix+task)),
-			RemoveNomadServices(id), MarkStopped(id), WriteAlloc(id, n.serverCopy(id)),
+			RemoveNomadServices(id), DeferServices(id), MarkStopped(id), WriteAlloc(id, n.serverCopy(id)),
 			SetTaskState(id, task, TaskPending), SetTaskState(id, task, TaskDead), SetTaskState(id, "new", TaskRunning),
 			WriteHandle(id, task, someContainer), WriteNetworkStatus(id, NetworkStatus{"eth0", "192.0.2.1", ""}),
 			WriteHandle(id, task, someExecutor), WriteLogShipper(id, task, someExecutor.Executor),
 			ResetTaskDir(id, task), NeutralizePID(id, task, PIDExecutor), NeutralizePID(id, task, PIDTask),
 			NeutralizePID(id, task, PIDLogmon), NeutralizePID(id, task, PIDDockerLogger))
 	}
-	return rapid.SampledFrom(append(edits, PutVersion(2), Delete(IdentityPath()), Delete(Path{bucketChecks})))
+	return rapid.SampledFrom(append(edits, PutVersion(2), PutNodeToken("a.b.c"), Delete(IdentityPath()), Delete(Path{bucketChecks})))
 }
 
 // names reports whether a key of damage.DB.Records is at, below or above a path.
@@ -100,7 +101,7 @@ func TestEditsKeepTheBytesAroundThem(t *testing.T) {
 	n := captured(t, newestRelease)
 	path := n.at("bridge", keyAlloc)
 	// A wide integer and an extension, which a decode and encode would change.
-	n.Put(set(n.value(path), []byte("\x92\xd3\x00\x00\x00\x00\x00\x00\x00\x01\xd4\x07\x07"), "Alloc", "Future"), path...)
+	n.Put(msgpack.Set(n.value(path), []byte("\x92\xd3\x00\x00\x00\x00\x00\x00\x00\x01\xd4\x07\x07"), "Alloc", "Future"), path...)
 	want := bytes.Replace(n.value(path), []byte("DesiredStatus\xa3run"), []byte("DesiredStatus\xa4stop"), 1)
 	n.apply(MarkStopped(path[1]))
 	equal(t, "alloc record", n.value(path), want)
@@ -131,7 +132,8 @@ func TestWhatEachEditDoes(t *testing.T) {
 			WriteHandle(dockerID, dockerTask.Name, LiveTask{ContainerID: dockerTask.Handle.ContainerID, AllocDir: "/x"}),
 			func(*Alloc, *Task) {},
 		},
-		"log shipper": {WriteLogShipper(id, task, someExecutor.Executor), func(_ *Alloc, t *Task) { t.Logmon = someExecutor.Executor }},
+		"taken over by name": {WriteHandle(dockerID, dockerTask.Name, LiveTask{ByName: true}), func(_ *Alloc, t *Task) { t.Handle = nil }},
+		"log shipper":        {WriteLogShipper(id, task, someExecutor.Executor), func(_ *Alloc, t *Task) { t.Logmon = someExecutor.Executor }},
 		"executor's handle": {WriteHandle(id, task, someExecutor), func(_ *Alloc, t *Task) {
 			t.Handle = &Handle{ID: id + "/" + task + "/00000010", AllocDir: someExecutor.AllocDir, Executor: someExecutor.Executor, TaskPID: 17}
 		}},
@@ -197,7 +199,9 @@ func TestWriteAllocGivesWhatTheAgentHadStored(t *testing.T) {
 				continue // the server has forgotten it
 			}
 			path := AllocPath(want.ID).child(keyAlloc)
-			job := func() any { return decodeAs(t, lookup(n.value(path), "Alloc", "Job", "TaskGroups"), "[]TaskGroup") }
+			job := func() any {
+				return decodeAs(t, msgpack.Lookup(n.value(path), "Alloc", "Job", "TaskGroups"), "[]TaskGroup")
+			}
 			wantJob := job()
 			n.NilAlloc(want.ID)
 			edit := WriteAlloc(want.ID, text)
@@ -220,14 +224,14 @@ func TestServerCopyConversions(t *testing.T) {
 		"Job": {"Payload": "aGk=", "Meta": {"when": "2026-01-02T03:04:05Z"}, "TaskGroups": [{"Name": "g"}]}}`))
 	must(t, err)
 	for path, want := range map[string][]byte{
-		"CreateTime":       encode(1798192763123456789),
+		"CreateTime":       msgpack.Encode(1798192763123456789),
 		"NewTime":          nil,
-		"NewText":          encode("x"),
-		"Metrics.Scores.n": encode(1.0),
-		"Job.Meta.when":    encode("2026-01-02T03:04:05Z"),
-		"Job.Payload":      encode("\x02\xfc\x01\x00\x00\x00hi"),
+		"NewText":          msgpack.Encode("x"),
+		"Metrics.Scores.n": msgpack.Encode(1.0),
+		"Job.Meta.when":    msgpack.Encode("2026-01-02T03:04:05Z"),
+		"Job.Payload":      msgpack.Encode("\x02\xfc\x01\x00\x00\x00hi"),
 	} {
-		equal(t, path, lookup(record, strings.Split("Alloc."+path, ".")...), want)
+		equal(t, path, msgpack.Lookup(record, strings.Split("Alloc."+path, ".")...), want)
 	}
 }
 
@@ -241,7 +245,7 @@ func TestABadEditChangesNothing(t *testing.T) {
 		WriteAlloc(id, nil), WriteAlloc(id, []byte("null")), WriteAlloc(id, []byte(`{"ID": 5}`)),
 		WriteAlloc(id, n.serverCopy(n.Allocs["docker"])), MarkStopped(n.Allocs["batch"]), RemoveNomadServices(n.Allocs["batch"]),
 		SetTaskState(id, "main", "asleep"), SetTaskState(id, "", TaskDead), NeutralizePID(id, "main", "init"),
-		WriteHandle(id, "main", LiveTask{}),
+		WriteHandle(id, "main", LiveTask{}), DeferServices(n.Allocs["batch"]), PutNodeToken(""),
 	} {
 		if err := n.tryApply(Prune(n.Allocs["system"]), edit); err == nil || !bytes.Equal(n.bytes(), before) {
 			t.Fatalf("%+.100v gave %v, or changed the file", edit, err)

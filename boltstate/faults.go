@@ -1,6 +1,10 @@
 package boltstate
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/statedoctor/statedoctor/boltstate/internal/pages"
+)
 
 // Damage is one fault in the structure of the file.
 type Damage struct {
@@ -36,17 +40,20 @@ type Loss struct {
 	To     string `json:"to,omitempty"`
 }
 
-// covers reports whether the record or bucket at path lies in the lost range.
-func (l Loss) covers(path Path) bool {
-	n := len(l.Bucket)
-	if len(path) <= n || !slices.Equal(path[:n], l.Bucket) {
-		return false
-	}
-	return path[n] >= l.From && (l.To == "" || path[n] < l.To)
+// covered reports whether the record or bucket at path lies in a lost range.
+func covered(lost []Loss, path Path) bool {
+	return slices.ContainsFunc(lost, func(l Loss) bool { return pages.Loss{Bucket: l.Bucket, From: l.From, To: l.To}.Covers(path) })
 }
 
-func covered(lost []Loss, path Path) bool {
-	return slices.ContainsFunc(lost, func(l Loss) bool { return l.covers(path) })
+// noteDamage sets Damage and Lost to what a pass over the pages has found.
+func (s *State) noteDamage(t *pages.Tree) {
+	damage, lost := t.Report()
+	for _, d := range damage {
+		s.Damage = append(s.Damage, Damage{Kind: DamageKind(d.Kind), Page: d.Page, Text: d.Text, Lossy: d.Lossy})
+	}
+	for _, l := range lost {
+		s.Lost = append(s.Lost, Loss{Bucket: l.Bucket, From: l.From, To: l.To})
+	}
 }
 
 // Origin says where an allocation's records were found.
@@ -100,6 +107,8 @@ const (
 	ProblemNotBucket    Problem = "not-a-bucket"   // a plain key where Nomad expects a bucket
 	ProblemCheckKey     Problem = "check-key"      // a check_results key has no underscore
 	ProblemNilCreateReq Problem = "nil-create-req" // a host volume has no CreateReq
+	ProblemAltered      Problem = "altered"        // the record decodes, but is not what Nomad wrote
+	ProblemLogShipper   Problem = "log-shipper"    // the log shipper's stored address cannot be parsed
 )
 
 // Effect is the worst that a bad record does to a starting agent, over the
@@ -115,4 +124,6 @@ const (
 	EffectWipe    Effect = "wipes-tasks"
 	EffectSkip    Effect = "allocation-skipped" // the allocation is not restored
 	EffectIgnored Effect = "ignored"            // the agent starts without the data
+	// EffectMisleads means that the agent acts on a wrong value, which can cost a task.
+	EffectMisleads Effect = "misleads"
 )

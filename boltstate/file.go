@@ -10,6 +10,8 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+
+	"github.com/statedoctor/statedoctor/boltstate/internal/pages"
 )
 
 // Mode is how Open locks a file.
@@ -33,7 +35,7 @@ type File struct {
 	mode       Mode
 	file       diskFile
 	// verified has the metas of the last transaction known to be undamaged.
-	verified *[2]meta
+	verified *[2]pages.Meta
 }
 
 // diskFile is an open file as a source.
@@ -149,10 +151,10 @@ type Fingerprint struct {
 
 // Fingerprint reads only the meta pages, one of which every commit changes.
 func (f *File) Fingerprint() (Fingerprint, error) {
-	s, err := takeSnapshot(f.file)
+	s, err := pages.TakeSnapshot(f.file)
 	if err != nil {
 		return Fingerprint{}, f.wrap(err)
 	}
-	sum := sha256.Sum256(append(s.metas[0][:], s.metas[1][:]...))
-	return Fingerprint{TxID: s.txID(), Sum: hex.EncodeToString(sum[:16])}, nil
+	sum := sha256.Sum256(append(s.Metas[0][:], s.Metas[1][:]...))
+	return Fingerprint{TxID: s.TxID(), Sum: hex.EncodeToString(sum[:16])}, nil
 }

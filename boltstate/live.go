@@ -4,6 +4,8 @@ import (
 	"errors"
 	"slices"
 	"time"
+
+	"github.com/statedoctor/statedoctor/boltstate/internal/pages"
 )
 
 const (
@@ -27,14 +29,14 @@ func (f *File) readLive(opts ReadOptions) (*State, error) {
 	}
 	// A large, busy file has no gap between commits that is long enough.
 	var t tally
-	last, err := f.scan(position{}, t.add)
+	last, err := f.scan(pages.Position{}, t.add)
 	if err != nil {
 		return nil, err
 	}
 	t.state.Piecewise = true
-	t.state.TxID, t.state.FileBytes = last.snapshot.txID(), last.snapshot.size
-	t.state.UsedBytes = last.snapshot.size
-	t.state.Damage, t.state.Lost = last.report()
+	t.state.TxID, t.state.FileBytes = last.Snapshot.TxID(), last.Snapshot.Size
+	t.state.UsedBytes = last.Snapshot.Size
+	t.state.noteDamage(last)
 	return t.finish()
 }
 
@@ -44,15 +46,14 @@ func (f *File) readWhole(opts ReadOptions) (*State, error) {
 	if err != nil {
 		return nil, err
 	}
-	first := newTree(s)
-	first.abandon = func() bool { return !s.current() }
-	t, err := first.tally(opts)
+	first := pages.NewTree(s)
+	t, err := tallyTree(first, opts, func() bool { return !s.Current() })
 	var r *reading
-	if err == nil && s.current() {
+	if err == nil && s.Current() {
 		r, err = finishReading(first, t, opts)
 	}
 	switch {
-	case !s.current(), r == nil && err == nil:
+	case !s.Current(), r == nil && err == nil:
 		return nil, errOvertaken
 	case err != nil:
 		return nil, err
@@ -62,10 +63,10 @@ func (f *File) readWhole(opts ReadOptions) (*State, error) {
 
 // settledSnapshot is takeSnapshot, except that without a lock it does not
 // take a commit in progress, or a file that was just replaced, for damage.
-func (f *File) settledSnapshot() (*snapshot, error) {
+func (f *File) settledSnapshot() (*pages.Snapshot, error) {
 	for deadline := time.Now().Add(stallLimit); time.Now().Before(deadline); {
-		s, err := takeSnapshot(f.file)
-		if err != nil || f.mode != Live || len(s.headDamage()) == 0 {
+		s, err := pages.TakeSnapshot(f.file)
+		if err != nil || f.mode != Live || len(s.HeadDamage()) == 0 {
 			return s, err
 		}
 		time.Sleep(settleTime)
@@ -76,7 +77,7 @@ func (f *File) settledSnapshot() (*snapshot, error) {
 			}
 			f.file.Close()
 			*f = *fresh
-		} else if s.current() {
+		} else if s.Current() {
 			return s, nil
 		}
 	}
@@ -87,32 +88,32 @@ func (f *File) settledSnapshot() (*snapshot, error) {
 // damage met on the way. In Live mode an entry is visited only once it is
 // known to be whole; when a commit intervenes, the scan resumes at that entry
 // in the new transaction.
-func (f *File) scan(from position, visit visitor) (*tree, error) {
-	var damage []Damage
-	var lost []Loss
+func (f *File) scan(from pages.Position, visit pages.Visitor) (*pages.Tree, error) {
+	var damage []pages.Damage
+	var lost []pages.Loss
 	for progressed := time.Now(); time.Since(progressed) < stallLimit; {
 		s, err := f.settledSnapshot()
 		if err != nil {
 			return nil, err
 		}
-		t := newTree(s)
+		t := pages.NewTree(s)
 		// confirm accepts what has been read so far, damage included.
 		confirm := func() error {
-			if f.mode == Live && !s.current() {
+			if f.mode == Live && !s.Current() {
 				return errOvertaken
 			}
-			damage, lost = append(damage, t.damage...), append(lost, t.lost...)
-			t.damage, t.lost = nil, nil
+			damage, lost = append(damage, t.Damage...), append(lost, t.Lost...)
+			t.Damage, t.Lost = nil, nil
 			return nil
 		}
 		var visitErr error
-		err = t.scan(from, func(top, entry *item) error {
+		err = t.Scan(from, func(top, entry *pages.Item) error {
 			if err := confirm(); err != nil {
 				return err
 			}
-			from = position{slices.Clone(top.key), []byte{}}
+			from = pages.Position{Top: slices.Clone(top.Key), Entry: []byte{}}
 			if entry != nil {
-				from.entry = after(entry.key)
+				from.Entry = pages.After(entry.Key)
 			}
 			visitErr = visit(top, entry)
 			progressed = time.Now()
@@ -122,7 +123,7 @@ func (f *File) scan(from position, visit visitor) (*tree, error) {
 			return nil, visitErr
 		}
 		if !errors.Is(err, errOvertaken) && confirm() == nil {
-			t.damage, t.lost = damage, lost
+			t.Damage, t.Lost = damage, lost
 			return t, err
 		}
 	}

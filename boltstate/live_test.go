@@ -6,9 +6,11 @@ import (
 	"io"
 	"testing"
 
+	"github.com/sourcegraph/conc/pool"
 	bolt "go.etcd.io/bbolt"
-	"golang.org/x/sync/errgroup"
 
+	"github.com/statedoctor/statedoctor/boltstate/internal/msgpack"
+	"github.com/statedoctor/statedoctor/boltstate/internal/pages"
 	"github.com/statedoctor/statedoctor/internal/damage"
 )
 
@@ -36,8 +38,8 @@ func (a *agent) commit() error {
 		b := tx.Bucket([]byte(bucketAllocs)).Bucket([]byte(a.ids[int(a.commits)*37%len(a.ids)]))
 		task := b.Bucket([]byte("task-main"))
 		return errors.Join(
-			b.Put([]byte(keyAlloc), set(b.Get([]byte(keyAlloc)), encode(a.commits), "Alloc", "Job", "Version")),
-			task.Put([]byte(keyTaskState), set(task.Get([]byte(keyTaskState)), encode(a.commits), "Restarts")))
+			b.Put([]byte(keyAlloc), msgpack.Set(b.Get([]byte(keyAlloc)), msgpack.Encode(a.commits), "Alloc", "Job", "Version")),
+			task.Put([]byte(keyTaskState), msgpack.Set(task.Get([]byte(keyTaskState)), msgpack.Encode(a.commits), "Restarts")))
 	})
 }
 
@@ -55,7 +57,7 @@ func wantConsistent(t *testing.T, state *State) {
 func TestLiveReadBesideABusyAgent(t *testing.T) {
 	n, a := busyNode(t)
 	stop := make(chan struct{})
-	var writer errgroup.Group
+	writer := pool.New().WithErrors()
 	writer.Go(func() error {
 		for {
 			select {
@@ -93,11 +95,11 @@ func TestLiveReadThatIsAlwaysOvertakenGoesPiecewise(t *testing.T) {
 
 		// With commits after every entry, each is still seen once, and whole.
 		var total tally
-		scanned, err := f.scan(position{}, func(top, entry *item) error {
+		scanned, err := f.scan(pages.Position{}, func(top, entry *pages.Item) error {
 			return errors.Join(total.add(top, entry), a.commit(), a.commit(), a.commit())
 		})
 		must(t, err)
-		total.state.Damage = scanned.damage
+		total.state.noteDamage(scanned)
 		state, err = total.finish()
 		wantConsistent(t, state)
 		return err

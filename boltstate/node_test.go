@@ -12,6 +12,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/statedoctor/statedoctor/boltstate/internal/msgpack"
 	"github.com/statedoctor/statedoctor/fixtures"
 	"github.com/statedoctor/statedoctor/internal/damage"
 )
@@ -119,7 +120,7 @@ func (n *testNode) value(path Path) []byte { return []byte(n.Records()[path.Stri
 
 // patch commits a record with one field changed.
 func (n *testNode) patch(path Path, value any, keys ...string) {
-	n.Put(set(n.value(path), encode(value), keys...), path...)
+	n.Put(msgpack.Set(n.value(path), msgpack.Encode(value), keys...), path...)
 }
 
 func (n *testNode) serverCopy(allocID string) []byte {

@@ -14,6 +14,8 @@ import (
 	bolt "go.etcd.io/bbolt"
 	"pgregory.net/rapid"
 
+	"github.com/statedoctor/statedoctor/boltstate/internal/msgpack"
+	"github.com/statedoctor/statedoctor/boltstate/internal/pages"
 	"github.com/statedoctor/statedoctor/internal/damage"
 )
 
@@ -27,32 +29,32 @@ func (m memoryFile) ReadAt(p []byte, offset int64) (int, error) {
 func (m memoryFile) Size() (int64, error) { return int64(len(m)), nil }
 
 // ourRecords is damage.DB.Records by this package's reader.
-func ourRecords(t failer, data []byte) (map[string]string, []Damage) {
-	s, err := takeSnapshot(memoryFile(data))
+func ourRecords(t failer, data []byte) (map[string]string, []pages.Damage) {
+	s, err := pages.TakeSnapshot(memoryFile(data))
 	must(t, err)
 	records := map[string]string{}
-	var add func(path string, it *item)
-	add = func(path string, it *item) {
-		if path += string(it.key); !it.isBucket {
-			records[path] = string(it.value)
+	var add func(path string, it *pages.Item)
+	add = func(path string, it *pages.Item) {
+		if path += string(it.Key); !it.IsBucket {
+			records[path] = string(it.Value)
 			return
 		}
 		records[path+"/"] = ""
-		for i := range it.children {
-			add(path+"/", &it.children[i])
+		for i := range it.Children {
+			add(path+"/", &it.Children[i])
 		}
 	}
-	tree := newTree(s)
-	must(t, tree.scan(position{}, func(top, entry *item) error {
+	tree := pages.NewTree(s)
+	must(t, tree.Scan(pages.Position{}, func(top, entry *pages.Item) error {
 		if entry == nil {
 			add("", top)
 		} else {
-			add(string(top.key)+"/", entry)
+			add(string(top.Key)+"/", entry)
 		}
 		return nil
 	}))
-	must(t, tree.checkFreelist())
-	found, _ := tree.report()
+	must(t, tree.CheckFreelist())
+	found, _ := tree.Report()
 	return records, found
 }
 
@@ -111,15 +113,15 @@ func TestPageReaderAgreesWithBolt(outer *testing.T) {
 func FuzzPages(f *testing.F) {
 	// Small pages and records leave the fuzzer little to change but structure.
 	path := filepath.Join(f.TempDir(), "seed.db")
-	db, err := bolt.Open(path, 0o600, &bolt.Options{PageSize: minPageSize, NoSync: true, NoGrowSync: true})
+	db, err := bolt.Open(path, 0o600, &bolt.Options{PageSize: 1024, NoSync: true, NoGrowSync: true})
 	must(f, errors.Join(err, db.Close()))
 	seed := damage.Open(f, path)
 	seed.Put([]byte("3"), bucketMeta, keyVersion)
 	for i := range 7 {
 		id := fmt.Sprintf("%08d-0000-0000-0000-000000000000", i)
-		seed.Put(encode(object{"Alloc": object{"ID": id, "Job": object{}}}), bucketAllocs, id, keyAlloc)
-		handle := object{"Config": object{"AllocID": id, "Name": "t"}, "DriverState": make([]byte, i*i*15)}
-		seed.Put(encode(object{"TaskHandle": handle}), bucketAllocs, id, "task-t", keyLocalState)
+		seed.Put(msgpack.Encode(msgpack.Object{"Alloc": msgpack.Object{"ID": id, "Job": msgpack.Object{}}}), bucketAllocs, id, keyAlloc)
+		handle := msgpack.Object{"Config": msgpack.Object{"AllocID": id, "Name": "t"}, "DriverState": make([]byte, i*i*15)}
+		seed.Put(msgpack.Encode(msgpack.Object{"TaskHandle": handle}), bucketAllocs, id, "task-t", keyLocalState)
 		data, err := os.ReadFile(path)
 		must(f, err)
 		f.Add(data)
@@ -127,11 +129,11 @@ func FuzzPages(f *testing.F) {
 	}
 
 	f.Fuzz(func(t *testing.T, data []byte) {
-		s, err := takeSnapshot(memoryFile(data))
+		s, err := pages.TakeSnapshot(memoryFile(data))
 		must(t, err)
 		r, err := readSnapshot(s, ReadOptions{})
 		if err != nil {
-			refusals := []error{ErrForeign, ErrRaftDB, ErrOldLayout, ErrNewerSchema, errTooDeep, errTooLarge}
+			refusals := []error{ErrForeign, ErrRaftDB, ErrOldLayout, ErrNewerSchema, pages.ErrTooDeep, pages.ErrTooLarge}
 			if !slices.ContainsFunc(refusals, func(want error) bool { return errors.Is(err, want) }) {
 				t.Fatal(err)
 			}
@@ -151,8 +153,8 @@ func FuzzPages(f *testing.F) {
 
 func TestFileLimits(t *testing.T) {
 	for want, spoil := range map[error]func(*testNode){
-		errTooDeep:  func(n *testNode) { n.Garble(slices.Repeat([]string{"deep"}, maxTreeDepth+5)...) },
-		errTooLarge: func(n *testNode) { n.Put(make([]byte, maxEntryBytes+1), n.at("batch", "huge")...) },
+		pages.ErrTooDeep:  func(n *testNode) { n.Garble(slices.Repeat([]string{"deep"}, 70)...) },
+		pages.ErrTooLarge: func(n *testNode) { n.Put(make([]byte, pages.MaxEntryBytes+1), n.at("batch", "huge")...) },
 	} {
 		n := captured(t, newestRelease)
 		spoil(n)
@@ -160,5 +162,20 @@ func TestFileLimits(t *testing.T) {
 		if !errors.Is(err, want) || !strings.Contains(err.Error(), "limit of 64") {
 			t.Errorf("got %v, want %v", err, want)
 		}
+	}
+}
+
+func TestBothPackagesNameDamageAlike(t *testing.T) {
+	for ours, theirs := range map[DamageKind]pages.DamageKind{
+		DamageEmpty:       pages.DamageEmpty,
+		DamageTruncated:   pages.DamageTruncated,
+		DamageMeta:        pages.DamageMeta,
+		DamageFallback:    pages.DamageFallback,
+		DamageFreelist:    pages.DamageFreelist,
+		DamagePage:        pages.DamagePage,
+		DamagePointer:     pages.DamagePointer,
+		DamageUnreachable: pages.DamageUnreachable,
+	} {
+		equal(t, "kind", string(ours), string(theirs))
 	}
 }

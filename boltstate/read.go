@@ -9,7 +9,11 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"golang.org/x/sync/errgroup"
+	"github.com/sourcegraph/conc/panics"
+	"github.com/sourcegraph/conc/pool"
+
+	"github.com/statedoctor/statedoctor/boltstate/internal/msgpack"
+	"github.com/statedoctor/statedoctor/boltstate/internal/pages"
 )
 
 // ReadOptions adjusts Read.
@@ -22,22 +26,38 @@ type ReadOptions struct {
 
 // Read verifies every page and record, and decodes what State holds. Damage
 // and bad records are not errors: Read returns all that it can reach or
-// salvage, and the State says what is wrong.
-func (f *File) Read(opts ReadOptions) (*State, error) {
+// salvage, and the State says what is wrong. A panic in any of its goroutines
+// is returned as an error.
+func (f *File) Read(opts ReadOptions) (state *State, err error) {
+	read := f.readLocked
 	if f.mode == Live {
-		state, err := f.readLive(opts)
-		return state, f.wrap(err)
+		read = f.readLive
 	}
-	s, err := takeSnapshot(f.file)
+	err = catchPanic(func() (err error) {
+		state, err = read(opts)
+		return err
+	})
+	return state, f.wrap(err)
+}
+
+func catchPanic(fn func() error) (err error) {
+	if caught := panics.Try(func() { err = fn() }); caught != nil {
+		return fmt.Errorf("internal error: %w", caught.AsError())
+	}
+	return err
+}
+
+func (f *File) readLocked(opts ReadOptions) (*State, error) {
+	s, err := pages.TakeSnapshot(f.file)
 	if err != nil {
-		return nil, f.wrap(err)
+		return nil, err
 	}
 	r, err := readSnapshot(s, opts)
 	if err != nil {
-		return nil, f.wrap(err)
+		return nil, err
 	}
 	if len(r.state.Damage) == 0 {
-		f.verified = &s.metas
+		f.verified = &s.Metas
 	}
 	return r.state, nil
 }
@@ -46,13 +66,13 @@ func (f *File) Read(opts ReadOptions) (*State, error) {
 type reading struct {
 	state *State
 	// tree.again() goes over the same pages as the State was read from.
-	tree    *tree
-	salvage salvage
+	tree    *pages.Tree
+	salvage pages.Salvage
 }
 
-func readSnapshot(s *snapshot, opts ReadOptions) (*reading, error) {
-	first := newTree(s)
-	tally, err := first.tally(opts)
+func readSnapshot(s *pages.Snapshot, opts ReadOptions) (*reading, error) {
+	first := pages.NewTree(s)
+	tally, err := tallyTree(first, opts, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -60,126 +80,107 @@ func readSnapshot(s *snapshot, opts ReadOptions) (*reading, error) {
 }
 
 // finishReading follows the first pass with those that damage calls for.
-func finishReading(first *tree, tally *tally, opts ReadOptions) (r *reading, err error) {
+func finishReading(first *pages.Tree, tally *tally, opts ReadOptions) (r *reading, err error) {
 	r = &reading{tree: first}
-	t, s := first, first.snapshot
-	if len(first.shared) > 0 {
-		t = first.again()
-		if tally, err = t.tally(opts); err != nil {
+	t, s := first, first.Snapshot
+	if first.HasShared() {
+		t = first.Again()
+		if tally, err = tallyTree(t, opts, nil); err != nil {
 			return nil, err
 		}
 	}
-	if err := t.checkFreelist(); err != nil {
+	if err := t.CheckFreelist(); err != nil {
 		return nil, err
 	}
-	if len(t.lost) > 0 {
+	if len(t.Damage) > 0 && !tally.hasNomadBucket() && !wholeTreeLost(t) {
+		if stale, err := readWithStaleRoot(s); stale != nil || err != nil {
+			return stale, err
+		}
+	}
+	if len(t.Lost) > 0 {
 		if r.salvage, err = findSalvage(t); err != nil {
 			return nil, err
 		}
 	}
 	if len(r.salvage) > 0 {
-		if tally, err = r.salvage.tally(first.again()); err != nil {
+		if tally, err = tallySalvaged(first.Again(), r.salvage); err != nil {
 			return nil, err
 		}
 	}
 
 	state := &tally.state
-	state.TxID, state.FileBytes = s.txID(), s.size
-	state.UsedBytes = min(s.size, (t.used.count()+firstDataPage)*s.pageSize)
-	state.FreeBytes = s.size - state.UsedBytes
-	state.Damage, state.Lost = t.report()
+	state.TxID, state.FileBytes = s.TxID(), s.Size
+	state.UsedBytes = t.UsedBytes()
+	state.FreeBytes = s.Size - state.UsedBytes
+	state.noteDamage(t)
 	r.state, err = tally.finish()
 	return r, err
 }
 
-// maxDamage is how many faults a State lists one by one.
-const maxDamage = 100
+func wholeTreeLost(t *pages.Tree) bool {
+	return slices.ContainsFunc(t.Lost, func(l pages.Loss) bool { return len(l.Bucket) == 0 && l.From == "" && l.To == "" })
+}
 
-// report returns the damage and losses found so far, in a stable order.
-func (t *tree) report() ([]Damage, []Loss) {
-	slices.SortFunc(t.damage, func(a, b Damage) int {
-		return cmp.Or(cmp.Compare(a.Page, b.Page), cmp.Compare(a.Text, b.Text))
-	})
-	slices.SortFunc(t.lost, func(a, b Loss) int {
-		return cmp.Or(slices.Compare(a.Bucket, b.Bucket), cmp.Compare(a.From, b.From))
-	})
-	damage := append(t.snapshot.headDamage(), slices.Compact(t.damage)...)
-	if len(damage) > maxDamage {
-		rest := damage[maxDamage:]
-		summary := rest[0]
-		summary.Text = fmt.Sprintf("%d more faults from page %d on", len(rest), summary.Page)
-		summary.Lossy = (&State{Damage: rest}).Lossy()
-		damage = append(damage[:maxDamage], summary)
+// readWithStaleRoot is for a damaged file whose top level is not Nomad's. It gives nil
+// unless Nomad's records lie in the rest of the file, which is otherwise another program's.
+func readWithStaleRoot(s *pages.Snapshot) (*reading, error) {
+	r, err := readSnapshot(s.WithStaleRoot(), ReadOptions{})
+	if err != nil {
+		return nil, err
 	}
-	return damage, t.lost
+	if !slices.ContainsFunc(r.salvage.Names(), func(name pages.EntryName) bool { return isNomadBucket(name[0]) }) {
+		return nil, nil
+	}
+	return r, nil
 }
 
-// An allocJob is an allocation's bucket, set aside for a worker.
-type allocJob struct {
-	bucket item
-	trail  []uint64
-}
-
-// tally reads every record. Allocations are nearly all of a large file, so
-// they are listed first and then read on several cores.
-func (t *tree) tally(opts ReadOptions) (*tally, error) {
+// tallyTree reads every record. Allocations are nearly all of a large file, so they are
+// listed first and then read on several cores. It gives up if overtaken, which may be nil, says so.
+func tallyTree(t *pages.Tree, opts ReadOptions, overtaken func() bool) (*tally, error) {
 	total := &tally{}
-	var jobs []*allocJob
-	w := t.walker()
-	err := w.eachTop(nil, func(top *item) error {
-		if err := total.add(top, nil); err != nil {
-			return err
-		}
-		return w.each(top, nil, func(entry *item) error {
-			if string(top.key) != bucketAllocs || !entry.isBucket {
-				return w.visit(top, entry, total.add)
-			}
-			job := &allocJob{*entry, slices.Clone(w.trail)}
-			job.bucket.key, job.bucket.value = slices.Clone(entry.key), slices.Clone(entry.value)
-			jobs = append(jobs, job)
-			return nil
-		})
-	})
+	jobs, err := t.ScanAround(bucketAllocs, total.add)
 	if err != nil {
 		return nil, err
 	}
 
-	// Each worker may hold maxEntryBytes, which is the reason to have few.
+	// Each worker may hold pages.MaxEntryBytes, which is the reason to have few.
 	const maxWorkers, batch = 3, 64
 	var (
-		workers errgroup.Group
-		next    atomic.Int64
-		mu      sync.Mutex
-		done    int
+		next atomic.Int64
+		mu   sync.Mutex
+		done int
 	)
-	for range min(runtime.GOMAXPROCS(0), maxWorkers, len(jobs)/batch+1) {
-		workers.Go(func() error {
-			w, top := t.walker(), &item{key: []byte(bucketAllocs)}
-			w.path = append(w.path, top.key)
-			for {
-				start := int(next.Add(batch)) - batch
-				if start >= len(jobs) {
-					return nil
-				}
-				if t.abandon != nil && t.abandon() {
-					return errOvertaken
-				}
-				var own tally
-				share := jobs[start:min(start+batch, len(jobs))]
-				for _, job := range share {
-					w.trail = append(w.trail[:0], job.trail...)
-					if err := w.visit(top, &job.bucket, own.add); err != nil {
-						return err
-					}
-				}
-				mu.Lock()
-				total.absorb(&own)
-				if done += len(share); opts.Progress != nil {
-					opts.Progress(done, len(jobs))
-				}
-				mu.Unlock()
+	handIn := func(own *tally, count int) {
+		mu.Lock()
+		defer mu.Unlock()
+		total.absorb(own)
+		if done += count; opts.Progress != nil {
+			opts.Progress(done, len(jobs))
+		}
+	}
+	work := func() error {
+		w := t.NewWalker()
+		for {
+			start := int(next.Add(batch)) - batch
+			if start >= len(jobs) {
+				return nil
 			}
-		})
+			if overtaken != nil && overtaken() {
+				return errOvertaken
+			}
+			var own tally
+			share := jobs[start:min(start+batch, len(jobs))]
+			for _, job := range share {
+				if err := w.Resume(job, own.add); err != nil {
+					return err
+				}
+			}
+			handIn(&own, len(share))
+		}
+	}
+	workers := pool.New().WithErrors().WithFirstError()
+	for range min(runtime.GOMAXPROCS(0), maxWorkers, len(jobs)/batch+1) {
+		workers.Go(func() error { return catchPanic(work) })
 	}
 	if err = workers.Wait(); err != nil && opts.Progress != nil {
 		opts.Progress(len(jobs), len(jobs))
@@ -190,27 +191,38 @@ func (t *tree) tally(opts ReadOptions) (*tally, error) {
 // errFound ends a scan that was looking for one entry.
 var errFound = errors.New("found")
 
+// find visits one entry of a top-level bucket, if it is there.
+func (f *File) find(bucket, key string, visit func(*pages.Item) error) error {
+	_, err := f.scan(pages.Position{Top: []byte(bucket), Entry: []byte(key)}, func(top, entry *pages.Item) error {
+		if entry == nil || string(top.Key) != bucket || string(entry.Key) != key {
+			return errFound
+		}
+		return cmp.Or(visit(entry), errFound)
+	})
+	if errors.Is(err, errFound) {
+		return nil
+	}
+	return f.wrap(err)
+}
+
 // EventMessages returns, by task, the message of each of its Events. They are
 // free text and may hold secrets.
 func (f *File) EventMessages(allocID string) (map[string][]string, error) {
 	messages := map[string][]string{}
-	_, err := f.scan(position{[]byte(bucketAllocs), []byte(allocID)}, func(top, entry *item) error {
-		if entry == nil || string(top.key) != bucketAllocs || string(entry.key) != allocID {
-			return errFound
-		}
+	err := f.find(bucketAllocs, allocID, func(entry *pages.Item) error {
 		for _, task := range readAlloc(entry).alloc.Tasks {
 			var state []byte
 			if task.HasTaskState {
-				state = entry.child(taskPrefix + task.Name).record(keyTaskState).value
-			} else if record := entry.record(keyAlloc); record != nil {
-				state = lookup(record.value, "Alloc", "TaskStates", task.Name)
+				state = entry.Child(taskPrefix + task.Name).Record(keyTaskState).Value
+			} else if record := entry.Record(keyAlloc); record != nil {
+				state = msgpack.Lookup(record.Value, "Alloc", "TaskStates", task.Name)
 			}
 			messages[task.Name] = newDecoder(state, taskRecords[keyTaskState].shape).eventMessages()
 		}
-		return errFound
+		return nil
 	})
-	if err != nil && !errors.Is(err, errFound) {
-		return nil, f.wrap(err)
+	if err != nil {
+		return nil, err
 	}
 	return messages, nil
 }

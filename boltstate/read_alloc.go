@@ -4,6 +4,10 @@ import (
 	"bytes"
 	"slices"
 	"strings"
+	"time"
+
+	"github.com/statedoctor/statedoctor/boltstate/internal/msgpack"
+	"github.com/statedoctor/statedoctor/boltstate/internal/pages"
 )
 
 // An allocReader turns one allocation's bucket into an Alloc and its faults.
@@ -12,19 +16,22 @@ type allocReader struct {
 	bad   []BadRecord
 	// oldLayout and schema3 note records that only such a file can have.
 	oldLayout, schema3 bool
+	// These note what no agent writes in an alloc record.
+	taskLacksLogConfig, trailingBytes bool
 }
 
-func readAlloc(bucket *item) allocReader {
-	r := allocReader{alloc: &Alloc{ID: string(bucket.key), Origin: OriginIntact, Reachable: true}}
-	serverStates := r.readAllocRecord(bucket.record(keyAlloc))
+func readAlloc(bucket *pages.Item) allocReader {
+	r := allocReader{alloc: &Alloc{ID: string(bucket.Key), Origin: OriginIntact, Reachable: true}}
+	serverStates := r.readAllocRecord(bucket.Record(keyAlloc))
+	r.checkAllocRecord()
 	a := r.alloc
-	for i := range bucket.children {
-		child := &bucket.children[i]
-		name, isTask := bytes.CutPrefix(child.key, []byte(taskPrefix))
+	for i := range bucket.Children {
+		child := &bucket.Children[i]
+		name, isTask := bytes.CutPrefix(child.Key, []byte(taskPrefix))
 		switch {
-		case !child.isBucket:
+		case !child.IsBucket:
 			r.readSideRecord(child)
-		case child.record("simple-all") != nil:
+		case child.Record("simple-all") != nil:
 			r.oldLayout = true
 		case isTask:
 			if !a.Usable {
@@ -62,20 +69,20 @@ func (r *allocReader) report(problem Problem, effect Effect, detail string, belo
 
 // decoded reports whether the record at the path below the bucket was sound.
 func (r *allocReader) decoded(d *decoder, effect Effect, below ...string) bool {
-	if d.err != nil {
-		r.report(ProblemUndecodable, effect, d.err.Error(), below...)
+	if d.Err != nil {
+		r.report(ProblemUndecodable, effect, d.Err.Error(), below...)
 	}
-	return d.err == nil
+	return d.Err == nil
 }
 
 // readAllocRecord returns the server's task states as the record has them.
-func (r *allocReader) readAllocRecord(record *item) []Task {
+func (r *allocReader) readAllocRecord(record *pages.Item) []Task {
 	if record == nil {
 		r.report(ProblemMissing, EffectSkip, "", keyAlloc)
 		return nil
 	}
 	a, blank := r.alloc, *r.alloc
-	d := newDecoder(record.value, allocRecords[keyAlloc].shape)
+	d := newDecoder(record.Value, allocRecords[keyAlloc].shape)
 	stored := d.allocRecord(a)
 	own := slices.IndexFunc(stored.groups, func(g group) bool { return g.name == a.Group })
 	switch {
@@ -93,6 +100,14 @@ func (r *allocReader) readAllocRecord(record *item) []Task {
 	default:
 		a.Usable = true
 		stored.groups[own].applyTo(a)
+		r.taskLacksLogConfig, r.trailingBytes = stored.groups[own].logConfigs < len(a.Tasks), !d.AtEnd()
+		if stored.groups[own].hasIdentities {
+			// This stands unless signed ones are stored.
+			a.NeedsSigningAt = time.Unix(0, 0).UTC()
+		}
+		if mark, found := parseDeferral(string(stored.description)); found {
+			a.DeferredServices, a.MinHealthyTime = mark.Services, mark.MinHealthyTime
+		}
 		if slices.ContainsFunc(a.Tasks, func(t Task) bool { return !slices.Contains(stored.resourced, t.Name) }) {
 			r.report(ProblemNoResources, EffectSkip, "", keyAlloc)
 		}
@@ -106,8 +121,8 @@ func (r *allocReader) readAllocRecord(record *item) []Task {
 }
 
 // readSideRecord reads the records beside the alloc record.
-func (r *allocReader) readSideRecord(record *item) {
-	key := string(record.key)
+func (r *allocReader) readSideRecord(record *pages.Item) {
+	key := string(record.Key)
 	typ, known := allocRecords[key]
 	if !known || key == keyAlloc {
 		r.oldLayout = r.oldLayout || key == "immutable" || key == "mutable"
@@ -116,10 +131,10 @@ func (r *allocReader) readSideRecord(record *item) {
 	r.schema3 = r.schema3 || key != keyDeploy && key != keyNetwork
 
 	a, before := r.alloc, *r.alloc
-	d := newDecoder(record.value, typ.shape)
+	d := newDecoder(record.Value, typ.shape)
 	// Each of these records wraps its value in a struct of one field.
-	for range d.members() {
-		if d.want == unknownShape || d.atNil() {
+	for range d.Members() {
+		if d.Want == msgpack.UnknownShape || d.AtNil() {
 			continue
 		}
 		switch key {
@@ -132,7 +147,7 @@ func (r *allocReader) readSideRecord(record *item) {
 		case keyVolumes:
 			a.CSIMounted = d.csiVolumes()
 		case keyIdentities:
-			a.HasSignedIdentities = d.count() > 0
+			d.signedIdentities(a)
 		}
 	}
 	if !r.decoded(d, typ.effect, key) {
@@ -140,48 +155,81 @@ func (r *allocReader) readSideRecord(record *item) {
 	}
 }
 
-func (r *allocReader) readTask(t *Task, bucket *item) {
-	name := string(bucket.key)
-	if record := bucket.record(keyTaskState); record != nil {
+func (r *allocReader) readTask(t *Task, bucket *pages.Item) {
+	name := string(bucket.Key)
+	if record := bucket.Record(keyTaskState); record != nil {
 		var state Task
-		d := newDecoder(record.value, taskRecords[keyTaskState].shape)
+		d := newDecoder(record.Value, taskRecords[keyTaskState].shape)
 		d.taskState(&state)
-		if t.HasTaskState = r.decoded(d, EffectSkip, name, keyTaskState); t.HasTaskState {
+		switch {
+		case !r.decoded(d, EffectSkip, name, keyTaskState):
+		case !isTaskState(state.State):
+			r.report(ProblemAltered, EffectMisleads, "State is not pending, running or dead", name, keyTaskState)
+		default:
+			t.HasTaskState = true
 			t.takeState(&state)
 		}
 	}
-	record := bucket.record(keyLocalState)
+	record := bucket.Record(keyLocalState)
 	if record == nil {
 		return
 	}
-	d := newDecoder(record.value, taskRecords[keyLocalState].shape)
+	d := newDecoder(record.Value, taskRecords[keyLocalState].shape)
 	local := d.localState()
 	if t.HasLocalState = r.decoded(d, EffectSkip, name, keyLocalState); !t.HasLocalState {
 		return
 	}
 	t.RunComplete, t.DirBuilt, t.Logmon, t.Handle = local.runComplete, local.dirBuilt, local.logmon, local.handle
-	if t.Handle == nil || r.alloc.Usable && !builtinDriver(t.Driver) {
-		return
+	if t.Handle != nil && (!r.alloc.Usable || builtinDriver(t.Driver)) {
+		r.readHandle(t, name, local.driverState)
 	}
-	err := t.Handle.readDriverState(local.driverState)
-	if err != nil && r.alloc.Usable {
-		r.report(ProblemDriverState, EffectIgnored, err.Error(), name, keyLocalState)
+	if r.alloc.Usable && t.State != TaskDead {
+		r.checkLiveTask(t, name, record.Value)
+	}
+}
+
+func (r *allocReader) readHandle(t *Task, bucket string, driverState []byte) {
+	if err := t.Handle.readDriverState(driverState); err != nil && r.alloc.Usable {
+		r.report(ProblemDriverState, EffectIgnored, err.Error(), bucket, keyLocalState)
 	}
 	if t.Driver == "" && t.Handle.ContainerID != "" {
 		t.Driver = "docker"
+		// Of the two, only Podman's driver keeps a copy of the task's config.
+		if msgpack.Lookup(driverState, "TaskConfig") != nil {
+			t.Driver = "podman"
+		}
+	}
+}
+
+// signedIdentities reads the stored identities. If there are any, and the job has
+// identities, the agent asks a server only once one of the stored ones has expired.
+func (d *decoder) signedIdentities(a *Alloc) {
+	var first time.Time
+	for range d.Elements() {
+		a.HasSignedIdentities = true
+		for name := range d.Members() {
+			if string(name) == "Expiration" {
+				if expires := d.Time(); !expires.IsZero() && (first.IsZero() || expires.Before(first)) {
+					first = expires
+				}
+			}
+		}
+	}
+	if a.HasSignedIdentities && !a.NeedsSigningAt.IsZero() {
+		a.NeedsSigningAt = first
 	}
 }
 
 func (d *decoder) deployStatus() *DeployStatus {
 	var s DeployStatus
-	for name := range d.members() {
+	for name := range d.Members() {
 		switch string(name) {
 		case "Healthy":
-			s.Healthy = d.optionalBool()
+			s.Healthy = d.OptionalBool()
 		case "Timestamp":
-			s.Timestamp = d.time()
+			s.Timestamp = d.Time()
 		case "Canary":
-			s.Canary = d.bool()
+			s.Canary = d.Bool()
 		}
 	}
 	return &s
@@ -189,32 +237,32 @@ func (d *decoder) deployStatus() *DeployStatus {
 
 func (d *decoder) networkStatus() *NetworkStatus {
 	var s NetworkStatus
-	for name := range d.members() {
+	for name := range d.Members() {
 		switch string(name) {
 		case "InterfaceName":
-			s.Interface = d.string()
+			s.Interface = d.Text()
 		case "Address":
-			s.Address = d.string()
+			s.Address = d.Text()
 		case "AddressIPv6":
-			s.AddressIPv6 = d.string()
+			s.AddressIPv6 = d.Text()
 		}
 	}
 	return &s
 }
 
 func (d *decoder) csiVolumes() (volumes []CSIVolume) {
-	for name := range d.members() {
+	for name := range d.Members() {
 		if string(name) != "CSIVolumes" {
 			continue
 		}
-		for request := range d.entries() {
+		for request := range d.Entries() {
 			v := CSIVolume{Request: string(request)}
-			for name := range d.members() {
+			for name := range d.Members() {
 				switch string(name) {
 				case "VolumeID":
-					v.VolumeID = d.string()
+					v.VolumeID = d.Text()
 				case "PluginID":
-					v.PluginID = d.string()
+					v.PluginID = d.Text()
 				case "MountInfo":
 					v.Source = d.stringMember("Source")
 				}

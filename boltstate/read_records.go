@@ -9,6 +9,9 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/statedoctor/statedoctor/boltstate/internal/msgpack"
+	"github.com/statedoctor/statedoctor/boltstate/internal/pages"
 )
 
 // A tally gathers the records of a file into a State. Each worker has its own.
@@ -22,22 +25,22 @@ type tally struct {
 }
 
 // add is a visitor.
-func (t *tally) add(top, entry *item) error {
-	bucket := string(top.key)
+func (t *tally) add(top, entry *pages.Item) error {
+	bucket := string(top.Key)
 	switch {
 	case entry == nil:
 		t.buckets = append(t.buckets, bucket)
-	case bucket == bucketAllocs && entry.isBucket:
+	case bucket == bucketAllocs && entry.IsBucket:
 		r := readAlloc(entry)
 		t.state.Allocs = append(t.state.Allocs, r.alloc)
 		t.state.BadRecords = append(t.state.BadRecords, r.bad...)
 		t.oldLayout, t.schema3 = t.oldLayout || r.oldLayout, t.schema3 || r.schema3
 	case bucket == bucketAllocs:
-		t.report(Path{bucket, string(entry.key)}, ProblemNotBucket, EffectIgnored, "")
-	case bucket == bucketMeta && string(entry.key) == keyVersion && !entry.isBucket:
-		t.version = slices.Clone(entry.value)
-	case !entry.isBucket || bucket == bucketChecks || bucket == bucketVolumes:
-		t.addRecord(Path{bucket, string(entry.key)}, entry.value)
+		t.report(Path{bucket, string(entry.Key)}, ProblemNotBucket, EffectIgnored, "")
+	case bucket == bucketMeta && string(entry.Key) == keyVersion && !entry.IsBucket:
+		t.version = slices.Clone(entry.Value)
+	case !entry.IsBucket || bucket == bucketChecks || bucket == bucketVolumes:
+		t.addRecord(Path{bucket, string(entry.Key)}, entry.Value)
 	}
 	return nil
 }
@@ -71,29 +74,38 @@ func (t *tally) addRecord(path Path, value []byte) {
 		volume, hasRequest := d.hostVolume()
 		volume.ID = path[1]
 		s.HostVolumes = append(s.HostVolumes, volume)
+		if name := volumeName(volume.ID, value); name.Name != "" {
+			s.VolumeNames = append(s.VolumeNames, name)
+		}
 		if !hasRequest {
 			t.report(path, ProblemNilCreateReq, EffectPanic, "")
 		}
+	case bucketNodeMeta:
+		s.HasNodeMeta = true
 	case bucketIdentity:
 		s.Identity = parseIdentity(d.stringMember("SignedIdentity"))
 	case bucketNode:
-		for name := range d.members() {
+		for name := range d.Members() {
 			if string(name) == "HasRegistered" {
-				s.HasRegistered = d.bool()
+				s.HasRegistered = d.Bool()
 			}
 		}
+	case bucketDrivers:
+		s.Plugins = append(s.Plugins, d.agentPlugins(PIDDriverPlugin)...)
+	case bucketDevices:
+		s.Plugins = append(s.Plugins, d.agentPlugins(PIDDevicePlugin)...)
 	case bucketPlugins:
 		t.addRegistry(d)
 	}
 }
 
 func (t *tally) addRegistry(d *decoder) {
-	for name := range d.members() {
+	for name := range d.Members() {
 		if string(name) != "Plugins" {
 			continue
 		}
-		for range d.entries() {
-			for plugin := range d.entries() {
+		for range d.Entries() {
+			for plugin := range d.Entries() {
 				t.state.CSIPlugins = append(t.state.CSIPlugins, string(plugin))
 				// Schema 3 stores each plugin as an empty map.
 				if d.stringMember("Name") == "" {
@@ -109,20 +121,20 @@ func (t *tally) addRegistry(d *decoder) {
 }
 
 func (d *decoder) checkResult() (c CheckResult) {
-	for name := range d.members() {
+	for name := range d.Members() {
 		switch string(name) {
 		case "Mode":
-			c.Mode = d.string()
+			c.Mode = d.Text()
 		case "Status":
-			c.Status = d.string()
+			c.Status = d.Text()
 		case "Service":
-			c.Service = d.string()
+			c.Service = d.Text()
 		case "Check":
-			c.Check = d.string()
+			c.Check = d.Text()
 		case "Task":
-			c.Task = d.string()
+			c.Task = d.Text()
 		case "Timestamp":
-			c.Timestamp = unixSeconds(int64(d.uint()))
+			c.Timestamp = unixSeconds(int64(d.Uint()))
 		}
 	}
 	return c
@@ -132,16 +144,16 @@ func unixSeconds(n int64) time.Time {
 	if n == 0 {
 		return time.Time{}
 	}
-	return printable(time.Unix(n, 0))
+	return msgpack.Printable(time.Unix(n, 0))
 }
 
 func (d *decoder) hostVolume() (v HostVolume, hasRequest bool) {
-	for name := range d.members() {
+	for name := range d.Members() {
 		switch string(name) {
 		case "HostPath":
-			v.Path = d.string()
+			v.Path = d.Text()
 		case "CreateReq":
-			hasRequest = !d.atNil()
+			hasRequest = !d.AtNil()
 		}
 	}
 	return v, hasRequest
@@ -172,18 +184,24 @@ func (t *tally) absorb(worker *tally) {
 	t.oldLayout, t.schema3 = t.oldLayout || worker.oldLayout, t.schema3 || worker.schema3
 }
 
+// isNomadBucket reports whether a top-level bucket shows the file to be a client's.
+// Many programs have one named meta.
+func isNomadBucket(name string) bool {
+	_, known := nodeRecords[name]
+	return known && name != bucketMeta
+}
+
+func (t *tally) hasNomadBucket() bool { return slices.ContainsFunc(t.buckets, isNomadBucket) }
+
 // finish judges the file as a whole. Damage and Lost must be set by now.
 func (t *tally) finish() (*State, error) {
-	s := &t.state
-	nomads := false
+	s, nomads := &t.state, t.hasNomadBucket()
 	for _, name := range t.buckets {
 		switch name {
-		case bucketMeta:
-		case bucketAllocs, bucketDrivers, bucketDevices, bucketPlugins:
-			nomads = true
+		case bucketMeta, bucketAllocs, bucketDrivers, bucketDevices, bucketPlugins:
 		default:
-			if _, known := nodeRecords[name]; known {
-				nomads, t.schema3 = true, true
+			if isNomadBucket(name) {
+				t.schema3 = true
 			} else {
 				s.UnknownBuckets = append(s.UnknownBuckets, name)
 			}

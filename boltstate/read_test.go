@@ -16,6 +16,7 @@ import (
 	"github.com/hashicorp/nomad/api"
 	bolt "go.etcd.io/bbolt"
 
+	"github.com/statedoctor/statedoctor/boltstate/internal/msgpack"
 	"github.com/statedoctor/statedoctor/internal/damage"
 )
 
@@ -83,6 +84,12 @@ func TestReadAgreesWithClientState(t *testing.T) {
 					RunComplete: local.RunComplete, DirBuilt: local.Hooks["task_dir"].Data["is_done"] == "true",
 					Handle: &Handle{ID: local.TaskHandle.Config.ID, AllocDir: local.TaskHandle.Config.AllocDir, TaskPID: driver.Pid, ContainerID: driver.ContainerID},
 				}
+				for _, spec := range job.LookupTaskGroup(w.TaskGroup).Tasks {
+					want.NeverRestarts = want.NeverRestarts || spec.Name == task.Name && *spec.RestartPolicy.Attempts == 0
+					if spec.Name == task.Name {
+						want.ShutdownDelay, want.KillTimeout = spec.ShutdownDelay, *spec.KillTimeout
+					}
+				}
 				helper := Plugin{driver.ReattachConfig.Pid, driver.ReattachConfig.Addr}
 				if task.Driver == "docker" {
 					want.Handle.DockerLogger = helper
@@ -134,30 +141,30 @@ func TestReadFieldsThatNoCapturedJobHas(t *testing.T) {
 	n := captured(t, newestRelease)
 	id := n.Allocs["batch"]
 	groups := []any{
-		object{"Name": "other", "Services": []any{object{"Name": "not-ours"}}, "Tasks": []any{object{"Name": "x"}}},
-		object{
+		msgpack.Object{"Name": "other", "Services": []any{msgpack.Object{"Name": "not-ours"}}, "Tasks": []any{msgpack.Object{"Name": "x"}}},
+		msgpack.Object{
 			"Name": "own", "MaxClientDisconnect": time.Hour, "PreventRescheduleOnLost": true,
-			"Disconnect": object{"StopOnClientAfter": time.Minute, "Reconcile": "keep_original"},
-			"Volumes":    object{"data": object{"Type": "csi"}, "etc": object{"Type": "host"}},
-			"Services":   []any{object{"Name": "web"}},
+			"Disconnect": msgpack.Object{"StopOnClientAfter": time.Minute, "Reconcile": "keep_original"},
+			"Volumes":    msgpack.Object{"data": msgpack.Object{"Type": "csi"}, "etc": msgpack.Object{"Type": "host", "Source": "certs", "ReadOnly": true}},
+			"Services":   []any{msgpack.Object{"Name": "web"}},
 			"Tasks": []any{
-				object{"Name": "init", "Lifecycle": object{"Hook": "prestart", "Sidecar": true}, "Vault": object{}},
-				object{"Name": "app", "Identities": []any{object{}}},
+				msgpack.Object{"Name": "init", "Lifecycle": msgpack.Object{"Hook": "prestart", "Sidecar": true}, "Vault": msgpack.Object{}, "LogConfig": msgpack.Object{}},
+				msgpack.Object{"Name": "app", "Identities": []any{msgpack.Object{}}, "LogConfig": msgpack.Object{}},
 			},
 		},
 	}
-	n.Put(encode(object{"Alloc": object{
-		"ID": id, "TaskGroup": "own", "Job": object{"TaskGroups": groups},
-		"TaskResources": object{"init": nil, "app": nil},
-		"TaskStates":    object{"init": object{"State": "dead", "Failed": true}},
+	n.Put(msgpack.Encode(msgpack.Object{"Alloc": msgpack.Object{
+		"ID": id, "TaskGroup": "own", "Job": msgpack.Object{"TaskGroups": groups},
+		"TaskResources": msgpack.Object{"init": nil, "app": nil},
+		"TaskStates":    msgpack.Object{"init": msgpack.Object{"State": "dead", "Failed": true}},
 	}}), n.at("batch", keyAlloc)...)
-	n.Put(encode(object{}), n.at("batch", "task-app", keyLocalState)...)
-	n.Put(encode(object{"State": object{"CSIVolumes": object{"data": object{"VolumeID": "v", "MountInfo": object{"Source": "/m"}}}}}),
+	n.Put(msgpack.Encode(msgpack.Object{}), n.at("batch", "task-app", keyLocalState)...)
+	n.Put(msgpack.Encode(msgpack.Object{"State": msgpack.Object{"CSIVolumes": msgpack.Object{"data": msgpack.Object{"VolumeID": "v", "MountInfo": msgpack.Object{"Source": "/m"}}}}}),
 		n.at("batch", keyVolumes)...)
-	n.Put(encode(object{"HostPath": "/v", "CreateReq": object{}}), bucketVolumes, "vol")
-	n.Put(encode(object{"Plugins": object{"csi-node": object{"ebs": object{}}}}), bucketPlugins, "registry_state")
+	n.Put(msgpack.Encode(msgpack.Object{"HostPath": "/v", "CreateReq": msgpack.Object{}}), bucketVolumes, "vol")
+	n.Put(msgpack.Encode(msgpack.Object{"Plugins": msgpack.Object{"csi-node": msgpack.Object{"ebs": msgpack.Object{}}}}), bucketPlugins, "registry_state")
 	n.Put([]byte("x"), "future", "key")
-	n.Put(encode(object{"SignedIdentity": "e30." + base64.RawURLEncoding.EncodeToString([]byte(`{"exp":1e18}`)) + ".x"}), IdentityPath()...)
+	n.Put(msgpack.Encode(msgpack.Object{"SignedIdentity": "e30." + base64.RawURLEncoding.EncodeToString([]byte(`{"exp":1e18}`)) + ".x"}), IdentityPath()...)
 
 	state := n.read()
 	a := state.Alloc(id)
@@ -165,9 +172,10 @@ func TestReadFieldsThatNoCapturedJobHas(t *testing.T) {
 	equal(t, "disconnect", a.Disconnect, Disconnect{time.Hour, time.Minute, new(false), "keep_original"})
 	equal(t, "services", a.Services, []Service{{Name: "web", Provider: "consul"}})
 	equal(t, "requested", a.CSIRequested, []string{"data"})
+	equal(t, "volume blocks", a.Volumes, []VolumeRequest{{Name: "data", Type: "csi"}, {Name: "etc", Type: "host", Source: "certs", ReadOnly: true}})
 	equal(t, "mounted", a.CSIMounted, []CSIVolume{{Request: "data", VolumeID: "v", Source: "/m"}})
 	equal(t, "tasks", a.Tasks, []Task{
-		{Name: "init", Hook: "prestart", Sidecar: true, HasVault: true, State: TaskDead, Failed: true},
+		{Name: "init", Hook: "prestart", Sidecar: true, HasVault: true, VaultCluster: "default", State: TaskDead, Failed: true},
 		{Name: "app", HasIdentities: true, HasLocalState: true, State: TaskPending},
 	})
 	equal(t, "status", a.LocalStatus(), "failed")
@@ -284,15 +292,15 @@ func TestOtherKindsOfFile(t *testing.T) {
 }
 
 func TestInferredSchema(t *testing.T) {
-	registry := func(plugin object) string {
-		return "dynamicplugins/registry_state=" + string(encode(object{"Plugins": object{"csi-node": object{"p": plugin}}}))
+	registry := func(plugin msgpack.Object) string {
+		return "dynamicplugins/registry_state=" + string(msgpack.Encode(msgpack.Object{"Plugins": msgpack.Object{"csi-node": msgpack.Object{"p": plugin}}}))
 	}
 	for _, c := range []struct {
 		record string
 		want   int
 	}{
-		{registry(object{"Name": "p"}), 2},
-		{registry(object{}), 3},
+		{registry(msgpack.Object{"Name": "p"}), 2},
+		{registry(msgpack.Object{}), 3},
 		{"node/node_registration=\x80", 3},
 		{"allocations/a/acknowledged_state=\x80", 3},
 		{"allocations/a/deploy_status=\x80", 0},

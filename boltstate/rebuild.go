@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	bolt "go.etcd.io/bbolt"
+
+	"github.com/statedoctor/statedoctor/boltstate/internal/pages"
 )
 
 // portableSchema is the version written when nothing shows the right one.
@@ -29,7 +31,7 @@ func (f *File) Rebuild(destPath string, keep []string) error {
 	if f.isAt(destPath) {
 		return f.wrap(errors.New("cannot rebuild a file over itself"))
 	}
-	s, err := takeSnapshot(f.file)
+	s, err := pages.TakeSnapshot(f.file)
 	if err != nil {
 		return f.wrap(err)
 	}
@@ -41,14 +43,11 @@ func (f *File) Rebuild(destPath string, keep []string) error {
 	if err != nil {
 		return err
 	}
-	defer temp.discard()
+	defer temp.Discard()
 	if err := build(temp.File, func(b *builder) error { return b.copyFrom(r, keep) }); err != nil {
 		return fmt.Errorf("rebuild into %s: %w", destPath, err)
 	}
-	if err := os.Rename(temp.Name(), destPath); err != nil {
-		return err
-	}
-	return syncDirOf(destPath)
+	return temp.Rename()
 }
 
 // A builder fills a new file in many small transactions, since bbolt keeps
@@ -63,11 +62,11 @@ type builder struct {
 
 type census struct{ records, bytes int }
 
-func (c *census) add(_, entry *item) error {
+func (c *census) add(_, entry *pages.Item) error {
 	if entry != nil {
-		entry.eachRecord(nil, func(_ Path, record *item) {
+		entry.EachRecord(nil, func(_ []string, record *pages.Item) {
 			c.records++
-			c.bytes += len(record.value)
+			c.bytes += len(record.Value)
 		})
 	}
 	return nil
@@ -110,16 +109,16 @@ func build(file *os.File, fill func(*builder) error) error {
 }
 
 func verifyBuilt(file *os.File, written census) error {
-	s, err := takeSnapshot(diskFile{file})
+	s, err := pages.TakeSnapshot(diskFile{file})
 	if err != nil {
 		return err
 	}
 	var found census
-	t := newTree(s)
-	if err := cmp.Or(t.scan(position{}, found.add), t.checkFreelist()); err != nil {
+	t := pages.NewTree(s)
+	if err := cmp.Or(t.Scan(pages.Position{}, found.add), t.CheckFreelist()); err != nil {
 		return err
 	}
-	if damage, _ := t.report(); len(damage) > 0 {
+	if damage, _ := t.Report(); len(damage) > 0 {
 		return fmt.Errorf("the new file is damaged: %s", damage[0].Text)
 	}
 	if found != written {
@@ -139,7 +138,7 @@ func (b *builder) commit() (err error) {
 }
 
 // add writes a record, or a bucket with all that is in it.
-func (b *builder) add(path Path, it *item) error {
+func (b *builder) add(path Path, it *pages.Item) error {
 	const transactionBytes, overheadPerItem = 4 << 20, 256
 	before := b.written.bytes
 	if err := cmp.Or(b.written.add(nil, it), b.putItem(path, it)); err != nil {
@@ -154,17 +153,17 @@ func (b *builder) add(path Path, it *item) error {
 }
 
 func (b *builder) addVersion(schema int) error {
-	return b.add(Path{bucketMeta, keyVersion}, &item{value: []byte(strconv.Itoa(schema))})
+	return b.add(Path{bucketMeta, keyVersion}, &pages.Item{Value: []byte(strconv.Itoa(schema))})
 }
 
 func (b *builder) copyFrom(r *reading, keep []string) error {
 	version := Path{bucketMeta, keyVersion}
-	err := r.tree.again().scan(position{}, func(top, entry *item) error {
+	err := r.tree.Again().Scan(pages.Position{}, func(top, entry *pages.Item) error {
 		if entry == nil {
-			return b.add(Path{string(top.key)}, top)
+			return b.add(Path{string(top.Key)}, top)
 		}
-		path := Path{string(top.key), string(entry.key)}
-		if slices.Equal(path, version) && (entry.isBucket || len(entry.value) == 0) {
+		path := Path{string(top.Key), string(entry.Key)}
+		if slices.Equal(path, version) && (entry.IsBucket || len(entry.Value) == 0) {
 			return nil
 		}
 		return b.add(path, entry)
@@ -178,17 +177,17 @@ func (b *builder) copyFrom(r *reading, keep []string) error {
 		kept[id] = true
 	}
 	// In name order, allocations come before their check results.
-	for _, name := range r.salvage.names() {
+	for _, name := range r.salvage.Names() {
 		allocID, _, _ := strings.Cut(name[1], "_")
 		if name[0] == bucketAllocs && !kept[name[1]] || name[0] == bucketChecks && b.bucket(AllocPath(allocID)) == nil {
 			continue
 		}
 		for _, f := range r.salvage[name] {
-			value, err := f.read(&r.tree.snapshot.pager)
+			value, err := f.Read(r.tree.Snapshot)
 			if err != nil {
 				return err
 			}
-			if err := b.add(f.path, &item{value: value}); err != nil {
+			if err := b.add(f.Path, &pages.Item{Value: value}); err != nil {
 				return err
 			}
 		}

@@ -8,75 +8,25 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"syscall"
+
+	"github.com/statedoctor/statedoctor/internal/fsutil"
 )
 
-// A tempFile is a new, locked file beside the one that it is to become.
-type tempFile struct{ *os.File }
-
-func tempPrefix(target string) string { return "." + filepath.Base(target) + ".statedoctor-" }
-
-// removeTemps removes the temporary files of runs that were killed.
-func removeTemps(target string) error {
-	dir := filepath.Dir(target)
-	entries, err := os.ReadDir(dir)
-	if err != nil {
-		return err
-	}
-	for _, entry := range entries {
-		if strings.HasPrefix(entry.Name(), tempPrefix(target)) {
-			if err := os.Remove(filepath.Join(dir, entry.Name())); err != nil && !errors.Is(err, fs.ErrNotExist) {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func newTemp(target string) (*tempFile, error) {
-	if err := removeTemps(target); err != nil {
+// newTemp makes a locked file that is to become the target, and removes those of runs that were killed.
+func newTemp(target string) (*fsutil.Temp, error) {
+	if err := fsutil.RemoveTemps(target); err != nil {
 		return nil, err
 	}
-	file, err := os.CreateTemp(filepath.Dir(target), tempPrefix(target))
+	temp, err := fsutil.NewTemp(target)
 	if err != nil {
 		return nil, err
 	}
-	temp := &tempFile{file}
-	if err := lock(file, Exclusive); err != nil {
-		temp.discard()
+	if err := lock(temp.File, Exclusive); err != nil {
+		temp.Discard()
 		return nil, err
 	}
 	return temp, nil
-}
-
-// discard removes and closes the file, unless it has been taken.
-func (t *tempFile) discard() {
-	if t.File != nil {
-		os.Remove(t.Name())
-		t.Close()
-	}
-}
-
-// take hands over the open file, lock and all.
-func (t *tempFile) take() diskFile {
-	file := t.File
-	t.File = nil
-	return diskFile{file}
-}
-
-func (t *tempFile) chownLike(model fs.FileInfo) error {
-	uid, gid, _ := ownership(model)
-	return t.Chown(uid, gid)
-}
-
-func syncDirOf(path string) error {
-	dir, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	return dir.Sync()
 }
 
 // Create makes a valid state.db with no allocations, mode 0600, and returns it
@@ -95,9 +45,10 @@ func Create(path string) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer temp.discard()
+	defer temp.Discard()
 	if os.Geteuid() == 0 {
-		if err := temp.chownLike(dir); err != nil {
+		uid, gid, _ := ownership(dir)
+		if err := temp.Chown(uid, gid); err != nil {
 			return nil, err
 		}
 	}
@@ -108,8 +59,8 @@ func Create(path string) (*File, error) {
 	if err := os.Link(temp.Name(), path); err != nil {
 		return nil, err
 	}
-	f := &File{name: path, path: path, mode: Exclusive, file: temp.take()}
-	if err := cmp.Or(os.Remove(f.file.Name()), syncDirOf(path)); err != nil {
+	f := &File{name: path, path: path, mode: Exclusive, file: diskFile{temp.Take()}}
+	if err := cmp.Or(os.Remove(f.file.Name()), fsutil.SyncDir(filepath.Dir(path))); err != nil {
 		// The caller would not know of the file, and so could never undo it.
 		_, _ = f.Remove(), f.Close()
 		return nil, err
@@ -139,11 +90,13 @@ func (f *File) Replace(srcPath string) error {
 	if err != nil {
 		return err
 	}
-	defer temp.discard()
-	if _, err := io.Copy(temp.File, src); err != nil {
+	defer temp.Discard()
+	uid, gid, _ := ownership(old)
+	err = temp.Fill(fsutil.Attributes{Mode: old.Mode(), UID: uid, GID: gid}, func(w io.Writer) error {
+		_, err := io.Copy(w, src)
 		return err
-	}
-	if err := cmp.Or(temp.chownLike(old), temp.Chmod(old.Mode()), temp.Sync()); err != nil {
+	})
+	if err != nil {
 		return err
 	}
 	return f.retire(func() error {
@@ -152,7 +105,7 @@ func (f *File) Replace(srcPath string) error {
 		case errors.Is(err, syscall.EBUSY):
 			return errors.New("the file is itself a mount point, so it cannot be replaced; mount its directory instead")
 		case err == nil:
-			f.file, f.verified = temp.take(), nil
+			f.file, f.verified = diskFile{temp.Take()}, nil
 		}
 		return err
 	})
@@ -165,7 +118,7 @@ func (f *File) Remove() error {
 		return f.wrap(errNotExclusive)
 	}
 	// A Create that was killed at its end left the file a second name.
-	if err := removeTemps(f.path); err != nil {
+	if err := fsutil.RemoveTemps(f.path); err != nil {
 		return err
 	}
 	return f.retire(func() error { return os.Remove(f.path) })
@@ -195,7 +148,7 @@ func (f *File) retire(unlink func() error) error {
 		defer old.Close()
 	}
 	// The old content may go only once a crash cannot bring its name back.
-	if err := syncDirOf(f.path); err != nil {
+	if err := fsutil.SyncDir(filepath.Dir(f.path)); err != nil {
 		return err
 	}
 	// An agent that opened the file since the check above gets the lock next.

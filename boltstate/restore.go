@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/statedoctor/statedoctor/boltstate/internal/pages"
 )
 
 // RestorePaths makes the records and buckets at the paths equal to those in a
@@ -56,20 +58,20 @@ func (r *restorer) restore(backup *File, paths []Path) error {
 			return err
 		}
 	}
-	scanned, err := backup.scan(position{}, func(top, entry *item) error {
-		path := Path{string(top.key)}
+	scanned, err := backup.scan(pages.Position{}, func(top, entry *pages.Item) error {
+		path := Path{string(top.Key)}
 		if entry == nil {
 			return r.copyWanted(path, top)
 		}
 		if r.wanted[path.id()] {
-			return r.putItem(path.child(string(entry.key)), entry)
+			return r.putItem(path.child(string(entry.Key)), entry)
 		}
-		return r.copyWanted(path.child(string(entry.key)), entry)
+		return r.copyWanted(path.child(string(entry.Key)), entry)
 	})
 	if err != nil {
 		return err
 	}
-	if _, lost := scanned.report(); len(lost) > 0 {
+	if _, lost := scanned.Report(); len(lost) > 0 {
 		return fmt.Errorf("the backup %s is damaged and has lost records", backup.name)
 	}
 
@@ -87,7 +89,7 @@ func (r *restorer) restore(backup *File, paths []Path) error {
 	return nil
 }
 
-func (r *restorer) copyWanted(path Path, it *item) error {
+func (r *restorer) copyWanted(path Path, it *pages.Item) error {
 	id := path.id()
 	delete(r.absent, id)
 	if r.wanted[id] {
@@ -101,9 +103,9 @@ func (r *restorer) copyWanted(path Path, it *item) error {
 	if r.above[id] == nil {
 		return nil
 	}
-	for i := range it.children {
-		child := &it.children[i]
-		if err := r.copyWanted(path.child(string(child.key)), child); err != nil {
+	for i := range it.Children {
+		child := &it.Children[i]
+		if err := r.copyWanted(path.child(string(child.Key)), child); err != nil {
 			return err
 		}
 	}

@@ -181,7 +181,7 @@ func TestManyFaultsAreSummedUp(t *testing.T) {
 		n.Zero(page)
 	}
 	state := n.read()
-	if last := state.Damage[len(state.Damage)-1]; len(state.Damage) != maxDamage+1 || !strings.HasPrefix(last.Text, "44 more") || !last.Lossy {
+	if last := state.Damage[len(state.Damage)-1]; len(state.Damage) != 100+1 || !strings.HasPrefix(last.Text, "44 more") || !last.Lossy {
 		t.Errorf("%d faults, the last %v", len(state.Damage), last)
 	}
 	equal(t, "losses", len(state.Lost), len(ids))

@@ -9,32 +9,43 @@ import (
 	"fmt"
 	"strconv"
 	"time"
+
+	"github.com/statedoctor/statedoctor/boltstate/internal/msgpack"
+	"github.com/statedoctor/statedoctor/boltstate/internal/pages"
 )
 
-// allocFromJSON turns the HTTP API's form of an allocation into an alloc record.
-func allocFromJSON(allocID string, text []byte) ([]byte, error) {
+// objectFromJSON parses what the servers gave, with the types of the named shape.
+func objectFromJSON(text []byte, shapeName string) (msgpack.Object, error) {
 	if len(text) == 0 {
 		return nil, errors.New("the edit does not hold the server's copy")
 	}
-	if len(text) > maxEntryBytes/2 {
-		return nil, errTooLarge
+	if len(text) > pages.MaxEntryBytes/2 {
+		return nil, pages.ErrTooLarge
 	}
-	var parsed object
+	var parsed msgpack.Object
 	d := json.NewDecoder(bytes.NewReader(text))
 	d.UseNumber()
 	if err := d.Decode(&parsed); err != nil || parsed == nil {
 		return nil, errors.New("the server's copy is not a JSON object")
 	}
-	alloc := fromJSON(parsed, shapes()["Allocation"]).(object)
+	return fromJSON(parsed, shapes()[shapeName]).(msgpack.Object), nil
+}
+
+// allocFromJSON turns the HTTP API's form of an allocation into an alloc record.
+func allocFromJSON(allocID string, text []byte) ([]byte, error) {
+	alloc, err := objectFromJSON(text, "Allocation")
+	if err != nil {
+		return nil, err
+	}
 	// The agent fetches an allocation again if the server's index is higher.
 	alloc["AllocModifyIndex"] = 1
-	if job, ok := alloc["Job"].(object); ok {
+	if job, ok := alloc["Job"].(msgpack.Object); ok {
 		// The API decompresses a dispatch payload; the agent expects it compressed.
 		if payload, ok := job["Payload"].([]byte); ok && len(payload) > 0 {
 			job["Payload"] = snappyLiteral(payload)
 		}
 	}
-	record := encode(object{"Alloc": alloc})
+	record := msgpack.Encode(msgpack.Object{"Alloc": alloc})
 	if _, err := usableAlloc(allocID, record); err != nil {
 		return nil, fmt.Errorf("the server's copy: %w", err)
 	}
@@ -43,27 +54,27 @@ func allocFromJSON(allocID string, text []byte) ([]byte, error) {
 
 // fromJSON gives parsed JSON the types that the shape calls for. A value that
 // does not fit is left as it is, for the check of the whole record to refuse.
-func fromJSON(value any, s *shape) any {
+func fromJSON(value any, s *msgpack.Shape) any {
 	switch v := value.(type) {
-	case object:
+	case msgpack.Object:
 		for key, member := range v {
-			of := anyShape
-			switch s.kind {
-			case shapeMap:
-				of = s.elem
-			case shapeStruct, shapeUnknown:
-				of = unknownShape
+			of := msgpack.AnyShape
+			switch s.Kind {
+			case msgpack.ShapeMap:
+				of = s.Elem
+			case msgpack.ShapeStruct, msgpack.ShapeUnknown:
+				of = msgpack.UnknownShape
 			}
-			if s.kind == shapeStruct {
-				if f := s.field([]byte(key)); f != nil {
-					of = f.shape
+			if s.Kind == msgpack.ShapeStruct {
+				if f := s.FieldNamed([]byte(key)); f != nil {
+					of = f.Shape
 				}
 			}
 			v[key] = fromJSON(member, of)
 		}
 	case []any:
-		if s.kind == shapeList {
-			s = s.elem
+		if s.Kind == msgpack.ShapeList {
+			s = s.Elem
 		}
 		for i := range v {
 			v[i] = fromJSON(v[i], s)
@@ -76,8 +87,8 @@ func fromJSON(value any, s *shape) any {
 	return value
 }
 
-func fromJSONNumber(number json.Number, s *shape) any {
-	if s.kind != shapeFloat {
+func fromJSONNumber(number json.Number, s *msgpack.Shape) any {
+	if s.Kind != msgpack.ShapeFloat {
 		if n, err := number.Int64(); err == nil {
 			return n
 		}
@@ -90,17 +101,17 @@ func fromJSONNumber(number json.Number, s *shape) any {
 	return n
 }
 
-func fromJSONString(text string, s *shape) any {
-	switch s.kind {
-	case shapeBytes:
+func fromJSONString(text string, s *msgpack.Shape) any {
+	switch s.Kind {
+	case msgpack.ShapeBytes:
 		if decoded, err := base64.StdEncoding.DecodeString(text); err == nil {
 			return decoded
 		}
-	case shapeTime:
+	case msgpack.ShapeTime:
 		if t, err := time.Parse(time.RFC3339Nano, text); err == nil {
 			return t.UTC()
 		}
-	case shapeUnknown:
+	case msgpack.ShapeUnknown:
 		// A newer Nomad may have this field as a time or as a string, and would
 		// refuse the whole record over the wrong one. Nil suits both.
 		if _, err := time.Parse(time.RFC3339Nano, text); err == nil {
@@ -114,5 +125,5 @@ func fromJSONString(text string, s *shape) any {
 func snappyLiteral(data []byte) []byte {
 	const literalWith32BitLength = 63 << 2
 	block := append(binary.AppendUvarint(nil, uint64(len(data))), literalWith32BitLength)
-	return append(le.AppendUint32(block, uint32(len(data)-1)), data...)
+	return append(binary.LittleEndian.AppendUint32(block, uint32(len(data)-1)), data...)
 }

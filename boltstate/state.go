@@ -44,10 +44,16 @@ type State struct {
 	CheckResults []CheckResult `json:"check_results,omitempty"`
 	Identity     *NodeIdentity `json:"identity,omitempty"`
 	// HasRegistered is the node's own note that a server once accepted it.
-	HasRegistered  bool         `json:"has_registered,omitempty"`
-	HostVolumes    []HostVolume `json:"host_volumes,omitempty"`
-	CSIPlugins     []string     `json:"csi_plugins,omitempty"`
-	UnknownBuckets []string     `json:"unknown_buckets,omitempty"`
+	HasRegistered  bool          `json:"has_registered,omitempty"`
+	HostVolumes    []HostVolume  `json:"host_volumes,omitempty"`
+	CSIPlugins     []string      `json:"csi_plugins,omitempty"`
+	Plugins        []AgentPlugin `json:"plugins,omitempty"`
+	UnknownBuckets []string      `json:"unknown_buckets,omitempty"`
+	// VolumeNames has an entry for each of HostVolumes whose record has a name.
+	VolumeNames []VolumeName `json:"volume_names,omitempty"`
+	// HasNodeMeta says that there is a record of dynamic node metadata. From
+	// Nomad 1.5 the agent writes one at every start, even an empty one.
+	HasNodeMeta bool `json:"has_node_meta,omitempty"`
 }
 
 // CheckResult is the last stored outcome of a Nomad-provider service check.
@@ -79,6 +85,14 @@ type NodeIdentity struct {
 type HostVolume struct {
 	ID   string `json:"id"`
 	Path string `json:"path,omitempty"`
+}
+
+// VolumeName is what a dynamic host volume is called.
+type VolumeName struct {
+	ID   string `json:"id"`
+	Name string `json:"name"`
+	// Namespace is empty for a volume that was registered, and not made by a plugin.
+	Namespace string `json:"namespace,omitempty"`
 }
 
 // Alloc returns the allocation with this exact ID, or nil.

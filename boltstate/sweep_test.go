@@ -23,7 +23,7 @@ var sweepDamage = map[string]func(*testNode, int){
 	// A bit of the page header or the first element, which a whole bad page hides.
 	"bit flipped": func(n *testNode, page int) {
 		random := rand.New(rand.NewPCG(2, uint64(page)))
-		at := random.IntN(pageHeaderSize + elementSize)
+		at := random.IntN(16 + 16)
 		n.Write(page, at, []byte{n.bytes()[page*n.PageSize+at] ^ 1<<random.IntN(8)})
 	},
 }

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	bolt "go.etcd.io/bbolt"
+
+	"github.com/statedoctor/statedoctor/boltstate/internal/pages"
 )
 
 var errNotExclusive = errors.New("the file was not opened for writing")
@@ -50,7 +52,7 @@ func (f *File) update(fn func(*transaction) error) error {
 	if f.mode != Exclusive {
 		return f.wrap(errNotExclusive)
 	}
-	metas, _, err := readMetas(f.file)
+	metas, _, err := pages.ReadMetas(f.file)
 	if err != nil {
 		return f.wrap(err)
 	}
@@ -77,7 +79,7 @@ func (f *File) update(fn func(*transaction) error) error {
 		return tx.Commit()
 	})
 	if err == nil {
-		metas, _, err = readMetas(f.file)
+		metas, _, err = pages.ReadMetas(f.file)
 		f.verified = &metas
 	}
 	return f.wrap(err)
@@ -140,22 +142,22 @@ func (t *transaction) put(path Path, value []byte) error {
 }
 
 // putItem writes a copy of a record, or of a bucket with all that is loaded.
-func (t *transaction) putItem(path Path, it *item) error {
-	if !it.isBucket {
-		return t.put(path, append([]byte{}, it.value...))
+func (t *transaction) putItem(path Path, it *pages.Item) error {
+	if !it.IsBucket {
+		return t.put(path, append([]byte{}, it.Value...))
 	}
 	b, err := t.createBucket(path)
 	if err != nil {
 		return err
 	}
-	if b.Sequence() != it.sequence {
-		if err := b.SetSequence(it.sequence); err != nil {
+	if b.Sequence() != it.Sequence {
+		if err := b.SetSequence(it.Sequence); err != nil {
 			return err
 		}
 	}
-	for i := range it.children {
-		child := &it.children[i]
-		if err := t.putItem(path.child(string(child.key)), child); err != nil {
+	for i := range it.Children {
+		child := &it.Children[i]
+		if err := t.putItem(path.child(string(child.Key)), child); err != nil {
 			return err
 		}
 	}

@@ -1,149 +1,103 @@
 package checks
 
 import (
-	"slices"
+	"path"
 
 	"github.com/statedoctor/statedoctor/boltstate"
-	"github.com/statedoctor/statedoctor/internal/evidence"
-	"github.com/statedoctor/statedoctor/internal/host"
-	"github.com/statedoctor/statedoctor/internal/text"
-	"github.com/statedoctor/statedoctor/repair"
+	"github.com/statedoctor/statedoctor/internal/gate"
+	"github.com/statedoctor/statedoctor/internal/node"
+	"github.com/statedoctor/statedoctor/internal/step"
 )
 
 var allocOrphaned = Check{
 	ID:    "alloc.orphaned",
 	Title: "state.db keeps an allocation that the server has forgotten",
-	Finds: "A dead allocation that the server no longer has. The agent restores it at the next start, " +
-		"sets up whatever it was running, and tries to delete services that are long gone.",
-	Fixes: "Safe: end its idle executor and log shipper, release its network, set its directory aside, and prune its records. " +
-		"Needs confirming if a volume is mounted in the directory. " +
-		"A batch result that no server received is kept, and so is a poststop task still to run.",
+	Finds: "state.db has a dead allocation that the servers no longer have. At its next start the agent restores it, sets it up " +
+		"again, and tries to delete services that are long gone.",
+	Fixes: "Its idle executor and log shipper are ended, its network is released, its directory is set aside, and its empty " +
+		"cgroups and its records are removed. This is safe, but needs confirming if a volume is mounted in the directory. The " +
+		"allocation is kept if it has a batch result that no server received, a mounted CSI volume or a poststop task still to " +
+		"run.",
 	Symptom: "attempted to delete non-existent service registration (once)",
-	needs:   provesDeath | evidence.Directories | evidence.Mounts,
-	run: func(n *evidence.Node, found func(Finding)) {
-		migrating := awaitedDirs(n)
-		for _, a := range n.Allocs() {
-			if a.Local == nil || !a.Gone || !a.Dead() || isCorrupt(a) || migrating[a.ID] {
-				continue
-			}
-			f := Finding{
-				Severity: Warning, AllocID: a.ID, Evidence: deathEvidence(a),
-				Message: "The server has forgotten this allocation, but the agent will restore it.",
-			}
-			switch {
-			case a.HoldsUnsentResult():
-				f.Severity = Notice
-				f.Advice = "It ended as " + a.Local.LocalStatus() + ", which no server was told, so it is kept. " +
-					"Read its logs before the agent starts and deletes it."
-			case a.WillRestore() && a.HasCSIMount():
-				f.Advice = csiAdvice
-			case owesPoststop(a):
-				f.Advice = poststopAdvice
-			default:
-				f.Fix = prune(a, &f)
-			}
-			found(f)
+	needs:   provesDeath | node.Directories | node.Mounts,
+	run: eachAlloc(func(_ *node.Node, a *node.Alloc, found func(Finding)) {
+		// The record is still needed while a successor waits for its disk.
+		if a.Local == nil || !a.Gone || !a.Dead() || a.Corrupt() || a.DiskAwaited() {
+			return
 		}
-	},
-}
-
-const (
-	csiAdvice      = "It has a CSI volume that only Nomad can give back. Start the agent and let it stop the allocation."
-	poststopAdvice = "Its poststop task has yet to run, and needs the allocation set up. Start the agent and let it finish."
-)
-
-// owesPoststop reports whether a poststop task is still to run. The agent runs
-// one even for an allocation that the server has forgotten.
-func owesPoststop(a *evidence.Alloc) bool {
-	return slices.ContainsFunc(a.Local.Tasks, func(t boltstate.Task) bool { return t.Hook == "poststop" && t.State != boltstate.TaskDead })
+		f := Finding{
+			Severity: Warning, Evidence: deathEvidence(a), Fix: prune(a),
+			Message: "The server has forgotten this allocation, but the agent will restore it.",
+		}
+		if a.HoldsUnsentResult() {
+			f.Severity = Notice
+		}
+		found(f)
+	}),
 }
 
 // prune removes every trace of a dead allocation that the server no longer has.
 // Pruning the records alone would leak its directory, and any executor or log
 // shipper that is left, for good.
-func prune(a *evidence.Alloc, f *Finding) *repair.Fix {
-	return repair.Stop("release its network, set its directory aside and prune its records", a.Processes, nil,
-		releaseNetwork(a), repair.RemoveContainers(a.ExitedContainers()),
-		repair.SetAside(a.Dirs), repair.Edit(boltstate.Prune(a.ID)),
-	).SafeIf(!noteForeignMounts(a, f) && !owesPoststop(a))
+func prune(a *node.Alloc) *gate.Fix {
+	return gate.Propose("release its network, set its directory aside and prune its records",
+		step.Stop(a.Processes, nil), releaseNetwork(a), step.RemoveContainers(a.ExitedContainers(), false),
+		step.SetAsideAll(a.Dirs), step.RemoveCgroupsOf(a), step.Edits(boltstate.Prune(a.ID)))
 }
 
-// noteForeignMounts adds any volumes in the allocation's directories to the
-// evidence, and reports whether there are some.
-func noteForeignMounts(a *evidence.Alloc, f *Finding) bool {
-	mounts := repair.ForeignMounts(a.Dirs)
-	if len(mounts) > 0 {
-		f.Evidence = append(f.Evidence, "to be unmounted, with their data left whole: "+text.Some(mounts, 5))
-	}
-	return len(mounts) > 0
-}
-
-// awaitedDirs are the allocations whose successor has yet to take over their ephemeral disk.
-func awaitedDirs(n *evidence.Node) map[string]bool {
-	awaited := map[string]bool{}
-	for _, a := range n.Allocs() {
-		if a.Server != nil && a.Server.Wanted() && a.Server.ClientStatus == "pending" {
-			awaited[a.Server.PreviousAllocation] = true
-		}
-	}
-	return awaited
+// refetch removes the records of a dead allocation that the server still has. The
+// agent fetches it again, and finds its directory and logs where they were.
+func refetch(a *node.Alloc) *gate.Fix {
+	return gate.Propose("release its network and prune its records, which the agent fetches again",
+		step.Stop(a.Processes, nil), releaseNetwork(a), step.Edits(boltstate.Prune(a.ID)))
 }
 
 var allocStale = Check{
 	ID:    "alloc.stale",
-	Title: "an allocation that the server has stopped will be set up again",
-	Finds: "An allocation that is stopped or lost on the server and has nothing alive, but that state.db says to run. " +
-		"The agent sets it up before it hears from a server, and starts a system job's tasks at once.",
-	Fixes: "Safe: release its network and rewrite it as stopped, or prune its records if the server already has its result. " +
-		"With a CSI volume, a poststop task still to run or a batch result still to collect there is only advice, since Nomad must see to those.",
+	Title: "the agent will set up an allocation that the servers have stopped",
+	Finds: "The servers have stopped or lost an allocation and none of its tasks is alive, but state.db still says to run it. The " +
+		"agent sets it up before it hears from a server, and starts a system job's tasks at once.",
+	Fixes: "Its network is released and its record is marked as stopped, or removed if the servers already have its result. This " +
+		"is safe. You only get advice if it has a CSI volume, a poststop task still to run, a batch result still to collect or " +
+		"a sticky disk still to hand over, since only Nomad can deal with those.",
 	Symptom: "a stopped system job runs again for a moment after a reboot",
-	needs:   provesDeath | evidence.Directories | evidence.Stopped,
-	run: eachAlloc(func(_ *evidence.Node, a *evidence.Alloc, found func(Finding)) {
-		if !a.WillRestore() || a.Server == nil || a.Server.Wanted() || a.Disconnected() || a.Alive() != evidence.No || isCorrupt(a) {
+	needs:   provesDeath | node.Directories | node.Stopped,
+	urgent:  always,
+	run: eachAlloc(func(_ *node.Node, a *node.Alloc, found func(Finding)) {
+		if !a.WillRestore() || a.Server == nil || a.Server.Wanted() || a.Disconnected() || a.Alive() != node.No || a.Corrupt() {
 			return
 		}
 		f := Finding{
 			Severity: Warning, Evidence: deathEvidence(a, "state.db has it as "+a.Local.LocalStatus()),
 			Message: "The server has stopped this allocation, but the agent will set it up again first.",
 		}
-		if a.Local.JobType == "system" {
+		if a.Spec().Type == node.SystemJob {
 			f.Severity, f.Message = Error, "The server has stopped this allocation, but the agent will start its tasks again first."
 		}
-		switch {
-		case a.HasCSIMount():
-			f.Advice = csiAdvice
-		case owesPoststop(a):
-			f.Advice = poststopAdvice
-		case a.Spec().RunsOnce() && holdsExitStatus(a):
-			f.Advice = "Its task has ended, and the agent has yet to collect the result. Start the agent and let it report."
-		case a.Reported():
-			// The client itself reported this result, so its records are out of date.
-			// Rewritten as stopped, they would be sent as a success in its place.
-			f.Fix = repair.Stop("release its network and prune its records, which the agent fetches again", a.Processes, nil,
-				releaseNetwork(a), repair.Edit(boltstate.Prune(a.ID))).SafeIf(true)
-		default:
-			f.Fix = repair.New("release its network and rewrite it as stopped",
-				releaseNetwork(a), repair.Edit(boltstate.MarkStopped(a.ID))).SafeIf(true)
+		if a.Reported() {
+			// The client itself reported this result, so its records are out of date. If they were marked as stopped, the
+			// agent would report a success over the real result.
+			f.Fix = refetch(a)
+		} else {
+			f.Fix = gate.Propose("release its network and mark its record as stopped", releaseNetwork(a), step.Edits(boltstate.MarkStopped(a.ID)))
 		}
 		found(f)
 	}),
 }
 
-// holdsExitStatus reports whether an executor or a container can still say how a task ended.
-func holdsExitStatus(a *evidence.Alloc) bool {
-	return slices.ContainsFunc(a.Processes, func(p host.Process) bool { return p.Role == host.RoleExecutor }) ||
-		slices.ContainsFunc(a.Containers, func(c host.Container) bool { return !c.Pause })
-}
-
 var allocDirMissing = Check{
 	ID:    "alloc.dir-missing",
 	Title: "an allocation to be restored has lost its directory",
-	Finds: "A live record whose directory is gone. Nomad does not build a task's directory twice, so its tasks fail.",
-	Fixes: "Needs confirming: have the agent build the directories, artifacts and templates again. What the tasks wrote is lost. " +
-		"If alloc_dir looks like a disk that is not mounted, there is only advice.",
+	Finds: "The agent will restore an allocation whose directory is gone. Nomad does not build a task's directory a second time, " +
+		"so its tasks fail. From " + node.SkipsWithoutDir.String() + ", Nomad does not restore the allocation at all.",
+	Fixes: "The directory is created, and the agent is made to build the tasks' directories, artifacts and templates again. This " +
+		"is safe if alloc_dir is a mounted disk that was wiped and no task has finished, or if the agent would build them " +
+		"anyway. Otherwise it needs confirming, since the tasks start without their files. If alloc_dir looks like a disk that " +
+		"is not mounted, you only get advice.",
 	Symptom: "allocation directory is inaccessible",
-	needs:   evidence.State | evidence.Directories,
-	run: eachAlloc(func(n *evidence.Node, a *evidence.Alloc, found func(Finding)) {
+	needs:   node.State | node.Directories,
+	urgent:  always,
+	run: eachAlloc(func(n *node.Node, a *node.Alloc, found func(Finding)) {
 		if _, exists := a.Dir(); exists || !a.WillRestore() || a.Finished() {
 			return
 		}
@@ -153,17 +107,30 @@ var allocDirMissing = Check{
 				edits = append(edits, boltstate.ResetTaskDir(a.ID, t.Name))
 			}
 		}
-		if len(edits) == 0 {
-			return
-		}
+		create := step.List{step.MakeAllocDir{AllocID: a.ID, Path: n.AllocPath(a.ID)}}
 		f := Finding{
 			Severity: Error, Subject: n.AllocPath(a.ID), Evidence: []string{"state.db says that its task directories are built"},
 			Message: "The allocation's directory is gone, so its tasks will fail.",
+			Fix:     gate.Propose("have the agent build the directory again, empty", create, step.Edits(edits...)),
 		}
-		if n.AllocDiskMayBeUnmounted() {
-			f.Advice = n.Layout.AllocDir + " is missing or empty. Mount its disk before the agent starts."
-		} else {
-			f.Fix = repair.New("have the agent build the directory again, empty", repair.Edit(edits...))
+		if len(edits) == 0 {
+			// A running agent may be about to make it.
+			if n.Lacks(node.Stopped) != "" {
+				return
+			}
+			f.Evidence, f.Fix = []string{"the agent has yet to build its tasks' directories"}, gate.Propose("create its directory", create)
+			f.Message = "The allocation has no directory, so Nomad " + node.SkipsWithoutDir.Since() + " and later will not restore it."
+			if node.SkipsWithoutDir.In(n.ClientVersion()) != node.Yes {
+				f.Severity = Notice
+			}
+		}
+		// The agent makes its default alloc_dir itself, so an empty directory in that misleads nobody.
+		routine := len(edits) == 0 && path.Dir(n.Layout.AllocDir) == n.Layout.DataDir && n.Host.AllocDir.Disk != node.DiskUnmounted
+		switch {
+		case n.AllocDiskMayBeUnmounted() && !routine:
+			f.Fix, f.Advice = nil, n.Layout.AllocDir+" is missing or empty. Mount its disk before the agent starts."
+		case n.AllocDiskWiped():
+			f.Evidence = append(f.Evidence, "the disk of "+n.Layout.AllocDir+" is mounted, and holds no data")
 		}
 		found(f)
 	}),

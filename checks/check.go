@@ -1,13 +1,17 @@
 // Package checks turns evidence about a Nomad client into findings. It does no
-// I/O: a fix is data, which package repair applies.
+// I/O: a fix is data, which package repair applies. A check says what is wrong and
+// which steps would mend it. Whether they are safe is decided for all checks in one place.
 package checks
 
 import (
 	"cmp"
+	"io"
 	"slices"
 
-	"github.com/statedoctor/statedoctor/internal/evidence"
-	"github.com/statedoctor/statedoctor/repair"
+	"github.com/statedoctor/statedoctor/internal/bundle"
+	"github.com/statedoctor/statedoctor/internal/gate"
+	"github.com/statedoctor/statedoctor/internal/node"
+	"github.com/statedoctor/statedoctor/internal/step"
 )
 
 // Check is one rule. Its texts are the source of `explain`, the checks page and
@@ -21,8 +25,13 @@ type Check struct {
 	// Symptom is the line or the sign that an operator sees, if there is one.
 	Symptom string `json:"symptom,omitempty"`
 
-	needs evidence.Need
-	run   func(n *evidence.Node, found func(Finding))
+	needs node.Need
+	// urgent says which findings keep the agent from starting, or cost a task if it
+	// does. prestart finishes their fixes; the others are housekeeping.
+	urgent func(Severity) bool
+	// settled, if set, says that a finding stands although a running agent is at work on its allocation.
+	settled func(*node.Alloc) bool
+	run     func(n *node.Node, found func(Finding))
 }
 
 // Severity is how much a finding matters.
@@ -55,9 +64,9 @@ type Finding struct {
 	Subject   string   `json:"subject"`
 	Message   string   `json:"message"`
 	Evidence  []string `json:"evidence"`
-	// Fix is nil if none could be proved right. Advice is then set.
-	Fix    *repair.Fix `json:"fix"`
-	Advice string      `json:"advice"`
+	// Fix is a *repair.Fix, or nil if none could be proved right. Advice is then set.
+	Fix    *gate.Fix `json:"fix"`
+	Advice string    `json:"advice"`
 	// Commands go with the advice, quoted for a shell.
 	Commands []string `json:"commands,omitempty"`
 }
@@ -72,17 +81,22 @@ type Unchecked struct {
 // All returns every check, in the order in which findings of one severity are shown.
 func All() []Check {
 	return []Check{
-		dbDamaged, dbBadRecord, nodeIdentity,
-		allocCorrupt, allocMissing, allocStale, allocDirMissing, allocStalePID, allocOrphaned,
-		noServers, slowDiscovery, systemMissing, willStop, unprovenHealth,
-		staleReservation, brokenSandbox, staleRules, missingReservation, leakedReservation, leakedNamespace,
-		zombieService, consulLeftover, replayedDelete,
+		dbDamaged, dbBadRecord, nodeIdentity, nodeDown, willNotStart, diskFull,
+		allocCorrupt, allocDiverged, allocMissing, allocStale, allocDirMissing, allocLostMounts, allocSecretsOnDisk, allocStalePID, allocStuck, allocOrphaned,
+		volumeMissingRecord, volumeGhost, volumeStaleClaim,
+		noServers, vaultOut, slowDiscovery, templateRetries, systemMissing, willStop, unprovenHealth,
+		staleReservation, brokenSandbox, staleRules, missingRules, missingReservation, leakedReservation, leakedNamespace,
+		serviceMissing, zombieService, consulLeftover, replayedDelete,
 		orphanProcess, leakedDir, dbBloated,
 	}
 }
 
-// Run applies every check that has the evidence it needs. Findings come worst first.
-func Run(n *evidence.Node) ([]Finding, []Unchecked) {
+// ReadBundle loads the facts about a node that `statedoctor bundle` saved, for Run.
+func ReadBundle(r io.Reader) (*node.Node, error) { return bundle.Read(r) }
+
+// Run applies every check that has the facts it needs, and has the gate judge
+// each fix. Findings come worst first.
+func Run(n *node.Node) ([]Finding, []Unchecked) {
 	findings, unchecked := []Finding{}, []Unchecked{}
 	for _, check := range All() {
 		if lacks := n.Lacks(check.needs); lacks != "" {
@@ -92,12 +106,15 @@ func Run(n *evidence.Node) ([]Finding, []Unchecked) {
 		check.run(n, func(f Finding) {
 			f.Check = check.ID
 			if a := n.Alloc(f.AllocID); a != nil {
-				if a.InMotion() {
+				if a.InMotion() && (check.settled == nil || !check.settled(a)) {
 					return
 				}
 				f.Namespace, f.Job = a.Spec().Namespace, a.Spec().Job
 			}
 			f.Evidence = append([]string{}, f.Evidence...)
+			if f.Fix != nil {
+				check.passGate(n, &f)
+			}
 			findings = append(findings, f)
 		})
 	}
@@ -105,9 +122,30 @@ func Run(n *evidence.Node) ([]Finding, []Unchecked) {
 	return findings, unchecked
 }
 
+// passGate replaces the fix that the check proposed with the one that the gate allows, or with its advice.
+func (c Check) passGate(n *node.Node, f *Finding) {
+	decision := gate.Decide(n, f.Fix)
+	if f.Fix = decision.Fix; f.Fix == nil {
+		f.Advice = cmp.Or(f.Advice, decision.Advice)
+		return
+	}
+	gate.SetOrigin(f.Fix, gate.Origin{Check: c.ID, AllocID: f.AllocID, Job: f.Job})
+	for _, warning := range decision.Warnings {
+		f.Evidence = append(f.Evidence, "needs confirming: "+warning)
+	}
+	if c.urgent != nil && c.urgent(f.Severity) {
+		gate.MarkUrgent(f.Fix)
+	}
+}
+
+// The values of Check.urgent.
+func always(Severity) bool         { return true }
+func unlessNotice(s Severity) bool { return s != Notice }
+func ifError(s Severity) bool      { return s == Error }
+
 // eachAlloc makes a check's function from a rule about one of this client's allocations.
-func eachAlloc(rule func(n *evidence.Node, a *evidence.Alloc, found func(Finding))) func(*evidence.Node, func(Finding)) {
-	return func(n *evidence.Node, found func(Finding)) {
+func eachAlloc(rule func(n *node.Node, a *node.Alloc, found func(Finding))) func(*node.Node, func(Finding)) {
+	return func(n *node.Node, found func(Finding)) {
 		for _, a := range n.Allocs() {
 			rule(n, a, func(f Finding) {
 				f.AllocID = a.ID
@@ -117,26 +155,26 @@ func eachAlloc(rule func(n *evidence.Node, a *evidence.Alloc, found func(Finding
 	}
 }
 
-// provesDeath is what it takes to find an allocation dead and know that no record needs it.
-const provesDeath = evidence.State | evidence.Server | evidence.Processes
+// provesDeath lists the sources that a check needs to find an allocation dead and know that no record needs it.
+const provesDeath = node.State | node.Server | node.Processes
 
 // serverSays words the cluster's view of an allocation.
-func serverSays(a *evidence.Alloc) string {
+func serverSays(a *node.Alloc) string {
 	switch {
 	case a.Gone:
-		return "asked by ID, the server no longer has the allocation"
+		return "the servers no longer have an allocation with this ID"
 	case a.Server == nil:
 		return "the server's view of the allocation is unknown"
 	}
-	return "the server has it as " + a.Server.DesiredStatus + "/" + a.Server.ClientStatus
+	return "the server has it as " + a.Server.Status()
 }
 
-const nothingAlive = "no process, container or namespace occupant of it is on the host"
+const nothingAlive = "it has no process or container on the host, and nothing runs in its network namespace"
 
 // deathEvidence is the proof behind Alloc.Dead.
-func deathEvidence(a *evidence.Alloc, more ...string) []string {
+func deathEvidence(a *node.Alloc, more ...string) []string {
 	return append([]string{serverSays(a), nothingAlive}, more...)
 }
 
 // releaseNetwork is how every fix gives up an allocation's network.
-func releaseNetwork(a *evidence.Alloc) repair.Steps { return repair.ReleaseNetwork(a.Network()) }
+func releaseNetwork(a *node.Alloc) step.List { return step.ReleaseNetwork(a.Network()) }

@@ -3,18 +3,18 @@ package checks
 import (
 	"testing"
 
-	"github.com/statedoctor/statedoctor/internal/cluster"
+	"github.com/statedoctor/statedoctor/internal/node"
 )
 
 func TestConsulLeftover(t *testing.T) {
 	const id = "_nomad-task-" + webID + "-group-g-web-http"
-	inConsul := func(status string) bend {
+	inConsul := func(status node.CheckStatus) bend {
 		return func(s *scene) {
-			s.Consul.Services = []cluster.ConsulService{{ID: id, Name: "web", AllocID: webID, Checks: []cluster.ConsulCheck{{Name: "up", Status: status}}}}
+			s.Consul.Services = []node.ConsulService{{ID: id, Name: "web", AllocID: webID, Checks: []node.ConsulCheck{{Name: "up", Status: status}}}}
 		}
 	}
 	sidecar := func(s *scene) {
-		s.Consul.Services = append(s.Consul.Services, cluster.ConsulService{ID: id + "-sidecar-proxy", AllocID: webID, Sidecar: true})
+		s.Consul.Services = append(s.Consul.Services, node.ConsulService{ID: id + "-sidecar-proxy", AllocID: webID, Sidecar: true})
 	}
 	expect(t, consulLeftover, both(finished, inConsul("critical")),
 		verdict{name: "finished", want: "warning safe", does: []string{"deregister Consul service " + id}, says: "web, with 1 check"},
@@ -28,7 +28,7 @@ func TestConsulLeftover(t *testing.T) {
 		verdict{name: "a stopped second client's", bend: both(unknownHere, nextDoor)},
 		verdict{name: "healthy and never seen here", bend: both(unknownHere, inConsul("passing"))},
 		verdict{name: "unchecked and never seen here", bend: both(unknownHere, func(s *scene) { s.Consul.Services[0].Checks = nil })},
-		verdict{name: "no server", bend: func(s *scene) { s.Cluster, s.Reach = nil, cluster.Reach{} }},
+		verdict{name: "no server", bend: func(s *scene) { s.Cluster, s.Reach = nil, node.Reach{} }},
 		verdict{name: "after the fix", bend: func(s *scene) { s.Consul.Services = nil }},
 	)
 }

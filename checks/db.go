@@ -3,24 +3,26 @@ package checks
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/statedoctor/statedoctor/boltstate"
-	"github.com/statedoctor/statedoctor/internal/evidence"
+	"github.com/statedoctor/statedoctor/internal/gate"
+	"github.com/statedoctor/statedoctor/internal/node"
+	"github.com/statedoctor/statedoctor/internal/step"
 	"github.com/statedoctor/statedoctor/internal/text"
-	"github.com/statedoctor/statedoctor/repair"
 )
 
 var dbDamaged = Check{
 	ID:    "db.damaged",
 	Title: "state.db is damaged",
-	Finds: "A bad meta page, freelist or tree, a truncated or empty file, or a silent fall back by one transaction. " +
-		"The agent panics, refuses to start or loses records. Checks that read state.db wait until it is rebuilt.",
-	Fixes: "Safe if nothing is lost: copy every record into a new file. Otherwise needs confirming: salvage what the server " +
-		"or the host confirms, and restore the rest from the server. The run keeps the original.",
+	Finds: "The file has a bad meta page, freelist or tree, is truncated or empty, or has silently lost its last transaction. The " +
+		"agent then panics, refuses to start or loses records. The other checks of state.db run once the file has been rebuilt.",
+	Fixes: "Every readable record is copied into a new file, and the damaged file is kept. This is safe if no record is lost. " +
+		"Otherwise it needs confirming: every allocation that is not proved to be over is salvaged, and lost records are " +
+		"fetched from the servers.",
 	Symptom: "panic: invalid freelist page, or failed to create state database",
-	run: func(n *evidence.Node, found func(Finding)) {
+	urgent:  always,
+	run: func(n *node.Node, found func(Finding)) {
 		damage := n.State.Damage
 		if len(damage) == 0 {
 			return
@@ -36,10 +38,10 @@ var dbDamaged = Check{
 		case damage[0].Kind == boltstate.DamageEmpty:
 			// Whatever it held is gone already, and a new file destroys nothing.
 			f.Message = "state.db is empty, so the agent would lose track of every task."
-			f.Fix = repair.New("make a valid state.db, to be filled from the server", repair.Rebuild(nil)).SafeIf(true)
+			f.Fix = gate.Propose("make a valid state.db, to be filled from the server", step.List{step.Rebuild{Damaged: true}})
 		case !n.State.Lossy():
 			f.Message = "state.db is damaged, which can crash the agent, but every record is intact."
-			f.Fix = repair.New("copy every record into a new file", repair.Rebuild(nil)).SafeIf(true)
+			f.Fix = gate.Propose("copy every record into a new file", step.List{step.Rebuild{Damaged: true}})
 		default:
 			salvage(n, &f)
 		}
@@ -49,43 +51,46 @@ var dbDamaged = Check{
 
 const maxDamageLines = 10
 
-// salvage keeps a salvaged record only if its allocation is known to matter:
-// freed pages also hold the allocations that the agent deleted.
-func salvage(n *evidence.Node, f *Finding) {
-	var keep, dropped []string
+// salvage leaves a salvaged allocation out only if it is proved to be over. Freed
+// pages also hold the allocations that the agent deleted.
+func salvage(n *node.Node, f *Finding) {
+	rebuild := step.Rebuild{Damaged: true, Lossy: true}
+	var unproved []string
 	intact := 0
 	for _, local := range n.State.Allocs {
-		a := n.Alloc(local.ID)
-		switch {
+		switch a := n.Alloc(local.ID); {
 		case len(local.Salvaged) == 0:
 			intact++
-		case a.Ours() && (a.Alive() == evidence.Yes || a.Server != nil && !a.Finished()):
-			keep = append(keep, a.ID)
-			f.Evidence = append(f.Evidence, fmt.Sprintf("recovered: %s of %s (%s)", text.Count(len(local.Salvaged), "record"), a.ID, local.Origin))
+		case gate.Allows(n, step.Effect{Act: step.LeavesOut, AllocID: a.ID}):
+			rebuild.LeaveOut = append(rebuild.LeaveOut, a.ID)
 		default:
-			dropped = append(dropped, a.ID)
+			rebuild.Keep = append(rebuild.Keep, a.ID)
+			f.Evidence = append(f.Evidence, fmt.Sprintf("recovered: %s of %s (%s)", text.Count(len(local.Salvaged), "record"), a.ID, local.Origin))
+			if a.Alive() != node.Yes && a.Server == nil && !a.Gone {
+				unproved = append(unproved, a.ID)
+			}
+			if a.Spec().RunsOnce() && a.Alive() != node.Yes && a.WillRestore() {
+				f.Evidence = append(f.Evidence, "may run again, if its result was in what is lost: "+a.ID)
+			}
 		}
 	}
 	for _, loss := range n.State.Lost {
 		f.Evidence = append(f.Evidence, describeLoss(loss))
 	}
 	for _, a := range n.Allocs() {
-		if a.Server == nil || !a.Server.Wanted() {
-			continue
-		}
-		if needsServerCopy(a) {
+		if a.Server != nil && a.Server.Wanted() && a.NeedsServerCopy() {
 			f.Evidence = append(f.Evidence, "lost, and to be restored from the server: "+a.ID)
 		}
-		if a.Spec().RunsOnce() && a.Alive() != evidence.Yes && slices.Contains(keep, a.ID) {
-			f.Evidence = append(f.Evidence, "may run again, if its result was in what is lost: "+a.ID)
-		}
 	}
-	if len(dropped) > 0 {
-		f.Evidence = append(f.Evidence, "found, but left out as neither the server nor the host needs them: "+strings.Join(dropped, ", "))
+	if len(unproved) > 0 {
+		f.Evidence = append(f.Evidence, "kept since no server could say whether they are over; with a server, those that are would be left out: "+strings.Join(unproved, ", "))
+	}
+	if len(rebuild.LeaveOut) > 0 {
+		f.Evidence = append(f.Evidence, "found, but left out as neither the server nor the host needs them: "+strings.Join(rebuild.LeaveOut, ", "))
 	}
 	f.Message = fmt.Sprintf("state.db is damaged and records are lost. %s can still be reached, and %d more salvaged.",
-		text.Count(intact, "allocation"), len(keep))
-	f.Fix = repair.New("copy what can be saved into a new file, then restore the rest from the server", repair.Rebuild(keep))
+		text.Count(intact, "allocation"), len(rebuild.Keep))
+	f.Fix = gate.Propose("copy what can be saved into a new file, then restore the rest from the server", step.List{rebuild})
 }
 
 func describeLoss(loss boltstate.Loss) string {
@@ -98,13 +103,16 @@ func describeLoss(loss boltstate.Loss) string {
 
 var dbBadRecord = Check{
 	ID:    "db.bad-record",
-	Title: "a record outside the allocations is bad",
-	Finds: "A missing schema version, for which the agent deletes every task's records; a record that makes it exit or panic; " +
-		"one that it cannot read; or check results that belong to no allocation.",
-	Fixes:   "Safe where the right value is certain, or the record has no use. Removing node metadata or a host volume's record needs confirming.",
+	Title: "one of the agent's own records in state.db is bad",
+	Finds: "A record that belongs to no allocation is bad. The schema version is missing, which makes the agent delete every " +
+		"task's records; or a record makes the agent exit or panic, or cannot be read; or health check results belong to an " +
+		"allocation that is gone.",
+	Fixes: "The record is rewritten or removed. This is safe if the right value is certain, or nothing uses the record. Removing " +
+		"node metadata or a host volume's record needs confirming.",
 	Symptom: "error reading dynamic node metadata, or a panic while restoring checks or host volumes",
-	needs:   evidence.State,
-	run: func(n *evidence.Node, found func(Finding)) {
+	needs:   node.State,
+	urgent:  ifError,
+	run: func(n *node.Node, found func(Finding)) {
 		for _, bad := range n.State.BadRecords {
 			if bad.AllocID() == "" {
 				found(badRecordFinding(n, bad))
@@ -124,7 +132,7 @@ var dbBadRecord = Check{
 			found(Finding{
 				Severity: Notice, AllocID: id, Subject: "check_results", Evidence: []string{"state.db has no such allocation"},
 				Message: "Nothing will ever remove " + text.Count(len(strays[id]), "stored check result") + " of this allocation.",
-				Fix:     repair.New("delete the check results", repair.Edit(strays[id]...)).SafeIf(true),
+				Fix:     gate.Propose("delete the check results", step.Edits(strays[id]...)),
 			})
 		}
 	},
@@ -138,7 +146,7 @@ var consequences = map[boltstate.Effect]string{
 	boltstate.EffectIgnored: "is ignored by the agent",
 }
 
-func badRecordFinding(n *evidence.Node, bad boltstate.BadRecord) Finding {
+func badRecordFinding(n *node.Node, bad boltstate.BadRecord) Finding {
 	f := Finding{
 		Severity: Error, Subject: bad.Path.String(), Evidence: []string{describeRecord(bad)},
 		Message: "The bad record " + bad.Path.String() + " " + consequences[bad.Effect] + ".",
@@ -151,10 +159,13 @@ func badRecordFinding(n *evidence.Node, bad boltstate.BadRecord) Finding {
 		// Every release that knows schema 3 upgrades 2 by itself, so 2 is the guess that cannot lock one out.
 		schema := cmp.Or(n.State.InferredSchema, 2)
 		f.Message = "The schema version is lost, which " + consequences[bad.Effect] + "."
-		f.Fix = repair.New(fmt.Sprintf("write schema version %d", schema), repair.Edit(boltstate.PutVersion(schema))).SafeIf(n.State.InferredSchema != 0)
+		var risks step.Act
+		if n.State.InferredSchema == 0 {
+			risks = step.GuessesSchema
+		}
+		f.Fix = gate.Propose(fmt.Sprintf("write schema version %d", schema), step.RiskyEdits(risks, boltstate.PutVersion(schema)))
 	default:
-		useless := bad.Path[0] == "check_results" || bad.Path[0] == "allocations"
-		f.Fix = repair.New("delete the record", repair.Edit(boltstate.Delete(bad.Path))).SafeIf(useless)
+		f.Fix = gate.Propose("delete the record", step.Edits(boltstate.Delete(bad.Path)))
 	}
 	return f
 }
@@ -169,15 +180,16 @@ const bloatBytes = 64 << 20
 var dbBloated = Check{
 	ID:    "db.bloated",
 	Title: "state.db is mostly free space",
-	Finds: "A file of 64 MiB or more that is mostly free pages. bbolt never gives them back, and they keep the secrets of deleted allocations.",
-	Fixes: "Needs confirming: copy every record into a new file.",
-	needs: evidence.State,
-	run: func(n *evidence.Node, found func(Finding)) {
+	Finds: "The file is 64 MiB or more, and most of it is free pages. bbolt never shrinks a file, and the free pages still hold " +
+		"the secrets of deleted allocations.",
+	Fixes: "Every record is copied into a new, smaller file. This needs confirming.",
+	needs: node.State,
+	run: func(n *node.Node, found func(Finding)) {
 		if s := n.State; s.FileBytes >= bloatBytes && s.FreeBytes > s.UsedBytes {
 			found(Finding{
 				Severity: Notice, Subject: n.Layout.StateDB, Evidence: []string{text.Bytes(s.FreeBytes) + " is free"},
 				Message: fmt.Sprintf("state.db takes %s for %s of records.", text.Bytes(s.FileBytes), text.Bytes(s.UsedBytes)),
-				Fix:     repair.New("compact it", repair.Compact()),
+				Fix:     gate.Propose("compact it", step.List{step.Rebuild{}}),
 			})
 		}
 	},

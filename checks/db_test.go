@@ -22,7 +22,9 @@ func TestDBDamaged(t *testing.T) {
 		verdict{name: "a lost allocation", bend: both(lossy, unrecorded), want: "error confirm", says: "restored from the server: " + webID},
 		verdict{name: "the server confirms the salvage", bend: both(salvaged, rebooted), want: "error confirm", says: kept},
 		verdict{name: "the host confirms it", bend: both(salvaged, offline), want: "error confirm", says: kept},
-		verdict{name: "neither can", bend: both(salvaged, offline, rebooted), want: "error confirm", says: dropped},
+		verdict{name: "no server can say", bend: both(salvaged, offline, rebooted), want: "error confirm", says: kept, does: []string{webID}},
+		verdict{name: "Docker cannot say", bend: both(salvaged, finished, forgotten, driver("docker"), dockerDown), want: "error confirm", says: kept},
+		verdict{name: "its result was never sent", bend: both(salvaged, finished, jobType("batch"), serverHas("stop", "lost")), want: "error confirm", says: kept},
 		verdict{name: "a deleted allocation", bend: both(salvaged, finished, forgotten), want: "error confirm", says: dropped},
 		verdict{name: "a salvaged batch job", bend: both(salvaged, rebooted, jobType("batch")), want: "error confirm", says: "may run again"},
 	)

@@ -1,26 +1,28 @@
 package checks
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
 	"time"
 
 	"github.com/statedoctor/statedoctor/boltstate"
-	"github.com/statedoctor/statedoctor/internal/evidence"
+	"github.com/statedoctor/statedoctor/internal/node"
 	"github.com/statedoctor/statedoctor/internal/text"
 )
 
 var unprovenHealth = Check{
 	ID:    "deploy.unproven-health",
-	Title: "a deployment took an allocation for healthy without proof",
-	Finds: "An allocation marked healthy although a task had not stayed up for min_healthy_time, " +
-		"or one that runs with its Consul checks absent or critical, or a Nomad check failing. " +
-		"The deployment may have gone on to replace a version that worked.",
-	Fixes:   "Advice: the commands to fail or revert the deployment.",
+	Title: "a deployment counted an allocation as healthy without proof",
+	Finds: "An allocation was marked healthy although a task had not stayed up for min_healthy_time, a Nomad check was already " +
+		"failing, or Consul does not have its checks; or it was marked healthy by hand and has a critical Consul check. The " +
+		"deployment may then have replaced a version that worked. A health check does not count if it began to fail later, has " +
+		"on_update = \"ignore\", or is in another Consul namespace or cluster than the agent's own.",
+	Fixes:   "You get advice: the commands that show the job's versions and revert it.",
 	Symptom: "a deployment succeeded and the job does not work",
-	needs:   evidence.State,
-	run: eachAlloc(func(n *evidence.Node, a *evidence.Alloc, found func(Finding)) {
+	needs:   node.State,
+	run: eachAlloc(func(n *node.Node, a *node.Alloc, found func(Finding)) {
 		markedAt := markedHealthy(a)
 		if markedAt.IsZero() || a.Local.HealthCheck == "manual" {
 			return
@@ -31,8 +33,8 @@ var unprovenHealth = Check{
 				doubts = append(doubts, doubt)
 			}
 		}
-		if a.Local.HealthCheck != "task_states" && a.WillRestore() && a.Alive() == evidence.Yes {
-			doubts = append(doubts, checkDoubts(n, a)...)
+		if a.Local.HealthCheck != "task_states" && a.WillRestore() && a.Alive() == node.Yes {
+			doubts = append(doubts, checkDoubts(n, a, markedAt)...)
 		}
 		if len(doubts) == 0 {
 			return
@@ -40,22 +42,24 @@ var unprovenHealth = Check{
 		deployment := a.Local.DeploymentID
 		f := Finding{
 			Severity: Warning, Subject: deployment, Evidence: doubts,
-			Message:  fmt.Sprintf("Deployment %s took it for healthy, but %s.", text.ShortID(deployment), doubts[0]),
-			Advice:   "If this version is bad, fail the deployment while it runs, or revert the job once it has ended:",
-			Commands: []string{text.Command("nomad", "deployment", "fail", "-namespace="+a.Local.Namespace, deployment)},
+			Message:  fmt.Sprintf("Deployment %s counted it as healthy, but %s.", text.ShortID(deployment), doubts[0]),
+			Advice:   "If this version is bad, run a corrected one. This lists the job's deployments:",
+			Commands: []string{jobCommand(a, "deployments")},
 		}
+		// A revert works whether or not the deployment has ended, and cancels one that has not.
 		if version := a.Local.JobVersion; version > 0 {
+			f.Advice = "The first command lists the job's deployments. If this version is bad, the second goes back to the one before:"
 			f.Commands = append(f.Commands, jobCommand(a, "revert")+" "+strconv.FormatUint(version-1, 10))
 		}
 		found(f)
 	}),
 }
 
-// markedHealthy is when a deployment that still matters took the allocation for healthy, or zero.
-func markedHealthy(a *evidence.Alloc) time.Time {
+// markedHealthy is when a deployment that still matters counted the allocation as healthy, or zero.
+func markedHealthy(a *node.Alloc) time.Time {
 	switch l := a.Local; {
 	case l == nil || !l.Usable || l.DeploymentID == "" || l.DesiredStatus != "run" || a.Gone:
-	case a.Server != nil && a.Server.DesiredStatus != "run":
+	case a.Server != nil && a.Server.DesiredStatus != node.DesiredRun:
 	case a.Server != nil && !a.Server.HealthyAt.IsZero():
 		return a.Server.HealthyAt
 	case l.Deploy != nil && l.Deploy.Healthy != nil && *l.Deploy.Healthy:
@@ -94,36 +98,60 @@ func uptimeDoubt(t boltstate.Task, markedAt time.Time, need time.Duration) strin
 	return fmt.Sprintf("task %s had died, and had stayed up for only %s of the %s required", t.Name, longest.Round(100*time.Millisecond), need)
 }
 
-func checkDoubts(n *evidence.Node, a *evidence.Alloc) []string {
+// checkDoubts lists the checks that did not pass when the allocation was marked healthy.
+// One that fails now, but may have passed then, says nothing about the deployment.
+func checkDoubts(n *node.Node, a *node.Alloc, markedAt time.Time) []string {
 	var doubts []string
 	for _, result := range a.CheckResults {
-		if result.Mode == "healthiness" && result.Status == "failure" {
+		// The agent stores a result only when its status changes, with the time in whole seconds.
+		// on_update = "ignore" gives a check the mode "readiness".
+		failedBefore := !result.Timestamp.IsZero() && !result.Timestamp.Add(time.Second).After(markedAt)
+		if result.Mode == "healthiness" && result.Status == "failure" && failedBefore {
 			doubts = append(doubts, "its Nomad check "+result.Check+" was failing")
 		}
 	}
-	if n.Consul == nil {
+	restarted := slices.ContainsFunc(a.Local.Tasks, func(t boltstate.Task) bool { return t.LastRestart.After(markedAt) })
+	if n.Consul == nil || restarted {
 		return doubts
 	}
-	wanted, present := 0, 0
+	return append(consulDoubts(n, a), doubts...)
+}
+
+// consulDoubts cannot use times, since Consul does not record when a check changed. But a check that Consul has
+// accepted stays registered, and an agent that judged the allocation healthy itself saw the registered ones
+// pass.
+func consulDoubts(n *node.Node, a *node.Alloc) (doubts []string) {
+	wanted, ignored, present := 0, 0, 0
 	for _, s := range a.Services("consul") {
-		if t := a.Local.Task(s.Task); t == nil || t.State == boltstate.TaskRunning {
-			wanted += s.Checks
+		ignored += s.IgnoredChecks
+	}
+	for _, s := range a.ExpectedServices("consul") {
+		// Only the agent's own namespace in the default cluster was asked.
+		if asked := cmp.Or(n.Consul.Namespace, "default"); s.ConsulCluster == "" && cmp.Or(s.ConsulNamespace, asked) == asked {
+			wanted += s.Checks - s.IgnoredChecks
 		}
 	}
+	var critical []string
 	for _, s := range a.ConsulServices {
+		if s.Sidecar {
+			continue
+		}
+		present += len(s.Checks)
 		for _, check := range s.Checks {
-			if !s.Sidecar {
-				present++
-			}
-			if check.Status == "critical" && (n.Live || !check.Pushed) {
-				doubts = append(doubts, "its Consul check "+check.Name+" is critical")
+			if check.Status == node.Critical && (n.Live || !check.Pushed) {
+				critical = append(critical, check.Name)
 			}
 		}
 	}
 	// A token that sees none of Nomad's services cannot show that one is absent.
 	blind := n.Consul.MayHide && len(a.ConsulServices) == 0 && len(n.Consul.Services) == 0
-	if present < wanted && !blind {
-		doubts = slices.Insert(doubts, 0, fmt.Sprintf("Consul has %d of its %s", present, text.Count(wanted, "check")))
+	// The agent takes a group's services away for a restart's shutdown_delay, and records nothing meanwhile.
+	mayBeRestarting := n.Live && a.Local.ShutdownDelay > 0 && len(a.ConsulServices) < len(a.ExpectedServices("consul"))
+	if present < wanted && !blind && !mayBeRestarting {
+		doubts = append(doubts, fmt.Sprintf("Consul has %d of its %s", present, text.Count(wanted, "check")))
+	}
+	if verdict := a.Local.Deploy; len(critical) > ignored && (verdict == nil || verdict.Healthy == nil || !*verdict.Healthy) {
+		doubts = append(doubts, "it was marked healthy by hand, and these Consul checks are critical: "+text.Some(critical, 5))
 	}
 	return doubts
 }

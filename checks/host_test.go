@@ -3,18 +3,18 @@ package checks
 import (
 	"testing"
 
-	"github.com/statedoctor/statedoctor/internal/host"
+	"github.com/statedoctor/statedoctor/internal/node"
 )
 
 func TestLeakedDir(t *testing.T) {
 	const mountsDir, csiDir = "/alloc_mounts/" + webID + "-t", "/data/client/csi/node/p/per-alloc/" + webID
-	only := func(d host.Directory) bend {
+	only := func(d node.Directory) bend {
 		return func(s *scene) {
 			d.AllocID = webID
-			s.Host.Directories = []host.Directory{d}
+			s.Host.Directories = []node.Directory{d}
 		}
 	}
-	allocMounts := only(host.Directory{Kind: host.DirAllocMounts, Path: mountsDir})
+	allocMounts := only(node.Directory{Kind: node.DirAllocMounts, Path: mountsDir})
 	awaited := func(s *scene) {
 		withSuccessor(s)
 		s.Cluster.Allocs[otherID].ClientStatus, s.Cluster.Allocs[otherID].PreviousAllocation = "pending", webID
@@ -23,15 +23,15 @@ func TestLeakedDir(t *testing.T) {
 		verdict{name: "forgotten by both", want: "warning confirm", does: []string{"set aside " + allocDir + "/" + webID}},
 		verdict{name: "with a volume", bend: mounted(true), want: "warning confirm", says: "/t/x"},
 		verdict{name: "alloc_mounts", bend: allocMounts, want: "warning confirm", does: []string{"set aside " + mountsDir}},
-		verdict{name: "an empty CSI folder", bend: only(host.Directory{Kind: host.DirCSI, Path: csiDir, Empty: true}), want: "warning confirm",
+		verdict{name: "an empty CSI folder", bend: only(node.Directory{Kind: node.DirCSI, Path: csiDir, Empty: true}), want: "warning confirm",
 			does: []string{"remove the empty folders " + csiDir, "!set aside"}},
 		verdict{name: "only named like an allocation's", bend: func(s *scene) { s.Host.Directories[0].Unfamiliar = true }, want: "notice advice"},
 
-		verdict{name: "a CSI folder with data", bend: only(host.Directory{Kind: host.DirCSI, Path: csiDir})},
-		verdict{name: "a mounted CSI volume", bend: only(host.Directory{Kind: host.DirCSI, Path: csiDir, Mounts: []host.Mount{{Path: csiDir + "/v", Foreign: true}}})},
+		verdict{name: "a CSI folder with data", bend: only(node.Directory{Kind: node.DirCSI, Path: csiDir})},
+		verdict{name: "a mounted CSI volume", bend: only(node.Directory{Kind: node.DirCSI, Path: csiDir, Mounts: []node.Mount{{Path: csiDir + "/v", Foreign: true}}})},
 		verdict{name: "a symlink", bend: func(s *scene) { s.Host.Directories[0].Symlink = true }},
 		verdict{name: "a second client's alloc_mounts", bend: both(allocMounts, nextDoor)},
-		verdict{name: "someone is in it", bend: process(host.RoleTask, false)},
+		verdict{name: "someone is in it", bend: process(node.RoleTask, false)},
 		verdict{name: "the server still lists it", bend: func(s *scene) { s.Cluster.Allocs[webID], s.Cluster.Gone = s.server, nil }},
 		verdict{name: "state.db has it", bend: func(s *scene) { s.State.Allocs = append(s.State.Allocs, s.local) }},
 		verdict{name: "its disk is to be migrated", bend: awaited},
@@ -45,7 +45,7 @@ func TestOrphanProcess(t *testing.T) {
 	executorAlone := func(s *scene) { s.Host.Processes = s.Host.Processes[:1] }
 	container := func(s *scene) {
 		s.Host.Processes = nil
-		s.Host.Containers = []host.Container{{ID: "t", Name: "t-" + webID, AllocID: webID, Task: "t", AllocDir: allocDir}}
+		s.Host.Containers = []node.Container{{ID: "t", Name: "t-" + webID, AllocID: webID, Task: "t", AllocDir: allocDir}}
 	}
 	otherClients := func(s *scene) {
 		unknownHere(s)
@@ -56,8 +56,8 @@ func TestOrphanProcess(t *testing.T) {
 	expect(t, orphanProcess, both(finished, withLiveTask, func(s *scene) { s.local.Tasks[0].Handle = nil }),
 		verdict{name: "a task that outlived its job", want: "warning stops", does: []string{"stop process 100", "stop process 101"}},
 		verdict{name: "an executor alone", bend: executorAlone, want: "warning confirm", does: []string{"stop process 100"}},
-		verdict{name: "an executor whose task cannot be seen", bend: both(executorAlone, driver("podman")), want: "warning stops"},
-		verdict{name: "a visitor is not signalled", bend: process(host.RoleTask, false), want: "warning stops", does: []string{"!stop process 7 "}},
+		verdict{name: "an executor whose task cannot be seen", bend: both(executorAlone, driver("virt")), want: "warning stops"},
+		verdict{name: "a visitor is not signalled", bend: process(node.RoleTask, false), want: "warning stops", does: []string{"!stop process 7 "}},
 		verdict{name: "a running container", bend: both(container, taskContainerRuns), want: "warning stops", does: []string{"remove container t-"}},
 		verdict{name: "an exited container", bend: container, want: "warning confirm", does: []string{"remove container t-"}},
 		verdict{name: "no record and no server", bend: both(unrecorded, offline), want: "warning advice"},
@@ -68,7 +68,7 @@ func TestOrphanProcess(t *testing.T) {
 		})},
 		verdict{name: "an exited container that is to be kept", bend: both(container, func(s *scene) { s.Settings.KeepContainers = true })},
 		verdict{name: "an exited container with an unreported result", bend: both(container, serverHas("stop", "running"))},
-		verdict{name: "only a visitor", bend: both(processesGone, process(host.RoleTask, false))},
+		verdict{name: "only a visitor", bend: both(processesGone, process(node.RoleTask, false))},
 		verdict{name: "state.db has its handle", bend: func(s *scene) { s.local.Tasks[0].Handle = newScene().local.Tasks[0].Handle }},
 		verdict{name: "the server wants it", bend: serverHas("run", "running")},
 		verdict{name: "disconnected", bend: serverHas("run", "unknown")},

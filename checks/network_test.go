@@ -5,8 +5,7 @@ import (
 	"testing"
 
 	"github.com/statedoctor/statedoctor/boltstate"
-	"github.com/statedoctor/statedoctor/internal/cluster"
-	"github.com/statedoctor/statedoctor/internal/host"
+	"github.com/statedoctor/statedoctor/internal/node"
 )
 
 var successorIP = netip.MustParseAddr("172.26.64.3")
@@ -14,22 +13,22 @@ var successorIP = netip.MustParseAddr("172.26.64.3")
 // forwards gives an allocation rules for a host port. The lowest order gets the traffic.
 func forwards(owner string, port uint16, to netip.Addr, order int) bend {
 	return func(s *scene) {
-		forward := host.PortForward{Protocol: "tcp", HostPort: port, Target: netip.AddrPortFrom(to, 80), Backend: host.IPTablesNFT, Order: order}
+		forward := node.PortForward{Protocol: "tcp", HostPort: port, Target: netip.AddrPortFrom(to, 80), Backend: node.IPTablesNFT, Order: order}
 		s.Host.RuleGroups = append(s.Host.RuleGroups,
-			host.RuleGroup{Network: host.BridgeNetwork, Owner: owner, Addresses: []netip.Addr{to}, Ports: []host.PortForward{forward}},
-			host.RuleGroup{Addresses: []netip.Addr{to}})
+			node.RuleGroup{Network: node.BridgeNetwork, Owner: owner, Addresses: []netip.Addr{to}, Ports: []node.PortForward{forward}},
+			node.RuleGroup{Addresses: []netip.Addr{to}})
 	}
 }
 
 // withSuccessor adds a second, running allocation that has port 8080.
 func withSuccessor(s *scene) {
-	s.Cluster.Allocs[otherID] = &cluster.Alloc{
+	s.Cluster.Allocs[otherID] = &node.ServerAlloc{
 		ID: otherID, NodeID: nodeID, JobID: "successor", DesiredStatus: "run", ClientStatus: "running", HostPorts: []int{8080},
 	}
 }
 
 func withCachedResult(s *scene) {
-	s.Host.Results = []host.CachedResult{{Path: "/var/lib/cni/results/nomad-" + webID + "-eth0", Network: host.BridgeNetwork, Owner: webID}}
+	s.Host.Results = []node.CachedResult{{Path: "/var/lib/cni/results/nomad-" + webID + "-eth0", Network: node.BridgeNetwork, Owner: webID}}
 }
 
 func withNamespace(s *scene) { s.Host.Namespaces = newScene().Host.Namespaces }
@@ -52,7 +51,7 @@ func nextDoor(s *scene) { s.Host.Neighbours = []string{webID} }
 func inPauseContainer(s *scene) {
 	driver("docker")(s)
 	s.Host.Namespaces[0].Path, s.Host.Namespaces[0].ContainerID = "/var/run/docker/netns/1f", "p"
-	s.Host.Containers = []host.Container{
+	s.Host.Containers = []node.Container{
 		{ID: "p", Name: "nomad_init_" + webID, AllocID: webID, Pause: true, Running: true},
 		{ID: "t", Name: "t-" + webID, AllocID: webID, Task: "t", AllocDir: allocDir},
 	}
@@ -100,7 +99,7 @@ func TestLeakedNamespace(t *testing.T) {
 		verdict{name: "exited containers are to be kept", bend: both(inPauseContainer, func(s *scene) { s.Settings.KeepContainers = true }),
 			want: "warning safe", does: []string{"remove container nomad_init_", "!remove container t-"}},
 
-		verdict{name: "occupied", bend: process(host.RoleTask, false)},
+		verdict{name: "occupied", bend: process(node.RoleTask, false)},
 		verdict{name: "its task container runs", bend: both(inPauseContainer, taskContainerRuns)},
 		verdict{name: "Docker is down", bend: both(driver("docker"), dockerDown)},
 		verdict{name: "Nomad will tear it down", bend: func(s *scene) { s.State = newScene().State }},
@@ -124,10 +123,10 @@ func TestBrokenSandbox(t *testing.T) {
 		verdict{name: "a container runs in it", bend: both(inPauseContainer, taskContainerRuns), want: "error advice"},
 		verdict{name: "Docker is down", bend: both(driver("docker"), dockerDown), want: "error advice"},
 
-		verdict{name: "a custom network with no addresses", bend: both(custom, func(s *scene) { s.Host.Namespaces[0].Interfaces = []host.Interface{{Name: "eth0"}} })},
+		verdict{name: "a custom network with no addresses", bend: both(custom, func(s *scene) { s.Host.Namespaces[0].Interfaces = []node.Interface{{Name: "eth0"}} })},
 		verdict{name: "could not be entered", bend: func(s *scene) { s.Host.Namespaces[0].Unreadable = "permission denied" }},
 		verdict{name: "not to be restored", bend: both(finished, withNamespace, onlyLoopback)},
-		verdict{name: "beside a running agent", bend: func(s *scene) { s.Live = true }},
+		verdict{name: "a running agent is setting it up", bend: both(readLive, func(s *scene) { s.server.Modified = now })},
 		verdict{name: "after the fix", bend: both(rebooted, released)},
 	)
 }

@@ -4,13 +4,12 @@ import (
 	"testing"
 
 	"github.com/statedoctor/statedoctor/boltstate"
-	"github.com/statedoctor/statedoctor/internal/cluster"
-	"github.com/statedoctor/statedoctor/internal/host"
+	"github.com/statedoctor/statedoctor/internal/node"
 )
 
-func process(role host.Role, strong bool) bend {
+func process(role node.Role, strong bool) bend {
 	return func(s *scene) {
-		s.Host.Processes = append(s.Host.Processes, host.Process{PID: 7, AllocID: webID, Task: "t", Role: role, Strong: strong})
+		s.Host.Processes = append(s.Host.Processes, node.Process{PID: 7, AllocID: webID, Task: "t", Role: role, Strong: strong})
 	}
 }
 
@@ -20,7 +19,7 @@ func acknowledged(status string) bend {
 
 func mounted(foreign bool) bend {
 	return func(s *scene) {
-		s.Host.Directories[0].Mounts = []host.Mount{{Path: allocDir + "/" + webID + "/t/x", Foreign: foreign}}
+		s.Host.Directories[0].Mounts = []node.Mount{{Path: allocDir + "/" + webID + "/t/x", Foreign: foreign}}
 	}
 }
 
@@ -31,7 +30,7 @@ func TestAllocOrphaned(t *testing.T) {
 		verdict{name: "with its address", want: "warning safe", does: []string{"release " + cniDir},
 			bend: func(s *scene) { s.Host.Reservations = newScene().Host.Reservations }},
 		verdict{name: "still running by state.db", bend: unfinished, want: "warning safe"},
-		verdict{name: "an executor alone is no task", bend: process(host.RoleExecutor, true), want: "warning safe", does: []string{"stop process 7"}},
+		verdict{name: "an executor alone is no task", bend: process(node.RoleExecutor, true), want: "warning safe", does: []string{"stop process 7"}},
 		verdict{name: "Nomad's own mounts", bend: mounted(false), want: "warning safe"},
 		verdict{name: "a volume in the directory", bend: mounted(true), want: "warning confirm", says: "/t/x"},
 		verdict{name: "the directory is a symlink", want: "warning safe", does: []string{"!set aside"},
@@ -46,11 +45,11 @@ func TestAllocOrphaned(t *testing.T) {
 		verdict{name: "after the fix", bend: both(unrecorded, func(s *scene) { s.Host.Directories = nil })},
 		verdict{name: "the server still lists it", bend: func(s *scene) { s.Cluster.Allocs[webID], s.Cluster.Gone = s.server, nil }},
 		verdict{name: "merely absent from the list", bend: func(s *scene) { s.Cluster.Gone = nil }},
-		verdict{name: "its task is alive", bend: process(host.RoleTask, true)},
-		verdict{name: "a shell sits in its directory", bend: process(host.RoleTask, false)},
-		verdict{name: "its container runs", bend: func(s *scene) { s.Host.Containers = []host.Container{{AllocID: webID, Running: true}} }},
+		verdict{name: "its task is alive", bend: process(node.RoleTask, true)},
+		verdict{name: "a shell sits in its directory", bend: process(node.RoleTask, false)},
+		verdict{name: "its container runs", bend: func(s *scene) { s.Host.Containers = []node.Container{{AllocID: webID, Running: true}} }},
 		verdict{name: "Docker is down", bend: both(driver("docker"), dockerDown)},
-		verdict{name: "a driver that cannot be inspected", bend: driver("podman")},
+		verdict{name: "a driver that cannot be inspected", bend: driver("virt")},
 		verdict{name: "no process table", bend: procHidden},
 		verdict{name: "no mount table", bend: func(s *scene) { s.Host.Sources.Mounts = unreadable }},
 		verdict{name: "offline", bend: offline},
@@ -58,7 +57,7 @@ func TestAllocOrphaned(t *testing.T) {
 		verdict{name: "a restored cluster", bend: func(s *scene) { s.Cluster.AllocIndex = 9 }},
 		verdict{name: "a restored cluster that has moved on", bend: func(s *scene) {
 			s.State.Allocs = append(s.State.Allocs, &boltstate.Alloc{ID: otherID, Usable: true, AllocModifyIndex: 15})
-			s.Cluster.Allocs[otherID] = &cluster.Alloc{ID: otherID, NodeID: nodeID, AllocModifyIndex: 12}
+			s.Cluster.Allocs[otherID] = &node.ServerAlloc{ID: otherID, NodeID: nodeID, AllocModifyIndex: 12}
 		}},
 		verdict{name: "a restored cluster that never heard of it", bend: func(s *scene) { s.Cluster.Node.ReportIndex = new(uint64(9)) }},
 		verdict{name: "a cluster that did hear of it", bend: func(s *scene) { s.Cluster.Node.ReportIndex = new(uint64(11)) }, want: "warning safe"},
@@ -67,7 +66,7 @@ func TestAllocOrphaned(t *testing.T) {
 		verdict{name: "another node's record", bend: func(s *scene) { s.local.NodeID = otherID }},
 		verdict{name: "a damaged file", bend: func(s *scene) { s.State.Damage = []boltstate.Damage{{Kind: boltstate.DamageFreelist}} }},
 		verdict{name: "its successor wants its disk", bend: func(s *scene) {
-			s.Cluster.Allocs[otherID] = &cluster.Alloc{ID: otherID, NodeID: nodeID, DesiredStatus: "run", ClientStatus: "pending", PreviousAllocation: webID}
+			s.Cluster.Allocs[otherID] = &node.ServerAlloc{ID: otherID, NodeID: nodeID, DesiredStatus: "run", ClientStatus: "pending", PreviousAllocation: webID}
 		}},
 	)
 }

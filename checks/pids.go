@@ -6,44 +6,52 @@ import (
 	"slices"
 
 	"github.com/statedoctor/statedoctor/boltstate"
-	"github.com/statedoctor/statedoctor/internal/cluster"
-	"github.com/statedoctor/statedoctor/internal/evidence"
-	"github.com/statedoctor/statedoctor/internal/host"
+	"github.com/statedoctor/statedoctor/internal/gate"
+	"github.com/statedoctor/statedoctor/internal/node"
+	"github.com/statedoctor/statedoctor/internal/step"
 	"github.com/statedoctor/statedoctor/internal/text"
-	"github.com/statedoctor/statedoctor/repair"
 )
 
 // reattached are the processes that an agent kills if their socket does not answer.
-var reattached = map[host.Role]boltstate.PIDRole{
-	host.RoleExecutor:     boltstate.PIDExecutor,
-	host.RoleLogShipper:   boltstate.PIDLogmon,
-	host.RoleDockerLogger: boltstate.PIDDockerLogger,
+var reattached = map[node.Role]boltstate.PIDRole{
+	node.RoleExecutor:     boltstate.PIDExecutor,
+	node.RoleLogShipper:   boltstate.PIDLogmon,
+	node.RoleDockerLogger: boltstate.PIDDockerLogger,
+	node.RoleDriverPlugin: boltstate.PIDDriverPlugin,
+	node.RoleDevicePlugin: boltstate.PIDDevicePlugin,
 }
 
 var allocStalePID = Check{
 	ID:    "alloc.stale-pid",
 	Title: "a stored PID may lead Nomad to kill another process",
-	Finds: "The stored PID of an executor or log shipper that another process now has. Nomad before 1.9.4 kills that process " +
-		"when it fails to reattach; with a later release it is a notice. Also, as a notice, the PIDs that a reboot has freed: " +
-		"the start itself can give one to a new container before Nomad looks for it.",
-	Fixes:   "Safe: replace the PID with one that no process can have. The task's handle stays.",
+	Finds: "state.db has the PID of an executor, a log shipper, or a driver or device plugin, and another process now has that " +
+		"PID. Nomad before " + node.SparesReusedPID.String() + " kills that process when it fails to reattach. With a later release this is only " +
+		"a notice. Stored PIDs that are free after a reboot are a notice too, because a new container can be given one during " +
+		"the start, before Nomad looks for it.",
+	Fixes:   "The stored PID is replaced with one that no process can have, and the rest of the task's handle is kept. This is safe.",
 	Symptom: "an unrelated process is killed as the agent starts",
-	needs:   evidence.State | evidence.Processes | evidence.Stopped,
-	run: func(n *evidence.Node, found func(Finding)) {
-		harmless := n.ClientVersion() != "" && !cluster.Before(n.ClientVersion(), "1.9.4")
+	needs:   node.State | node.Processes | node.Stopped,
+	urgent:  always,
+	run: func(n *node.Node, found func(Finding)) {
+		harmless := node.SparesReusedPID.In(n.ClientVersion()) == node.Yes
+		reused := pluginPIDs(n, node.PIDOther)
 		for _, a := range n.Allocs() {
-			for p := range storedPIDs(a, host.PIDOther) {
-				f := Finding{
-					Severity: Warning, AllocID: a.ID, Subject: fmt.Sprint(p.PID),
-					Message:  fmt.Sprintf("PID %d is now %s, which Nomad before 1.9.4 may kill.", p.PID, p.Comm),
-					Evidence: []string{fmt.Sprintf("it is stored as the %s of task %s", reattached[p.Role], p.Task), "that process has no tie to the allocation"},
-					Fix:      repair.New("forget the PID", forget(p)).SafeIf(true),
-				}
-				if harmless {
-					f.Severity = Notice
-				}
-				found(f)
+			reused = slices.AppendSeq(reused, storedPIDs(a, node.PIDOther))
+		}
+		for _, p := range reused {
+			f := Finding{
+				Severity: Warning, AllocID: p.AllocID, Subject: fmt.Sprint(p.PID),
+				Message:  fmt.Sprintf("PID %d is now %s, which Nomad before %s may kill.", p.PID, p.Comm, node.SparesReusedPID.Since()),
+				Evidence: []string{fmt.Sprintf("it is stored as the %s of task %s", reattached[p.Role], p.Task), "that process does not belong to the allocation"},
+				Fix:      gate.Propose("forget the PID", forget(p)),
 			}
+			if p.AllocID == "" {
+				f.Evidence = []string{fmt.Sprintf("it is stored as the %s %s", reattached[p.Role], p.Task), "that process does not have the plugin's socket"}
+			}
+			if harmless {
+				f.Severity = Notice
+			}
+			found(f)
 		}
 		if harmless {
 			return
@@ -51,16 +59,16 @@ var allocStalePID = Check{
 		if freed := freedPIDs(n); len(freed) > 0 {
 			found(Finding{
 				Severity: Notice, Subject: "free PIDs", Evidence: []string{"no process has them now"},
-				Message: text.Count(len(freed), "stored PID") + " could be reused during the start, and Nomad before 1.9.4 would kill the new holder.",
-				Fix:     repair.New("forget the PIDs", forget(freed...)).SafeIf(true),
+				Message: text.Count(len(freed), "stored PID") + " could be reused during the start, and Nomad before " + node.SparesReusedPID.Since() + " would kill the processes that get them.",
+				Fix:     gate.Propose("clear the stored PIDs", forget(freed...)),
 			})
 		}
 	},
 }
 
 // storedPIDs returns those in one state that an agent would try to reattach to.
-func storedPIDs(a *evidence.Alloc, state host.PIDState) iter.Seq[host.StoredPID] {
-	return func(yield func(host.StoredPID) bool) {
+func storedPIDs(a *node.Alloc, state node.PIDState) iter.Seq[node.StoredPID] {
+	return func(yield func(node.StoredPID) bool) {
 		for _, p := range a.StoredPIDs {
 			if p.State == state && reattached[p.Role] != "" && !yield(p) {
 				return
@@ -69,18 +77,28 @@ func storedPIDs(a *evidence.Alloc, state host.PIDState) iter.Seq[host.StoredPID]
 	}
 }
 
-// freedPIDs returns the vanished PIDs of tasks that should be running. Those of
-// finished tasks are normal, and count only if every process has gone, as at a
+// pluginPIDs is storedPIDs for the agent's own plugins.
+func pluginPIDs(n *node.Node, state node.PIDState) (pids []node.StoredPID) {
+	for _, p := range n.Host.StoredPIDs {
+		if p.AllocID == "" && p.State == state {
+			pids = append(pids, p)
+		}
+	}
+	return pids
+}
+
+// freedPIDs returns the vanished PIDs of tasks that should be running. Those of finished tasks
+// and of the agent's plugins are normal, and count only if every process has gone, as at a
 // reboot, after which the kernel hands out the same numbers again. Short of a
 // reboot, a task that cannot be seen keeps its handle as it is.
-func freedPIDs(n *evidence.Node) []host.StoredPID {
+func freedPIDs(n *node.Node) []node.StoredPID {
 	allocs := n.Allocs()
-	var running []host.StoredPID
-	all := make([]host.StoredPID, 0, 2*len(allocs))
+	var running []node.StoredPID
+	all := make([]node.StoredPID, 0, 2*len(allocs))
 	survivor := false
 	for _, a := range allocs {
-		survivor = survivor || slices.ContainsFunc(a.Processes, func(p host.Process) bool { return p.Strong && p.Role != host.RolePause && p.By != host.ByContainer })
-		for p := range storedPIDs(a, host.PIDGone) {
+		survivor = survivor || slices.ContainsFunc(a.Processes, func(p node.Process) bool { return p.Strong && p.Role != node.RolePause && p.By != node.ByContainer })
+		for p := range storedPIDs(a, node.PIDGone) {
 			if all = append(all, p); !a.WillRestore() {
 				continue
 			}
@@ -90,15 +108,15 @@ func freedPIDs(n *evidence.Node) []host.StoredPID {
 		}
 	}
 	if len(running) > 0 && !survivor {
-		return all
+		return append(all, pluginPIDs(n, node.PIDGone)...)
 	}
-	return slices.DeleteFunc(running, func(p host.StoredPID) bool { return n.Alloc(p.AllocID).BlindSpot() != "" })
+	return slices.DeleteFunc(running, func(p node.StoredPID) bool { return n.Alloc(p.AllocID).BlindSpot() != "" })
 }
 
-func forget(pids ...host.StoredPID) repair.Steps {
+func forget(pids ...node.StoredPID) step.List {
 	edits := make([]boltstate.Edit, len(pids))
 	for i, p := range pids {
 		edits[i] = boltstate.NeutralizePID(p.AllocID, p.Task, reattached[p.Role])
 	}
-	return repair.Edit(edits...)
+	return step.Edits(edits...)
 }

@@ -1,27 +1,30 @@
 package checks
 
 import (
+	"cmp"
 	"fmt"
-	"slices"
 
 	"github.com/statedoctor/statedoctor/boltstate"
-	"github.com/statedoctor/statedoctor/internal/evidence"
+	"github.com/statedoctor/statedoctor/internal/gate"
+	"github.com/statedoctor/statedoctor/internal/node"
+	"github.com/statedoctor/statedoctor/internal/step"
 	"github.com/statedoctor/statedoctor/internal/text"
-	"github.com/statedoctor/statedoctor/repair"
 )
 
 var allocCorrupt = Check{
 	ID:    "alloc.corrupt",
 	Title: "an allocation's record cannot be used",
-	Finds: "An allocation or task record that is undecodable, nil or has no job. " +
-		"The agent skips the allocation and leaves its tasks unmanaged, or panics at every start.",
-	Fixes: "Safe: restore it from the server and keep its task handles, or prune it if it is dead. " +
-		"Needs confirming if a batch or prestart task could run twice, a poststop task would never run, or a live task cannot be reattached or uses its workload identity. " +
-		"With no server to ask, needs confirming: set the record aside.",
+	Finds: "An allocation's or a task's record cannot be decoded, is nil, or has no job. The agent either skips the allocation and " +
+		"leaves its tasks unmanaged, or panics at every start.",
+	Fixes: "The record is fetched from the servers and its task handles are kept, or it is removed if the allocation is dead. This " +
+		"is safe, but needs confirming if a batch or prestart task could run twice, a poststop task would never run, or a live " +
+		"task cannot be reattached or might not survive (see alloc.missing). If no server can be asked, the bad record can be " +
+		"set aside and the rest kept, which needs confirming.",
 	Symptom: "error restoring alloc, or a nil pointer panic at every start",
-	needs:   evidence.State,
-	run: eachAlloc(func(n *evidence.Node, a *evidence.Alloc, found func(Finding)) {
-		if !isCorrupt(a) {
+	needs:   node.State,
+	urgent:  unlessNotice,
+	run: eachAlloc(func(n *node.Node, a *node.Alloc, found func(Finding)) {
+		if !a.Corrupt() || a.Diverged() {
 			return
 		}
 		f := Finding{Severity: Warning, Subject: a.BadRecords[0].Path.String(), Message: "A record is unreadable, and the agent will do without it."}
@@ -30,93 +33,104 @@ var allocCorrupt = Check{
 		}
 		f.Evidence = append(f.Evidence, serverSays(a))
 		switch {
-		case hasEffect(a, boltstate.EffectPanic):
+		case a.BadRecordCauses(boltstate.EffectPanic):
 			f.Severity, f.Message = Error, "A bad record will make the agent panic at every start."
-		case hasEffect(a, boltstate.EffectSkip):
+		case a.BadRecordCauses(boltstate.EffectSkip):
 			f.Severity, f.Message = Error, "A bad record will keep the agent from restoring this allocation."
 		}
-		switch {
-		case a.Dead() && a.Gone && n.Lacks(evidence.Directories|evidence.Mounts) == "":
-			f.Fix = prune(a, &f)
-		case a.Dead() && !a.Gone:
-			// The agent fetches it again, and finds its directory and logs where they were.
-			f.Fix = repair.Stop("prune its records", a.Processes, nil, releaseNetwork(a), repair.Edit(boltstate.Prune(a.ID))).
-				SafeIf(!a.HoldsUnsentResult() && !owesPoststop(a))
-		case len(dropSideRecords(a)) == len(a.BadRecords):
-			f.Fix = repair.New("delete the bad record, which the agent writes afresh", repair.Edit(dropSideRecords(a)...)).SafeIf(true)
-		case a.Server != nil && (a.Local.Usable || a.Server.HasCopy):
-			restoreCorrupt(n, a, &f)
-		default:
-			setAsideCorrupt(a, &f)
-		}
+		// Each fix keeps more than the one before, and the gate takes the first of the safest.
+		f.Fix = gate.Either(discardCorrupt(n, a), dropSideRecordsOnly(a), restoreCorrupt(n, a, &f), setAsideCorrupt(a, &f))
 		found(f)
 	}),
 }
 
-// isCorrupt leaves out an allocation that merely has no task records yet.
-func isCorrupt(a *evidence.Alloc) bool {
-	return slices.ContainsFunc(a.BadRecords, func(b boltstate.BadRecord) bool { return b.Problem != boltstate.ProblemNoTaskState })
+// discardCorrupt is for a dead allocation, whose records need no mending.
+func discardCorrupt(n *node.Node, a *node.Alloc) *gate.Fix {
+	switch {
+	case !a.Dead():
+		return nil
+	case !a.Gone:
+		return refetch(a)
+	case n.Lacks(node.Directories|node.Mounts) == "":
+		return prune(a)
+	}
+	return nil
 }
 
-func hasProblem(a *evidence.Alloc, problem boltstate.Problem) bool {
-	return slices.ContainsFunc(a.BadRecords, func(b boltstate.BadRecord) bool { return b.Problem == problem })
+func dropSideRecordsOnly(a *node.Alloc) *gate.Fix {
+	if edits := dropSideRecords(a); len(edits) == len(a.BadRecords) {
+		return gate.Propose("delete the bad record, which the agent writes afresh", step.Edits(edits...))
+	}
+	return nil
 }
 
-func hasEffect(a *evidence.Alloc, effect boltstate.Effect) bool {
-	return slices.ContainsFunc(a.BadRecords, func(b boltstate.BadRecord) bool { return b.Effect == effect })
-}
+func canRestore(a *node.Alloc) bool { return a.Server != nil && (a.Local.Usable || a.Server.HasCopy) }
 
-func restoreCorrupt(n *evidence.Node, a *evidence.Alloc, f *Finding) {
+func restoreCorrupt(n *node.Node, a *node.Alloc, f *Finding) *gate.Fix {
+	if !canRestore(a) || dropSideRecordsOnly(a) != nil {
+		return nil
+	}
 	plan := planRescue(n, a)
+	if a.Dead() {
+		// The plan is only a fallback then, and the finding is not about it.
+		f = &Finding{}
+	}
 	f.Evidence = append(f.Evidence, plan.evidence(a)...)
 	switch {
 	case plan.unproved != "":
 		f.Advice = plan.unproved
-	case len(plan.unmanaged) > 0 && len(plan.kept)+len(plan.rebuilt) == 0 && !hasEffect(a, boltstate.EffectPanic):
+	case len(plan.unmanaged) > 0 && !plan.hasLiveTask() && !a.BadRecordCauses(boltstate.EffectPanic):
 		// Writing the record would save no task; alloc.missing names the ones that are left.
 		f.Advice = "Its live tasks cannot be reattached. See alloc.missing."
 	case len(plan.edits)+len(plan.unmanaged) == 0:
-		// Removing a handle would let the task start without the server's word.
+		// Removing a handle would let the task start before the agent hears from a server.
 		f.Severity, f.Advice = Notice, "The agent writes a new handle when the task next starts."
 	default:
-		f.Fix = repair.New(plan.summary("restore it from the server, keeping its task handles"),
-			repair.Edit(plan.edits...), plan.unmanagedAs(a, boltstate.TaskDead)).
-			SafeIf(plan.safe())
+		return gate.Propose(plan.summary("restore it from the server, keeping its task handles"), plan.steps(a, boltstate.TaskDead))
 	}
+	return nil
 }
 
-// setAsideCorrupt is for when the server has no copy to give. The run's backup keeps what is removed.
-func setAsideCorrupt(a *evidence.Alloc, f *Finding) {
-	f.Advice = "With a server to ask, it can be restored and keep its tasks."
-	i := slices.IndexFunc(a.BadRecords, func(b boltstate.BadRecord) bool {
-		return b.Path[len(b.Path)-1] == "alloc" && b.Problem != boltstate.ProblemMissing
-	})
-	switch {
-	case a.Alive() == evidence.No && !a.HoldsUnsentResult():
-		f.Fix = repair.New("set its records aside", repair.Edit(boltstate.Prune(a.ID)))
-	case i >= 0:
-		f.Fix = repair.New("set the bad record aside and keep its task handles", repair.Edit(boltstate.Delete(a.BadRecords[i].Path)))
+// setAsideCorrupt is for when the server has no copy to give. It removes only what
+// the agent cannot use, and the run's backup keeps that.
+func setAsideCorrupt(a *node.Alloc, f *Finding) *gate.Fix {
+	if canRestore(a) || dropSideRecordsOnly(a) != nil {
+		return nil
 	}
+	if !a.Dead() {
+		f.Advice = "When a server can be reached, it can be restored and keep its tasks."
+	}
+	for _, bad := range a.BadRecords {
+		if node.IsAllocRecord(bad.Path) && bad.Problem != boltstate.ProblemMissing {
+			return gate.Propose("set the bad record aside and keep its task handles", step.Edits(boltstate.Delete(bad.Path)))
+		}
+	}
+	f.Advice = cmp.Or(f.Advice, "It can be pruned once its directories and mounts can be read.")
+	return nil
 }
 
 var allocMissing = Check{
 	ID:    "alloc.missing",
-	Title: "the server has an allocation running here that state.db does not",
-	Finds: "An allocation that is running on this node by the server, with its records lost or out of date, as after state.db was deleted. " +
-		"If its tasks are gone, it shows as running with nothing behind it. If they are alive, they outlive a job stop.",
-	Fixes: "Safe: write it from the server's copy, with dead tasks left dead, vanished ones pending, and a rebuilt handle for " +
-		"each live one. Needs confirming if a batch or prestart task could run twice, or a live task uses its workload identity. " +
-		"A live task whose handle cannot be rebuilt is named; stopping it needs --only alloc.missing.",
+	Title: "state.db lacks an allocation that the servers say is running here",
+	Finds: "The servers say that an allocation is running on this node, but its records are lost or out of date, as after state.db " +
+		"was deleted. If its tasks are gone, it shows as running although nothing runs. If they are alive, nomad job stop no " +
+		"longer stops them.",
+	Fixes: "The records are written from the servers' copy, along with the allocation's host volumes and network and the node's " +
+		"dynamic metadata. A finished task stays finished, a vanished one is started again, and a live one gets a rebuilt " +
+		"handle. This is safe, but needs confirming if a batch or prestart task could run twice, or if a live task's job has a " +
+		"feature that is not known to survive a rescue or needs something that cannot be put back. If a live task's handle " +
+		"cannot be rebuilt, the finding names it, and stopping it needs --only alloc.missing.",
 	Symptom: "an allocation shows as running and nothing runs",
-	needs:   evidence.State | evidence.Server,
-	run: eachAlloc(func(n *evidence.Node, a *evidence.Alloc, found func(Finding)) {
+	needs:   node.State | node.Server,
+	urgent:  always,
+	run: eachAlloc(func(n *node.Node, a *node.Alloc, found func(Finding)) {
 		// The agent itself starts what the server has as pending, even if it is running already.
-		if a.Server == nil || !a.Server.Wanted() || a.Server.ClientStatus == "pending" && a.Alive() != evidence.Yes {
+		if a.Server == nil || !a.Server.Wanted() || a.Server.ClientStatus == node.Pending && a.Alive() != node.Yes {
 			return
 		}
 		plan := planRescue(n, a)
-		incomplete := !hasTaskRecords(a) || len(plan.rebuilt)+len(plan.ghosts)+len(plan.finished) > 0
-		if len(plan.unmanaged) == 0 && (!incomplete || isCorrupt(a)) {
+		incomplete := !a.HasTaskRecords() || len(plan.rebuilt)+len(plan.ghosts)+len(plan.finished) > 0
+		if len(plan.unmanaged) == 0 && (!incomplete || a.Corrupt()) {
 			return
 		}
 		f := Finding{
@@ -124,7 +138,7 @@ var allocMissing = Check{
 			Message: "The server will go on showing this allocation as running, and nothing will run.",
 		}
 		switch {
-		case a.Alive() == evidence.Yes && (len(plan.rebuilt) > 0 || !hasTaskRecords(a)):
+		case a.Alive() == node.Yes && (len(plan.rebuilt) > 0 || !a.HasTaskRecords()):
 			f.Message = "Its tasks are alive, but the agent has lost track of them: they would outlive a job stop."
 		case len(plan.ghosts) == 0 && len(plan.finished)+len(plan.rebuilt) > 0:
 			f.Message = "A task has finished, but state.db does not show it, so it may run again."
@@ -132,21 +146,15 @@ var allocMissing = Check{
 		switch {
 		case plan.unproved != "":
 			f.Advice = plan.unproved
-		case len(plan.unmanaged) > 0 && a.Disconnected():
-			f.Advice = "Nothing is stopped while the allocation is disconnected. Start the agent, then look again."
 		case len(plan.unmanaged) > 0:
 			processes, containers := plan.strays(a)
 			f.Subject = text.Some(plan.unmanaged, 5)
 			f.Message = fmt.Sprintf("The agent cannot manage %s. They would outlive a job stop, or run twice.", describeStrays(processes, containers))
-			f.Fix = repair.Stop(plan.summary("stop those tasks, so that the agent starts them afresh"),
-				processes, containers, repair.Edit(plan.edits...), plan.unmanagedAs(a, boltstate.TaskPending))
+			f.Fix = gate.Propose(plan.summary("stop those tasks, so that the agent starts them afresh"),
+				step.Stop(processes, containers), plan.steps(a, boltstate.TaskPending))
 		default:
-			f.Fix = repair.New(plan.summary("write it from the server's copy"), repair.Edit(plan.edits...)).SafeIf(plan.safe())
+			f.Fix = gate.Propose(plan.summary("write it from the server's copy"), plan.steps(a, boltstate.TaskPending))
 		}
 		found(f)
 	}),
-}
-
-func hasTaskRecords(a *evidence.Alloc) bool {
-	return a.Local != nil && slices.ContainsFunc(a.Local.Tasks, func(t boltstate.Task) bool { return t.HasTaskState || t.HasLocalState })
 }

@@ -4,15 +4,14 @@ import (
 	"testing"
 
 	"github.com/statedoctor/statedoctor/boltstate"
-	"github.com/statedoctor/statedoctor/internal/cluster"
-	"github.com/statedoctor/statedoctor/internal/host"
+	"github.com/statedoctor/statedoctor/internal/node"
 )
 
 func copyFetched(s *scene) { s.server.HasCopy = true }
 
 // executorListens makes the scene's executor one that an agent can attach to.
 func executorListens(s *scene) {
-	s.Host.Processes[0].Plugin = host.Plugin{Socket: "/tmp/plugin1", Child: 101}
+	s.Host.Processes[0].Plugin = node.Plugin{Socket: "/tmp/plugin1", Child: 101}
 	s.local.Tasks[0].Handle.Executor.Socket = "/tmp/plugin1"
 }
 
@@ -30,14 +29,14 @@ func inContainer(id string) bend {
 		driver("docker")(s)
 		s.local.Tasks[0].Handle = &boltstate.Handle{ContainerID: "stored"}
 		s.Host.Processes = nil
-		s.Host.Containers = []host.Container{{ID: id, Name: "t-" + webID, AllocID: webID, Task: "t", Running: true}}
+		s.Host.Containers = []node.Container{{ID: id, Name: "t-" + webID, AllocID: webID, Task: "t", Running: true}}
 	}
 }
 
 // prestartTask adds a task named init, in these states on the server and, unless it is "", in state.db.
-func prestartTask(server, local string) bend {
+func prestartTask(server node.TaskState, local string) bend {
 	return func(s *scene) {
-		s.server.Tasks = append(s.server.Tasks, cluster.Task{Name: "init", Driver: "raw_exec", Hook: "prestart", State: server})
+		s.server.Tasks = append(s.server.Tasks, node.ServerTask{Name: "init", Driver: "raw_exec", Hook: "prestart", State: server})
 		task := boltstate.Task{Name: "init", Driver: "raw_exec", Hook: "prestart", State: boltstate.TaskPending}
 		if local != "" {
 			task.State, task.HasTaskState, task.HasLocalState, task.Handle = local, true, true, &boltstate.Handle{}
@@ -46,7 +45,7 @@ func prestartTask(server, local string) bend {
 	}
 }
 
-func alsoRunning(p host.Process) bend {
+func alsoRunning(p node.Process) bend {
 	return func(s *scene) {
 		p.AllocID = webID
 		s.Host.Processes = append(s.Host.Processes, p)
@@ -72,12 +71,16 @@ func TestAllocMissingWithNothingAlive(t *testing.T) {
 			name: "a prestart task cut short", want: "error confirm", says: "would run again: init",
 			bend: both(prestartTask("running", ""), func(s *scene) { s.server.Tasks[0].State = "pending" }),
 		},
-		verdict{name: "an unknown process in its directory", bend: alsoRunning(host.Process{PID: 7, Role: host.RoleTask}), want: "error confirm", says: "PID 7"},
+		verdict{name: "an unknown process in its directory", bend: alsoRunning(node.Process{PID: 7, Role: node.RoleTask}), want: "error confirm", says: "PID 7"},
+		verdict{
+			name: "a process under a name that the job does not have", want: "error confirm", says: "PID 7",
+			bend: alsoRunning(node.Process{PID: 7, Task: "misread", Role: node.RoleTask, Strong: true}),
+		},
 		verdict{name: "a workload identity", bend: usesIdentity, want: "error safe", says: "second start"},
 		verdict{name: "no copy", bend: func(s *scene) { s.server.HasCopy = false }, want: "error advice"},
 		verdict{name: "processes hidden", bend: procHidden, want: "error advice"},
 		verdict{name: "Docker down", bend: both(driver("docker"), dockerDown), want: "error advice"},
-		verdict{name: "a driver that cannot be inspected", bend: driver("podman"), want: "error advice"},
+		verdict{name: "a driver that cannot be inspected", bend: driver("virt"), want: "error advice"},
 		verdict{name: "not started yet", bend: serverHas("run", "pending")},
 		verdict{name: "stopped", bend: serverHas("stop", "running")},
 		verdict{name: "lost", bend: serverHas("run", "lost")},
@@ -86,8 +89,33 @@ func TestAllocMissingWithNothingAlive(t *testing.T) {
 	)
 }
 
+func TestRescueAsksBeforeStartingATaskWhoseExecutorHasAChild(t *testing.T) {
+	underInitsName := func(s *scene) { s.Host.Processes[1].Task = "init" }
+	expect(t, allocMissing, both(executorListens, prestartTask("dead", ""), unrecorded, copyFetched),
+		verdict{name: "under its own name", want: "error safe"},
+		verdict{name: "under another task's name", bend: underInitsName, want: "error confirm", says: "may be a task that would be started: PID 101"},
+	)
+}
+
+func TestRescueKeepsTheFilesOfATaskThatHasRun(t *testing.T) {
+	const keeps = "keep-task-files"
+	mounted := func(s *scene) {
+		s.Host.Directories[0].Mounts = []node.Mount{{Path: allocDir + "/" + webID + "/t/secrets"}}
+	}
+	pendingAfter := func(ending node.Ending) bend {
+		return both(mounted, func(s *scene) { s.server.Tasks[0].State, s.server.Tasks[0].Ending = "pending", ending })
+	}
+	expect(t, allocMissing, both(processesGone, unrecorded, copyFetched),
+		verdict{name: "with its mounts", bend: mounted, want: "error safe", does: []string{keeps}},
+		verdict{name: "after a reboot", bend: withoutMounts, want: "error safe", does: []string{keeps}},
+		verdict{name: "waiting for a restart", bend: pendingAfter(node.EndingExit), want: "error safe", does: []string{keeps}},
+		verdict{name: "its download failed", bend: pendingAfter(node.EndingSetup), want: "error safe", does: []string{"!" + keeps}},
+		verdict{name: "its directory is gone", want: "error safe", does: []string{"!" + keeps}},
+	)
+}
+
 func TestAllocMissingWithLiveTasks(t *testing.T) {
-	shipper := alsoRunning(host.Process{PID: 99, Task: "t", Role: host.RoleLogShipper, Strong: true, Plugin: host.Plugin{Socket: "/tmp/plugin2"}})
+	shipper := alsoRunning(node.Process{PID: 99, Task: "t", Role: node.RoleLogShipper, Strong: true, Plugin: node.Plugin{Socket: "/tmp/plugin2"}})
 	expect(t, allocMissing, both(executorListens, unrecorded, copyFetched),
 		verdict{name: "an executor", want: "error safe", does: []string{"write-handle", "running", "!write-log-shipper"}, says: "outlive a job stop"},
 		verdict{name: "with its log shipper", bend: shipper, want: "error safe", does: []string{"write-log-shipper"}},
@@ -97,7 +125,7 @@ func TestAllocMissingWithLiveTasks(t *testing.T) {
 		verdict{name: "a service that has exited", bend: taskExited, want: "error safe", does: []string{"pending", "!write-handle"}},
 		verdict{name: "no executor", bend: executorKilled, want: "error stops", says: "PID 101"},
 		verdict{name: "no executor, beside a container of its committed image", want: "error stops", does: []string{"!mine"}, bend: both(executorKilled, func(s *scene) {
-			s.Host.Containers = []host.Container{{ID: "c", Name: "mine", AllocID: webID, Task: "t", Running: true}}
+			s.Host.Containers = []node.Container{{ID: "c", Name: "mine", AllocID: webID, Task: "t", Running: true}}
 		})},
 		verdict{name: "a workload identity", bend: usesIdentity, want: "error confirm", says: "second start"},
 		verdict{name: "no socket", bend: func(s *scene) { s.Host.Processes[0].Plugin.Socket = "" }, want: "error stops"},
@@ -108,7 +136,7 @@ func TestAllocMissingWithLiveTasks(t *testing.T) {
 		verdict{name: "Docker down", bend: both(executorKilled, driver("docker"), dockerDown), want: "error advice"},
 		verdict{
 			name: "a daemon left by a prestart task", want: "error safe", does: []string{"dead allocations/" + webID + "/task-init", "!stop"},
-			bend: both(prestartTask("dead", ""), alsoRunning(host.Process{PID: 7, Task: "init", Role: host.RoleTask, Strong: true})),
+			bend: both(prestartTask("dead", ""), alsoRunning(node.Process{PID: 7, Task: "init", Role: node.RoleTask, Strong: true})),
 		},
 	)
 }
@@ -126,7 +154,7 @@ func TestAllocMissingWithSomeRecords(t *testing.T) {
 		verdict{name: "a handle of a dead executor", bend: executorKilled, want: "error stops"},
 		verdict{name: "the container's handle", bend: inContainer("stored")},
 		verdict{name: "an earlier container's handle", bend: inContainer("newer"), want: "error safe", does: []string{"write-handle"}},
-		verdict{name: "a handle that cannot be compared", bend: both(executorKilled, driver("podman"))},
+		verdict{name: "a handle that cannot be compared", bend: both(executorKilled, driver("virt"))},
 		verdict{name: "a finished prestart task", bend: prestartTask("dead", "dead")},
 		verdict{name: "its records lost", bend: prestartTask("dead", ""), want: "error safe", says: "may run again"},
 		verdict{name: "its records older", bend: prestartTask("dead", "running"), want: "error safe", does: []string{"dead"}},
@@ -137,6 +165,7 @@ func TestAllocCorrupt(t *testing.T) {
 	nilRecord := spoiled(boltstate.ProblemNilAlloc, boltstate.EffectPanic, "alloc")
 	badTask := both(handleLost, spoiled(boltstate.ProblemUndecodable, boltstate.EffectSkip, "task-t", "local_state"))
 	badSide := spoiled(boltstate.ProblemUndecodable, boltstate.EffectSkip, "deploy_status")
+	onlyDeletes := []string{"delete allocations/" + webID + "/deploy_status", "!prune", "!set aside"}
 	badDriverState := both(
 		func(s *scene) { s.local.Tasks[0].Handle = &boltstate.Handle{} },
 		spoiled(boltstate.ProblemDriverState, boltstate.EffectIgnored, "task-t", "local_state"))
@@ -153,13 +182,23 @@ func TestAllocCorrupt(t *testing.T) {
 		verdict{name: "finished", bend: both(nilRecord, finished), want: "error safe", does: []string{"prune", "!set aside"}},
 		verdict{
 			name: "finished, with its executor left", want: "error safe", does: []string{"prune", "stop process 100"},
-			bend: both(nilRecord, finished, alsoRunning(host.Process{PID: 100, Task: "t", Role: host.RoleExecutor, Strong: true})),
+			bend: both(nilRecord, finished, alsoRunning(node.Process{PID: 100, Task: "t", Role: node.RoleExecutor, Strong: true})),
 		},
 		verdict{name: "forgotten", bend: both(nilRecord, finished, forgotten), want: "error safe", does: []string{"prune", "set aside"}},
-		verdict{name: "finished, with a poststop task to run", bend: both(badSide, finished, poststop(boltstate.TaskPending)), want: "error confirm", does: []string{"prune"}},
-		verdict{name: "forgotten, with one to run", bend: both(badSide, finished, forgotten, poststop(boltstate.TaskPending)), want: "error confirm", does: []string{"prune"}},
+		verdict{name: "forgotten, with a bad side record", bend: both(badSide, finished, forgotten), want: "error safe", does: []string{"prune"}},
+		verdict{name: "finished, with a poststop task to run", bend: both(badSide, finished, poststop(boltstate.TaskPending)), want: "error safe", does: onlyDeletes},
+		verdict{name: "forgotten, with one to run", bend: both(badSide, finished, forgotten, poststop(boltstate.TaskPending)), want: "error safe", does: onlyDeletes},
+		verdict{name: "forgotten, with an unsent result", bend: both(badSide, finished, forgotten, jobType("batch"), acknowledged("running")), want: "error safe", does: onlyDeletes},
+		verdict{name: "forgotten, with a CSI volume", bend: both(badSide, finished, forgotten, csiMounted), want: "error safe", does: onlyDeletes},
+		verdict{name: "forgotten, with its disk awaited", bend: both(badSide, finished, forgotten, successor("pending")), want: "error safe", does: onlyDeletes},
+		verdict{
+			name: "the only word on whether its result was sent", want: "warning advice",
+			bend: both(finished, forgotten, jobType("batch"), spoiled(boltstate.ProblemUndecodable, boltstate.EffectIgnored, "acknowledged_state")),
+		},
+		verdict{name: "nil, with an unsent result", bend: both(nilRecord, finished, forgotten, acknowledged("running")), want: "error confirm", says: "no server has received"},
+		verdict{name: "nil, with its disk awaited", bend: both(nilRecord, finished, successor("pending")), want: "error safe", does: []string{"write-alloc", "!prune"}},
 		verdict{name: "no server", bend: both(nilRecord, offline), want: "error confirm", does: []string{"delete", "!prune"}},
-		verdict{name: "no server, nothing alive", bend: both(nilRecord, offline, rebooted), want: "error confirm", does: []string{"prune"}},
+		verdict{name: "no server, nothing alive", bend: both(nilRecord, offline, rebooted), want: "error confirm", does: []string{"delete", "!prune"}},
 		verdict{
 			name: "a side record needs no server", want: "error safe", does: []string{"delete", "!prune"},
 			bend: both(badSide, offline, rebooted),

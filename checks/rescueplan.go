@@ -1,13 +1,13 @@
 package checks
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/statedoctor/statedoctor/boltstate"
-	"github.com/statedoctor/statedoctor/internal/evidence"
-	"github.com/statedoctor/statedoctor/internal/host"
+	"github.com/statedoctor/statedoctor/internal/node"
+	"github.com/statedoctor/statedoctor/internal/step"
 	"github.com/statedoctor/statedoctor/internal/text"
-	"github.com/statedoctor/statedoctor/repair"
 )
 
 // rescuePlan is how to give an allocation that the server has a set of records
@@ -15,6 +15,15 @@ import (
 type rescuePlan struct {
 	// edits cover everything but the unmanaged tasks.
 	edits []boltstate.Edit
+	// others are the steps that put back the host volumes named in volumes.
+	others  step.List
+	volumes []string
+	// meta says how much dynamic node metadata the edits put back.
+	meta string
+	// lacks are the things without which the agent may kill or restart the tasks.
+	lacks []string
+	// untested are the features of the job that a live task is not known to survive a rescue with.
+	untested []string
 	// kept and rebuilt are the tasks that the agent will attach to, by the origin of their handle.
 	kept, rebuilt []string
 	// unmanaged tasks are alive, and no handle leads to them.
@@ -25,49 +34,51 @@ type rescuePlan struct {
 	finished []string
 	// reruns are tasks that would start although they may have done their work.
 	reruns []string
-	// anonymous tasks use their default workload identity, which the server's copy lacks.
+	// anonymous tasks use their default workload identity, which a copy lacks unless it was fetched as the node.
 	// The agent fetches it at its next start, but gives it to tasks only at the one after.
 	anonymous []string
 	// doubtful processes may be a task that would be started.
-	doubtful []host.Process
+	doubtful []node.Process
 	// unproved is why there can be no plan.
 	unproved string
 }
 
-func planRescue(n *evidence.Node, a *evidence.Alloc) rescuePlan {
+func planRescue(n *node.Node, a *node.Alloc) rescuePlan {
 	var plan rescuePlan
-	if needsServerCopy(a) {
+	if a.NeedsServerCopy() {
 		plan.edits = append(plan.edits, boltstate.WriteAlloc(a.ID, a.Server.Copy))
-		if !a.Server.HasCopy {
-			plan.unproved = "The server did not give its copy of the allocation. Check the token, and try again."
-		}
 	}
 	plan.edits = append(plan.edits, dropSideRecords(a)...)
 	for _, t := range a.Server.Tasks {
 		plan.addTask(n, newRescuedTask(a, t))
-		if t.UsesIdentity && t.State != boltstate.TaskDead && needsServerCopy(a) {
+		if t.UsesIdentity && t.State != boltstate.TaskDead && a.NeedsServerCopy() && !a.Server.CopyIsSigned {
 			plan.anonymous = append(plan.anonymous, t.Name)
 		}
+	}
+	if a.NeedsServerCopy() && !a.Server.HasCopy || len(plan.rebuilt) > 0 && a.Server.CopyMissed {
+		plan.unproved = cmp.Or(plan.unproved, "The server did not give its copy of the allocation. Check the token, and try again.")
+	}
+	if len(plan.edits) > 0 {
+		plan.addSurroundings(n, a)
+	}
+	if len(plan.rebuilt) > 0 || len(plan.kept) > 0 && a.NeedsServerCopy() {
+		plan.untested = a.Server.UntestedFeatures()
 	}
 	return plan
 }
 
-func needsServerCopy(a *evidence.Alloc) bool {
-	return a.Local == nil || !a.Local.Usable || hasProblem(a, boltstate.ProblemNoResources)
-}
-
 // dropSideRecords deletes the bad records beside alloc and the task buckets, which the agent writes afresh.
-func dropSideRecords(a *evidence.Alloc) []boltstate.Edit {
+func dropSideRecords(a *node.Alloc) []boltstate.Edit {
 	var edits []boltstate.Edit
 	for _, bad := range a.BadRecords {
-		if len(bad.Path) == 3 && bad.Path[2] != "alloc" {
+		if node.IsSideRecord(bad.Path) {
 			edits = append(edits, boltstate.Delete(bad.Path))
 		}
 	}
 	return edits
 }
 
-func (p *rescuePlan) addTask(n *evidence.Node, t rescuedTask) {
+func (p *rescuePlan) addTask(n *node.Node, t rescuedTask) {
 	a, spot := t.alloc, t.alloc.BlindSpot()
 	live, rebuildable := t.rebuild(n)
 	switch {
@@ -80,10 +91,12 @@ func (p *rescuePlan) addTask(n *evidence.Node, t rescuedTask) {
 		p.rebuilt = append(p.rebuilt, t.Name)
 		p.setState(t, boltstate.TaskRunning)
 		p.edits = append(p.edits, boltstate.WriteHandle(a.ID, t.Name, live))
+	case t.adoptable():
+		p.addAdoptedTask(t)
 	case !t.alive(), t.leftDaemon():
 		p.addIdleTask(t)
 	case spot != "":
-		p.unproved = "Task " + t.Name + " is alive and cannot be examined, since " + spot + ". Mend that, and try again."
+		p.unproved = "Task " + t.Name + " is alive and cannot be examined, since " + spot + ". Correct that, and try again."
 	default:
 		p.unmanaged = append(p.unmanaged, t.Name)
 		if t.once() {
@@ -92,14 +105,34 @@ func (p *rescuePlan) addTask(n *evidence.Node, t rescuedTask) {
 		return
 	}
 	// Without this the agent would start a second one, and the first would never end.
-	if shipper, ok := t.helper(host.RoleLogShipper); ok && shipper.PID != t.local.Logmon.PID {
+	if shipper, ok := t.helper(node.RoleLogShipper); ok && shipper.PID != t.local.Logmon.PID {
 		p.edits = append(p.edits, boltstate.WriteLogShipper(a.ID, t.Name, pluginOf(shipper)))
+	}
+}
+
+// addAdoptedTask stores a live task as pending, so that its driver finds the container and writes the handle.
+func (p *rescuePlan) addAdoptedTask(t rescuedTask) {
+	if t.alloc.WillAdopt(t.containers[0]) {
+		p.kept = append(p.kept, t.Name)
+		return
+	}
+	p.rebuilt = append(p.rebuilt, t.Name)
+	p.setState(t, boltstate.TaskPending)
+	p.edits = append(p.edits, boltstate.WriteHandle(t.alloc.ID, t.Name, boltstate.LiveTask{ByName: true}))
+	// If the container ends before the agent starts, the driver replaces it.
+	if t.once() {
+		p.reruns = append(p.reruns, t.Name)
 	}
 }
 
 func (p *rescuePlan) addIdleTask(t rescuedTask) {
 	state, rerun := t.idleState()
 	p.setState(t, state)
+	// A second fetch would overwrite what the task has changed in its artifacts. If their
+	// source is gone it would fail the task, and the agent would then kill the others.
+	if exists, unmounted := t.alloc.TaskDirState(t.Name); exists && t.hasRun() && !t.local.HasLocalState {
+		p.edits = append(p.edits, boltstate.KeepTaskFiles(t.alloc.ID, t.Name, unmounted))
+	}
 	if rerun {
 		p.reruns = append(p.reruns, t.Name)
 	}
@@ -116,10 +149,14 @@ func (p *rescuePlan) addIdleTask(t rescuedTask) {
 		p.ghosts = append(p.ghosts, t.Name)
 	}
 	if spot := t.alloc.BlindSpot(); spot != "" {
-		p.unproved = "Task " + t.Name + " may be alive, since " + spot + ". Mend that, and try again."
+		p.unproved = "Task " + t.Name + " may be alive, since " + spot + ". Correct that, and try again."
 	}
 	for _, process := range t.alloc.TaskProcesses("") {
-		if (process.Task == "" || process.Task == t.Name) && !slices.Contains(p.doubtful, process) {
+		// A process under a name that the group does not have could be any of its tasks.
+		known := slices.ContainsFunc(t.alloc.Server.Tasks, func(other node.ServerTask) bool { return other.Name == process.Task })
+		// A task that sets NOMAD_TASK_NAME to another task's name is still the child of its own executor.
+		child := slices.ContainsFunc(t.inRole(node.RoleExecutor), func(e node.Process) bool { return e.Plugin.Child == process.PID })
+		if (!known || child || process.Task == t.Name) && !slices.Contains(p.doubtful, process) {
 			p.doubtful = append(p.doubtful, process)
 		}
 	}
@@ -131,12 +168,26 @@ func (p *rescuePlan) setState(t rescuedTask, state string) {
 	}
 }
 
-// safe reports whether the plan can neither repeat a task's work, nor run a task twice
-// over, nor end a live one: the agent kills a task whose template it cannot render.
-func (p *rescuePlan) safe() bool {
+// risks are what the plan can do beyond writing records. The agent kills a task
+// whose template it cannot render.
+func (p *rescuePlan) risks() (acts step.Act) {
 	live := func(task string) bool { return slices.Contains(p.kept, task) || slices.Contains(p.rebuilt, task) }
-	return len(p.reruns)+len(p.doubtful)+len(p.unmanaged) == 0 && !slices.ContainsFunc(p.anonymous, live)
+	if len(p.reruns) > 0 {
+		acts |= step.Reruns
+	}
+	if len(p.doubtful) > 0 {
+		acts |= step.Duplicates
+	}
+	if len(p.untested) > 0 {
+		acts |= step.AdoptsUntested
+	}
+	if len(p.unmanaged) > 0 || len(p.lacks) > 0 && p.hasLiveTask() || slices.ContainsFunc(p.anonymous, live) {
+		acts |= step.Endangers
+	}
+	return acts
 }
+
+func (p *rescuePlan) hasLiveTask() bool { return len(p.kept)+len(p.rebuilt) > 0 }
 
 // summary adds to a fix's summary what is left to do, since that is all that prestart logs.
 func (p *rescuePlan) summary(does string) string {
@@ -146,18 +197,18 @@ func (p *rescuePlan) summary(does string) string {
 	return does + " (once the agent has registered, restart it again)"
 }
 
-// unmanagedAs stores a state for the unmanaged tasks: dead while they live on,
-// so that no second copy starts, or pending once they are stopped.
-func (p *rescuePlan) unmanagedAs(a *evidence.Alloc, state string) repair.Steps {
-	var edits []boltstate.Edit
+// steps carries the plan out, and stores a state for the unmanaged tasks: dead while
+// they live on, so that no second copy starts, or pending once they are stopped.
+func (p *rescuePlan) steps(a *node.Alloc, unmanagedAs string) step.List {
+	edits := slices.Clone(p.edits)
 	for _, task := range p.unmanaged {
-		edits = append(edits, boltstate.SetTaskState(a.ID, task, state))
+		edits = append(edits, boltstate.SetTaskState(a.ID, task, unmanagedAs))
 	}
-	return repair.Edit(edits...)
+	return slices.Concat(p.others, step.RiskyEdits(p.risks(), edits...))
 }
 
 // strays returns all that runs for the unmanaged tasks, executors and log shippers included.
-func (p *rescuePlan) strays(a *evidence.Alloc) (processes []host.Process, containers []host.Container) {
+func (p *rescuePlan) strays(a *node.Alloc) (processes []node.Process, containers []node.Container) {
 	for _, process := range a.Processes {
 		if process.Strong && slices.Contains(p.unmanaged, process.Task) {
 			processes = append(processes, process)
@@ -169,7 +220,7 @@ func (p *rescuePlan) strays(a *evidence.Alloc) (processes []host.Process, contai
 	return processes, containers
 }
 
-func (p *rescuePlan) evidence(a *evidence.Alloc) []string {
+func (p *rescuePlan) evidence(a *node.Alloc) []string {
 	var lines []string
 	list := func(what string, tasks []string) {
 		if len(tasks) > 0 {
@@ -178,10 +229,20 @@ func (p *rescuePlan) evidence(a *evidence.Alloc) []string {
 	}
 	list("can be reattached by the stored handle", p.kept)
 	list("can be reattached by a handle rebuilt from the host", p.rebuilt)
-	list("running by the server, with nothing alive", p.ghosts)
+	list("running according to the servers, but nothing is alive", p.ghosts)
 	list("finished, and not to run again", p.finished)
 	list("result unknown, so would run again", p.reruns)
 	list("without its workload identity until the agent's second start, and may fail in minutes", p.anonymous)
+	list("host volume to record again", p.volumes)
+	if p.meta != "" {
+		lines = append(lines, "node metadata that only the servers have, to store as dynamic: "+p.meta)
+	}
+	if p.hasLiveTask() {
+		list("the agent will be without", p.lacks)
+	}
+	if len(p.untested) > 0 {
+		lines = append(lines, "not known to survive a rescue: "+text.Some(p.untested, 20))
+	}
 	if len(p.unmanaged) > 0 {
 		lines = append(lines, "alive with no handle: "+describeStrays(p.strays(a)))
 	}

@@ -6,24 +6,24 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/statedoctor/statedoctor/internal/cluster"
-	"github.com/statedoctor/statedoctor/internal/evidence"
-	"github.com/statedoctor/statedoctor/internal/host"
+	"github.com/statedoctor/statedoctor/internal/gate"
+	"github.com/statedoctor/statedoctor/internal/node"
+	"github.com/statedoctor/statedoctor/internal/step"
 	"github.com/statedoctor/statedoctor/internal/text"
-	"github.com/statedoctor/statedoctor/repair"
 )
 
 var staleReservation = Check{
 	ID:    "cni.stale-reservation",
 	Title: "an allocation's old address blocks its restore",
-	Finds: "An allocation to be restored whose network is gone, as after a reboot, but whose address is still reserved. " +
-		"CNI refuses it a second one, so it fails, and a system job is not replaced.",
-	Fixes:   "Safe, and needs no server: release the address. The same allocation then runs again.",
+	Finds: "The agent will restore an allocation whose network is gone, as after a reboot, but whose address is still reserved. " +
+		"CNI refuses to give it a second address, so it fails. If it belongs to a system job, it is not replaced either.",
+	Fixes:   "The address is released, and the same allocation then runs again. This is safe, and needs no server.",
 	Symptom: "duplicate allocation is not allowed",
-	needs:   evidence.State | evidence.Processes | evidence.Namespaces | evidence.CNI | evidence.Stopped,
-	run: eachAlloc(func(_ *evidence.Node, a *evidence.Alloc, found func(Finding)) {
+	needs:   node.State | node.Processes | node.Namespaces | node.CNI | node.Stopped,
+	urgent:  always,
+	run: eachAlloc(func(_ *node.Node, a *node.Alloc, found func(Finding)) {
 		// One that the server is about to hand over is set up in the same way.
-		arriving := a.Local == nil && a.Server != nil && a.Server.Wanted() && a.Server.ClientStatus == "pending"
+		arriving := a.Local == nil && a.Server != nil && a.Server.Wanted() && a.Server.ClientStatus == node.Pending
 		if len(a.Reservations) == 0 || !a.WillRestore() && !arriving || !a.NetworkGone() {
 			return
 		}
@@ -32,7 +32,7 @@ var staleReservation = Check{
 				Severity: Error, Subject: r.IP.String(),
 				Message:  fmt.Sprintf("It will fail at the next start: it still holds %s, but its network is gone.", r.IP),
 				Evidence: []string{r.Path() + " names it", "it has no network namespace", nothingAlive},
-				Fix:      repair.New("release the address", releaseNetwork(a)).SafeIf(true),
+				Fix:      gate.Propose("release the address", releaseNetwork(a)),
 			})
 		}
 	}),
@@ -40,28 +40,29 @@ var staleReservation = Check{
 
 var leakedReservation = Check{
 	ID:    "cni.leaked-reservation",
-	Title: "an address is reserved for nothing",
-	Finds: "An address held by a dead allocation, or by an empty file that a power loss left. " +
-		"Once the range is full, no allocation can start. It is an error from nine tenths full.",
-	Fixes: "Safe: release it. Another runtime may share a custom network, so there an empty file needs confirming, " +
-		"and so does an owner that nothing shows to be Nomad's.",
+	Title: "an address is reserved, and no allocation uses it",
+	Finds: "An address is reserved by a dead allocation, or by an empty file that a power loss left. Once the range is full, no " +
+		"allocation can start. This is an error when nine tenths of the range are taken.",
+	Fixes: "The address is released, which is safe. In a custom network, which another container runtime may share, it needs " +
+		"confirming if the file is empty or nothing shows that its owner was a Nomad allocation.",
 	Symptom: "no IP addresses available in range set",
-	needs:   evidence.State | evidence.Processes | evidence.Namespaces | evidence.CNI,
-	run: func(n *evidence.Node, found func(Finding)) {
+	needs:   node.State | node.Processes | node.Namespaces | node.CNI,
+	urgent:  ifError,
+	run: func(n *node.Node, found func(Finding)) {
 		usage := n.RangeUsage()
 		for _, r := range n.Host.Reservations {
 			f := Finding{Severity: Warning, Subject: r.IP.String()}
 			// host-local creates the file first and names the owner next.
-			beingWritten := n.Live && n.Now.Sub(r.ModTime) < evidence.SettleTime
+			beingWritten := n.Live && n.Now.Sub(r.ModTime) < node.SettleTime
 			switch a := n.Alloc(r.Owner); {
 			case a != nil && a.Abandoned():
 				f.AllocID, f.Message = a.ID, fmt.Sprintf("%s is held by a dead allocation.", r.IP)
 				f.Evidence = deathEvidence(a, r.Path()+" names it")
-				f.Fix = repair.New("release the address", releaseNetwork(a)).SafeIf(!noteOtherRuntime(a, &f))
+				f.Fix = gate.Propose("release the address", releaseNetwork(a))
 			case r.Owner == "" && !beingWritten && !usedByOthers(n, r.IP):
 				f.Message = fmt.Sprintf("%s is held by an empty file, which nothing will ever release.", r.IP)
 				f.Evidence = []string{r.Path() + " is empty"}
-				f.Fix = repair.New("release the address", repair.Release(r)).SafeIf(r.Network == host.BridgeNetwork && !mayBeInUse(n, r.IP))
+				f.Fix = gate.Propose("release the address", step.List{step.Release{Reservation: r}})
 			default:
 				continue
 			}
@@ -78,31 +79,29 @@ var leakedReservation = Check{
 
 // usedByOthers reports whether a namespace has the address, and this client
 // will not be the one to reserve it again for its holder.
-func usedByOthers(n *evidence.Node, ip netip.Addr) bool {
-	return slices.ContainsFunc(n.Holders(ip), func(a *evidence.Alloc) bool { return !a.Ours() || a.Spec().CNINetwork() == "" })
-}
-
-// mayBeInUse reports whether a namespace that could not be seen may have the address.
-func mayBeInUse(n *evidence.Node, ip netip.Addr) bool {
-	return n.Host.ContainerRuntime && n.Host.Sources.Docker.Status != host.OK && len(n.Holders(ip)) == 0
+func usedByOthers(n *node.Node, ip netip.Addr) bool {
+	return slices.ContainsFunc(n.Holders(ip), func(a *node.Alloc) bool { return !a.Ours() || a.Spec().CNINetwork() == "" })
 }
 
 var missingReservation = Check{
-	ID:      "cni.missing-reservation",
-	Title:   "a live address is not reserved, or is held twice",
-	Finds:   "An address that a live allocation uses but that CNI thinks is free or someone else's. The next allocation can be given it too.",
-	Fixes:   "Safe: reserve it. If it is held twice, or the reservation directory is gone, there is only advice.",
+	ID:    "cni.missing-reservation",
+	Title: "an address in use is not reserved, or two allocations have it",
+	Finds: "A live allocation uses an address that CNI has recorded as free, or as another allocation's. The next allocation can " +
+		"be given the same address.",
+	Fixes: "The address is reserved, which is safe. If two allocations already have it, or CNI's reservation directory is gone, " +
+		"you only get advice.",
 	Symptom: "two allocations have the same address",
-	needs:   evidence.State | evidence.Processes | evidence.Namespaces | evidence.CNI,
-	run: eachAlloc(func(n *evidence.Node, a *evidence.Alloc, found func(Finding)) {
+	needs:   node.State | node.Processes | node.Namespaces | node.CNI,
+	urgent:  always,
+	run: eachAlloc(func(n *node.Node, a *node.Alloc, found func(Finding)) {
 		sandbox, ok := a.Sandbox()
 		network := n.Network(a.Spec().CNINetwork())
-		if !ok || network == nil || a.Abandoned() || !a.WillRestore() && a.Alive() != evidence.Yes {
+		if !ok || network == nil || a.Abandoned() || !a.WillRestore() && a.Alive() != node.Yes {
 			return
 		}
 		for _, nic := range sandbox.Interfaces {
 			for _, prefix := range nic.Addresses {
-				r := host.Reservation{Network: network.Name, Dir: activeDir(n, network), IP: prefix.Addr(), Owner: a.ID, Interface: nic.Name}
+				r := node.Reservation{Network: network.Name, Dir: activeDir(n, network), IP: prefix.Addr(), Owner: a.ID, Interface: nic.Name}
 				if n.IsAssigned(a, r) {
 					checkReserved(n, a, r, found)
 				}
@@ -111,18 +110,18 @@ var missingReservation = Check{
 	}),
 }
 
-// activeDir is the reservation directory that the agent uses. From 1.9.4 that is
+// activeDir is the reservation directory that the agent uses. In newer releases that is
 // the one under /run, whatever older releases left under /var/lib.
-func activeDir(n *evidence.Node, network *host.Network) string {
+func activeDir(n *node.Node, network *node.CNINetwork) string {
 	if len(network.Dirs) == 0 {
 		return ""
 	}
-	old := cluster.Before(n.ClientVersion(), "1.9.4")
+	old := node.ReservationsInRun.In(n.ClientVersion()) == node.No
 	i := slices.IndexFunc(network.Dirs, func(dir string) bool { return strings.HasSuffix(dir, "/run/cni/"+network.Name) != old })
 	return network.Dirs[max(i, 0)]
 }
 
-func checkReserved(n *evidence.Node, a *evidence.Alloc, want host.Reservation, found func(Finding)) {
+func checkReserved(n *node.Node, a *node.Alloc, want node.Reservation, found func(Finding)) {
 	f := Finding{Severity: Error, Subject: want.IP.String(), Evidence: []string{"its namespace has " + want.IP.String() + " on " + want.Interface}}
 	rival, stale := "", false
 	for _, other := range n.Holders(want.IP) {
@@ -147,15 +146,15 @@ func checkReserved(n *evidence.Node, a *evidence.Alloc, want host.Reservation, f
 	switch {
 	case rival != "":
 		f.Message = fmt.Sprintf("%s is held both by this allocation and by %s.", want.IP, text.ShortID(rival))
-		f.Advice, f.Commands = "Have one of the two replaced.", []string{text.Command("nomad", "alloc", "stop", a.ID)}
+		f.Advice, f.Commands = "Have one of the two replaced.", []string{stopCommand(a)}
 	case stale:
-		f.Advice = "A leftover holds the file. Once that is released, the same run reserves the address."
+		f.Advice = "A dead allocation or an empty file still has the reservation. A repair releases that, and then reserves the address."
 	case want.Dir == "":
 		f.Advice = "The reservation directory is gone. Creating it could suppress Nomad's own migration, " +
 			"so have the allocation replaced before others start."
-		f.Commands = []string{text.Command("nomad", "alloc", "stop", a.ID)}
+		f.Commands = []string{stopCommand(a)}
 	default:
-		f.Fix = repair.New("reserve the address", repair.Reserve(want)).SafeIf(true)
+		f.Fix = gate.Propose("reserve the address", step.List{step.Reserve{Reservation: want}})
 	}
 	found(f)
 }

@@ -5,15 +5,14 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/statedoctor/statedoctor/internal/cluster"
-	"github.com/statedoctor/statedoctor/internal/host"
+	"github.com/statedoctor/statedoctor/internal/node"
 )
 
 func released(s *scene) { s.Host.Reservations = nil }
 
 func reservedFor(owner string) bend {
 	return func(s *scene) {
-		s.Host.Reservations = []host.Reservation{{Network: host.BridgeNetwork, Dir: cniDir, IP: webIP, Owner: owner}}
+		s.Host.Reservations = []node.Reservation{{Network: node.BridgeNetwork, Dir: cniDir, IP: webIP, Owner: owner}}
 	}
 }
 
@@ -23,15 +22,15 @@ func TestStaleReservation(t *testing.T) {
 		verdict{name: "needs no server", bend: offline, want: "error safe"},
 		verdict{name: "disconnected", bend: serverHas("run", "unknown"), want: "error safe"},
 		verdict{name: "a plain file where the namespace was", want: "error safe",
-			bend: func(s *scene) { s.Host.Namespaces = []host.Namespace{{AllocID: webID, Path: "/run/netns/" + webID}} }},
+			bend: func(s *scene) { s.Host.Namespaces = []node.Namespace{{AllocID: webID, Path: "/run/netns/" + webID}} }},
 		verdict{name: "dual stack", want: "error safe, error safe", bend: func(s *scene) {
-			s.Host.Reservations = append(s.Host.Reservations, host.Reservation{Dir: cniDir, IP: netip.MustParseAddr("fd00::2"), Owner: webID})
+			s.Host.Reservations = append(s.Host.Reservations, node.Reservation{Dir: cniDir, IP: netip.MustParseAddr("fd00::2"), Owner: webID})
 		}},
 
 		verdict{name: "after the fix", bend: released},
 		verdict{name: "the namespace is there", bend: func(s *scene) { s.Host.Namespaces = newScene().Host.Namespaces }},
-		verdict{name: "a task holds the namespace open", bend: process(host.RoleTask, true)},
-		verdict{name: "its pause container runs", bend: func(s *scene) { s.Host.Containers = []host.Container{{AllocID: webID, Pause: true, Running: true}} }},
+		verdict{name: "a task holds the namespace open", bend: process(node.RoleTask, true)},
+		verdict{name: "its pause container runs", bend: func(s *scene) { s.Host.Containers = []node.Container{{AllocID: webID, Pause: true, Running: true}} }},
 		verdict{name: "Docker is down", bend: both(driver("docker"), dockerDown)},
 		verdict{name: "namespaces cannot be read", bend: func(s *scene) { s.Host.Sources.Namespaces = unreadable }},
 		verdict{name: "not to be restored", bend: func(s *scene) { s.local.DesiredStatus = "stop" }},
@@ -44,7 +43,7 @@ func TestLeakedReservation(t *testing.T) {
 	shared := func(s *scene) { s.Host.Reservations[0].Network = "shared" }
 	attachedIn := func(netns string) bend {
 		return func(s *scene) {
-			s.Host.Results = []host.CachedResult{{Network: "shared", Owner: otherID, NetNS: netns}}
+			s.Host.Results = []node.CachedResult{{Network: "shared", Owner: otherID, NetNS: netns}}
 		}
 	}
 	expect(t, leakedReservation, both(finished, reservedFor(webID)),
@@ -63,9 +62,9 @@ func TestLeakedReservation(t *testing.T) {
 		verdict{name: "offline", bend: offline},
 		verdict{name: "Podman's", bend: reservedFor(strings.Repeat("ab", 32))},
 		verdict{name: "another node's", bend: both(reservedFor(otherID), func(s *scene) {
-			s.Cluster.Allocs[otherID] = &cluster.Alloc{ID: otherID, NodeID: "other", ClientStatus: "complete"}
+			s.Cluster.Allocs[otherID] = &node.ServerAlloc{ID: otherID, NodeID: "other", ClientStatus: "complete"}
 		})},
-		verdict{name: "perhaps a second client's", bend: both(stranger, func(s *scene) { s.Host.Agents = []host.Agent{{StateDB: "/second/state.db"}} })},
+		verdict{name: "perhaps a second client's", bend: both(stranger, func(s *scene) { s.Host.Agents = []node.Agent{{StateDB: "/second/state.db"}} })},
 	)
 }
 

@@ -8,10 +8,7 @@ import (
 	"time"
 
 	"github.com/statedoctor/statedoctor/boltstate"
-	"github.com/statedoctor/statedoctor/internal/agentconf"
-	"github.com/statedoctor/statedoctor/internal/cluster"
-	"github.com/statedoctor/statedoctor/internal/evidence"
-	"github.com/statedoctor/statedoctor/internal/host"
+	"github.com/statedoctor/statedoctor/internal/node"
 )
 
 const (
@@ -30,9 +27,9 @@ var (
 // scene is a node for a test to bend. It starts healthy and stopped, with one
 // live raw_exec allocation in bridge mode that has a Nomad service.
 type scene struct {
-	*evidence.Node
+	*node.Node
 	local  *boltstate.Alloc
-	server *cluster.Alloc
+	server *node.ServerAlloc
 }
 
 func newScene() *scene {
@@ -47,42 +44,42 @@ func newScene() *scene {
 			Handle: &boltstate.Handle{Executor: boltstate.Plugin{PID: 100}, TaskPID: 101},
 		}},
 	}
-	server := &cluster.Alloc{
+	server := &node.ServerAlloc{
 		ID: webID, Name: "web.g[0]", NodeID: nodeID, Namespace: "default", JobID: "web", JobType: "service", Group: "g",
 		DesiredStatus: "run", ClientStatus: "running", CreateIndex: 10, AllocModifyIndex: 10, NetworkMode: "bridge",
-		Tasks: []cluster.Task{{Name: "t", Driver: "raw_exec", State: "running"}},
+		Tasks: []node.ServerTask{{Name: "t", Driver: "raw_exec", State: "running"}},
 	}
-	ok := host.Source{Status: host.OK}
-	return &scene{local: local, server: server, Node: &evidence.Node{
+	ok := node.Reading{Status: node.ReadOK}
+	return &scene{local: local, server: server, Node: &node.Node{
 		Now:      now,
-		Layout:   agentconf.Layout{DataDir: "/data", StateDB: "/data/client/state.db", AllocDir: allocDir},
-		Settings: evidence.Settings{Subnets: []string{"172.26.64.0/20"}},
-		Identity: evidence.Identity{ID: nodeID, IDFile: evidence.IDSound, SecretFile: evidence.IDSound},
+		Layout:   node.Layout{DataDir: "/data", StateDB: "/data/client/state.db", AllocDir: allocDir},
+		Settings: node.Settings{Subnets: []string{"172.26.64.0/20"}},
+		Identity: node.Identity{ID: nodeID, IDFile: node.IDSound, SecretFile: node.IDSound},
 		State:    &boltstate.State{Schema: 3, Allocs: []*boltstate.Alloc{local}},
-		Reach:    cluster.Reach{Address: "http://server:4646"},
-		Consul:   &cluster.ConsulView{},
-		Cluster: &cluster.View{
-			Node:       &cluster.Node{Status: "ready", Eligible: true, Hostname: "node1", Version: "1.11.3"},
+		Reach:    node.Reach{Address: "http://server:4646"},
+		Consul:   &node.ConsulView{},
+		Cluster: &node.Cluster{
+			Node:       &node.ServerNode{Status: "ready", Eligible: true, Hostname: "node1", Version: "1.11.3"},
 			AllocIndex: 20, ServerVersion: "1.11.3", Peers: []string{"192.0.2.1:4647"},
-			Allocs: map[string]*cluster.Alloc{webID: server}, Gone: map[string]bool{},
-			Services:          []cluster.Registration{{ID: "_nomad-task-" + webID + "-web", Name: "web", Namespace: "default", AllocID: webID}},
+			Allocs: map[string]*node.ServerAlloc{webID: server}, Gone: map[string]bool{},
+			Services:          []node.Registration{{ID: "_nomad-task-" + webID + "-web", Name: "web", Namespace: "default", AllocID: webID}},
 			ServiceNamespaces: []string{"default"},
 		},
-		Host: host.Facts{
+		Host: node.Host{
 			Hostname: "node1",
-			Sources:  host.Sources{Processes: ok, Mounts: ok, Namespaces: ok, CNI: ok, Docker: ok, Firewall: ok, Directories: ok},
-			Processes: []host.Process{
-				{PID: 100, Comm: "nomad", AllocID: webID, Task: "t", Role: host.RoleExecutor, Strong: true, AllocDir: allocDir},
-				{PID: 101, Comm: "httpd", AllocID: webID, Task: "t", Role: host.RoleTask, Strong: true, AllocDir: allocDir},
+			Sources:  node.HostReadings{Processes: ok, Mounts: ok, Namespaces: ok, CNI: ok, Docker: ok, Firewall: ok, Directories: ok},
+			Processes: []node.Process{
+				{PID: 100, Comm: "nomad", AllocID: webID, Task: "t", Role: node.RoleExecutor, Strong: true, AllocDir: allocDir},
+				{PID: 101, Comm: "httpd", AllocID: webID, Task: "t", Role: node.RoleTask, Strong: true, AllocDir: allocDir},
 			},
-			Namespaces: []host.Namespace{{
+			Namespaces: []node.Namespace{{
 				AllocID: webID, Path: "/run/netns/" + webID, Mounted: true,
-				Interfaces: []host.Interface{{Name: "eth0", Addresses: []netip.Prefix{netip.PrefixFrom(webIP, 20)}}},
+				Interfaces: []node.Interface{{Name: "eth0", Addresses: []netip.Prefix{netip.PrefixFrom(webIP, 20)}}},
 			}},
-			Networks:     []host.Network{{Name: host.BridgeNetwork, Dirs: []string{cniDir}}},
-			Reservations: []host.Reservation{{Network: host.BridgeNetwork, Dir: cniDir, IP: webIP, Owner: webID, Interface: "eth0"}},
-			AllocDir:     host.AllocDirState{Exists: true, Entries: 1},
-			Directories:  []host.Directory{{Kind: host.DirAlloc, Path: allocDir + "/" + webID, AllocID: webID}},
+			Networks:     []node.CNINetwork{{Name: node.BridgeNetwork, Dirs: []string{cniDir}}},
+			Reservations: []node.Reservation{{Network: node.BridgeNetwork, Dir: cniDir, IP: webIP, Owner: webID, Interface: "eth0"}},
+			AllocDir:     node.AllocDirState{Exists: true, Entries: 1},
+			Directories:  []node.Directory{{Kind: node.DirAlloc, Path: allocDir + "/" + webID, AllocID: webID}},
 		},
 	}}
 }
@@ -101,7 +98,7 @@ func both(bends ...bend) bend {
 func processesGone(s *scene) { s.Host.Processes = nil }
 func rebooted(s *scene)      { s.Host.Processes, s.Host.Namespaces, s.Host.RuleGroups = nil, nil, nil }
 func deregistered(s *scene)  { s.Cluster.Services = nil }
-func offline(s *scene)       { s.Offline, s.Cluster, s.Consul, s.Reach = true, nil, nil, cluster.Reach{} }
+func offline(s *scene)       { s.Offline, s.Cluster, s.Consul, s.Reach = true, nil, nil, node.Reach{} }
 func unrecorded(s *scene)    { s.State.Allocs = nil }
 
 // finished ends the allocation cleanly, as a job stop does.
@@ -118,21 +115,21 @@ func forgotten(s *scene) {
 	s.Cluster.Gone[webID] = true
 }
 
-func serverHas(desired, status string) bend {
+func serverHas(desired node.DesiredStatus, status node.ClientStatus) bend {
 	return func(s *scene) { s.server.DesiredStatus, s.server.ClientStatus = desired, status }
 }
 
 func jobType(kind string) bend {
-	return func(s *scene) { s.local.JobType, s.server.JobType = kind, kind }
+	return func(s *scene) { s.local.JobType, s.server.JobType = kind, node.JobType(kind) }
 }
 
 func driver(name string) bend {
 	return func(s *scene) { s.local.Tasks[0].Driver, s.server.Tasks[0].Driver = name, name }
 }
 
-var unreadable = host.Source{Status: host.Failed, Detail: "permission denied"}
+var unreadable = node.Reading{Status: node.ReadFailed, Detail: "permission denied"}
 
-func dockerDown(s *scene) { s.Host.Sources.Docker = host.Source{Status: host.Absent} }
+func dockerDown(s *scene) { s.Host.Sources.Docker = node.Reading{Status: node.ReadAbsent} }
 func procHidden(s *scene) { s.Host.Sources.Processes = unreadable }
 func copied(s *scene)     { s.Copied = "its tasks ran elsewhere" }
 

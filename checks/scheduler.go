@@ -2,27 +2,28 @@ package checks
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
-	"github.com/statedoctor/statedoctor/internal/cluster"
-	"github.com/statedoctor/statedoctor/internal/evidence"
+	"github.com/statedoctor/statedoctor/internal/gate"
+	"github.com/statedoctor/statedoctor/internal/node"
+	"github.com/statedoctor/statedoctor/internal/step"
 	"github.com/statedoctor/statedoctor/internal/text"
-	"github.com/statedoctor/statedoctor/repair"
 )
 
 var systemMissing = Check{
-	ID:      "job.system-missing",
-	Title:   "a system job has failed here and was not replaced",
-	Finds:   "A running system job whose allocation on this node failed. The scheduler does not replace it until something has the job evaluated.",
-	Fixes:   "poststart has it evaluated until it runs. Stopped jobs, jobs in the middle of an update, and nodes that are draining or ineligible are left alone.",
+	ID:    "job.system-missing",
+	Title: "a system job has failed here and was not replaced",
+	Finds: "A system job is running, but its allocation on this node has failed. The scheduler does not replace it until the job " +
+		"is evaluated again.",
+	Fixes: "poststart asks the servers to evaluate the job until it runs here. It leaves alone stopped jobs, jobs in the middle of " +
+		"an update, and nodes that are draining or ineligible.",
 	Symptom: "a system job is missing from a node after a reboot",
-	needs:   evidence.Server,
-	run: func(n *evidence.Node, found func(Finding)) {
+	needs:   node.Server | node.Jobs,
+	run: func(n *node.Node, found func(Finding)) {
 		for _, a := range n.UnreplacedSystemAllocs() {
 			// A lost one is replaced when the node comes back.
-			if a.Server.ClientStatus != "failed" {
+			if a.Server.ClientStatus != node.Failed {
 				continue
 			}
 			f := Finding{
@@ -34,7 +35,7 @@ var systemMissing = Check{
 			}
 			if old := n.Cluster.Job(a.Server.Namespace, a.Server.JobID).Outdated(); old > 0 {
 				f.Evidence = append(f.Evidence, "its update has yet to replace "+text.Count(old, "allocation"))
-				f.Advice = "Each evaluation takes this version to more nodes, so poststart asks for none. Mend or revert the job."
+				f.Advice = "Each evaluation takes this version to more nodes, so poststart asks for none. Correct or revert the job."
 				f.Commands = []string{jobCommand(a, "history")}
 			}
 			found(f)
@@ -42,27 +43,21 @@ var systemMissing = Check{
 	},
 }
 
-// jobCommand is a `nomad job` command line for the allocation's job.
-func jobCommand(a *evidence.Alloc, verb string, more ...string) string {
-	spec := a.Spec()
-	words := slices.Concat([]string{"nomad", "job", verb, "-namespace=" + spec.Namespace}, more, []string{"--", spec.Job})
-	return text.Command(words...)
-}
-
 var willStop = Check{
 	ID:    "reconnect.will-stop",
 	Title: "the scheduler will stop an allocation when the node reconnects",
-	Finds: "A disconnected allocation that will not be kept: its window has expired, its job has changed, the reconcile strategy prefers " +
-		"its replacement, or a replacement has failed and the servers (before 1.3.14, 1.4.9 or 1.5.4) stop the original by mistake. " +
-		"From 1.11 a failed replacement with a better score is likely to win too. " +
-		"Both max_client_disconnect and the disconnect block are read.",
-	Fixes: "Needs confirming, and is offered for the servers' mistake only while no other node is ready and eligible: force the failed " +
-		"replacement's reschedule or, if its job never reschedules, run the servers' garbage collector. Otherwise advice. " +
-		"If the group is left with nothing running, poststart forces the reschedule.",
+	Finds: "A disconnected allocation will not be kept. Its disconnect window has expired, its job has changed, or the reconcile " +
+		"strategy prefers its replacement. Servers before 1.3.14, 1.4.9 or 1.5.4 also stop the original by mistake if a " +
+		"replacement has failed. From 1.11, a failed replacement with a better score is likely to win too. Both " +
+		"max_client_disconnect and the disconnect block are read.",
+	Fixes: "There is a fix only for the older servers' mistake, and only while no other node is ready and eligible. It forces the " +
+		"failed replacement's reschedule or, if the job never reschedules, runs the servers' garbage collector. It needs " +
+		"confirming. In the other cases you get advice. If the group ends up with nothing running, poststart forces the " +
+		"reschedule.",
 	Symptom: "a healthy allocation is stopped as its node reconnects",
-	needs:   evidence.Server,
-	run: eachAlloc(func(n *evidence.Node, a *evidence.Alloc, found func(Finding)) {
-		expired := a.Server != nil && a.Server.ClientStatus == "lost" && a.Server.LostAfter > 0 && a.WillRestore() && a.Alive() == evidence.Yes
+	needs:   node.Server | node.Jobs,
+	run: eachAlloc(func(n *node.Node, a *node.Alloc, found func(Finding)) {
+		expired := a.Server != nil && a.Server.ClientStatus == node.Lost && a.Server.LostAfter > 0 && a.WillRestore() && a.Alive() == node.Yes
 		if !a.Disconnected() && !expired {
 			return
 		}
@@ -76,7 +71,7 @@ var willStop = Check{
 
 // reconnectOutcome follows the scheduler's order of reasons. It has no message
 // if the allocation will be kept.
-func reconnectOutcome(n *evidence.Node, a *evidence.Alloc) Finding {
+func reconnectOutcome(n *node.Node, a *node.Alloc) Finding {
 	original := a.Server
 	planned := func(why string) Finding {
 		return Finding{
@@ -84,23 +79,23 @@ func reconnectOutcome(n *evidence.Node, a *evidence.Alloc) Finding {
 			Advice: "This is what the job asks for. Check that its replacement is healthy before the agent starts.",
 		}
 	}
-	if original.ClientStatus == "lost" || original.LostAfter > 0 && !original.DisconnectedAt.IsZero() && n.Now.Sub(original.DisconnectedAt) > original.LostAfter {
+	if original.ClientStatus == node.Lost || original.LostAfter > 0 && !original.DisconnectedAt.IsZero() && n.Now.Sub(original.DisconnectedAt) > original.LostAfter {
 		return planned(fmt.Sprintf("it was away for more than the %s allowed", original.LostAfter.Round(time.Second)))
 	}
 	job := n.Cluster.Job(original.Namespace, original.JobID)
 	switch {
-	case original.DesiredStatus != "run":
+	case original.DesiredStatus != node.DesiredRun:
 		return planned("the server no longer wants it")
-	case job == nil || job.Type == "system":
+	case job == nil || job.Type == node.SystemJob:
 		return Finding{}
 	case job.Version > original.JobVersion:
 		return planned("its job has a newer version")
 	}
 	for _, other := range job.Allocs {
-		if other.Name != original.Name || other.CreateIndex <= original.CreateIndex || other.DesiredStatus != "run" {
+		if other.Name != original.Name || other.CreateIndex <= original.CreateIndex || other.DesiredStatus != node.DesiredRun {
 			continue
 		}
-		if other.ClientStatus == "failed" {
+		if other.ClientStatus == node.Failed {
 			if f := doomedByFailure(n, a, job, other); f.Message != "" {
 				return f
 			}
@@ -114,7 +109,7 @@ func reconnectOutcome(n *evidence.Node, a *evidence.Alloc) Finding {
 
 // doomedByFailure is about an original that will give way to a replacement that
 // has failed. It has no message if the scheduler will know better.
-func doomedByFailure(n *evidence.Node, a *evidence.Alloc, job *cluster.Job, failed *cluster.Alloc) Finding {
+func doomedByFailure(n *node.Node, a *node.Alloc, job *node.Job, failed *node.ServerAlloc) Finding {
 	release := n.Cluster.ServerVersion
 	f := Finding{
 		Severity: Error,
@@ -127,7 +122,7 @@ func doomedByFailure(n *evidence.Node, a *evidence.Alloc, job *cluster.Job, fail
 		offerRescue(&f, job, failed)
 	case a.Server.Reconcile == "keep_replacement":
 		f.Evidence = append(f.Evidence, "the reconcile strategy keeps even a failed replacement")
-	case outscores(failed, a.Server) && release != "" && !cluster.Before(release, "1.11.0"):
+	case outscores(failed, a.Server) && release != "" && !node.Before(release, "1.11.0"):
 		// These releases call the node ready, and choose, before it has reported its allocations.
 		f.Severity, f.Message = Warning, "The servers are likely to stop it when the node reconnects, although its replacement has failed."
 		f.Evidence = append(f.Evidence, "the replacement has a better placement score", "the servers run "+release)
@@ -146,34 +141,34 @@ func doomedByFailure(n *evidence.Node, a *evidence.Alloc, job *cluster.Job, fail
 // offerRescue saves the original by getting the failed replacement out of the
 // scheduler's count. That holds only if no node can take another replacement,
 // which could fail in its turn.
-func offerRescue(f *Finding, job *cluster.Job, failed *cluster.Alloc) {
+func offerRescue(f *Finding, job *node.Job, failed *node.ServerAlloc) {
 	if job.OpenNodes == nil || *job.OpenNodes > 0 {
 		f.Advice = "To save it, upgrade the servers first, or make the other nodes of the job's datacenters ineligible " +
 			"until this one is back and run statedoctor repair."
 		return
 	}
-	f.Evidence = append(f.Evidence, "no node can take another replacement; keep it so until this node is back")
+	f.Evidence = append(f.Evidence, "no node can take another replacement; make none eligible until this node is back")
 	if job.Reschedules[failed.Group] {
-		f.Fix = repair.New("force the failed replacement's reschedule", repair.RescheduleReplacement(failed))
+		f.Fix = gate.Propose("force the failed replacement's reschedule", step.List{step.Retire{Subject: step.SubjectOf(failed)}})
 		return
 	}
 	f.Evidence = append(f.Evidence, "the job never reschedules, so only garbage collection removes the replacement")
-	f.Fix = repair.New("run the servers' garbage collector, which needs a management token and drops the whole region's "+
-		"finished allocations, dead jobs and down nodes", repair.CollectReplacement(failed))
+	f.Fix = gate.Propose("run the servers' garbage collector, which needs a management token and drops the whole region's "+
+		"finished allocations, dead jobs and down nodes", step.List{step.Retire{Subject: step.SubjectOf(failed), Collect: true}})
 }
 
 // outscores reports whether scores decide between the two, and favour the replacement.
-func outscores(replacement, original *cluster.Alloc) bool {
+func outscores(replacement, original *node.ServerAlloc) bool {
 	byScore := original.Reconcile == "" || original.Reconcile == "best_score"
 	return byScore && replacement.Score != nil && (original.Score == nil || *replacement.Score > *original.Score)
 }
 
-func prefersReplacement(original, replacement *cluster.Alloc) string {
+func prefersReplacement(original, replacement *node.ServerAlloc) string {
 	switch {
 	case replacement.Finished():
 	case original.Reconcile == "keep_replacement":
 		return "the reconcile strategy keeps the replacement"
-	case replacement.ClientStatus == "running" && outscores(replacement, original):
+	case replacement.ClientStatus == node.Running && outscores(replacement, original):
 		return "its replacement has a better placement score"
 	}
 	return ""
@@ -183,7 +178,7 @@ func prefersReplacement(original, replacement *cluster.Alloc) string {
 // clients but count a failed replacement as a running one.
 func mishandlesFailedReplacement(release string) bool {
 	for _, span := range [][2]string{{"1.3.0", "1.3.14"}, {"1.4.0", "1.4.9"}, {"1.5.0", "1.5.4"}} {
-		if !cluster.Before(release, span[0]) && cluster.Before(release, span[1]) {
+		if !node.Before(release, span[0]) && node.Before(release, span[1]) {
 			return true
 		}
 	}

@@ -4,31 +4,31 @@ import (
 	"testing"
 	"time"
 
-	"github.com/statedoctor/statedoctor/internal/cluster"
+	"github.com/statedoctor/statedoctor/internal/node"
 )
 
 // jobLookedUp gives the scene its job, as the servers do for one that is in trouble.
 func jobLookedUp(s *scene) {
-	s.Cluster.Jobs = []*cluster.Job{{
-		ID: "web", Namespace: "default", Type: s.server.JobType, Allocs: []*cluster.Alloc{s.server},
+	s.Cluster.Jobs = []*node.Job{{
+		ID: "web", Namespace: "default", Type: s.server.JobType, Allocs: []*node.ServerAlloc{s.server},
 		Counts: map[string]int{"g": 1}, Reschedules: map[string]bool{"g": true},
 	}}
 }
 
-func (s *scene) job() *cluster.Job { return s.Cluster.Jobs[0] }
+func (s *scene) job() *node.Job { return s.Cluster.Jobs[0] }
 
 func TestSystemMissing(t *testing.T) {
-	succeeded := func(status string) bend {
+	succeeded := func(status node.ClientStatus) bend {
 		return func(s *scene) {
 			next := *s.server
 			next.ID, next.CreateIndex, next.ClientStatus = otherID, 15, status
 			s.Cluster.Allocs[otherID] = &next
 		}
 	}
-	elsewhere := func(version uint64, desired, status string) bend {
+	elsewhere := func(version uint64, desired node.DesiredStatus, status node.ClientStatus) bend {
 		return func(s *scene) {
 			s.job().Version, s.server.JobVersion = 1, 1
-			s.job().Allocs = append(s.job().Allocs, &cluster.Alloc{ID: otherID, JobVersion: version, DesiredStatus: desired, ClientStatus: status})
+			s.job().Allocs = append(s.job().Allocs, &node.ServerAlloc{ID: otherID, JobVersion: version, DesiredStatus: desired, ClientStatus: status})
 		}
 	}
 	expect(t, systemMissing, both(rebooted, jobType("system"), serverHas("run", "failed"), jobLookedUp),
@@ -50,7 +50,7 @@ func TestSystemMissing(t *testing.T) {
 }
 
 func TestOnlyLiveAllocationsOfAnEarlierVersionAreOutdated(t *testing.T) {
-	job := cluster.Job{Version: 2, Allocs: []*cluster.Alloc{
+	job := node.Job{Version: 2, Allocs: []*node.ServerAlloc{
 		{JobVersion: 1, DesiredStatus: "run", ClientStatus: "running"},
 		{JobVersion: 2, DesiredStatus: "run", ClientStatus: "running"},
 		{JobVersion: 1, DesiredStatus: "stop", ClientStatus: "running"},
@@ -67,7 +67,7 @@ func TestOnlyAStoppedAllocationIsStranded(t *testing.T) {
 		{"stop", "running"}: 1, {"stop", "complete"}: 1, {"stop", "lost"}: 1, {"run", "failed"}: 0, {"stop", "failed"}: 0,
 	} {
 		s := newScene()
-		both(awayForAMinute, serverHas(status[0], status[1]))(s)
+		both(awayForAMinute, serverHas(node.DesiredStatus(status[0]), node.ClientStatus(status[1])))(s)
 		s.Link()
 		if got := len(s.StrandedAllocs()); got != want {
 			t.Errorf("%v: got %d, want %d", status, got, want)
@@ -81,9 +81,9 @@ func awayForAMinute(s *scene) {
 	jobLookedUp(s)
 }
 
-func replacedBy(desired, status string, score float64) bend {
+func replacedBy(desired node.DesiredStatus, status node.ClientStatus, score float64) bend {
 	return func(s *scene) {
-		s.job().Allocs = []*cluster.Alloc{s.server, {
+		s.job().Allocs = []*node.ServerAlloc{s.server, {
 			ID: otherID, Name: s.server.Name, Group: "g", CreateIndex: 15, DesiredStatus: desired, ClientStatus: status, Score: &score,
 		}}
 	}

@@ -3,7 +3,7 @@ package checks
 import (
 	"testing"
 
-	"github.com/statedoctor/statedoctor/internal/host"
+	"github.com/statedoctor/statedoctor/internal/node"
 )
 
 func registered(s *scene) { s.Cluster.Services = newScene().Cluster.Services }
@@ -19,7 +19,7 @@ func TestReplayedDelete(t *testing.T) {
 		verdict{name: "a Consul service", bend: func(s *scene) { s.local.Services[0].Provider = "consul" }},
 		verdict{name: "still registered", bend: registered},
 		verdict{name: "the server has not heard", bend: serverHas("stop", "running")},
-		verdict{name: "its task lives on", bend: process(host.RoleTask, true)},
+		verdict{name: "its task lives on", bend: process(node.RoleTask, true)},
 		verdict{name: "to be pruned anyway", bend: forgotten},
 	)
 }
@@ -34,7 +34,7 @@ func TestZombieService(t *testing.T) {
 		verdict{name: "after the fix", bend: deregistered},
 		verdict{name: "desired stop alone", bend: serverHas("stop", "running")},
 		verdict{name: "disconnected", bend: serverHas("run", "unknown")},
-		verdict{name: "lost but alive", bend: both(serverHas("stop", "lost"), process(host.RoleTask, true))},
+		verdict{name: "lost but alive", bend: both(serverHas("stop", "lost"), process(node.RoleTask, true))},
 		verdict{name: "hidden by ACLs", bend: func(s *scene) { delete(s.Cluster.Allocs, webID) }},
 		verdict{name: "no record, and a runtime that cannot be asked", bend: both(forgotten, unrecorded, func(s *scene) {
 			s.Host.ContainerRuntime, s.Host.Sources.Docker = true, unreadable

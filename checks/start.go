@@ -1,67 +1,91 @@
 package checks
 
 import (
-	"fmt"
-	"path/filepath"
 	"strings"
 
-	"github.com/statedoctor/statedoctor/internal/evidence"
-	"github.com/statedoctor/statedoctor/internal/text"
-	"github.com/statedoctor/statedoctor/repair"
+	"github.com/statedoctor/statedoctor/boltstate"
+	"github.com/statedoctor/statedoctor/internal/gate"
+	"github.com/statedoctor/statedoctor/internal/node"
+	"github.com/statedoctor/statedoctor/internal/step"
 )
 
 var noServers = Check{
 	ID:    "start.no-servers",
-	Title: "the agent will fail allocations if it starts during this outage",
-	Finds: "No server has a leader or accepts connections, and an allocation's setup needs one: Nomad services, templates, " +
-		"workload identities or CSI. Restored now, it fails and its tasks are killed.",
-	Fixes:   "prestart waits for a leader.",
+	Title: "the agent will fail allocations if it starts while no server answers",
+	Finds: "No server has a leader or accepts connections, and an allocation cannot be restored without one. That is so if it has " +
+		"Nomad services, a template or secret that asks Nomad, an expired workload identity, or a CSI volume that is not " +
+		"mounted. If the agent starts now, the allocation fails and its tasks are killed. prestart also runs this check " +
+		"whenever it cannot confirm that the agent will reach a leader at once.",
+	Fixes: "The Nomad services are deferred: the agent restores the allocation without them, and registers them once it reaches a " +
+		"server. This is safe. For the other needs, prestart waits for a leader.",
 	Symptom: `pre-run hook "group_services" failed`,
-	needs:   evidence.State,
-	run: eachAlloc(func(n *evidence.Node, a *evidence.Alloc, found func(Finding)) {
-		if n.Reach.Outage == "" || n.Settings.IsServer || len(a.NeedsServer()) == 0 {
+	needs:   node.State,
+	urgent:  always,
+	run: eachAlloc(func(n *node.Node, a *node.Alloc, found func(Finding)) {
+		var f Finding
+		switch {
+		case n.Reach.Outage != "" && !n.Settings.IsServer && len(a.NeedsServer()) > 0:
+			f = Finding{
+				Severity: Error, Evidence: []string{n.Reach.Outage},
+				Message: "It will fail if the agent starts now: its " + strings.Join(a.NeedsServer(), " and ") + " need a server.",
+			}
+		case n.Starting && !n.Reach.Confirmed && a.CanDefer():
+			f = Finding{
+				Severity: Warning, Evidence: []string{whyUnconfirmed(n)},
+				Message: "It will fail if the agent does not reach a leader within seconds: its Nomad services need one.",
+			}
+		default:
 			return
 		}
-		found(Finding{
-			Severity: Error, Evidence: []string{n.Reach.Outage},
-			Message:  "It will fail if the agent starts now: its " + strings.Join(a.NeedsServer(), " and ") + " need a server.",
-			Advice:   "Start the agent only once the cluster has a leader. This waits for one:",
-			Commands: []string{text.Command("statedoctor", "prestart", "--require-server", n.Layout.DataDir)},
-		})
+		if a.CanDefer() {
+			f.Fix = gate.Propose("defer its Nomad services until the agent reaches a server", step.Edits(boltstate.DeferServices(a.ID)))
+		} else {
+			f.Advice, f.Commands = adviseToWait(n, "the cluster has a leader", "--require-server")
+		}
+		found(f)
 	}),
 }
 
-var slowDiscovery = Check{
-	ID:    "start.slow-discovery",
-	Title: "the agent may restore allocations before it has found a server",
-	Finds: "The config names no server, so they are found by a retry_join query or through Consul. " +
-		"If that takes more than a few seconds, the allocations whose setup needs a server fail.",
-	Fixes: "Needs confirming: write the cluster's peers to statedoctor-servers.hcl in the agent's config directory. " +
-		"prestart --write-servers keeps such a file fresh.",
-	Symptom: `group_services" failed: no servers`,
-	needs:   evidence.State,
-	run: func(n *evidence.Node, found func(Finding)) {
-		var exposed []string
-		for _, a := range n.Allocs() {
-			if len(a.NeedsServer()) > 0 {
-				exposed = append(exposed, text.ShortID(a.ID))
+// adviseToWait offers prestart as the way to wait, on a node where it would.
+func adviseToWait(n *node.Node, until string, flags ...string) (advice string, commands []string) {
+	advice = "Start the agent only once " + until + ". "
+	if n.Given.Observing {
+		return advice + "prestart will not wait for that, since the hooks only observe on this node.", nil
+	}
+	return advice + "This command waits for that:", []string{n.Command(append([]string{"prestart"}, flags...)...)}
+}
+
+func whyUnconfirmed(n *node.Node) string {
+	switch {
+	case n.Offline:
+		return "no server was asked"
+	case n.Settings.IsServer:
+		return "the agent is a server itself, and has no leader until it has started"
+	case n.Settings.Discovery != "":
+		return "the agent must first find its servers through " + n.Settings.Discovery
+	case n.Reach.Leader:
+		return "not every server in the agent's config led to the leader in time"
+	}
+	return "no leader answered in time: " + n.Reach.Problem
+}
+
+var vaultOut = Check{
+	ID:    "start.vault",
+	Title: "the agent will fail allocations if it starts while Vault is sealed or down",
+	Finds: "Vault is sealed or does not answer, and a task that the agent will restore needs it. After a reboot, the task's login " +
+		"to Vault fails at once. After a restart of the agent the task keeps its token, but is killed if it has a Vault " +
+		"template that runs out of retries.",
+	Fixes:   "prestart waits for Vault, and sends the node's heartbeat while it waits.",
+	Symptom: "Vault: failed to derive vault token",
+	needs:   node.State,
+	run: eachAlloc(func(n *node.Node, a *node.Alloc, found func(Finding)) {
+		if vault, missing := a.MissingVault(); missing {
+			f := Finding{
+				Severity: Error, Subject: vault.Address, Evidence: []string{vault.Problem},
+				Message: "It may fail if the agent starts now: it uses Vault, which is " + string(vault.State) + ".",
 			}
+			f.Advice, f.Commands = adviseToWait(n, "Vault is back")
+			found(f)
 		}
-		if n.Settings.Discovery == "" || len(exposed) == 0 {
-			return
-		}
-		f := Finding{
-			Severity: Warning, Subject: "client.servers",
-			Message: fmt.Sprintf("Servers are found only through %s. If that is slow, %s will fail.",
-				n.Settings.Discovery, text.Count(len(exposed), "allocation")),
-			Evidence: []string{"their setup needs a server: " + text.Some(exposed, 10)},
-		}
-		if n.Settings.ConfigDir != "" && n.Lacks(evidence.Server|evidence.Directories) == "" && len(n.Cluster.Peers) > 0 {
-			path := filepath.Join(n.Settings.ConfigDir, "statedoctor-servers.hcl")
-			f.Fix = repair.New("write the servers' addresses to "+path, repair.WriteServers(path, n.Cluster.Peers))
-		} else {
-			f.Advice = "Add client { servers = [...] } to the agent's config. prestart --write-servers FILE keeps such a file fresh."
-		}
-		found(f)
-	},
+	}),
 }

@@ -2,33 +2,123 @@ package checks
 
 import (
 	"testing"
+	"time"
 
 	"github.com/statedoctor/statedoctor/boltstate"
-	"github.com/statedoctor/statedoctor/internal/cluster"
+	"github.com/statedoctor/statedoctor/internal/node"
 )
 
 func withoutServices(s *scene) { s.local.Services = nil }
 
+func outage(s *scene) {
+	s.Cluster, s.Reach = nil, node.Reach{Outage: "no server accepts connections", Problem: "no answer"}
+}
+
+func deferred(s *scene)      { s.local.Services, s.local.DeferredServices = nil, []string{"web"} }
+func asksNomad(s *scene)     { s.local.Tasks[0].TemplatesAskNomad = true }
+func ownServer(s *scene)     { s.Settings.IsServer = true }
+func mayDisconnect(s *scene) { s.local.Disconnect.LostAfter = time.Hour }
+
+// retriesForEver lifts the limit on every template's retries.
+func retriesForEver(s *scene) {
+	forever := node.Retry{Attempts: new(0)}
+	s.Settings.Templates = &node.TemplateConfig{Blocks: []node.TemplateBlock{{Nomad: forever, Vault: forever, Consul: forever}}}
+}
+
 func TestNoServers(t *testing.T) {
-	outage := func(s *scene) {
-		s.Cluster, s.Reach = nil, cluster.Reach{Outage: "no server accepts connections", Problem: "no answer"}
+	only := func(bends ...bend) bend { return both(withoutServices, both(bends...)) }
+	signedUntil := func(left time.Duration) bend { return func(s *scene) { s.local.NeedsSigningAt = now.Add(left) } }
+	volume := func(s *scene) {
+		s.local.CSIRequested = []string{"data"}
+		s.local.CSIMounted = []boltstate.CSIVolume{{Source: "/data/client/csi/node/p/per-alloc/" + webID + "/v"}}
 	}
-	only := func(b bend) bend { return both(withoutServices, b) }
 	expect(t, noServers, outage,
-		verdict{name: "Nomad service", want: "error advice", says: "Nomad services"},
-		verdict{name: "template", bend: only(func(s *scene) { s.local.Tasks[0].HasTemplates = true }), want: "error advice", says: "templates"},
-		verdict{name: "identity", bend: only(func(s *scene) { s.local.HasSignedIdentities = true }), want: "error advice", says: "identities"},
-		verdict{name: "CSI", bend: only(func(s *scene) { s.local.CSIRequested = []string{"data"} }), want: "error advice", says: "CSI"},
-		verdict{name: "after a reboot", bend: rebooted, want: "error advice"},
-		verdict{name: "nothing needs a server", bend: withoutServices},
+		verdict{name: "Nomad service", want: "error safe", says: "Nomad services", does: []string{"defer-nomad-services"}},
+		verdict{name: "after a reboot", bend: rebooted, want: "error safe"},
+		verdict{name: "a service job that may disconnect", bend: mayDisconnect, want: "error safe"},
+		verdict{name: "a system job that may disconnect", bend: both(jobType("system"), mayDisconnect), want: "error safe"},
+		verdict{name: "template", bend: only(asksNomad), want: "error advice", says: "templates"},
+		verdict{name: "a system job's template after a reboot", bend: only(asksNomad, rebooted, jobType("system")), want: "error advice"},
+		verdict{name: "secret", bend: only(func(s *scene) { s.local.Tasks[0].HasSecrets = true }), want: "error advice", says: "secrets"},
+		verdict{name: "an identity about to expire", bend: only(signedUntil(time.Minute)), want: "error advice", says: "identities"},
+		verdict{name: "a CSI volume to mount again", bend: only(volume), want: "error advice", says: "CSI"},
+
+		verdict{name: "after the fix", bend: deferred},
+		verdict{name: "a mounted CSI volume", bend: only(volume, csiMounted)},
+		verdict{name: "a template that retries for ever", bend: only(asksNomad, retriesForEver)},
+		verdict{name: "a valid identity", bend: only(signedUntil(time.Hour))},
+		verdict{name: "a template that asks nobody", bend: only(func(s *scene) { s.local.Tasks[0].HasTemplates = true })},
+		verdict{name: "a template of a task that waits for the servers anyway", bend: only(asksNomad, rebooted)},
 		verdict{name: "Consul service", bend: func(s *scene) { s.local.Services[0].Provider = "consul" }},
 		verdict{name: "template of a task that has ended", bend: only(func(s *scene) {
-			s.local.Tasks = append(s.local.Tasks, boltstate.Task{Name: "init", State: boltstate.TaskDead, HasTemplates: true})
+			s.local.Tasks = append(s.local.Tasks, boltstate.Task{Name: "init", State: boltstate.TaskDead, TemplatesAskNomad: true})
 		})},
 		verdict{name: "not to be restored", bend: func(s *scene) { s.local.DesiredStatus = "stop" }},
-		verdict{name: "the agent is the server", bend: func(s *scene) { s.Settings.IsServer = true }},
+		verdict{name: "the agent is the server", bend: ownServer},
 		verdict{name: "only the API is out of reach", bend: func(s *scene) { s.Reach.Outage = "" }},
 		verdict{name: "the leader is back", bend: func(s *scene) { s.Cluster, s.Reach = newScene().Cluster, newScene().Reach }},
+	)
+}
+
+func TestServicesAreDeferredAtAStartUnlessALeaderIsConfirmed(t *testing.T) {
+	expect(t, noServers, func(s *scene) { s.Starting = true },
+		verdict{name: "a leader by another way", bend: func(s *scene) { s.Reach.Leader = true }, want: "warning safe", says: "not every server"},
+		verdict{name: "discovery", bend: func(s *scene) { s.Settings.Discovery = "Consul" }, want: "warning safe", says: "through Consul"},
+		verdict{name: "its own server", bend: both(outage, ownServer), want: "warning safe", says: "a server itself"},
+		verdict{name: "offline", bend: offline, want: "warning safe"},
+		verdict{name: "confirmed", bend: func(s *scene) { s.Reach.Confirmed = true }},
+		verdict{name: "only a template", bend: both(withoutServices, asksNomad)},
+		verdict{name: "a second start", bend: deferred},
+		verdict{name: "the agent must deregister it", bend: serverHas("stop", "running")},
+	)
+}
+
+func vaultIs(state node.VaultState) bend {
+	return func(s *scene) {
+		s.local.Tasks[0].VaultCluster = node.DefaultVault
+		s.Vault = []node.Vault{{Cluster: node.DefaultVault, State: state, Problem: "Vault says so"}}
+	}
+}
+
+func TestVaultOut(t *testing.T) {
+	expect(t, vaultOut, both(rebooted, vaultIs(node.VaultSealed)),
+		verdict{name: "sealed", want: "error advice", says: "which is sealed"},
+		verdict{name: "down, with no server to ask", bend: both(outage, vaultIs(node.VaultDown)), want: "error advice", says: "which is down"},
+		verdict{name: "unsealed", bend: vaultIs(node.VaultReady)},
+		verdict{name: "it could not be told", bend: vaultIs(node.VaultUnknown)},
+		verdict{name: "another cluster", bend: func(s *scene) { s.local.Tasks[0].VaultCluster = "other" }},
+		verdict{name: "lost anyway", bend: serverHas("stop", "lost")},
+		verdict{name: "only its poststop task uses Vault", bend: func(s *scene) { s.local.Tasks[0].Hook = "poststop" }},
+	)
+}
+
+func TestALiveTaskNeedsVaultOnlyToReadFromIt(t *testing.T) {
+	template := func(s *scene) { s.local.Tasks[0].TemplatesAskVault = true }
+	release := func(version string) bend { return func(s *scene) { s.Cluster.Node.Version = version } }
+	expect(t, vaultOut, vaultIs(node.VaultSealed),
+		verdict{name: "a template", bend: template, want: "error advice"},
+		verdict{name: "a secret", bend: func(s *scene) { s.local.Tasks[0].HasSecrets = true }, want: "error advice"},
+		verdict{name: "a release that restarts it", bend: release("2.0.5"), want: "error advice"},
+		verdict{name: "a login after a reboot", bend: both(rebooted, retriesForEver), want: "error advice"},
+		verdict{name: "only its token"},
+		verdict{name: "a template that retries for ever", bend: both(template, retriesForEver)},
+		verdict{name: "it is to be stopped", bend: both(template, serverHas("stop", "running"))},
+	)
+}
+
+func TestTemplateRetries(t *testing.T) {
+	release := func(version string) bend { return func(s *scene) { s.Cluster.Node.Version = version } }
+	expect(t, templateRetries, both(asksNomad, func(s *scene) { s.Settings.ConfigDir, s.Settings.Templates = "/etc/nomad.d", &node.TemplateConfig{} }),
+		verdict{name: "the defaults", want: "notice confirm", says: "5m4s", does: []string{"write /etc/nomad.d/00-statedoctor-template-retries.hcl"}},
+		verdict{name: "in an outage", bend: outage, want: "warning advice", says: "release is not known"},
+		verdict{name: "Vault is sealed", want: "warning confirm", bend: both(vaultIs(node.VaultSealed), func(s *scene) { s.local.Tasks[0].TemplatesAskVault = true })},
+		verdict{name: "Vault is sealed, and no template asks it", bend: vaultIs(node.VaultSealed), want: "notice confirm"},
+		verdict{name: "a release where the file would reset other settings", bend: release("1.4.9"), want: "notice advice"},
+		verdict{name: "a copied directory", bend: copied, want: "notice advice"},
+		verdict{name: "a release with no limit", bend: release("1.7.7")},
+		verdict{name: "no template asks anyone", bend: func(s *scene) { s.local.Tasks[0].TemplatesAskNomad = false }},
+		verdict{name: "no config was read", bend: func(s *scene) { s.Settings.Templates = nil }},
+		verdict{name: "after the fix", bend: retriesForEver},
 	)
 }
 

@@ -65,7 +65,9 @@ for target in $TARGETS; do
 	[ "$os" = windows ] || cp -R "$share" "$tree"
 	if [ "$os" = linux ]; then
 		install -D -m 755 -t "$tree/sbin" packaging/statedoctor-hooks
-		install -D -m 644 -t "$tree/share/statedoctor" packaging/statedoctor.conf packaging/*.hcl
+		install -D -m 644 -t "$tree/share/statedoctor" packaging/statedoctor.conf packaging/*.hcl packaging/alerts.yml
+		install -D -m 644 -t "$tree/lib/systemd/system" packaging/statedoctor-metrics.service packaging/statedoctor-metrics.timer
+		install -D -m 644 -t "$tree/lib/systemd/system-preset" packaging/80-statedoctor.preset
 		# To dpkg and rpm, 1.2.0~rc1 comes before 1.2.0.
 		PACKAGE_ARCH=$arch PACKAGE_VERSION=$(echo "$version" | tr - '~')
 		export PACKAGE_ARCH PACKAGE_VERSION

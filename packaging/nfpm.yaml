@@ -17,6 +17,8 @@ contents:
   - { src: sbin/statedoctor-hooks, dst: /usr/sbin/statedoctor-hooks }
   - { dst: /usr/share/statedoctor, type: dir }
   - { src: share/statedoctor/*, dst: /usr/share/statedoctor/ }
+  - { src: lib/systemd/system/*, dst: /usr/lib/systemd/system/ }
+  - { src: lib/systemd/system-preset/*, dst: /usr/lib/systemd/system-preset/ }
   - { src: share/man/man1/statedoctor.1.gz, dst: /usr/share/man/man1/statedoctor.1.gz }
   - { src: share/bash-completion/completions/statedoctor, dst: /usr/share/bash-completion/completions/statedoctor }
   - { src: share/fish/vendor_completions.d/statedoctor.fish, dst: /usr/share/fish/vendor_completions.d/statedoctor.fish }

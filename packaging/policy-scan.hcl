@@ -1,4 +1,5 @@
-# The least that statedoctor needs to scan a node.
+# For the checks that read more than a node may ask about itself, such as a job's
+# other allocations. The rest need no token. Every release of Nomad takes it.
 #
 #   nomad acl policy apply statedoctor-scan policy-scan.hcl
 
@@ -8,6 +9,8 @@ node {
 }
 
 # Every namespace: an allocation that the token cannot see is left unchecked.
+# "read" grants read-job and, from Nomad 1.10, host-volume-read. Older servers
+# would refuse a policy that named host-volume-read.
 namespace "*" {
-  capabilities = ["read-job", "list-jobs"]
+  policy = "read"
 }

@@ -1,7 +1,6 @@
 package repair
 
 import (
-	"bytes"
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
@@ -20,11 +19,12 @@ import (
 
 	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/fsutil"
-	"github.com/statedoctor/statedoctor/internal/host"
+	"github.com/statedoctor/statedoctor/internal/gate"
+	"github.com/statedoctor/statedoctor/internal/step"
 )
 
 const (
-	journalVersion = 1
+	journalVersion = 2
 	journalName    = "journal.json"
 	backupName     = "state.db"
 	// maxJournalBytes is about twenty times what pruning 10,000 allocations writes.
@@ -42,7 +42,11 @@ type journal struct {
 	// StateDB is the file that the run was made on.
 	StateDB string   `json:"state_db"`
 	Fixes   []string `json:"fixes"`
-	Changes []change `json:"changes"`
+	// Origins has an entry for each of Fixes, except in the journals of earlier releases.
+	Origins []gate.Origin `json:"origins,omitempty"`
+	Steps   []step.Entry  `json:"steps"`
+	// Live says that the run was made beside the agent, and left state.db alone.
+	Live bool `json:"live,omitempty"`
 
 	// Before and After identify state.db around the run; nil means that there was none.
 	Before *boltstate.Fingerprint `json:"before"`
@@ -64,74 +68,17 @@ type backup struct {
 	Sound bool `json:"sound"`
 }
 
-// change is one step, with what it takes to revert it.
-type change struct {
-	Kind changeKind `json:"kind"`
-	What string     `json:"what"`
-
-	File        *host.SavedFile   `json:"file,omitempty"`
-	Reservation *host.Reservation `json:"reservation,omitempty"`
-	Rules       *host.RuleGroup   `json:"rules,omitempty"`
-	Dir         *host.Directory   `json:"dir,omitempty"`
-	Path        string            `json:"path,omitempty"`
-	Content     []byte            `json:"content,omitempty"`
-	Records     []boltstate.Path  `json:"records,omitempty"`
+// has reports whether any of the run's steps is of type S, and passes test if one is given.
+func has[S step.Step](j *journal, test func(S) bool) bool {
+	return slices.ContainsFunc(j.Steps, func(e step.Entry) bool {
+		s, ok := e.Step.(S)
+		return ok && (test == nil || test(s))
+	})
 }
 
-type changeKind string
-
-const (
-	kindFinal     changeKind = "final"     // cannot be reverted
-	kindFile      changeKind = "file"      // File was removed
-	kindReleased  changeKind = "released"  // File, a reservation, was removed
-	kindReserved  changeKind = "reserved"  // Reservation was made
-	kindRules     changeKind = "rules"     // Rules were removed
-	kindDir       changeKind = "dir"       // Dir was moved to Path
-	kindWritten   changeKind = "written"   // Path was given Content; File is what it held
-	kindRecords   changeKind = "records"   // Records were edited
-	kindRebuilt   changeKind = "rebuilt"   // a damaged state.db was replaced
-	kindCompacted changeKind = "compacted" // state.db was replaced with the same records
-)
-
-// whole reports whether the change has what its kind needs.
-func (c change) whole() bool {
-	switch c.Kind {
-	case kindFile, kindReleased:
-		return c.File != nil
-	case kindReserved:
-		return c.Reservation != nil
-	case kindRules:
-		return c.Rules != nil
-	case kindDir:
-		return c.Dir != nil && c.Path != ""
-	case kindFinal, kindWritten, kindRecords, kindRebuilt, kindCompacted:
-		return true
-	}
-	return false
-}
-
-// mayBeMade reports whether a change that failed can have happened all the same,
-// as when a directory was moved and the sync after it found the disk full. Left
-// out of the journal, such a directory would be deleted with its run.
-func (c change) mayBeMade() bool {
-	switch c.Kind {
-	case kindDir:
-		return exists(c.Path)
-	case kindFile, kindReleased:
-		return !exists(c.File.Path)
-	case kindReserved:
-		return exists(c.Reservation.Path())
-	case kindWritten:
-		now, err := host.SaveFile(c.Path)
-		return err == nil && bytes.Equal(now.Content, c.Content)
-	case kindFinal:
-		return false
-	}
-	return true
-}
-
-func (j *journal) has(kinds ...changeKind) bool {
-	return slices.ContainsFunc(j.Changes, func(c change) bool { return slices.Contains(kinds, c.Kind) })
+// replacedDamage reports whether the run put a rebuilt file in place of a damaged one.
+func (j *journal) replacedDamage() bool {
+	return has(j, func(s step.Rebuild) bool { return s.Damaged })
 }
 
 func (j *journal) save() error {
@@ -147,19 +94,31 @@ func readJournal(dir string) (*journal, error) {
 		return nil, err
 	}
 	j := &journal{dir: dir}
-	err = json.Unmarshal(data, j)
+	stored := struct {
+		*journal
+		// Changes is what version 1 has in place of Steps.
+		Changes []step.ChangeV1 `json:"changes"`
+	}{journal: j}
+	err = json.Unmarshal(data, &stored)
+	whole := err == nil && j.Version >= 1 && j.ID == filepath.Base(dir)
+	for _, change := range stored.Changes {
+		entry, ok := change.Entry()
+		j.Steps, whole = append(j.Steps, entry), whole && ok
+	}
 	switch {
 	case j.Version > journalVersion:
 		return nil, fmt.Errorf("%s has version %d, which needs a newer statedoctor", path, j.Version)
-	case err != nil || j.Version < 1 || j.ID != filepath.Base(dir) ||
-		slices.ContainsFunc(j.Changes, func(c change) bool { return !c.whole() }):
+	case errors.Is(err, step.ErrUnknownKind):
+		return nil, fmt.Errorf("%s needs a newer statedoctor: %w", path, err)
+	case !whole:
 		return nil, fmt.Errorf("%s is damaged", path)
 	}
+	j.Version = journalVersion
 	return j, nil
 }
 
 // runsDir holds a directory for each run that changed something.
-func (t *Target) runsDir() string { return filepath.Join(t.Layout.DataDir, "statedoctor") }
+func (t *Target) runsDir() string { return filepath.Join(t.Layout.DataDir, step.RunsDir) }
 
 // runName is a sequence number, which orders runs whatever the clock does, and the time.
 var runName = regexp.MustCompile(`^([0-9]{4,9})-[0-9]{8}T[0-9]{6}Z$`)

@@ -1,70 +1,36 @@
 package repair
 
 import (
-	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/fsutil"
+	"github.com/statedoctor/statedoctor/internal/step"
 )
 
-// Edit changes records of state.db. All edits of a round are one transaction.
-func Edit(edits ...boltstate.Edit) Steps {
-	steps := make(Steps, len(edits))
-	for i, e := range edits {
-		steps[i] = edit{e}
+// stepRun is a run as its steps see it.
+type stepRun struct{ *Run }
+
+func (r stepRun) Aside(path string) string {
+	parent, name := filepath.Dir(path), filepath.Base(path)
+	if _, known := r.asideDirs[parent]; !known {
+		r.asideDirs[parent] = filepath.Join(r.journal.dir, "dirs")
+		if r.host().CanMove(path, filepath.Join(r.journal.dir, name)) != nil {
+			r.asideDirs[parent] = filepath.Join(parent, step.BesideDir, r.journal.ID)
+		}
 	}
-	return steps
+	return filepath.Join(r.asideDirs[parent], name)
 }
 
-// Rebuild replaces a damaged state.db with a new file of what can be reached in
-// it, and what was salvaged of the allocations in keep.
-func Rebuild(keep []string) Steps { return Steps{rebuild{damaged: true, keep: keep}} }
-
-// Compact replaces a sound state.db with a copy that has no free pages.
-func Compact() Steps { return Steps{rebuild{}} }
-
-type edit struct{ boltstate.Edit }
-
-func (s edit) String() string {
-	what := strings.Join(strings.Fields(fmt.Sprint(s.Op, " ", s.State, " ", s.Role)), " ")
-	return "state.db: " + what + " " + s.Paths()[0].String()
-}
-
-func (edit) phase() phase { return phaseRecords }
-
-func (s edit) prepare(r *Run) (change, error) {
-	return change{Kind: kindRecords, Records: s.Paths()}, r.backUp(true)
-}
-
-// apply is for an edit on its own; a round goes through Run.commit.
-func (s edit) apply(_ context.Context, r *Run, _ change) error {
-	return r.commit([]boltstate.Edit{s.Edit})
-}
-
-type rebuild struct {
-	damaged bool
-	keep    []string
-}
-
-func (s rebuild) String() string { return "state.db: copy into a new file" }
-func (rebuild) phase() phase     { return phaseRebuild }
-
-func (s rebuild) prepare(r *Run) (change, error) {
-	if s.damaged {
-		return change{Kind: kindRebuilt}, r.backUp(false)
+func (r stepRun) Rebuild(keep []string) error {
+	if r.DB == nil {
+		return errors.New("there is no state.db")
 	}
-	return change{Kind: kindCompacted}, r.backUp(true)
-}
-
-func (s rebuild) apply(_ context.Context, r *Run, _ change) error {
 	rebuilt := filepath.Join(r.journal.dir, "rebuilt.db")
 	defer os.Remove(rebuilt)
-	if err := r.DB.Rebuild(rebuilt, s.keep); err != nil {
+	if err := r.DB.Rebuild(rebuilt, keep); err != nil {
 		return err
 	}
 	f, err := boltstate.Open(rebuilt, boltstate.Shared)
@@ -78,8 +44,7 @@ func (s rebuild) apply(_ context.Context, r *Run, _ change) error {
 	return r.write(next, func() error { return r.DB.Replace(rebuilt) })
 }
 
-// backUp copies state.db into the run, once, before its first change.
-func (r *Run) backUp(sound bool) error {
+func (r stepRun) BackUp(sound bool) error {
 	if r.DB == nil || r.journal.Before == nil || r.journal.Backup != nil || r.backupErr != nil {
 		return r.backupErr
 	}
@@ -91,8 +56,8 @@ func (r *Run) backUp(sound bool) error {
 	return r.backupErr
 }
 
-// commit makes edits in one transaction, in a new state.db if there is none.
-func (r *Run) commit(edits []boltstate.Edit) error {
+// Commit makes a new state.db if there is none.
+func (r stepRun) Commit(edits []boltstate.Edit) error {
 	if r.DB == nil {
 		err := r.write(boltstate.Fingerprint{}, func() (err error) {
 			r.DB, err = boltstate.Create(r.Layout.StateDB)

@@ -1,7 +1,6 @@
 package repair
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -10,50 +9,11 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"time"
 
 	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/fsutil"
-	"github.com/statedoctor/statedoctor/internal/host"
-	"github.com/statedoctor/statedoctor/internal/text"
+	"github.com/statedoctor/statedoctor/internal/step"
 )
-
-// PastRun describes a run that is still on disk.
-type PastRun struct {
-	ID      string    `json:"id"`
-	Command string    `json:"command,omitempty"`
-	Started time.Time `json:"started,omitzero"`
-	// Status is "applied", "interrupted", "undone" or "unreadable".
-	Status string   `json:"status"`
-	Fixes  []string `json:"fixes"`
-}
-
-// Runs lists the past runs, oldest first. It needs no lock.
-func (t *Target) Runs() ([]PastRun, error) {
-	ids, err := t.runIDs()
-	runs := []PastRun{}
-	for _, id := range ids {
-		j, err := readJournal(filepath.Join(t.runsDir(), id))
-		switch {
-		case errors.Is(err, fs.ErrNotExist):
-		case err != nil:
-			runs = append(runs, PastRun{ID: id, Status: "unreadable", Fixes: []string{}})
-		default:
-			runs = append(runs, PastRun{id, j.Command, j.Started, j.status(), j.Fixes})
-		}
-	}
-	return runs, err
-}
-
-func (j *journal) status() string {
-	switch {
-	case j.Undone:
-		return "undone"
-	case j.Finished:
-		return "applied"
-	}
-	return "interrupted"
-}
 
 // Undone is the outcome of Undo.
 type Undone struct {
@@ -63,50 +23,54 @@ type Undone struct {
 	NotReverted []string `json:"not_reverted"`
 }
 
-// Undo reverts the run with this ID, or else the latest that is not yet undone.
-// If state.db has changed since, it refuses unless forced; it then puts back
-// only the records that the run edited.
+// Undo reverts the run with this ID, or else the latest that is not yet undone, leaving out those of poststart.
+// If state.db has changed since, it refuses unless forced; it then puts back only the records
+// that the run edited. Without the lock on state.db it reverts only a run that was made without it too.
 func (t *Target) Undo(ctx context.Context, id string, force bool) (*Undone, error) {
 	j, err := t.findRun(id)
 	if err != nil {
 		return nil, err
 	}
+	if !j.Live && t.besideAgent() {
+		return nil, fmt.Errorf("run %s was made on a stopped agent, and can be undone only while the agent is stopped: %w", j.ID, boltstate.ErrLocked)
+	}
 	now, err := t.fingerprint()
 	if err != nil {
 		return nil, err
 	}
-	untouched := j.leftAs(now)
+	untouched := j.Live || j.leftAs(now)
 	if !untouched && !force {
 		cost := ""
-		if j.has(kindRebuilt) || j.Before == nil && j.has(kindRecords) {
-			cost = ", giving up the whole file and with it the agent's hold on its running tasks"
+		if j.replacedDamage() || j.Before == nil && has[step.Edit](j, nil) {
+			cost = ", replacing the whole file, after which the agent no longer manages its running tasks"
 		}
 		return nil, fmt.Errorf("state.db has changed since run %s: the agent or a later repair has run; --force reverts it all the same%s", j.ID, cost)
 	}
-	var ports map[int]string
-	if !untouched && j.has(kindRules) {
-		if ports, err = t.portsInUse(); err != nil {
+	env := t.env()
+	env.Running = t.running
+	if (!untouched || j.Live) && has[step.RemoveRules](j, nil) {
+		if env.PortsInUse, err = t.portsInUse(); err != nil {
 			return nil, err
 		}
 	}
 	// Records go back first: a directory without its record would be a leak again.
-	var spared map[string]string
-	if j.has(kindRecords, kindRebuilt, kindCompacted) && !sameFingerprint(now, j.Before) {
+	var spared map[int]string
+	if (j.Backup != nil || j.Before == nil) && has(j, step.ChangesStateDB) && !sameFingerprint(now, j.Before) {
 		if spared, err = t.revertStateDB(j, untouched); err != nil {
 			return nil, err
 		}
 	}
 	result := &Undone{Run: j.ID, Reverted: []string{}, NotReverted: []string{}}
-	for _, c := range slices.Backward(j.Changes) {
-		switch reason, err := t.revert(ctx, c, ports); {
+	for i, c := range slices.Backward(j.Steps) {
+		switch reason, err := revert(ctx, env, c.Step); {
 		case err != nil:
 			return nil, fmt.Errorf("reverting %q: %w", c.What, err)
-		case reason != "" || spared[c.What] != "":
-			result.NotReverted = append(result.NotReverted, c.What+": "+cmp.Or(reason, spared[c.What]))
+		case reason != "" || spared[i] != "":
+			result.NotReverted = append(result.NotReverted, c.What+": "+cmp.Or(reason, spared[i]))
 		default:
 			result.Reverted = append(result.Reverted, c.What)
-			if c.Kind == kindDir && len(c.Dir.Mounts) > 0 {
-				result.NotReverted = append(result.NotReverted, "unmount beneath "+c.Dir.Path+": mounts are not made again")
+			if moved, ok := c.Step.(step.SetAside); ok && len(moved.Dir.Mounts) > 0 {
+				result.NotReverted = append(result.NotReverted, "unmount beneath "+moved.Dir.Path+": mounts are not made again")
 			}
 		}
 	}
@@ -130,6 +94,10 @@ func (t *Target) findRun(id string) (*journal, error) {
 			continue
 		}
 		j, err := readJournal(filepath.Join(t.runsDir(), run.ID))
+		// What a hook did beside the agent must not hide the repair that came before it.
+		if err == nil && j.Live && j.Command == "poststart" && id == "" {
+			continue
+		}
 		// A copy of a data directory has journals that name the original's files.
 		if err == nil && !fsutil.Same(filepath.Dir(j.StateDB), t.Layout.StateDir()) {
 			return nil, fmt.Errorf("run %s was made on %s, not on this directory", j.ID, j.StateDB)
@@ -160,8 +128,8 @@ func (j *journal) leftAs(now *boltstate.Fingerprint) bool {
 	return now.TxID == j.Next.TxID
 }
 
-// revertStateDB returns the edits that it left in place, by description, each with the reason.
-func (t *Target) revertStateDB(j *journal, untouched bool) (spared map[string]string, err error) {
+// revertStateDB returns the edits that it left in place, by their place in the journal, each with the reason.
+func (t *Target) revertStateDB(j *journal, untouched bool) (spared map[int]string, err error) {
 	backup := ""
 	if j.Before != nil {
 		if backup, err = j.checkBackup(); err != nil {
@@ -173,7 +141,7 @@ func (t *Target) revertStateDB(j *journal, untouched bool) (spared map[string]st
 	}
 	if !untouched {
 		// What is about to be overwritten is in no other backup.
-		if replaced := filepath.Join(j.dir, "before-undo.db"); !exists(replaced) {
+		if replaced := filepath.Join(j.dir, "before-undo.db"); isAbsent(replaced) {
 			if _, err := saveCopy(t.DB, replaced); err != nil {
 				return nil, err
 			}
@@ -182,14 +150,14 @@ func (t *Target) revertStateDB(j *journal, untouched bool) (spared map[string]st
 	switch {
 	case j.Before == nil:
 		return nil, t.DB.Remove()
-	case untouched || j.has(kindRebuilt):
+	case untouched || j.replacedDamage():
 		return nil, t.DB.Replace(backup)
 	}
 	return t.revertRecords(j, backup)
 }
 
 // revertRecords puts back what the run edited in a file that an agent has used since.
-func (t *Target) revertRecords(j *journal, backup string) (spared map[string]string, err error) {
+func (t *Target) revertRecords(j *journal, backup string) (spared map[int]string, err error) {
 	file, err := boltstate.Open(backup, boltstate.Shared)
 	if err != nil {
 		return nil, err
@@ -203,19 +171,28 @@ func (t *Target) revertRecords(j *journal, backup string) (spared map[string]str
 	if err != nil {
 		return nil, err
 	}
-	spared = map[string]string{}
+	spared = map[int]string{}
 	var paths []boltstate.Path
-	for _, c := range j.Changes {
-		if len(c.Records) == 0 {
+	for i, c := range j.Steps {
+		edit, _ := c.Step.(step.Edit)
+		if len(edit.Records) == 0 {
 			continue
 		}
-		if reason := outgrown(c.Records[0], before, now); reason != "" {
-			spared[c.What] = reason
+		if reason := cmp.Or(outgrown(edit.Records[0], before, now), takenBack(edit.Edit, now)); reason != "" {
+			spared[i] = reason
 		} else {
-			paths = append(paths, c.Records...)
+			paths = append(paths, edit.Records...)
 		}
 	}
 	return spared, t.DB.RestorePaths(backup, paths)
+}
+
+// takenBack says that the agent has ended a deferral itself. Its record is then newer than the backup's.
+func takenBack(edit boltstate.Edit, now *boltstate.State) string {
+	if a := now.Alloc(edit.AllocID); edit.Op == boltstate.OpDeferServices && a != nil && a.Usable && len(a.DeferredServices) == 0 {
+		return "the agent has fetched the job again since, with its services"
+	}
+	return ""
 }
 
 // outgrown says why the old record at path no longer fits its allocation, or is empty if it does.
@@ -251,10 +228,7 @@ func outgrown(path boltstate.Path, before, now *boltstate.State) string {
 // portsInUse maps each host port of an unfinished allocation to its ID. A task
 // that is starting or between restarts has its port without listening on it.
 func (t *Target) portsInUse() (map[int]string, error) {
-	if t.DB == nil {
-		return nil, nil
-	}
-	state, err := t.DB.Read(boltstate.ReadOptions{})
+	state, err := t.readState()
 	if err != nil {
 		return nil, err
 	}
@@ -269,54 +243,11 @@ func (t *Target) portsInUse() (map[int]string, error) {
 	return ports, nil
 }
 
-// revert takes back one change outside state.db, or says why it cannot be.
-func (t *Target) revert(ctx context.Context, c change, portsInUse map[int]string) (reason string, err error) {
-	switch c.Kind {
-	case kindFinal:
-		return "cannot be put back", nil
-	case kindFile:
-		err = host.RestoreFile(*c.File)
-	case kindReleased:
-		err = t.Host.RestoreReservation(ctx, *c.File)
-	case kindReserved:
-		err = t.Host.Release(ctx, *c.Reservation)
-	case kindDir:
-		err = t.Host.MoveBack(*c.Dir, c.Path)
-	case kindWritten:
-		err = unwrite(c)
-	case kindRules:
-		// The user may be their own allocation, whose network has been set up again.
-		for _, port := range c.Rules.Ports {
-			if user := portsInUse[int(port.HostPort)]; user != "" {
-				return fmt.Sprintf("allocation %s uses port %d now", text.ShortID(user), port.HostPort), nil
-			}
-		}
-		// After a reboot the chains that they hung from are gone too.
-		if err := t.Host.RestoreRules(ctx, *c.Rules); err != nil {
-			return err.Error(), ctx.Err()
-		}
-	}
-	if errors.Is(err, host.ErrChanged) || errors.Is(err, fs.ErrNotExist) {
+// revert takes back one step, or says why it cannot be.
+func revert(ctx context.Context, env *step.Env, s step.Step) (reason string, err error) {
+	err = s.Revert(ctx, env)
+	if _, kept := errors.AsType[step.Kept](err); kept || errors.Is(err, fsutil.ErrChanged) || errors.Is(err, fs.ErrNotExist) {
 		return err.Error(), nil
 	}
 	return "", err
-}
-
-// unwrite removes a file that the run wrote, and puts back the one it replaced.
-func unwrite(c change) error {
-	switch now, err := host.SaveFile(c.Path); {
-	case errors.Is(err, fs.ErrNotExist):
-	case err != nil:
-		return err
-	case bytes.Equal(now.Content, c.Content):
-		if err := os.Remove(c.Path); err != nil {
-			return err
-		}
-	case c.File == nil:
-		return host.ErrChanged
-	}
-	if c.File == nil {
-		return nil
-	}
-	return host.RestoreFile(*c.File)
 }

@@ -6,6 +6,8 @@ import (
 
 	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/host"
+	"github.com/statedoctor/statedoctor/internal/node"
+	"github.com/statedoctor/statedoctor/internal/step"
 )
 
 func TestNetworkStatusStaysWhileItIsNeeded(t *testing.T) {
@@ -29,12 +31,32 @@ func TestNetworkStatusStaysWhileItIsNeeded(t *testing.T) {
 	}
 }
 
+func TestADeferralThatTheAgentEndedIsNotReverted(t *testing.T) {
+	const id = "aaaaaaaa-0000-4000-8000-000000000000"
+	for _, test := range []struct {
+		edit     boltstate.Edit
+		deferred []string
+		spared   bool
+	}{
+		{boltstate.DeferServices(id), nil, true},
+		{boltstate.DeferServices(id), []string{"web"}, false},
+		{boltstate.MarkStopped(id), nil, false},
+	} {
+		now := &boltstate.State{Allocs: []*boltstate.Alloc{{ID: id, Usable: true, DeferredServices: test.deferred}}}
+		if reason := takenBack(test.edit, now); (reason != "") != test.spared {
+			t.Errorf("%+v: the reason to spare it is %q", test, reason)
+		}
+	}
+}
+
 func TestRulesDoNotComeBackOverAPortInUse(t *testing.T) {
 	// No rule can be put back on a host with a root, so each gets some reason.
 	target := &Target{Host: &host.Host{Root: t.TempDir()}}
-	rules := change{Kind: kindRules, Rules: &host.RuleGroup{Ports: []host.PortForward{{Protocol: "tcp", HostPort: 8080}}}}
+	rules := step.RemoveRules{Rules: node.RuleGroup{Ports: []node.PortForward{{Protocol: "tcp", HostPort: 8080}}}}
 	for port, spared := range map[int]bool{8080: true, 9090: false} {
-		reason, err := target.revert(t.Context(), rules, map[int]string{port: "heir"})
+		env := target.env()
+		env.PortsInUse = map[int]string{port: "heir"}
+		reason, err := revert(t.Context(), env, rules)
 		if err != nil || strings.Contains(reason, "heir uses port") != spared {
 			t.Errorf("with port %d in use: %q, %v", port, reason, err)
 		}

@@ -8,7 +8,7 @@ import (
 
 func (p *program) allocsCommand() *cli.Command {
 	return &cli.Command{
-		Name: "allocs", Usage: "compare state.db, the host and the server", ArgsUsage: "[DIR]",
+		Name: "allocs", Usage: "compare allocations in state.db, the host and servers", ArgsUsage: "[DIR]",
 		Flags: nodeFlags(liveFlag(), bundleFlag(), formatFlag(), gatherTimeoutFlag()),
 		Action: func(c *cli.Context) error {
 			if err := atMost(c, 1); err != nil {
@@ -18,7 +18,11 @@ func (p *program) allocsCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
-			return present(p, report.NewAllocList(result), p.page(c).Allocs)
+			return present(p, report.NewAllocList(result), func(list *report.AllocList) {
+				p.page(c).Allocs(list, func(id string) string {
+					return suggest(c, []string{"show", id}, c.Args().First(), carried(c, "live", "bundle"), connectionFlags(c))
+				})
+			})
 		},
 	}
 }

@@ -10,8 +10,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/statedoctor/statedoctor/internal/evidence"
+	"github.com/statedoctor/statedoctor/internal/bundle"
 	"github.com/statedoctor/statedoctor/internal/fsutil"
+	"github.com/statedoctor/statedoctor/internal/node"
 	"github.com/statedoctor/statedoctor/internal/report"
 	"github.com/statedoctor/statedoctor/internal/text"
 )
@@ -20,8 +21,8 @@ func (p *program) bundleCommand() *cli.Command {
 	return &cli.Command{
 		Name: "bundle", Usage: "save the evidence, without secrets, to scan elsewhere", ArgsUsage: "[DIR]",
 		Flags: nodeFlags(
-			&cli.StringFlag{Name: "output", Aliases: []string{"o"}, Usage: "`FILE` to write; gzipped if it ends in gz", TakesFile: true},
-			liveFlag(), formatFlag(), gatherTimeoutFlag(),
+			&cli.StringFlag{Name: "output", Aliases: []string{"o"}, Usage: "write to `FILE`, gzipped if its name ends in gz", TakesFile: true},
+			liveFlag(), unitFlag(), formatFlag(), gatherTimeoutFlag(),
 		),
 		Action: p.bundle,
 	}
@@ -40,11 +41,12 @@ func (p *program) bundle(c *cli.Context) error {
 	if err := errors.Join(atMost(c, 1), p.mayOverwrite(path)); err != nil {
 		return err
 	}
-	_, result, err := p.examine(c, c.Args().First())
+	d, result, err := p.examine(c, c.Args().First())
 	if err != nil {
 		return err
 	}
-	write := func(w io.Writer) error { return result.Node.WriteBundle(w, strings.HasSuffix(path, "gz")) }
+	d.LookAhead(c.Context, result.Node, c.String("unit"), true)
+	write := func(w io.Writer) error { return bundle.Write(w, result.Node, strings.HasSuffix(path, "gz")) }
 	if path == "-" {
 		return write(p.stdout)
 	}
@@ -75,7 +77,7 @@ func (p *program) mayOverwrite(path string) error {
 	return fmt.Errorf("%s exists and is not a bundle, so it is left alone", path)
 }
 
-func (p *program) readBundle(path string) (*evidence.Node, error) {
+func (p *program) readBundle(path string) (*node.Node, error) {
 	source := p.stdin
 	if path != "-" {
 		f, err := os.Open(path)
@@ -85,7 +87,7 @@ func (p *program) readBundle(path string) (*evidence.Node, error) {
 		defer f.Close()
 		source = f
 	}
-	n, err := evidence.ReadBundle(source)
+	n, err := bundle.Read(source)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}

@@ -12,8 +12,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/statedoctor/statedoctor/fixtures"
+	"github.com/statedoctor/statedoctor/internal/bundle"
 	"github.com/statedoctor/statedoctor/internal/damage"
-	"github.com/statedoctor/statedoctor/internal/evidence"
 	"github.com/statedoctor/statedoctor/internal/report"
 )
 
@@ -52,9 +52,10 @@ func TestBundleGivesTheSameAnswersElsewhere(t *testing.T) {
 		b.run("bundle", "-o", file).exits(0, "statedoctor scan --bundle="+file)
 		for _, command := range []string{"scan", "allocs"} {
 			here, there := b.run(command, "--verbose"), laptop.run(command, "--verbose", "--bundle", file)
-			// The last line is the next command, which for a bundle names the directory.
-			here.stdout, _, _ = strings.Cut(here.stdout, "statedoctor repair")
-			there.stdout, _, _ = strings.Cut(there.stdout, "statedoctor repair")
+			// The last line is the next command, which for a bundle names the directory or the file.
+			next := map[string]string{"scan": "statedoctor repair", "allocs": "statedoctor show"}[command]
+			here.stdout, _, _ = strings.Cut(here.stdout, next)
+			there.stdout, _, _ = strings.Cut(there.stdout, next)
 			if diff := cmp.Diff(here.stdout, there.stdout); diff != "" || here.code != there.code {
 				t.Errorf("%s exits %d and %d (-node +bundle):\n%s%s", command, here.code, there.code, diff, there.stderr)
 			}
@@ -100,10 +101,10 @@ func TestFirstBundleStillOpens(t *testing.T) {
 	}
 
 	// A renamed field would be dropped without a word.
-	node, err := evidence.ReadBundle(strings.NewReader(original))
+	node, err := bundle.Read(strings.NewReader(original))
 	must(t, err)
 	var rewritten strings.Builder
-	must(t, node.WriteBundle(&rewritten, false))
+	must(t, bundle.Write(&rewritten, node, false))
 	var then, now any
 	must(t, json.Unmarshal([]byte(original), &then))
 	must(t, json.Unmarshal([]byte(rewritten.String()), &now))
@@ -160,7 +161,7 @@ func TestBadBundlesAreRefused(t *testing.T) {
 		b.run("scan", "--bundle", b.path("bad")).isPlain().exits(report.ExitCannotRun, b.path("bad"), bad.says)
 	}
 	b.run("scan", "--bundle", b.path("absent")).exits(report.ExitCannotRun, "no such file")
-	b.run("scan", "--bundle", firstBundle, b.dataDir()).exits(report.ExitCannotRun, "neither DIR nor --live")
+	b.run("scan", "--bundle", firstBundle, b.dataDir()).exits(report.ExitCannotRun, "with DIR or --live")
 	b.run("show", "1", "--bundle", firstBundle, "--show-secrets").exits(report.ExitCannotRun, "holds no secrets")
 }
 

@@ -89,9 +89,9 @@ func outlineFlag(flag cli.Flag) flagOutline {
 	placeholder, rest, _ := strings.Cut(quoted, "`")
 	f.Placeholder, f.Default, f.Values = cmp.Or(placeholder, "VALUE"), doc.GetDefaultText(), candidatesFor(placeholder)
 	_, f.Repeatable = flag.(*cli.StringSliceFlag)
-	// A usage of the form "`AS` a|b" lists the values.
-	if strings.Contains(rest, "|") {
-		f.Values.Words = strings.Split(strings.TrimSpace(rest), "|")
+	// A usage of the form "output `FORMAT`: a, b" lists the values.
+	if list, ok := strings.CutPrefix(rest, ": "); ok {
+		f.Values.Words = strings.Split(list, ", ")
 	}
 	return f
 }

@@ -23,7 +23,7 @@ const (
 func (p *program) demoCommand() *cli.Command {
 	return &cli.Command{
 		Name: "demo", Usage: "scan and repair a captured node, in a temporary folder",
-		Flags:  []cli.Flag{formatFlag(), switchFlag("verbose", "unfold everything, with its evidence")},
+		Flags:  []cli.Flag{formatFlag(), switchFlag("verbose", "show every finding in full, with its evidence")},
 		Action: p.demo,
 	}
 }

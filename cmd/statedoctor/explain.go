@@ -1,13 +1,16 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/statedoctor/statedoctor/checks"
 	"github.com/statedoctor/statedoctor/internal/report"
+	"github.com/statedoctor/statedoctor/internal/symptom"
 )
 
 type checkList struct {
@@ -17,22 +20,45 @@ type checkList struct {
 
 func (p *program) explainCommand() *cli.Command {
 	return &cli.Command{
-		Name: "explain", Usage: "list the checks, or describe one", ArgsUsage: "[CHECK]",
-		Flags: []cli.Flag{formatFlag()},
-		Action: func(c *cli.Context) error {
-			if err := atMost(c, 1); err != nil {
-				return err
-			}
-			if !c.Args().Present() {
-				return present(p, checkList{report.Schema, checks.All()}, func(l checkList) { p.page(c).Checks(l.Checks) })
-			}
-			check, err := findCheck(c.Args().First())
-			if err != nil {
-				return err
-			}
-			return present(p, checkList{report.Schema, []checks.Check{check}}, func(checkList) { p.page(c).Check(check) })
-		},
+		Name: "explain", Usage: "explain a Nomad error message, or a check", ArgsUsage: "[CHECK | TEXT | -]",
+		Description: "With no argument, lists the checks. With a check's ID, describes it.\n" +
+			"With an error line, or with - and a log on standard input, names the checks\n" +
+			"that apply and the next command:\n\n" +
+			"journalctl -u nomad -b | statedoctor explain -",
+		Flags:  []cli.Flag{formatFlag()},
+		Action: p.explain,
 	}
+}
+
+func (p *program) explain(c *cli.Context) error {
+	argument := strings.Join(c.Args().Slice(), " ")
+	check, unknown := findCheck(argument)
+	switch {
+	case !c.Args().Present():
+		return present(p, checkList{report.Schema, checks.All()}, func(l checkList) { p.page(c).Checks(l.Checks) })
+	case unknown == nil:
+		return present(p, checkList{report.Schema, []checks.Check{check}}, func(checkList) { p.page(c).Check(check) })
+	case argument == "-":
+		seen, err := symptom.ReadLog(p.stdin)
+		if err != nil {
+			return fmt.Errorf("reading the log: %w", err)
+		}
+		return present(p, report.NewExplanation(seen), p.page(c).Explanation)
+	}
+	// Reading a string cannot fail. A line that a terminal has wrapped is tried again as one.
+	seen, _ := symptom.ReadLog(strings.NewReader(argument))
+	words := strings.Fields(argument)
+	if len(seen) == 0 {
+		seen, _ = symptom.ReadLog(strings.NewReader(strings.Join(words, " ")))
+	}
+	switch {
+	case len(seen) > 0:
+		return present(p, report.NewExplanation(seen), p.page(c).Explanation)
+	case len(words) > 1:
+		// The text is not repeated, since a log line can hold a secret.
+		return errors.New("that is neither a check nor an error that statedoctor knows; `statedoctor scan --live` examines the node itself")
+	}
+	return unknown
 }
 
 func findCheck(id string) (checks.Check, error) {

@@ -1,88 +1,324 @@
 package main
 
 import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
+	"github.com/hashicorp/nomad/api"
+
+	"github.com/statedoctor/statedoctor/internal/forecast"
 	"github.com/statedoctor/statedoctor/internal/report"
 )
 
-// scans are the JSON reports of real runs, one for each way that a scan can end.
-type scans struct{ sick, cured, blind, failed string }
-
-func newScans(t *testing.T) (*bench, scans) {
-	b, other := newBench(t, "demo"), newBench(t, "1.9.7")
-	s := scans{sick: b.run("scan", "--format=json").exits(report.ExitFindings).stdout}
-	b.run("repair", "--yes").exits(report.ExitClean)
-	s.cured = b.run("scan", "--format=json").exits(report.ExitClean).stdout
-	s.blind = other.run("scan", "--format=json").exits(report.ExitIncomplete).stdout
-	s.failed = b.run("scan", b.path("absent"), "--format=json").exits(report.ExitCannotRun).stdout
-	return b, s
+// fakeClient is a node of a fakeCluster, and what becomes of its scan.
+type fakeClient struct {
+	api.NodeListStub
+	// status is that of its allocation, and is empty if it gets none.
+	status string
+	event  *api.TaskEvent
+	// stdout has an entry for each read of the log. The last is repeated.
+	stdout []string
+	stderr string
 }
 
-// merge runs report on files with these contents.
-func (b *bench) merge(format string, contents ...string) outcome {
-	args := []string{"report", "--format", format}
-	for i, content := range contents {
-		path := b.path(string(rune('a'+i)) + ".json")
-		b.write(path, content)
-		args = append(args, path)
+// fakeCluster is the part of Nomad's API that fleet uses.
+type fakeCluster struct {
+	t       testing.TB
+	clients []*fakeClient
+	byID    map[string]*fakeClient
+	// before sees each request first, and returns true if it has answered.
+	before func(http.ResponseWriter, *http.Request) bool
+
+	mu              sync.Mutex
+	job             *api.Job
+	stopped, purged bool
+}
+
+func newFakeCluster(b *bench) *fakeCluster {
+	c := &fakeCluster{t: b.t, byID: map[string]*fakeClient{}}
+	b.network.Set(serverHTTP, c.handler())
+	return c
+}
+
+// add adds a healthy client whose task prints this report, under the client's own ID.
+func (c *fakeCluster) add(name, scan string) *fakeClient {
+	client := &fakeClient{status: api.AllocClientStatusRunning, NodeListStub: api.NodeListStub{
+		ID: fmt.Sprintf("%08x-0000-4000-8000-000000000000", len(c.clients)+1), Name: name, Datacenter: "dc1", NodePool: "default",
+		Status: api.NodeStatusReady, Drivers: map[string]*api.DriverInfo{"raw_exec": {Detected: true, Healthy: true}},
+	}}
+	client.stdout = []string{asNode(scan, client.ID)}
+	c.clients, c.byID[client.ID] = append(c.clients, client), client
+	return client
+}
+
+// asNode gives a report another node's ID, which is the first ID in it.
+func asNode(scan, id string) string {
+	before, rest, _ := strings.Cut(scan, `"id": "`)
+	if old, after, _ := strings.Cut(rest, `"`); old != "" {
+		return before + `"id": "` + id + `"` + after
 	}
-	return b.run(args...)
+	return scan
 }
 
-func TestReportMergesNodes(t *testing.T) {
-	b, s := newScans(t)
-	b.merge("table", s.blind, s.sick).fitsTerminal().exits(report.ExitFindings,
-		"2 nodes: 1 with errors or warnings, 0 clean, 1 not fully scanned", "error service.zombie node1 "+b.ID[:8]+" 1 1", "NOT CHECKED node1", "docker:")
-	rows := decoded[report.Fleet](b.merge("json", s.blind, s.sick)).Rows
-	if len(rows) < len(demoFaults) || !slices.IsSortedFunc(rows, func(a, b report.FleetRow) int { return a.Severity.Compare(b.Severity) }) {
-		t.Errorf("want every fault, worst first: %v", rows)
+func (c *fakeCluster) handler() http.Handler {
+	mux := http.NewServeMux()
+	serve := func(pattern string, reply func(*http.Request) any) {
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+			if c.before != nil && c.before(w, r) {
+				return
+			}
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			w.Header().Set("X-Nomad-Index", "1")
+			w.Header().Set("X-Nomad-LastContact", "0")
+			if object := reply(r); strings.Contains(pattern, "logs") {
+				fmt.Fprint(w, object)
+			} else {
+				_ = json.NewEncoder(w).Encode(object)
+			}
+		})
 	}
-	b.merge("table", s.cured).exits(report.ExitClean, "1 clean")
-	b.merge("table", s.cured, s.blind).exits(report.ExitIncomplete)
-	b.merge("table", s.cured, s.failed, s.failed).exits(report.ExitIncomplete, "3 nodes", "2 not fully scanned", "absent")
+	serve("GET /v1/nodes", func(*http.Request) any { return c.clients })
+	serve("PUT /v1/jobs/parse", func(*http.Request) any {
+		task := &api.Task{Env: map[string]string{}, Config: map[string]any{"args": []string{"-c", "script", "sh", "scan", "--live"}}}
+		return api.Job{TaskGroups: []*api.TaskGroup{{Tasks: []*api.Task{task}}}}
+	})
+	serve("PUT /v1/jobs", func(r *http.Request) any {
+		var request api.JobRegisterRequest
+		if err := json.NewDecoder(r.Body).Decode(&request); err != nil {
+			c.t.Error(err)
+		}
+		c.job, c.stopped, c.purged = request.Job, false, false
+		return api.JobRegisterResponse{EvalID: "eval"}
+	})
+	serve("GET /v1/evaluation/eval", func(*http.Request) any {
+		return api.Evaluation{Status: api.EvalStatusComplete, FailedTGAllocs: map[string]*api.AllocationMetric{"scan": {DimensionExhausted: map[string]int{"memory": 1}}}}
+	})
+	serve("GET /v1/job/{job}/allocations", func(*http.Request) any { return c.allocations() })
+	serve("GET /v1/client/fs/logs/{alloc}", func(r *http.Request) any {
+		client := c.byID[r.PathValue("alloc")]
+		if r.FormValue("type") == "stderr" {
+			return client.stderr
+		}
+		log := client.stdout[0]
+		if len(client.stdout) > 1 {
+			client.stdout = client.stdout[1:]
+		}
+		return log
+	})
+	serve("DELETE /v1/job/{job}", func(r *http.Request) any {
+		if c.job != nil && r.PathValue("job") == *c.job.ID {
+			c.stopped, c.purged = true, r.FormValue("purge") == "true"
+		}
+		return api.JobDeregisterResponse{}
+	})
+	return mux
 }
 
-func TestReportKeepsTheLaterScanOfANode(t *testing.T) {
-	b, s := newScans(t)
-	b.merge("table", s.sick, s.cured).exits(report.ExitClean, "1 node:")
-	b.merge("table", s.cured, s.sick).exits(report.ExitClean, "1 node:")
+func (c *fakeCluster) allocations() (allocs []api.AllocationListStub) {
+	for _, client := range c.clients {
+		a := api.AllocationListStub{ID: client.ID, NodeID: client.ID, ClientStatus: client.status, DesiredStatus: api.AllocDesiredStatusRun}
+		if client.event != nil {
+			a.TaskStates = map[string]*api.TaskState{"scan": {Events: []*api.TaskEvent{client.event}}}
+		}
+		if c.stopped {
+			a.ClientStatus = api.AllocClientStatusComplete
+		}
+		if client.status != "" {
+			allocs = append(allocs, a)
+		}
+	}
+	return allocs
 }
 
-func TestReportReadsFilesAsTheyWereCollected(t *testing.T) {
+func (c *fakeCluster) wantJobRemoved() {
+	c.t.Helper()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.job == nil || !c.purged {
+		c.t.Fatalf("want a job that was submitted and purged; submitted: %t", c.job != nil)
+	}
+}
+
+// refuse answers requests of this method and path prefix with a status, so many times or, if negative, always.
+func (c *fakeCluster) refuse(request string, status, times int) {
+	var mu sync.Mutex
+	c.before = func(w http.ResponseWriter, r *http.Request) bool {
+		mu.Lock()
+		defer mu.Unlock()
+		if times == 0 || !strings.HasPrefix(r.Method+" "+r.URL.Path, request) {
+			return false
+		}
+		times--
+		w.WriteHeader(status)
+		return true
+	}
+}
+
+func (b *bench) fleet(args ...string) outcome {
+	return b.run(append([]string{"fleet", "--address", serverHTTP}, args...)...)
+}
+
+func TestFleetMergesEveryPoolAndDatacenter(t *testing.T) {
 	b, s := newScans(t)
-	want := b.merge("table", s.sick, s.blind).stdout
-	for _, b.stdin = range []string{
-		s.sick + s.blind,
-		"[" + s.sick + "," + s.blind + "]\n",
-		"\ufeff" + strings.ReplaceAll(s.sick+s.blind, "\n", "\r\n"),
-		asUTF16(t, s.sick+s.blind),
-	} {
-		if got := b.run("report", "-"); got.stdout != want {
-			t.Errorf("%.20q... gives\n%s%s", b.stdin, got.stdout, got.stderr)
+	c := newFakeCluster(b)
+	c.add("well", s.cured)
+	sick := c.add("sick\x1b[2J", s.sick)
+	sick.NodePool, sick.Datacenter = "gpu", "dc2"
+	// Its log is read before the scan has printed, and again while it prints.
+	sick.stdout = []string{"", sick.stdout[0][:100], sick.stdout[0]}
+
+	dir := b.path("reports")
+	got := b.fleet("--output", dir, "--config", "/etc/other.d").isPlain().fitsTerminal().exits(report.ExitFindings,
+		"2 nodes: 1 with errors or warnings, 1 clean, 0 not fully scanned", `error service.zombie sick\x1b[2J 00000002 1 1`, "Nodes done: 1 of 2")
+	c.wantJobRemoved()
+	args := fmt.Sprint(c.job.TaskGroups[0].Tasks[0].Config["args"])
+	if *c.job.NodePool != "all" || !slices.Equal(c.job.Datacenters, []string{"dc1", "dc2"}) || args != "[-c script sh scan --live --config=/etc/other.d]" {
+		t.Errorf("the job runs %s in pool %s of %v", args, *c.job.NodePool, c.job.Datacenters)
+	}
+	saved, _ := filepath.Glob(filepath.Join(dir, "*.json"))
+	if again := b.run(append([]string{"report"}, saved...)...); again.stdout != got.stdout {
+		t.Errorf("the saved reports give\n%s", again.stdout)
+	}
+
+	first := *c.job.ID
+	b.fleet("--node-pool", "default").exits(report.ExitClean, "1 node:")
+	if *c.job.NodePool != "default" || *c.job.ID == first {
+		t.Errorf("the second job is %s, in pool %s", *c.job.ID, *c.job.NodePool)
+	}
+	b.fleet("--datacenters", "dc2", "--verbose").exits(report.ExitFindings, "1 node:", "ERROR service.zombie:")
+	b.fleet("--node-pool", "gpu", "--datacenters", "dc1").exits(report.ExitCannotRun, `in the datacenter "dc1"`)
+	b.fleet("--node-pool", "cpu").exits(report.ExitCannotRun, `no client is in the node pool "cpu"`)
+	b.fleet("--config", "${meta.x}").exits(report.ExitCannotRun, "template")
+}
+
+func TestFleetSaysWhyANodeDidNotAnswer(t *testing.T) {
+	b, s := newScans(t)
+	c := newFakeCluster(b)
+	c.add("well", s.cured)
+	fails := func(event api.TaskEvent, stderr string) func(*fakeClient) {
+		return func(n *fakeClient) { n.status, n.event, n.stdout, n.stderr = "failed", &event, []string{""}, stderr }
+	}
+	cases := map[string]func(*fakeClient){
+		"the node is down":                   func(n *fakeClient) { n.status, n.Status = "", "down" },
+		"the node is draining":               func(n *fakeClient) { n.status, n.Drain = "", true },
+		"the node is ineligible":             func(n *fakeClient) { n.status, n.SchedulingEligibility = "", "ineligible" },
+		"raw_exec driver is not enabled":     func(n *fakeClient) { n.status, n.Drivers = "", nil },
+		"no room for the scan (out of mem":   func(n *fakeClient) { n.status = "" },
+		"went down before it answered":       func(n *fakeClient) { n.status = "lost" },
+		"the node has not started the scan":  func(n *fakeClient) { n.status = "pending" },
+		"the scan is still running":          func(n *fakeClient) { n.stdout = []string{""} },
+		"its output is not the output of":    func(n *fakeClient) { n.stdout = []string{"hello"} },
+		"the data directory of node":         func(n *fakeClient) { n.stdout = []string{s.cured} },
+		"absent":                             func(n *fakeClient) { n.stdout = []string{s.failed} },
+		"statedoctor is not installed":       fails(api.TaskEvent{Type: api.TaskTerminated, ExitCode: 127}, ""),
+		"failed (Exit Code: 2): panic: oops": fails(api.TaskEvent{Type: api.TaskTerminated, ExitCode: 2, DisplayMessage: "Exit Code: 2"}, "panic: oops\n\ngoroutine 1"),
+		"could not start: no /bin/sh":        fails(api.TaskEvent{Type: api.TaskDriverFailure, DisplayMessage: "no /bin/sh"}, ""),
+	}
+	for why, spoil := range cases {
+		spoil(c.add(why, s.cured))
+	}
+	merged := decoded[report.Fleet](b.fleet("--timeout=3s", "--format=json").exits(report.ExitIncomplete))
+	c.wantJobRemoved()
+	if len(merged.Nodes) != len(cases)+1 {
+		t.Fatalf("%d nodes are listed, want %d", len(merged.Nodes), len(cases)+1)
+	}
+	for _, n := range merged.Nodes {
+		if n.Name == "well" && n.Verdict != report.VerdictClean || n.Name != "well" && (n.Verdict != report.VerdictNotChecked || !strings.Contains(n.Problem, n.Name)) {
+			t.Errorf("the node %q is %s: %s", n.Name, n.Verdict, n.Problem)
 		}
 	}
 }
 
-func TestReportNamesBadFilesAndMergesTheRest(t *testing.T) {
-	b, s := newScans(t)
-	for _, bad := range []struct{ content, says string }{
-		{"", "is empty"},
-		{"[]", "is empty"},
-		{s.blind[:len(s.blind)/2], "not the output of scan"},
-		{"[" + s.blind, "cut short"},
-		{s.blind + "}", "more than reports"},
-		{b.run("scan").stdout, "not the output of scan"},
-		{b.run("show", b.Allocs["healthy"], "--format=json").stdout, "not the output of scan"},
-		{contentOf(t, firstBundle), "not the output of scan"},
-		{`{"schema": 2, "findings": 7}`, "needs a newer statedoctor"},
-		{strings.Repeat("[", 1<<20), "max depth"},
-	} {
-		b.merge("table", bad.content, s.sick).isPlain().exits(report.ExitCannotRun, "a.json", bad.says, "service.zombie")
-		b.merge("table", bad.content).exits(report.ExitCannotRun, bad.says)
+func TestFleetRemovesItsJobWhenInterrupted(t *testing.T) {
+	for _, during := range []string{"PUT /v1/jobs", "GET /v1/evaluation/eval", "GET /v1/client/fs/logs/00000001-0000-4000-8000-000000000000"} {
+		b := newBench(t, "demo")
+		c := newFakeCluster(b)
+		c.add("slow", "")
+		ctx, interrupt := context.WithCancel(t.Context())
+		c.before = func(_ http.ResponseWriter, r *http.Request) bool {
+			if r.Method+" "+r.URL.Path == during {
+				interrupt()
+			}
+			return false
+		}
+		b.runContext(ctx, "fleet", "--address", serverHTTP).exits(report.ExitCannotRun, "NOT CHECKED slow 00000001: fleet was interrupted")
+		c.wantJobRemoved()
 	}
-	b.run("report").exits(report.ExitCannotRun, "needs files")
-	b.run("report", b.path("absent")).exits(report.ExitCannotRun, "no such file")
+}
+
+func TestFleetWithTroubledServers(t *testing.T) {
+	b, s := newScans(t)
+	c := newFakeCluster(b)
+	b.fleet().exits(report.ExitCannotRun, "has no clients")
+	c.add("well", s.cured)
+
+	for _, request := range []string{"GET /v1/nodes", "PUT /v1/jobs"} {
+		c.refuse(request, http.StatusForbidden, -1)
+		if b.fleet().exits(report.ExitCannotRun, "policy-fleet.hcl"); c.job != nil {
+			t.Fatal("a job was submitted")
+		}
+	}
+	for _, request := range []string{"GET /v1/job/", "GET /v1/client/fs/logs/"} {
+		c.refuse(request, http.StatusForbidden, -1)
+		b.fleet().exits(report.ExitCannotRun, "policy-fleet.hcl")
+		c.wantJobRemoved()
+	}
+	// A change of leader fails a few requests.
+	for _, request := range []string{"GET /v1/job/", "GET /v1/client/fs/logs/", "DELETE"} {
+		c.refuse(request, http.StatusInternalServerError, 2)
+		b.fleet().exits(report.ExitClean, "1 clean")
+		c.wantJobRemoved()
+	}
+	c.refuse("DELETE", http.StatusForbidden, -1)
+	got := b.fleet()
+	got.exits(report.ExitCannotRun, "1 clean", "remove it with: nomad job stop -purge -namespace=default "+*c.job.ID)
+}
+
+func TestFleetForecastSaysWhichNodesNeedADrain(t *testing.T) {
+	b, s := newScans(t)
+	captured := b.run("forecast", "--reboot", "--downtime=5m", "--format=json")
+	with := func(hooksOn bool, fate, withoutHooks forecast.Fate) string {
+		d := decoded[report.NodeReport](captured)
+		d.Basis.HooksOn, d.Forecast = hooksOn, []forecast.Alloc{{Job: "web\x1b[2J", Fate: fate, FateWithoutHooks: withoutHooks}}
+		var out strings.Builder
+		must(t, report.JSON(&out, d))
+		return out.String()
+	}
+	c := newFakeCluster(b)
+	c.add("no-drain", with(true, forecast.Restarts, forecast.Fails))
+	c.add("no-drain", with(false, forecast.Restarts, forecast.Restarts))
+	flags := []string{"--forecast", "--reboot", "--downtime=5m", "--to=1.11.3"}
+	b.fleet(flags...).exits(report.ExitClean, "2 nodes, before a reboot", "NO DRAIN", "Assumed:")
+	if args := fmt.Sprint(c.job.TaskGroups[0].Tasks[0].Config["args"]); args != "[-c script sh forecast --reboot=true --downtime=5m0s --to=1.11.3]" {
+		t.Errorf("the job runs %s", args)
+	}
+
+	c.add("needs-hooks", with(false, forecast.Restarts, forecast.Fails))
+	c.add("drain-first", with(true, forecast.Lost, forecast.Lost))
+	c.add("drain-first", with(true, forecast.Unknown, forecast.Unknown))
+	c.add("not-checked", s.failed)
+	c.add("not-checked", s.cured)
+	got := b.fleet(append(flags, "--output", b.path("reports"))...).isPlain().fitsTerminal().exits(report.ExitFindings,
+		"2 to drain first, 1 to turn the hooks on for, 2 with no need of a drain, 2 not fully checked",
+		`needs-hooks 00000003: 1 fails (web\x1b[2J)`, `drain-first 00000004: 1 lost (web\x1b[2J)`)
+	saved, _ := filepath.Glob(b.path("reports", "*.json"))
+	if again := b.run(append([]string{"report", "--forecast"}, saved...)...); again.stdout != got.stdout {
+		t.Errorf("the saved reports give\n%s", again.stdout)
+	}
+	for _, n := range decoded[report.Fleet](b.fleet(append(flags, "--format=json")...)).Nodes {
+		if string(n.Verdict) != n.Name {
+			t.Errorf("the node %s is %s", n.Name, n.Verdict)
+		}
+	}
+
+	b.fleet("--reboot").exits(report.ExitCannotRun, "--reboot needs --forecast")
+	b.fleet("--forecast", "--to=1.9").exits(report.ExitCannotRun, "whole release")
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/statedoctor/statedoctor/fixtures"
+	"github.com/statedoctor/statedoctor/internal/host/systemd"
 	"github.com/statedoctor/statedoctor/internal/memnet"
 	"github.com/statedoctor/statedoctor/internal/report"
 )
@@ -44,6 +45,8 @@ type bench struct {
 	server http.Handler
 	// stdin is what the next commands read.
 	stdin string
+	// unit is what systemd would say of the agent.
+	unit *systemd.Unit
 }
 
 func newBench(t testing.TB, name string) *bench {
@@ -52,6 +55,7 @@ func newBench(t testing.TB, name string) *bench {
 	must(t, err)
 	b := &bench{Node: node, t: t, root: t.TempDir(), server: node.Handler()}
 	must(t, node.Unpack(b.root))
+	must(t, os.MkdirAll(b.path("run"), 0o755))
 	b.network = memnet.Serve(serverHTTP, b.server)
 	b.network.Set(serverRPC, http.NotFoundHandler())
 	t.Cleanup(b.network.Close)
@@ -105,8 +109,12 @@ type outcome struct {
 func (b *bench) run(args ...string) outcome { return b.runContext(b.t.Context(), args...) }
 
 func (b *bench) runContext(ctx context.Context, args ...string) outcome {
+	if len(args) > 0 && args[0] == "prestart" {
+		// A busy machine must not change what gets done. A test's own --budget comes later, and wins.
+		args = slices.Insert(args, 1, "--budget=1m")
+	}
 	var stdout, stderr bytes.Buffer
-	p := &program{stdin: strings.NewReader(b.stdin), stdout: &stdout, stderr: &stderr, root: b.root, dial: b.network.Dial}
+	p := &program{stdin: strings.NewReader(b.stdin), stdout: &stdout, stderr: &stderr, root: b.root, dial: b.network.Dial, unit: b.unit}
 	code := p.run(ctx, args)
 	return outcome{b.t, code, stdout.String(), stderr.String()}
 }
@@ -157,7 +165,7 @@ func (b *bench) finds(checks ...string) report.Document {
 	return d
 }
 
-// files describes everything under the root but the runs: mode and content by path.
+// files describes everything under the root but the runs and the record of the start: mode and content by path.
 func (b *bench) files() map[string]string {
 	b.t.Helper()
 	files := map[string]string{}
@@ -165,7 +173,7 @@ func (b *bench) files() map[string]string {
 		if err != nil {
 			return err
 		}
-		if path == b.runsDir() {
+		if path == b.runsDir() || path == b.path("run/statedoctor") {
 			return fs.SkipDir
 		}
 		info, err := entry.Info()
@@ -186,7 +194,7 @@ func (b *bench) runsDir() string { return filepath.Join(b.dataDir(), "statedocto
 
 // runs lists the run directories.
 func (b *bench) runs() []string {
-	dirs, _ := filepath.Glob(filepath.Join(b.runsDir(), "*"))
+	dirs, _ := filepath.Glob(filepath.Join(b.runsDir(), "[0-9]*"))
 	return dirs
 }
 
@@ -195,6 +203,18 @@ func (b *bench) is(before map[string]string) {
 	b.t.Helper()
 	if diff := cmp.Diff(before, b.files()); diff != "" {
 		b.t.Fatalf("the node has changed (-before +after):\n%s", diff)
+	}
+}
+
+// onlyRecorded is is, and also that the record of the start is all that statedoctor has stored.
+func (b *bench) onlyRecorded(before map[string]string) {
+	b.t.Helper()
+	b.is(before)
+	stored, _ := os.ReadDir(b.runsDir())
+	for _, entry := range stored {
+		if entry.Name() != "last-start.json" {
+			b.t.Fatalf("%s was created", entry.Name())
+		}
 	}
 }
 

@@ -12,14 +12,15 @@ import (
 
 	"github.com/statedoctor/statedoctor/internal/doctor"
 	"github.com/statedoctor/statedoctor/internal/report"
+	"github.com/statedoctor/statedoctor/internal/settings"
 	"github.com/statedoctor/statedoctor/internal/text"
 )
 
-// A hook delays the agent, and a healthy cluster marks a silent node down after
-// 20 to 30 seconds, so hooks are less patient than a person is.
+// A hook delays the agent, and a healthy cluster marks a silent node down after 10 to 30 seconds, so a hook
+// waits less long for a reply than other commands do.
 const (
-	hookPatience = 2 * time.Second
-	hookBudget   = 8 * time.Second
+	hookRequestTimeout = 2 * time.Second
+	hookBudget         = 8 * time.Second
 	// hookGrace is how long a hook may take to wind up once its time is over.
 	// Being cut off at any point is safe.
 	hookGrace = time.Second
@@ -27,8 +28,43 @@ const (
 
 func isHook(command string) bool { return command == "prestart" || command == "poststart" }
 
-func writeServersFlag() cli.Flag {
-	return &cli.StringFlag{Name: "write-servers", Usage: "keep client.servers fresh in `FILE`", TakesFile: true}
+// hookFlags puts a hook's own flags before those that both hooks have.
+func hookFlags(own ...cli.Flag) []cli.Flag {
+	return nodeFlags(append(own,
+		switchFlag("dry-run", "only log and record what would be done"),
+		&cli.StringSliceFlag{Name: "only", Usage: "apply only the fixes of `CHECK`; can be repeated"},
+		&cli.StringSliceFlag{Name: "skip", Usage: "leave out the fixes of `CHECK`; can be repeated"},
+		&cli.StringSliceFlag{Name: "allow", Usage: "also apply the fixes of `CHECK` that need confirming"},
+		&cli.StringFlag{Name: "write-servers", Usage: "keep the servers' addresses in the agent config `FILE`", TakesFile: true},
+		formatFlag(formatPrometheus),
+	)...)
+}
+
+// stagingOf reads the flags that say how far a hook is trusted.
+func stagingOf(c *cli.Context) (s doctor.Staging, err error) {
+	s.DryRun = c.Bool("dry-run")
+	for flag, ids := range map[string]*[]string{"only": &s.Only, "skip": &s.Skip, "allow": &s.Allow} {
+		if *ids, err = settings.CheckIDs(c.StringSlice(flag)); err != nil {
+			return s, fmt.Errorf("--%s %w", flag, err)
+		}
+	}
+	return s, nil
+}
+
+// beginHook returns the hook's log and its staging, and reports a mistake in the settings file.
+func (p *program) beginHook(c *cli.Context) (doctor.Log, doctor.Staging, error) {
+	p.hookRan = true
+	log := p.hookLog(c.Command.Name)
+	if p.settingsErr != nil {
+		mistake := fmt.Errorf("only observing, because of a mistake in the settings: %w", p.settingsErr)
+		log(doctor.LogError, mistake.Error())
+		p.record.Problem(mistake)
+	}
+	staging, err := stagingOf(c)
+	if staging.DryRun {
+		p.record.DryRun()
+	}
+	return log, staging, err
 }
 
 // hookLog writes lines that carry their priority to the journal, and as a word elsewhere.
@@ -55,15 +91,17 @@ func (p *program) hookDoctor(c *cli.Context, log doctor.Log) (*doctor.Doctor, er
 	}
 	d, err := p.doctor(c, c.Args().First(), func(err error) error {
 		if !errors.Is(err, errNoTokenFile) {
-			log.Printf(doctor.LogWarning, "going on without a setting: %s", err)
+			log.Printf(doctor.LogWarning, "continuing without a setting: %s", err)
+			p.record.Problem(fmt.Errorf("continued without a setting: %w", err))
 		}
 		return nil
 	})
 	if err != nil {
 		return nil, err
 	}
+	p.record.Locate(d.Layout.DataDir, true)
 	if d.Budget = hookBudget; d.Cluster != nil {
-		d.Cluster.Patience = hookPatience
+		d.Cluster.RequestTimeout = hookRequestTimeout
 	}
 	return d, nil
 }
@@ -71,10 +109,15 @@ func (p *program) hookDoctor(c *cli.Context, log doctor.Log) (*doctor.Doctor, er
 // runHook does work within --timeout, whatever the work does: systemd fails the
 // unit on its own timeout, even for a command marked with "-".
 func (p *program) runHook(c *cli.Context, work func(context.Context) (*report.Document, error)) error {
+	return p.runHookUntil(c.Context, c.Duration("timeout"), hookGrace, work)
+}
+
+// runHookUntil is runHook for work that may also be ended by its context. If that
+// is because a lease is over, it gets only leaseGrace to wind up.
+func (p *program) runHookUntil(ctx context.Context, limit, leaseGrace time.Duration, work func(context.Context) (*report.Document, error)) error {
 	// A journal that has gone away must not end the hook.
 	signal.Ignore(syscall.SIGPIPE)
-	limit := c.Duration("timeout")
-	ctx, cancel := context.WithTimeoutCause(c.Context, limit, fmt.Errorf("the %s allowed are over", limit))
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("the %s allowed are over", limit))
 	defer cancel()
 	type outcome struct {
 		document *report.Document
@@ -95,13 +138,20 @@ func (p *program) runHook(c *cli.Context, work func(context.Context) (*report.Do
 	select {
 	case o = <-finished:
 	case <-ctx.Done():
+		grace := hookGrace
+		if errors.Is(context.Cause(ctx), doctor.ErrOutOfTime) {
+			grace = leaseGrace
+		}
 		select {
 		case o = <-finished:
-		case <-time.After(hookGrace):
+		case <-time.After(grace):
 			o.err = context.Cause(ctx)
 		}
 	}
-	p.document = o.document
+	if p.document = o.document; p.document != nil {
+		// The record of this start is not complete yet.
+		p.document.LastStart = nil
+	}
 	return o.err
 }
 

@@ -70,14 +70,14 @@ func TestHooksExitZeroOnBadInput(t *testing.T) {
 			b.run(append([]string{hook}, args...)...).exits(0, "error:", says)
 		}
 	}
-	b.untouched(before)
+	b.onlyRecorded(before)
 }
 
 func TestPrestartGoesOnWithoutABadSetting(t *testing.T) {
 	b := newBench(t, "demo")
 	b.write(b.path("token"), "NOMAD_TOKEN=hunter2")
 	b.run("prestart", "--token-file", b.path("token"), "--ca-cert", b.path("absent.pem")).
-		exits(0, "going on without a setting: token file", "going on without a setting: TLS files", "cni.stale-reservation").omits("hunter2")
+		exits(0, "continuing without a setting: token file", "continuing without a setting: TLS files", "cni.stale-reservation").omits("hunter2")
 }
 
 func TestPrestartWaitsForALeader(t *testing.T) {
@@ -105,7 +105,7 @@ func TestPrestartWaitsOutAnOutageWithNoAPI(t *testing.T) {
 	b.outage()
 	log := &logWatcher{onWait: func() { b.network.Set(serverRPC, http.NotFoundHandler()) }}
 	p := &program{stdout: log, stderr: log, root: b.root, dial: b.network.Dial}
-	code := p.run(t.Context(), []string{"prestart", "--require-server"})
+	code := p.run(t.Context(), []string{"prestart", "--budget=1m", "--require-server"})
 	outcome{t: t, code: code, stdout: log.String()}.exits(0, leaderWait, "a server accepts connections again")
 }
 
@@ -119,24 +119,40 @@ func TestPrestartFixesBeforeItWaits(t *testing.T) {
 		}
 		return false
 	})
-	b.runContext(ctx, "prestart", "--timeout", "1h").exits(0, "cni.stale-reservation", leaderWait, "no leader")
+	b.runContext(ctx, "prestart", "--timeout", "1h", "--require-server").exits(1, "cni.stale-reservation", "defer its Nomad services", leaderWait, "starting without a leader")
 }
 
 func TestOnlyRequireServerHoldsTheStartBack(t *testing.T) {
-	for flag, code := range map[string]int{"--require-server=false": 0, "--require-server": 1} {
-		b := newBench(t, "1.11.3")
-		ctx, stop := context.WithCancel(t.Context())
-		b.leaderless(func(asked int64) bool {
-			if asked > 1 {
-				stop()
-			}
-			return false
-		})
-		d := b.runContext(ctx, "prestart", flag, "--format", "json").exits(code, "may fail").document()
-		if d.ExitCode != code {
-			t.Errorf("%s: the document has exit code %d", flag, d.ExitCode)
-		}
+	b := newBench(t, "1.11.3")
+	b.leaderless(func(int64) bool { return false })
+	b.run("prestart").exits(0, "defer its Nomad services").omits(leaderWait)
+	deferred := b.files()
+	b.run("prestart").exits(0).omits(leaderWait, "defer its")
+	b.is(deferred)
+
+	ctx, stop := context.WithCancel(t.Context())
+	log := &logWatcher{onWait: stop}
+	var stdout strings.Builder
+	p := &program{stdout: &stdout, stderr: log, root: b.root, dial: b.network.Dial}
+	code := p.run(ctx, []string{"prestart", "--budget=1m", "--require-server", "--format", "json"})
+	if d := (outcome{t, code, stdout.String(), log.String()}).exits(1, "may fail").document(); d.ExitCode != 1 {
+		t.Errorf("the document has exit code %d", d.ExitCode)
 	}
+}
+
+func TestDeferredServicesAreNoDamageAndCanBeUndone(t *testing.T) {
+	b := newBench(t, "1.11.3")
+	want := found(b.run("scan", "--format=json").document())
+	before := b.files()
+	b.outage()
+	b.run("prestart").exits(0, "defer its Nomad services")
+	if a := readState(t, b.stateDB()).Alloc(b.Allocs["bridge"]); len(a.DeferredServices) == 0 {
+		t.Fatalf("nothing is deferred: %+v", a.Services)
+	}
+	b.network.Set(serverHTTP, b.server)
+	b.finds(want...)
+	b.run("undo").exits(0)
+	b.is(before)
 }
 
 func TestPrestartDoesNotWaitWithoutCause(t *testing.T) {
@@ -171,9 +187,9 @@ func TestHooksKeepTheirDeadline(t *testing.T) {
 		<-r.Context().Done()
 		return true
 	})
-	for _, hook := range hooks {
-		b.run(hook, "--timeout", "50ms").exits(0, "the 50ms allowed are over")
-	}
+	b.run("poststart", "--timeout", "50ms").exits(0, "the 50ms allowed are over")
+	// With the hour's timeout, the test would never end.
+	b.run("prestart", "--budget", "50ms", "--timeout", "1h").exits(0).omits(leaderWait)
 }
 
 func TestCrashLoopPilesUpNothing(t *testing.T) {

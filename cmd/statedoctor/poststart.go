@@ -12,16 +12,23 @@ import (
 	"github.com/statedoctor/statedoctor/internal/report"
 )
 
+// poststartRequestTimeout is the time for each request. The agent is running by now,
+// so a slow server costs the node nothing.
+const poststartRequestTimeout = 5 * time.Second
+
 func (p *program) poststartCommand() *cli.Command {
 	return &cli.Command{
-		Name: "poststart", Usage: "for ExecStartPost: bring back what the restart lost", ArgsUsage: "[DIR]",
-		Flags:  nodeFlags(timeoutFlag(45*time.Second, "`TIME` allowed in all"), writeServersFlag(), formatFlag(formatPrometheus)),
+		Name: "poststart", Usage: "for ExecStartPost: check the start, rerun system jobs", ArgsUsage: "[DIR]",
+		Flags:  hookFlags(timeoutFlag(45*time.Second, "give up after `TIME`")),
 		Action: p.poststart,
 	}
 }
 
 func (p *program) poststart(c *cli.Context) error {
-	log := p.hookLog("poststart")
+	log, staging, err := p.beginHook(c)
+	if err != nil {
+		return err
+	}
 	return p.printHook(p.runHook(c, func(ctx context.Context) (*report.Document, error) {
 		d, err := p.hookDoctor(c, log)
 		if errors.Is(err, agentconf.ErrNoClient) {
@@ -30,9 +37,14 @@ func (p *program) poststart(c *cli.Context) error {
 		} else if err != nil {
 			return nil, err
 		}
-		result, casualties, err := (&doctor.Poststart{Doctor: d, Log: log, ServersFile: c.String("write-servers")}).Run(ctx)
+		if d.Budget = 3 * poststartRequestTimeout; d.Cluster != nil {
+			d.Cluster.RequestTimeout = poststartRequestTimeout
+		}
+		result, fates, err := (&doctor.Poststart{
+			Doctor: d, Log: log, ServersFile: c.String("write-servers"), Staging: staging, Record: p.record,
+		}).Run(ctx)
 		document := report.New(result)
-		document.Casualties = casualties
+		document.Fates = fates
 		return document, err
 	}))
 }

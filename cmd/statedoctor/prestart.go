@@ -16,20 +16,26 @@ import (
 func (p *program) prestartCommand() *cli.Command {
 	return &cli.Command{
 		Name: "prestart", Usage: "for ExecStartPre: apply safe fixes, wait out an outage", ArgsUsage: "[DIR]",
-		Flags: nodeFlags(
-			timeoutFlag(60*time.Second, "`TIME` allowed in all"),
-			switchFlag("require-server", "exit 1 if the leader waited for never came"),
-			writeServersFlag(),
-			formatFlag(formatPrometheus),
+		Flags: hookFlags(
+			durationFlag("budget", 3*time.Second, "`TIME` limit if nothing must be awaited"),
+			timeoutFlag(60*time.Second, "give up after `TIME`"),
+			switchFlag("no-heartbeat", "never send the node's heartbeat"),
+			switchFlag("require-server", "wait for a leader, and exit 1 if none comes"),
 		),
 		Action: p.prestart,
 	}
 }
 
 func (p *program) prestart(c *cli.Context) error {
-	log := p.hookLog("prestart")
+	log, staging, err := p.beginHook(c)
+	if err != nil {
+		return err
+	}
 	var waiting atomic.Bool
-	err := p.runHook(c, func(ctx context.Context) (*report.Document, error) {
+	limit := c.Duration("timeout")
+	ctx, lease := doctor.NewLease(c.Context, min(c.Duration("budget"), limit))
+	defer func() { p.recordTime = lease.ToWindUp(p.recordTime) }()
+	err = p.runHookUntil(ctx, limit, lease.ExitTime()/2, func(ctx context.Context) (*report.Document, error) {
 		d, err := p.hookDoctor(c, log)
 		if errors.Is(err, agentconf.ErrNoClient) {
 			log.Printf(doctor.LogInfo, "nothing to check: %s", err)
@@ -37,7 +43,10 @@ func (p *program) prestart(c *cli.Context) error {
 		} else if err != nil {
 			return nil, err
 		}
-		result, err := (&doctor.Prestart{Doctor: d, Log: log, ServersFile: c.String("write-servers"), Waiting: waiting.Store}).Run(ctx)
+		result, err := d.Prestart(ctx, log, doctor.PrestartOptions{
+			Lease: lease, Timeout: limit, RequireServer: c.Bool("require-server"), NoHeartbeat: c.Bool("no-heartbeat"),
+			ServersFile: c.String("write-servers"), Waiting: waiting.Store, Staging: staging, Record: p.record,
+		})
 		return report.New(result), err
 	})
 	if waiting.Load() && c.Bool("require-server") {

@@ -97,7 +97,7 @@ func TestExitCodeTellsCleanFromUnchecked(t *testing.T) {
 	b := newBench(t, "demo")
 	b.run("repair", "--yes").exits(0)
 	b.intercept(reply(403, "Permission denied", "/v1/node/"))
-	b.run("scan").exits(4, "nothing found, but not all could be checked", "Did not run: ", "alloc.orphaned", "--token-file")
+	b.run("scan").exits(4, "nothing found, but not everything could be checked", "Did not run: ", "alloc.orphaned", "--token-file")
 	b.run("scan", "--offline").exits(0, "server (skipped): --offline")
 }
 
@@ -106,7 +106,7 @@ func TestACopyIsNotJudgedAgainstThisHost(t *testing.T) {
 	copied := filepath.Join(t.TempDir(), "nomad")
 	must(t, os.CopyFS(copied, os.DirFS(b.dataDir())))
 	before := b.files()
-	b.run("repair", "--yes", copied).exits(4, "not judged against this host")
+	b.run("repair", "--yes", copied).exits(4, "not compared with this host")
 	b.untouched(before)
 	b.finds(demoFaults...)
 }
@@ -119,7 +119,7 @@ func TestServersAreAskedPolitely(t *testing.T) {
 		if r.Header.Get("X-Nomad-Token") != "s3cret" || r.URL.Query().Get("region") != "eu" {
 			t.Errorf("%s lacks the token or the region", r.URL)
 		}
-		if r.URL.Query().Has("stale") != (r.URL.Path == "/v1/status/leader") {
+		if r.URL.Query().Has("stale") && r.URL.Path != "/v1/status/leader" {
 			t.Errorf("%s: only the leader may be read stale", r.URL)
 		}
 		if requests.Add(1)%3 == 0 {

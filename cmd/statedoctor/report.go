@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/urfave/cli/v2"
 
@@ -14,8 +15,16 @@ import (
 func (p *program) reportCommand() *cli.Command {
 	return &cli.Command{
 		Name: "report", Usage: "merge many nodes' JSON reports into one table", ArgsUsage: "FILE...",
-		Flags:  []cli.Flag{formatFlag(), switchFlag("no-color", "never use colour")},
+		Flags:  mergeFlags(),
 		Action: p.report,
+	}
+}
+
+// mergeFlags say how merged reports are shown.
+func mergeFlags() []cli.Flag {
+	return []cli.Flag{
+		formatFlag(), switchFlag("verbose", "also show each node's findings in full"), switchFlag("no-color", "never use colour"),
+		switchFlag("forecast", "say which nodes need a drain first"),
 	}
 }
 
@@ -23,34 +32,50 @@ func (p *program) report(c *cli.Context) error {
 	if !c.Args().Present() {
 		return errors.New("report needs files of `scan --format json`, or - for standard input")
 	}
-	var fleet report.Fleet
-	var unread []report.FleetNode
+	fleet := report.Fleet{Forecasts: c.Bool("forecast")}
+	var failures []error
 	for _, path := range c.Args().Slice() {
-		raw, err := p.readReports(path)
-		if err == nil {
-			err = fleet.Add(path, raw)
+		scans, err := p.readScans(path)
+		for _, d := range scans {
+			fleet.Add(path, d)
 		}
+		// One bad file must not hide the rest of the fleet.
 		if err != nil {
-			unread = append(unread, report.FleetNode{File: path, ExitCode: report.ExitCannotRun, Problem: err.Error()})
+			fleet.AddUnread(path, err)
+			failures = append(failures, err)
 		}
 	}
-	if len(fleet.Nodes) == 0 {
-		return errors.New(unread[0].Problem)
+	// An empty file stands for a node that did not answer, so it is listed even if all are empty.
+	if len(failures) == len(fleet.Nodes) && !slices.ContainsFunc(failures, func(err error) bool { return errors.Is(err, report.ErrEmpty) }) {
+		return failures[0]
 	}
-	// One bad file must not hide the rest of the fleet.
-	fleet.Nodes = append(fleet.Nodes, unread...)
-	fleet.Merge()
-	for _, bad := range unread {
-		fmt.Fprintln(p.stderr, "statedoctor:", text.Plain(bad.Problem))
-		fleet.ExitCode = report.ExitCannotRun
-	}
-	p.code = fleet.ExitCode
-	return present(p, &fleet, p.page(c).Fleet)
+	return p.showFleet(c, &fleet, failures...)
 }
 
-func (p *program) readReports(path string) ([]byte, error) {
-	if path != "-" {
-		return fsutil.ReadFile(path, report.MaxReportBytes)
+func (p *program) readScans(path string) ([]*report.NodeReport, error) {
+	var raw []byte
+	var err error
+	if path == "-" {
+		raw, err = fsutil.ReadAll(p.stdin, "standard input", report.MaxReportBytes)
+	} else {
+		raw, err = fsutil.ReadFile(path, report.MaxReportBytes)
 	}
-	return fsutil.ReadAll(p.stdin, "standard input", report.MaxReportBytes)
+	if err != nil {
+		return nil, err
+	}
+	return report.ReadScans(path, raw)
+}
+
+// showFleet merges and prints the reports. Failures make the exit code 3, but hide no result.
+func (p *program) showFleet(c *cli.Context, fleet *report.Fleet, failures ...error) error {
+	fleet.Merge()
+	if len(failures) > 0 {
+		fleet.Error, fleet.ExitCode = failures[0].Error(), report.ExitCannotRun
+	}
+	p.code = fleet.ExitCode
+	err := present(p, fleet, p.page(c).Fleet)
+	for _, failure := range failures {
+		fmt.Fprintln(p.stderr, "statedoctor:", text.Plain(failure.Error()))
+	}
+	return err
 }

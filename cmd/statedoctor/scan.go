@@ -9,7 +9,7 @@ import (
 func (p *program) scanCommand() *cli.Command {
 	return &cli.Command{
 		Name: "scan", Usage: "check a client and report; writes nothing", ArgsUsage: "[DIR]",
-		Flags: nodeFlags(liveFlag(), bundleFlag(), formatFlag(formatPrometheus), gatherTimeoutFlag()),
+		Flags: nodeFlags(liveFlag(), bundleFlag(), formatFlag(formatPrometheus), p.metricsFileFlag(), gatherTimeoutFlag()),
 		Action: func(c *cli.Context) error {
 			if err := atMost(c, 1); err != nil {
 				return err
@@ -27,7 +27,8 @@ func (p *program) scanCommand() *cli.Command {
 			return p.print(d, func() {
 				page := p.page(c)
 				page.Report(d)
-				page.Next(d, repairCommandLine(c, dir))
+				page.LastStart(d.LastStart, d.Node.Time)
+				page.Next(d, func(flags ...string) string { return repairCommandLine(c, dir, flags...) })
 			})
 		},
 	}

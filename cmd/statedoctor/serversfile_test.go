@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"net/http"
 	"os"
 	"slices"
@@ -21,10 +20,7 @@ func TestWriteServers(t *testing.T) {
 	}
 	peers := func(list string) {
 		b.intercept(func(w http.ResponseWriter, r *http.Request) bool {
-			if r.URL.Path == "/v1/status/peers" {
-				fmt.Fprint(w, list)
-			}
-			return r.URL.Path == "/v1/status/peers"
+			return reply(200, list, "/v1/status/peers")(w, r) || reply(403, "Permission denied", "/v1/agent/members")(w, r)
 		})
 	}
 	prestart := func() outcome { return b.run("prestart", "--write-servers", file) }
@@ -34,7 +30,9 @@ func TestWriteServers(t *testing.T) {
 	prestart().exits(0).omits("wrote")
 
 	const three = `servers = ["127.0.0.2:4647", "127.0.0.3:4647", "[::1]:4647"]`
-	peers(`["[::1]:4647", "127.0.0.3:4647", "127.0.0.2:4647"]`)
+	b.network.Set("127.0.0.3:4647", http.NotFoundHandler())
+	b.network.Set("[::1]:4647", http.NotFoundHandler())
+	peers(`["[::1]:4647", "127.0.0.3:4647", "127.0.0.2:4647", "unreachable:4647"]`)
 	prestart().exits(0, "wrote")
 	holds(three)
 
@@ -105,7 +103,7 @@ func TestAnExpiredServersFileShowsNoOutage(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := newBench(t, "1.11.3")
-			file := b.path("etc/nomad.d/servers.hcl")
+			file, undeferred := b.path("etc/nomad.d/servers.hcl"), contentOf(t, b.stateDB())
 			b.run("prestart", "--write-servers", file).exits(0, "wrote")
 			b.write(b.path("etc/nomad.d/client.hcl"), "client { "+c.join+" }")
 			if c.edited {
@@ -116,6 +114,7 @@ func TestAnExpiredServersFileShowsNoOutage(t *testing.T) {
 				b.run("prestart", "--write-servers", file).exits(0).omits("wrote")
 			}
 			b.outage()
+			b.write(b.stateDB(), undeferred)
 			found := decoded[struct{ Findings []struct{ Check string } }](b.run("scan", "--format=json")).Findings
 			if waits := slices.Contains(found, struct{ Check string }{"start.no-servers"}); waits != c.waits {
 				t.Errorf("the findings are %v", found)

@@ -11,7 +11,7 @@ func (p *program) undoCommand() *cli.Command {
 	return &cli.Command{
 		Name: "undo", Usage: "revert the last repair", ArgsUsage: "[DIR]",
 		Flags: nodeFlags(
-			switchFlag("list", "list the runs instead"),
+			switchFlag("list", "list past runs, and revert nothing"),
 			&cli.StringFlag{Name: "run", Usage: "revert the run with this `ID`"},
 			switchFlag("force", "revert even if the agent has run since"),
 			formatFlag(),

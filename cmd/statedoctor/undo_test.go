@@ -72,7 +72,7 @@ func TestUndoWarnsBeforeGivingUpARebuiltFile(t *testing.T) {
 	db.Zero(db.Freelist())
 	b.run("repair", "--yes").exits(0)
 	b.agentRuns("healthy")
-	b.run("undo").exits(3, "--force", "giving up the whole file")
+	b.run("undo").exits(3, "--force", "replacing the whole file")
 }
 
 func TestUndoNeverTakesAnAddressFromItsNewOwner(t *testing.T) {

@@ -14,6 +14,14 @@ import (
 // version is set by the linker in a packaged build.
 var version string
 
+func programVersion() string {
+	module := ""
+	if build, ok := debug.ReadBuildInfo(); ok {
+		module = build.Main.Version
+	}
+	return cmp.Or(version, module, "(devel)")
+}
+
 type versionInfo struct {
 	Schema   int    `json:"schema"`
 	Version  string `json:"version"`
@@ -28,11 +36,7 @@ func (p *program) versionCommand() *cli.Command {
 			if err := atMost(c, 0); err != nil {
 				return err
 			}
-			module := ""
-			if build, ok := debug.ReadBuildInfo(); ok {
-				module = build.Main.Version
-			}
-			info := versionInfo{report.Schema, cmp.Or(version, module, "(devel)"), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
+			info := versionInfo{report.Schema, programVersion(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
 			return present(p, info, func(v versionInfo) { fmt.Fprintln(p.stdout, "statedoctor", v.Version, v.Go, v.Platform) })
 		},
 	}

@@ -184,3 +184,30 @@ func TestProgressIsShownOnlyForLongWorkAndErased(t *testing.T) {
 		}
 	}
 }
+
+func TestShowTakesAJobsName(t *testing.T) {
+	b := newBench(t, "demo")
+	b.run("show", "api").exits(0, b.Allocs["zombie"], "Why task main stopped: ended by signal 9.")
+	b.run("show", "api", "--offline").exits(0, "Why task main stopped: ended by signal 9.")
+	b.run("show", "apis").exits(report.ExitCannotRun, "no job of that name")
+	_, err := damage.Grow(b.stateDB(), b.Allocs["orphaned"], 7)
+	must(t, err)
+	story := decoded[report.Story](b.run("show", "billing", "--format=json", "--offline"))
+	if story.Allocation.Job != "billing" || len(story.Others) != 2 {
+		t.Fatalf("%+v, and %d others", story.Allocation, len(story.Others))
+	}
+	b.run("show", "billing", "--offline").exits(0, "other allocation", story.Others[0].ID[:8]).fitsTerminal()
+}
+
+// lastCommand is the last command that the output offers, as arguments.
+func (o outcome) lastCommand() []string {
+	lines := strings.Split(strings.TrimSpace(o.stdout), "\n")
+	return strings.Fields(lines[len(lines)-1])[1:]
+}
+
+func TestSuggestedViewsWorkAsPasted(t *testing.T) {
+	b := newBench(t, "demo")
+	b.run(b.run("explain").lastCommand()...).exits(0, "Finds")
+	b.lockAsAgent()
+	b.run(b.run("allocs", "--live").lastCommand()...).exits(0, "Timeline")
+}

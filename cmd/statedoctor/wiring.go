@@ -17,13 +17,14 @@ import (
 	"github.com/statedoctor/statedoctor/internal/agentconf"
 	"github.com/statedoctor/statedoctor/internal/cluster"
 	"github.com/statedoctor/statedoctor/internal/doctor"
-	"github.com/statedoctor/statedoctor/internal/evidence"
 	"github.com/statedoctor/statedoctor/internal/fsutil"
+	"github.com/statedoctor/statedoctor/internal/gather"
+	"github.com/statedoctor/statedoctor/internal/settings"
 	"github.com/statedoctor/statedoctor/internal/text"
 )
 
-// requestPatience bounds one request while a person is waiting.
-const requestPatience = 5 * time.Second
+// requestTimeout bounds one request while a person is waiting.
+const requestTimeout = 5 * time.Second
 
 // fatal is the attitude to a bad setting of every command but the hooks.
 func fatal(err error) error { return err }
@@ -37,16 +38,15 @@ func (p *program) doctor(c *cli.Context, dir string, tolerate func(error) error)
 			return nil, err
 		}
 		config = &agentconf.Config{}
-	}
-	if p.root != "" {
-		config.Rebase(p.root)
+		p.setDirs(config, settings.Settings{})
 	}
 	layout, err := config.Locate(dir)
 	if err != nil {
 		return nil, err
 	}
-	g := evidence.NewGatherer(layout, config, p.root)
+	g := gather.NewGatherer(layout, config, p.root)
 	g.Budget = cmp.Or(c.Duration("timeout"), time.Minute)
+	g.OwnServices, g.Observing = c.Bool("own-services"), p.settings.DryRun
 	if isTerminal(p.stderr) {
 		g.Progress = newProgress(p.stderr, progressDelay).report
 	}
@@ -59,14 +59,7 @@ func (p *program) doctor(c *cli.Context, dir string, tolerate func(error) error)
 }
 
 func (p *program) agentConfig(c *cli.Context) (*agentconf.Config, error) {
-	paths := c.StringSlice("config")
-	if len(paths) == 0 {
-		standard := filepath.Join(p.root, agentconf.DefaultPath)
-		if _, err := os.Stat(standard); !errors.Is(err, fs.ErrNotExist) {
-			paths = []string{standard}
-		}
-	}
-	return agentconf.Load(paths)
+	return p.loadConfig(c.StringSlice("config"), p.settings)
 }
 
 // clusterOptions lays the flags over the NOMAD_* variables.
@@ -85,10 +78,10 @@ func (p *program) clusterOptions(c *cli.Context, config *agentconf.Config, toler
 			TLSServerName: cmp.Or(c.String("tls-server-name"), env.TLSConfig.TLSServerName),
 			Insecure:      c.Bool("tls-skip-verify") || env.TLSConfig.Insecure,
 		},
-		ConsulAddress: c.String("consul-address"),
-		Agent:         config,
-		Patience:      requestPatience,
-		Dial:          p.dial,
+		ConsulAddress:  c.String("consul-address"),
+		Agent:          config,
+		RequestTimeout: requestTimeout,
+		Dial:           p.dial,
 	}
 	if path := c.String("token-file"); path != "" && !c.IsSet("token") {
 		token, err := readToken(path)
@@ -96,6 +89,13 @@ func (p *program) clusterOptions(c *cli.Context, config *agentconf.Config, toler
 			return nil, err
 		}
 		o.Token = cmp.Or(token, o.Token)
+	} else if o.Token == "" && !c.IsSet("token") {
+		// Only root may read the usual file, and any user may scan a copy.
+		token, err := readToken(filepath.Join(p.root, settings.TokenPath))
+		if err != nil && !errors.Is(err, errNoTokenFile) && !errors.Is(err, fs.ErrPermission) && tolerate(err) != nil {
+			return nil, err
+		}
+		o.Token = token
 	}
 	if err := o.Validate(); err != nil {
 		if tolerate(err) != nil {
@@ -127,7 +127,7 @@ func readToken(path string) (string, error) {
 func (p *program) examine(c *cli.Context, dir string) (*doctor.Doctor, *doctor.Result, error) {
 	if path := c.String("bundle"); path != "" {
 		if dir != "" || c.Bool("live") {
-			return nil, nil, errors.New("--bundle stands for the node, so it takes neither DIR nor --live")
+			return nil, nil, errors.New("--bundle is read instead of the node, so it cannot be combined with DIR or --live")
 		}
 		n, err := p.readBundle(path)
 		if err != nil {
@@ -145,33 +145,7 @@ func (p *program) examine(c *cli.Context, dir string) (*doctor.Doctor, *doctor.R
 
 func suggestLive(err error) error {
 	if errors.Is(err, doctor.ErrAgentRunning) {
-		return fmt.Errorf("%w; stop it, or add --live", err)
+		return fmt.Errorf("%w; add --live to read the node while it runs", err)
 	}
 	return err
-}
-
-// sameNode is another command on the same node, reached in the same way. A
-// token given on the command line, and a password in an address, are left out.
-func sameNode(c *cli.Context, command, dir string, carried ...string) string {
-	words := []string{"statedoctor", command}
-	if dir != "" {
-		if strings.HasPrefix(dir, "-") {
-			dir = "./" + dir
-		}
-		words = append(words, dir)
-	}
-	for _, path := range c.StringSlice("config") {
-		words = append(words, "--config="+path)
-	}
-	for _, name := range carried {
-		if value := c.String(name); c.IsSet(name) && (!strings.HasSuffix(name, "address") || !strings.Contains(value, "@")) {
-			words = append(words, strings.TrimSuffix("--"+name+"="+value, "=true"))
-		}
-	}
-	return text.Command(words...)
-}
-
-func repairCommandLine(c *cli.Context, dir string) string {
-	return sameNode(c, "repair", dir, "offline", "address", "region", "token-file",
-		"ca-cert", "ca-path", "client-cert", "client-key", "tls-server-name", "tls-skip-verify", "consul-address")
 }

@@ -12,8 +12,10 @@ import (
 // Nomad's default ports.
 const (
 	defaultHTTPPort = 4646
-	defaultRPCPort  = "4647"
+	defaultRPCPort  = 4647
 )
+
+const loopback = "127.0.0.1"
 
 // ServerAddrs lists the RPC address of every server that the config names
 // outright. Discovery queries are left out: running one is the agent's job.
@@ -23,10 +25,7 @@ func (c *Config) ServerAddrs() []string {
 		if entry = strings.TrimSpace(entry); entry == "" || isQuery(entry) {
 			continue
 		}
-		if _, _, err := net.SplitHostPort(entry); err != nil {
-			entry = net.JoinHostPort(strings.Trim(entry, "[]"), defaultRPCPort)
-		}
-		if !slices.Contains(addrs, entry) {
+		if entry = withPort(entry, defaultRPCPort); !slices.Contains(addrs, entry) {
 			addrs = append(addrs, entry)
 		}
 	}
@@ -72,12 +71,42 @@ func (c *Config) HTTPAddrOf(rpcAddr string) string {
 	return net.JoinHostPort(host, strconv.Itoa(cmp.Or(c.HTTPPort, defaultHTTPPort)))
 }
 
-// LocalHTTPAddr is where this agent's API listens. An address template or a
-// wildcard gives the loopback address.
+// LocalHTTPAddr is where this agent's API listens: the first of its addresses,
+// or the loopback address if the config does not tell.
 func (c *Config) LocalHTTPAddr() string {
-	first, _, _ := strings.Cut(strings.TrimSpace(cmp.Or(c.HTTPAddr, c.BindAddr)), " ")
-	if ip, err := netip.ParseAddr(first); err == nil && !ip.IsUnspecified() {
-		return c.HTTPAddrOf(first)
+	port := cmp.Or(c.HTTPPort, defaultHTTPPort)
+	return cmp.Or(listener(cmp.Or(c.HTTPAddr, c.BindAddr), c.AdvertiseHTTP, port), withPort(loopback, port))
+}
+
+// LocalRPCAddr is where this agent's own server listens. It is empty if the
+// agent runs no server, or if a template that failed hides the address.
+func (c *Config) LocalRPCAddr() string {
+	if !c.IsServer {
+		return ""
 	}
-	return c.HTTPAddrOf("127.0.0.1")
+	return listener(cmp.Or(c.RPCAddr, c.BindAddr), c.AdvertiseRPC, cmp.Or(c.RPCPort, defaultRPCPort))
+}
+
+// listener returns an address at which this machine reaches one of the agent's
+// ports. The advertised address may be a NAT's, so it is only the second choice.
+func listener(bind, advertise string, port int) string {
+	if isTemplate(bind) {
+		if advertise == "" || isTemplate(advertise) {
+			return ""
+		}
+		return withPort(advertise, port)
+	}
+	first, _, _ := strings.Cut(strings.TrimSpace(bind), " ")
+	if ip, err := netip.ParseAddr(strings.Trim(first, "[]")); first == "" || err == nil && ip.IsUnspecified() {
+		first = loopback
+	}
+	return withPort(first, port)
+}
+
+// withPort adds a port to an address that has none.
+func withPort(addr string, port int) string {
+	if _, _, err := net.SplitHostPort(addr); err == nil {
+		return addr
+	}
+	return net.JoinHostPort(strings.Trim(addr, "[]"), strconv.Itoa(port))
 }

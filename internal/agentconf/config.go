@@ -1,11 +1,15 @@
 // Package agentconf reads the few settings of a Nomad agent's configuration
-// that say where a client keeps its state and how it reaches its servers.
+// that say where a client keeps its state and how it reaches its servers,
+// Consul, Vault, Docker and Podman.
 package agentconf
 
 import (
 	"cmp"
+	"maps"
 	"path/filepath"
 	"strings"
+
+	"github.com/statedoctor/statedoctor/internal/node"
 )
 
 // Config is the merged configuration. Its zero value is an agent with no
@@ -18,17 +22,30 @@ type Config struct {
 	StateDir       string
 	AllocDir       string
 	AllocMountsDir string
+	CNIPath        string
 	CNIConfigDir   string
 	BridgeSubnet   string
 	BridgeSubnetV6 string
+	// NetworkInterface may be a template.
+	NetworkInterface string
+	// ChrootEnv is empty if the agent uses its default. Chroot supplies that.
+	ChrootEnv map[string]string
 
-	Region   string
-	BindAddr string
-	HTTPAddr string
+	Region string
+
+	// Load replaces the templates in these addresses with their results.
+	BindAddr      string
+	HTTPAddr      string
+	RPCAddr       string
+	AdvertiseHTTP string
+	AdvertiseRPC  string
+
 	HTTPPort int
+	RPCPort  int
 
 	// IsServer says that the same agent runs a server.
 	IsServer bool
+	Shutdown node.Shutdown
 	// Servers is client.servers, which the agent uses from its first moment.
 	Servers []string
 	// Expired are those of Servers that statedoctor wrote, and has not lately confirmed.
@@ -36,39 +53,40 @@ type Config struct {
 	// RetryJoin is client.server_join.retry_join: addresses and discovery queries.
 	RetryJoin []string
 
+	// Meta is client.meta. Its values may be secret.
+	Meta map[string]string
+	// HostVolumes has the path of each client.host_volume block, by name.
+	HostVolumes map[string]string
+
 	TLS    TLS
 	Consul Consul
+	// Vaults has one entry for each name. Vault adds the defaults.
+	Vaults []Vault
+	// Templates are the client.template blocks that set anything, in order. How
+	// the agent merges them depends on its release.
+	Templates []node.TemplateBlock
+
+	// Docker is what Load makes of docker.
 	Docker Docker
+	docker dockerSources
+	Podman Podman
+
+	// Unresolved are the settings whose address template failed. Each keeps its
+	// template as its value, and the other settings are not affected.
+	Unresolved []*TemplateError
 }
 
 // TLS is the agent's tls block.
 type TLS struct {
-	HTTP     bool   `hcl:"http"`
+	HTTP bool `hcl:"http"`
+	RPC  bool `hcl:"rpc"`
+	// VerifyServerHostname makes the agent require server.REGION.nomad on a
+	// server's certificate. Without it, any certificate from the CA will do.
+	VerifyServerHostname bool `hcl:"verify_server_hostname"`
+
 	CAFile   string `hcl:"ca_file"`
 	CertFile string `hcl:"cert_file"`
 	KeyFile  string `hcl:"key_file"`
-}
-
-// Consul is the agent's default consul block.
-type Consul struct {
-	Name           string `hcl:"name"`
-	Address        string `hcl:"address"`
-	Token          string `hcl:"token"`
-	Auth           string `hcl:"auth"`
-	SSL            *bool  `hcl:"ssl"`
-	VerifySSL      *bool  `hcl:"verify_ssl"`
-	CAFile         string `hcl:"ca_file"`
-	CertFile       string `hcl:"cert_file"`
-	KeyFile        string `hcl:"key_file"`
-	ServerService  string `hcl:"server_service_name"`
-	ClientAutoJoin *bool  `hcl:"client_auto_join"`
-}
-
-// Docker is the configuration of the Docker driver.
-type Docker struct {
-	Endpoint, CAFile, CertFile, KeyFile string
-	// RemoveContainers is gc.container; nil means true.
-	RemoveContainers *bool
 }
 
 // merge lays a later file over c as Nomad does: the last non-empty value wins,
@@ -78,38 +96,58 @@ func (c *Config) merge(f Config) {
 	override(&c.StateDir, f.StateDir)
 	override(&c.AllocDir, f.AllocDir)
 	override(&c.AllocMountsDir, f.AllocMountsDir)
+	override(&c.CNIPath, f.CNIPath)
 	override(&c.CNIConfigDir, f.CNIConfigDir)
 	override(&c.BridgeSubnet, f.BridgeSubnet)
 	override(&c.BridgeSubnetV6, f.BridgeSubnetV6)
+	override(&c.NetworkInterface, f.NetworkInterface)
+	c.addChroot(f.ChrootEnv)
 	override(&c.Region, f.Region)
 	override(&c.BindAddr, f.BindAddr)
 	override(&c.HTTPAddr, f.HTTPAddr)
+	override(&c.RPCAddr, f.RPCAddr)
+	override(&c.AdvertiseHTTP, f.AdvertiseHTTP)
+	override(&c.AdvertiseRPC, f.AdvertiseRPC)
 	override(&c.HTTPPort, f.HTTPPort)
+	override(&c.RPCPort, f.RPCPort)
 	override(&c.IsServer, f.IsServer)
+	override(&c.Shutdown.Drain, f.Shutdown.Drain)
+	override(&c.Shutdown.IgnoreSystemJobs, f.Shutdown.IgnoreSystemJobs)
+	override(&c.Shutdown.LeaveOnInterrupt, f.Shutdown.LeaveOnInterrupt)
+	override(&c.Shutdown.LeaveOnTerminate, f.Shutdown.LeaveOnTerminate)
 	c.Servers, c.Expired = append(c.Servers, f.Servers...), append(c.Expired, f.Expired...)
 	if len(f.RetryJoin) > 0 {
 		c.RetryJoin = f.RetryJoin
 	}
+	if c.Meta == nil {
+		c.Meta = f.Meta
+	} else {
+		maps.Copy(c.Meta, f.Meta)
+	}
+	for name, path := range f.HostVolumes {
+		c.addHostVolume(name, path)
+	}
 	override(&c.TLS.HTTP, f.TLS.HTTP)
+	override(&c.TLS.RPC, f.TLS.RPC)
+	override(&c.TLS.VerifyServerHostname, f.TLS.VerifyServerHostname)
 	override(&c.TLS.CAFile, f.TLS.CAFile)
 	override(&c.TLS.CertFile, f.TLS.CertFile)
 	override(&c.TLS.KeyFile, f.TLS.KeyFile)
 	c.Consul.merge(f.Consul)
-	// A later plugin block replaces the earlier one's whole config.
-	override(&c.Docker, f.Docker)
+	for _, block := range f.Vaults {
+		c.addVault(block)
+	}
+	c.Templates = append(c.Templates, f.Templates...)
+	c.docker.merge(f.docker)
+	c.Podman.merge(f.Podman)
 }
 
-func (c *Consul) merge(f Consul) {
-	override(&c.Address, f.Address)
-	override(&c.Token, f.Token)
-	override(&c.Auth, f.Auth)
-	override(&c.SSL, f.SSL)
-	override(&c.VerifySSL, f.VerifySSL)
-	override(&c.CAFile, f.CAFile)
-	override(&c.CertFile, f.CertFile)
-	override(&c.KeyFile, f.KeyFile)
-	override(&c.ServerService, f.ServerService)
-	override(&c.ClientAutoJoin, f.ClientAutoJoin)
+// addHostVolume replaces an earlier block of the same name.
+func (c *Config) addHostVolume(name, path string) {
+	if c.HostVolumes == nil {
+		c.HostVolumes = map[string]string{}
+	}
+	c.HostVolumes[name] = path
 }
 
 func override[T comparable](old *T, later T) { *old = cmp.Or(later, *old) }

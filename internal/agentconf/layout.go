@@ -9,18 +9,8 @@ import (
 	"path/filepath"
 
 	"github.com/statedoctor/statedoctor/internal/fsutil"
+	"github.com/statedoctor/statedoctor/internal/node"
 )
-
-// Layout is where one client keeps its things. Every path is absolute.
-type Layout struct {
-	DataDir        string `json:"data_dir"`
-	StateDB        string `json:"state_db"`
-	AllocDir       string `json:"alloc_dir"`
-	AllocMountsDir string `json:"alloc_mounts_dir"`
-}
-
-// StateDir holds state.db and the node's identity files.
-func (l Layout) StateDir() string { return filepath.Dir(l.StateDB) }
 
 // ErrNoClient means that no client has kept state at the place given, as on a first boot.
 var ErrNoClient = errors.New("no Nomad client state")
@@ -28,17 +18,17 @@ var ErrNoClient = errors.New("no Nomad client state")
 // Locate finds a client from what the operator typed: its data directory, its
 // state directory, its state.db, or nothing, in which case the config decides.
 // The config's moved directories apply only if it describes that same client.
-func (c *Config) Locate(arg string) (Layout, error) {
+func (c *Config) Locate(arg string) (node.Layout, error) {
 	if arg == "" && c.DataDir == "" && c.StateDir == "" {
-		return Layout{}, errors.New("no directory given, and no agent config sets data_dir: pass DIR or --config")
+		return node.Layout{}, errors.New("no directory given, and no agent config sets data_dir: pass DIR or --config")
 	}
 	path, err := filepath.Abs(cmp.Or(arg, c.DataDir, c.StateDir))
 	if err != nil {
-		return Layout{}, err
+		return node.Layout{}, err
 	}
 	stateDB, err := c.findStateDB(path)
 	if err != nil {
-		return Layout{}, err
+		return node.Layout{}, err
 	}
 
 	stateDir := filepath.Dir(stateDB)
@@ -56,7 +46,7 @@ func (c *Config) Locate(arg string) (Layout, error) {
 			dataDir = path
 		}
 	}
-	return Layout{
+	return node.Layout{
 		DataDir:  filepath.Clean(dataDir),
 		StateDB:  stateDB,
 		AllocDir: filepath.Clean(cmp.Or(moved.AllocDir, filepath.Join(dataDir, "alloc"))),

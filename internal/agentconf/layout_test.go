@@ -4,6 +4,8 @@ import (
 	"errors"
 	"strings"
 	"testing"
+
+	"github.com/statedoctor/statedoctor/internal/node"
 )
 
 func TestLocate(t *testing.T) {
@@ -12,16 +14,16 @@ func TestLocate(t *testing.T) {
 		"wiped/client/client-id": "", "server/server/raft/raft.db": "",
 	})
 	at := func(s string) string { return strings.ReplaceAll(s, "@", root) }
-	plain := Layout{at("@/data"), at("@/data/client/state.db"), at("@/data/alloc"), at("@/alloc_mounts")}
+	plain := node.Layout{DataDir: at("@/data"), StateDB: at("@/data/client/state.db"), AllocDir: at("@/data/alloc"), AllocMountsDir: at("@/alloc_mounts")}
 	moved := Config{DataDir: at("@/moved"), StateDir: at("@/state"), AllocDir: "/big/alloc"}
-	movedLayout := Layout{at("@/moved"), at("@/state/state.db"), "/big/alloc", at("@/alloc_mounts")}
+	movedLayout := node.Layout{DataDir: at("@/moved"), StateDB: at("@/state/state.db"), AllocDir: "/big/alloc", AllocMountsDir: at("@/alloc_mounts")}
 	slashed := plain
 	slashed.AllocMountsDir = at("@/data/alloc_mounts")
 
 	for name, c := range map[string]struct {
 		config Config
 		arg    string
-		want   Layout
+		want   node.Layout
 	}{
 		"data directory":        {arg: "@/data", want: plain},
 		"trailing slash":        {arg: "@/data/", want: plain},
@@ -33,7 +35,7 @@ func TestLocate(t *testing.T) {
 		"moved, by data_dir":    {config: moved, arg: "@/moved", want: movedLayout},
 		"moved, by state_dir":   {config: moved, arg: "@/state", want: movedLayout},
 		"another client's move": {config: moved, arg: "@/data", want: plain},
-		"state.db deleted":      {arg: "@/wiped", want: Layout{at("@/wiped"), at("@/wiped/client/state.db"), at("@/wiped/alloc"), at("@/alloc_mounts")}},
+		"state.db deleted":      {arg: "@/wiped", want: node.Layout{DataDir: at("@/wiped"), StateDB: at("@/wiped/client/state.db"), AllocDir: at("@/wiped/alloc"), AllocMountsDir: at("@/alloc_mounts")}},
 	} {
 		if got, err := c.config.Locate(at(c.arg)); err != nil || got != c.want {
 			t.Errorf("%s: got %+v, %v; want %+v", name, got, err, c.want)

@@ -47,6 +47,8 @@ func Load(paths []string) (*Config, error) {
 		}
 		merged.Paths = append(merged.Paths, abs)
 	}
+	merged.resolveTemplates()
+	merged.Docker = merged.docker.settings()
 	return merged, merged.validate()
 }
 
@@ -85,6 +87,9 @@ func (c *Config) validate() error {
 	}
 	if c.HTTPPort < 0 || c.HTTPPort > 65535 {
 		return errors.New("config: ports.http is not a port number")
+	}
+	if c.RPCPort < 0 || c.RPCPort > 65535 {
+		return errors.New("config: ports.rpc is not a port number")
 	}
 	return nil
 }

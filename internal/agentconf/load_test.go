@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 )
 
 const sampleHCL = `# An agent.
@@ -81,9 +82,8 @@ func TestParseReadsConfigsAsPeopleSaveThem(t *testing.T) {
 		"JSON with lists": sampleListJSON,
 		"JSON, Windows":   "\ufeff" + strings.ReplaceAll(sampleJSON, "\n", "\r\n"),
 	} {
-		got, err := parse([]byte(src))
-		if diff := cmp.Diff(want, got); err != nil || diff != "" {
-			t.Errorf("%s: %v\n%s", name, err, diff)
+		if diff := cmp.Diff(&want, load(t, src), cmpopts.IgnoreFields(Config{}, "Paths", "docker", "Podman", "Meta", "HostVolumes")); diff != "" {
+			t.Errorf("%s:\n%s", name, diff)
 		}
 	}
 	if got := want.ServerAddrs(); !slices.Equal(got, []string{"a:4647", "b:1", "[fd00::1]:4647"}) {
@@ -93,11 +93,14 @@ func TestParseReadsConfigsAsPeopleSaveThem(t *testing.T) {
 
 func TestParseNamesTheCauseAndNoSecret(t *testing.T) {
 	for src, want := range map[string]string{
-		"consul {\n token = SECRET\n}":      "line 2",
-		"consul {\n token = \"SECRET\n}":    "line 2",
+		"consul {\n token = SECRET\n}":                               "line 2",
+		"consul {\n token = \"SECRET\n}":                             "line 2",
+		`consul { ssl = "SECRET" }`:                                  "line 1: consul.ssl has a value of the wrong type",
+		`vault { address = ["SECRET"] }`:                             "vault.address has a value",
+		`client { template { nomad_retry { backoff = "SECRET" } } }`: "nomad_retry.backoff is not a duration",
 		"client {\n":                        "line 2",
 		`{"consul": {"token": "SECRET"`:     "ends before",
-		`ports { http = "SECRET" }`:         "invalid syntax",
+		`ports { http = "SECRET" }`:         "is not a whole number",
 		"a = " + strings.Repeat("[", 1<<20): "nested more than 64",
 	} {
 		_, err := parse([]byte(src))

@@ -2,13 +2,15 @@ package agentconf
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"regexp"
+	"strconv"
 	"strings"
 
+	"github.com/go-viper/mapstructure/v2"
 	"github.com/hashicorp/hcl"
 	"github.com/hashicorp/hcl/hcl/ast"
 	"github.com/hashicorp/hcl/hcl/parser"
@@ -26,28 +28,50 @@ type file struct {
 	BindAddr string `hcl:"bind_addr"`
 	Ports    *struct {
 		HTTP int `hcl:"http"`
+		RPC  int `hcl:"rpc"`
 	} `hcl:"ports"`
-	Addresses *struct {
-		HTTP string `hcl:"http"`
-	} `hcl:"addresses"`
-	Server *struct {
+	Addresses *addressBlock `hcl:"addresses"`
+	Advertise *addressBlock `hcl:"advertise"`
+	Server    *struct {
 		Enabled bool `hcl:"enabled"`
 	} `hcl:"server"`
-	Client *clientBlock `hcl:"client"`
-	TLS    *TLS         `hcl:"tls"`
+	Client  *clientBlock   `hcl:"client"`
+	TLS     *TLS           `hcl:"tls"`
+	Plugins []*pluginBlock `hcl:"plugin"`
+
+	LeaveOnInterrupt bool `hcl:"leave_on_interrupt"`
+	LeaveOnTerminate bool `hcl:"leave_on_terminate"`
+}
+
+type addressBlock struct {
+	HTTP string `hcl:"http"`
+	RPC  string `hcl:"rpc"`
 }
 
 type clientBlock struct {
-	StateDir       string   `hcl:"state_dir"`
-	AllocDir       string   `hcl:"alloc_dir"`
-	AllocMountsDir string   `hcl:"alloc_mounts_dir"`
-	CNIConfigDir   string   `hcl:"cni_config_dir"`
-	BridgeSubnet   string   `hcl:"bridge_network_subnet"`
-	BridgeSubnetV6 string   `hcl:"bridge_network_subnet_ipv6"`
-	Servers        []string `hcl:"servers"`
-	ServerJoin     *struct {
+	StateDir         string   `hcl:"state_dir"`
+	AllocDir         string   `hcl:"alloc_dir"`
+	AllocMountsDir   string   `hcl:"alloc_mounts_dir"`
+	CNIPath          string   `hcl:"cni_path"`
+	NetworkInterface string   `hcl:"network_interface"`
+	CNIConfigDir     string   `hcl:"cni_config_dir"`
+	BridgeSubnet     string   `hcl:"bridge_network_subnet"`
+	BridgeSubnetV6   string   `hcl:"bridge_network_subnet_ipv6"`
+	Servers          []string `hcl:"servers"`
+	ServerJoin       *struct {
 		RetryJoin []string `hcl:"retry_join"`
 	} `hcl:"server_join"`
+	ChrootEnv   map[string]string `hcl:"chroot_env"`
+	Options     map[string]string `hcl:"options"`
+	Template    *templateBlock    `hcl:"template"`
+	Meta        map[string]string `hcl:"meta"`
+	HostVolumes []*struct {
+		Name string `hcl:",key"`
+		Path string `hcl:"path"`
+	} `hcl:"host_volume"`
+	Drain *struct {
+		IgnoreSystemJobs *bool `hcl:"ignore_system_jobs"`
+	} `hcl:"drain_on_shutdown"`
 }
 
 // parse reads one file, HCL 1 or JSON.
@@ -70,7 +94,7 @@ func parse(raw []byte) (c Config, err error) {
 	if !ok {
 		return c, errors.New("is not a list of settings")
 	}
-	for _, decode := range []func(*Config, *ast.ObjectList) error{decodeAgent, decodeConsul, decodeDocker} {
+	for _, decode := range []func(*Config, *ast.ObjectList) error{decodeAgent, decodeConsul, decodeVaults} {
 		if err := decode(&c, top); err != nil {
 			return c, withoutValues(err)
 		}
@@ -86,66 +110,62 @@ func decodeAgent(c *Config, top *ast.ObjectList) error {
 	client := orZero(f.Client)
 	c.DataDir, c.Region, c.BindAddr = f.DataDir, f.Region, f.BindAddr
 	c.HTTPPort, c.HTTPAddr = orZero(f.Ports).HTTP, orZero(f.Addresses).HTTP
+	c.RPCPort, c.RPCAddr = orZero(f.Ports).RPC, orZero(f.Addresses).RPC
+	c.AdvertiseHTTP, c.AdvertiseRPC = orZero(f.Advertise).HTTP, orZero(f.Advertise).RPC
 	c.IsServer, c.TLS = orZero(f.Server).Enabled, orZero(f.TLS)
 	c.StateDir, c.AllocDir, c.AllocMountsDir = client.StateDir, client.AllocDir, client.AllocMountsDir
 	c.CNIConfigDir, c.BridgeSubnet, c.BridgeSubnetV6 = client.CNIConfigDir, client.BridgeSubnet, client.BridgeSubnetV6
+	c.CNIPath = client.CNIPath
+	c.ChrootEnv = client.ChrootEnv
 	c.Servers, c.RetryJoin = client.Servers, orZero(client.ServerJoin).RetryJoin
-	return nil
+	c.Meta, c.NetworkInterface = client.Meta, client.NetworkInterface
+	c.Shutdown.Drain, c.Shutdown.LeaveOnInterrupt, c.Shutdown.LeaveOnTerminate = client.Drain != nil, f.LeaveOnInterrupt, f.LeaveOnTerminate
+	c.Shutdown.IgnoreSystemJobs = orZero(client.Drain).IgnoreSystemJobs
+	for _, volume := range client.HostVolumes {
+		c.addHostVolume(orZero(volume).Name, orZero(volume).Path)
+	}
+	return errors.Join(c.addTemplate(orZero(client.Template)), c.docker.read(f.Plugins, client.Options), c.Podman.read(f.Plugins))
 }
 
-// decodeConsul skips the named blocks, which are for other Consul clusters.
-func decodeConsul(c *Config, top *ast.ObjectList) error {
-	for _, item := range top.Filter("consul").Elem().Items {
-		var block Consul
-		if err := hcl.DecodeObject(&block, item.Val); err != nil {
-			return err
+// decodeBlocks decodes each top-level block of one kind by itself, as the agent
+// does with consul and vault, which may be repeated and have no label.
+func decodeBlocks[T any](top *ast.ObjectList, kind string) ([]T, error) {
+	var blocks []T
+	for _, item := range top.Filter(kind).Elem().Items {
+		var settings map[string]any
+		if err := hcl.DecodeObject(&settings, item.Val); err != nil {
+			return nil, err
 		}
-		if cmp.Or(block.Name, "default") == "default" {
-			c.Consul.merge(block)
+		var block T
+		if err := decodeLoosely(settings, &block); err != nil {
+			return nil, fmt.Errorf("line %d: %s.%w", item.Val.Pos().Line, kind, err)
 		}
+		blocks = append(blocks, block)
 	}
-	return nil
+	return blocks, nil
 }
 
-func decodeDocker(c *Config, top *ast.ObjectList) error {
-	var errs []error
-	set := func(out any, path ...string) {
-		for _, value := range lookUp(top, append([]string{"plugin", "docker", "config"}, path...)) {
-			errs = append(errs, hcl.DecodeObject(out, value))
-		}
+// decodeLoosely takes every spelling that some release takes. From 1.7 a boolean
+// may be "t", "" or any number; before, it could be "true" in any mix of cases.
+func decodeLoosely(settings map[string]any, out any) error {
+	decoder, err := mapstructure.NewDecoder(&mapstructure.DecoderConfig{
+		Result: out, TagName: "hcl", WeaklyTypedInput: true,
+		DecodeHook: func(_, to reflect.Kind, value any) (any, error) {
+			if s, ok := value.(string); ok && to == reflect.Bool {
+				return strings.ToLower(s), nil
+			}
+			return value, nil
+		},
+	})
+	if err != nil {
+		return err
 	}
-	set(&c.Docker.Endpoint, "endpoint")
-	set(&c.Docker.CAFile, "tls", "ca")
-	set(&c.Docker.CertFile, "tls", "cert")
-	set(&c.Docker.KeyFile, "tls", "key")
-	set(&c.Docker.RemoveContainers, "gc", "container")
-	return errors.Join(errs...)
-}
-
-// lookUp returns the values at a path. Each step may be a block's label, a key,
-// or, in JSON, a key of an object in a list.
-func lookUp(node ast.Node, path []string) []ast.Node {
-	if len(path) == 0 {
-		return []ast.Node{node}
+	err = decoder.Decode(settings)
+	// The library's message may repeat the value.
+	if bad, ok := errors.AsType[*mapstructure.DecodeError](err); ok {
+		return fmt.Errorf("%s has a value of the wrong type", bad.Name())
 	}
-	var found []ast.Node
-	switch node := node.(type) {
-	case *ast.ObjectType:
-		found = lookUp(node.List, path)
-	case *ast.ListType:
-		for _, element := range node.List {
-			found = append(found, lookUp(element, path)...)
-		}
-	case *ast.ObjectList:
-		matches := node.Filter(path[0])
-		for _, item := range matches.Elem().Items {
-			found = append(found, lookUp(item.Val, path[1:])...)
-		}
-		if len(path) > 1 {
-			found = append(found, lookUp(matches.Children(), path[1:])...)
-		}
-	}
-	return found
+	return err
 }
 
 func orZero[T any](p *T) (value T) {
@@ -182,9 +202,16 @@ func checkSyntax(src []byte) error {
 var quotedValue = regexp.MustCompile(`(IDENT|STRING|NUMBER|FLOAT|HEREDOC|ILLEGAL) .*|'.{2,}'|".*"`)
 
 func withoutValues(err error) error {
+	// The library does not say which setting it was reading.
+	if _, ok := errors.AsType[*strconv.NumError](err); ok {
+		return errors.New("ports.http, ports.rpc or a template retry's attempts is not a whole number")
+	}
 	where := ""
 	if at, ok := errors.AsType[*parser.PosError](err); ok {
-		where, err = fmt.Sprintf("line %d, column %d: ", at.Pos.Line, at.Pos.Column), at.Err
+		// Values in JSON have no position.
+		if err = at.Err; at.Pos.IsValid() {
+			where = fmt.Sprintf("line %d, column %d: ", at.Pos.Line, at.Pos.Column)
+		}
 	}
 	first, _, _ := strings.Cut(err.Error(), "\n")
 	return errors.New(where + quotedValue.ReplaceAllString(first, "..."))

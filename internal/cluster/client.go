@@ -3,208 +3,194 @@ package cluster
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"net"
-	"net/http"
-	"net/url"
-	"strconv"
-	"strings"
+	"slices"
+	"sync"
 	"time"
 
-	"github.com/hashicorp/nomad/api"
+	"github.com/statedoctor/statedoctor/internal/cluster/rpc"
+	"github.com/statedoctor/statedoctor/internal/node"
 )
 
-const (
-	// maxRequests bounds the requests in flight. Nomad allows an address 100 connections.
-	maxRequests = 8
-	// maxReplyBytes bounds a reply that is decoded whole.
-	maxReplyBytes = 64 << 20
-	// maxListBytes bounds a node's allocation list, which is decoded one entry at a time.
-	maxListBytes = 2 << 30
-	pageSize     = 500
-	maxPages     = 1000
-)
-
-// Client talks to one Nomad HTTP API.
+// Client talks to one cluster, by the ways that Connect found. Its methods may be called side by side.
 type Client struct {
-	api      *api.Client
-	address  string
-	token    string
-	patience time.Duration
+	options *Options
+	address string
+	// http, if there is one, is asked first, and conn only for what it denies.
+	http *httpRoute
+	conn *rpc.Conn
+	// agentsServer says that the agent itself would connect to conn, and
+	// agentsAPI that http is at the agent's own address.
+	agentsServer, agentsAPI bool
+	// opened has the connections that Connect made, by address, and nil where it could make none.
+	opened map[string]*rpc.Conn
+
+	mu      sync.Mutex
+	servers *serverList
 }
 
-func (o *Options) newClient(e endpoint) (*Client, error) {
-	settings, agent := o.TLS, o.Agent.TLS
-	if agent.HTTP {
-		if settings.CACert == "" && settings.CAPath == "" {
-			settings.CACert = agent.CAFile
-		}
-		if settings.ClientCert == "" {
-			settings.ClientCert, settings.ClientKey = agent.CertFile, agent.KeyFile
-		}
-	}
-	// A name that the operator gave is for the address that the operator gave.
-	settings.TLSServerName = cmp.Or(e.serverName, settings.TLSServerName)
-	u, err := parseAddress(e.address, agent.HTTP || settings.CACert != "" || settings.CAPath != "" || settings.ClientCert != "")
-	if err != nil {
-		return nil, err
-	}
-	httpClient, target, err := o.httpClient(u, settings)
-	if err != nil {
-		return nil, err
-	}
-	config := &api.Config{Address: target, Region: o.region(), SecretID: o.Token, HttpClient: httpClient}
-	if o.HTTPAuth != "" {
-		user, password, _ := strings.Cut(o.HTTPAuth, ":")
-		config.HttpAuth = &api.HttpBasicAuth{Username: user, Password: password}
-	}
-	client, err := api.NewClient(config)
-	u.User = nil
-	return &Client{api: client, address: u.String(), token: o.Token, patience: o.Patience}, err
+// overRPC returns the route that offers a token to the server.
+func (c *Client) overRPC(token string) *rpcRoute {
+	return &rpcRoute{conn: c.conn, region: c.options.agentRegion(), token: token, timeout: c.options.RequestTimeout}
 }
 
-// httpClient returns a client for u, and the address to give it.
-func (o *Options) httpClient(u *url.URL, settings api.TLSConfig) (*http.Client, string, error) {
-	transport := o.transport()
-	target := u.String()
-	if socket := u.Path; u.Scheme == "unix" {
-		target, transport.Proxy = "http://localhost", nil
-		transport.DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) {
-			return o.dial(ctx, "unix", socket)
-		}
+// operatorRPC is the route with the operator's token, or with none.
+func (c *Client) operatorRPC() *rpcRoute {
+	if c.options.tokenNeedsHTTPS() {
+		return c.overRPC("")
 	}
-	client := &http.Client{Transport: transport, CheckRedirect: refuseRedirect}
-	if err := api.ConfigureTLS(client, &settings); err != nil {
-		return nil, "", fmt.Errorf("TLS files: %w", err)
-	}
-	client.Transport = patientTransport{transport}
-	return client, target, nil
+	return c.overRPC(c.options.Token)
 }
 
-func (o *Options) transport() *http.Transport {
-	t := &http.Transport{
-		DialContext:         o.dial,
-		TLSClientConfig:     &tls.Config{MinVersion: tls.VersionTLS12},
-		MaxIdleConnsPerHost: maxRequests,
-		IdleConnTimeout:     5 * time.Second,
+// operator is the route that does not speak as the node.
+func (c *Client) operator() route {
+	if c.http != nil {
+		return c.http
 	}
-	if o.Dial == nil {
-		t.Proxy = http.ProxyFromEnvironment
-	}
-	return t
+	return c.operatorRPC()
 }
 
-// refuseRedirect keeps the token from following a redirect to another host.
-func refuseRedirect(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-
-// meta is what a reply's headers say. The API library drops them from a 404,
-// and from a reply that is streamed.
-type meta struct {
-	index     uint64
-	nextToken string
-}
-
-type metaKey struct{}
-
-// patientTransport retries after 429 until the request's time is up, bounds
-// error bodies, and hands the headers to whoever put a *meta in the context.
-type patientTransport struct{ next http.RoundTripper }
-
-func (t patientTransport) RoundTrip(req *http.Request) (*http.Response, error) {
-	for pause := 50 * time.Millisecond; ; pause = min(2*pause, time.Second) {
-		resp, err := t.next.RoundTrip(req)
-		if err != nil {
-			return nil, err
-		}
-		if resp.StatusCode == http.StatusTooManyRequests && canRetry(req, pause) {
-			_ = resp.Body.Close()
-			if req, err = again(req, pause); err != nil {
-				return nil, err
-			}
-			continue
-		}
-		if m, ok := req.Context().Value(metaKey{}).(*meta); ok {
-			m.index, _ = strconv.ParseUint(resp.Header.Get("X-Nomad-Index"), 10, 64)
-			m.nextToken = resp.Header.Get("X-Nomad-NextToken")
-		}
-		if resp.StatusCode != http.StatusOK {
-			resp.Body = http.MaxBytesReader(nil, resp.Body, 4096)
-		}
-		return resp, nil
+// nodeRPC lists the routes that speak as the node over RPC.
+func (c *Client) nodeRPC() []*rpcRoute {
+	if !c.agentsServer {
+		return nil
 	}
-}
-
-func canRetry(req *http.Request, pause time.Duration) bool {
-	deadline, ok := req.Context().Deadline()
-	return ok && time.Until(deadline) > 2*pause && (req.Body == nil || req.GetBody != nil)
-}
-
-func again(req *http.Request, pause time.Duration) (*http.Request, error) {
-	select {
-	case <-time.After(pause):
-	case <-req.Context().Done():
-		return nil, req.Context().Err()
+	var routes []*rpcRoute
+	for _, token := range c.options.self.tokens() {
+		routes = append(routes, c.overRPC(token))
 	}
-	req = req.Clone(req.Context())
-	var err error
-	if req.GetBody != nil {
-		req.Body, err = req.GetBody()
-	}
-	return req, err
+	return routes
 }
 
-// stream makes one consistent read and lets decode consume the reply.
-func (c *Client) stream(ctx context.Context, path string, params url.Values, limit int64, decode func(*json.Decoder) error) (meta, error) {
-	var m meta
-	// Patience is for the first byte; a long reply has until the caller's deadline.
-	ctx, cancel := context.WithTimeout(context.WithValue(ctx, metaKey{}, &m), 6*c.patience)
-	defer cancel()
-	silence := time.AfterFunc(c.patience, cancel)
-	body, err := c.api.Raw().Response(path+"?"+params.Encode(), new(api.QueryOptions).WithContext(ctx))
-	silence.Stop()
-	if err != nil {
-		return m, c.explain(err)
+// nodeHTTP lists the routes that speak as the node to its own agent. While that
+// agent is stopped, any program could be listening on its port.
+func (c *Client) nodeHTTP() []*httpRoute {
+	if c.agentsServer || !c.agentsAPI || c.options.AgentRuns == nil || !c.options.AgentRuns() {
+		return nil
 	}
-	defer body.Close()
-	if err := decode(json.NewDecoder(io.LimitReader(body, limit))); err != nil {
-		if ctx.Err() != nil {
-			return m, c.explain(ctx.Err())
-		}
-		return m, errors.New("sent a reply that is not Nomad's, or is too large")
+	var routes []*httpRoute
+	for _, token := range c.options.self.tokens() {
+		routes = append(routes, c.http.withToken(token))
 	}
-	_, _ = io.CopyN(io.Discard, body, 512) // Reaching the end lets the connection be used again.
-	return m, nil
+	return routes
 }
 
-func (c *Client) get(ctx context.Context, path string, params url.Values, out any) (meta, error) {
-	return c.stream(ctx, path, params, maxReplyBytes, func(d *json.Decoder) error { return d.Decode(out) })
+// routes lists every route, in the order in which to try them.
+func (c *Client) routes() []route {
+	var asNode []route
+	for _, r := range c.nodeRPC() {
+		asNode = append(asNode, r)
+	}
+	for _, r := range c.nodeHTTP() {
+		asNode = append(asNode, r)
+	}
+	if c.http != nil {
+		return slices.Insert(asNode, 0, c.operator())
+	}
+	return append(asNode, c.operator())
 }
 
-// list reads every page of a list.
-func list[T any](ctx context.Context, c *Client, path string, params url.Values) ([]T, error) {
-	var all []T
-	params.Set("per_page", strconv.Itoa(pageSize))
-	for range maxPages {
-		var page []T
-		m, err := c.get(ctx, path, params, &page)
-		if err != nil {
-			return nil, err
-		}
-		if all = append(all, page...); m.nextToken == "" {
-			return all, nil
-		}
-		if m.nextToken == params.Get("next_token") {
+// nodeToken is the node's credential that a route offers, or empty if it is the operator's route.
+func (c *Client) nodeToken(r route) string {
+	var token string
+	switch r := r.(type) {
+	case *rpcRoute:
+		token = r.token
+	case *httpRoute:
+		token = r.token
+	}
+	if token == c.options.Token {
+		return ""
+	}
+	return token
+}
+
+// errNoCredentials is the outcome of a call that only the node may make, when nothing can speak as the node.
+var errNoCredentials = &callError{"Permission denied"}
+
+// asNode makes a call that every node may make, and notes each credential that is denied.
+func asNode[T any](c *Client, question func(*rpcRoute) (T, error)) (answer T, err error) {
+	err = errNoCredentials
+	for _, r := range c.nodeRPC() {
+		if answer, err = question(r); !isDenied(err) {
 			break
 		}
-		params.Set("next_token", m.nextToken)
+		if says(err, wrongSecret) {
+			c.options.self.refuse(c.options.self.credentials().Secret)
+			break
+		}
+		c.options.self.refuse(r.token)
 	}
-	return nil, errors.New("sent a list that does not end")
+	return answer, err
 }
 
-func inNamespace(namespace string) url.Values {
-	return url.Values{"namespace": {cmp.Or(namespace, "default")}}
+// readNode returns the node's record, and the routes with the one that gave it in front.
+func (c *Client) readNode(ctx context.Context, id string) (*wireNode, []route, error) {
+	routes := c.routes()
+	var denied []route
+	w, err := ask(routes, func(r route) (*wireNode, error) {
+		w, err := r.node(ctx, id)
+		if token := c.nodeToken(r); isDenied(err) && token != "" {
+			c.options.self.refuse(token)
+			routes = slices.DeleteFunc(slices.Clone(routes), func(other route) bool { return other == r })
+		} else if isDenied(err) {
+			denied = append(denied, r)
+		}
+		return w, err
+	})
+	if err == nil && w != nil && w.ID != id {
+		err = errors.New("sent something other than this node's record")
+	}
+	return w, append(slices.DeleteFunc(routes, func(r route) bool { return slices.Contains(denied, r) }), denied...), err
+}
+
+func fromServer(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("the server %w", err)
+}
+
+// NodeStatusSetAt reads the node's record for its StatusUpdatedAt.
+func (c *Client) NodeStatusSetAt(ctx context.Context, nodeID string) (time.Time, error) {
+	w, _, err := c.readNode(ctx, nodeID)
+	if err != nil || w == nil {
+		return time.Time{}, fromServer(cmp.Or(err, errors.New("does not know this node")))
+	}
+	return w.node().StatusUpdatedAt, nil
+}
+
+// DeleteService removes a registration. One that is already gone is no error.
+func (c *Client) DeleteService(ctx context.Context, s node.Registration) error {
+	err := do(c.routes(), func(r route) error { return r.deleteService(ctx, s.Namespace, s.Name, s.ID) })
+	if says(err, "service registration not found") {
+		return nil
+	}
+	return fromServer(err)
+}
+
+// EvaluateJob has the scheduler look at a job. With force, failed allocations
+// of all its groups are replaced at once, whatever their delay and attempts.
+// With ACLs on, it takes a token.
+func (c *Client) EvaluateJob(ctx context.Context, namespace, id string, force bool) error {
+	return fromServer(c.operator().evaluateJob(ctx, namespace, id, force))
+}
+
+// CollectGarbage has the servers forget, at once and for the whole region,
+// everything that has ended. It takes a management token.
+func (c *Client) CollectGarbage(ctx context.Context) error {
+	return fromServer(c.operator().collectGarbage(ctx))
+}
+
+// AwaitRetired waits until the servers have stopped or forgotten an allocation.
+func (c *Client) AwaitRetired(ctx context.Context, allocID string) error {
+	routes := c.routes()
+	for giveUp := time.Now().Add(2 * c.options.RequestTimeout); time.Now().Before(giveUp); time.Sleep(200 * time.Millisecond) {
+		reply, err := ask(routes, func(r route) (allocReply, error) { return r.alloc(ctx, allocID) })
+		if err != nil || reply.Alloc == nil || reply.Alloc.DesiredStatus != node.DesiredRun {
+			return fromServer(err)
+		}
+	}
+	return errors.New("the servers took the request, but still count the allocation")
 }

@@ -1,274 +1,320 @@
-// Package cluster asks a client's Nomad servers and its local Consul agent what
-// they know. It reports what was said and what could not be asked; what that
-// proves is for package evidence to decide.
 package cluster
 
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
-	"net/url"
+	"net/netip"
 	"slices"
-	"strings"
-	"sync"
 	"time"
 
-	"github.com/hashicorp/nomad/api"
+	"github.com/sourcegraph/conc/panics"
 
-	"github.com/statedoctor/statedoctor/internal/agentconf"
+	"github.com/statedoctor/statedoctor/internal/cluster/rpc"
+	"github.com/statedoctor/statedoctor/internal/node"
 )
 
-// defaultAddress is the nomad CLI's.
-const defaultAddress = "127.0.0.1:4646"
+const (
+	// headStart is how long the agent's own way to its servers is tried alone. In
+	// a healthy cluster it has answered by then, and no other request is made.
+	headStart = 250 * time.Millisecond
+	// stragglerTime is how long, at least, the other paths get once there is an answer.
+	stragglerTime = 500 * time.Millisecond
+	// maxServers bounds the addresses taken from one name, from Consul or from a server.
+	maxServers = 32
+)
 
-// Options says how to reach the cluster. What is left empty comes from Agent.
-type Options struct {
-	Address  string
-	Region   string
-	Token    string
-	HTTPAuth string
-	TLS      api.TLSConfig
+// A kind says how a path was come by. Of two that lead to a leader, the lower kind is used.
+type kind int
 
-	ConsulAddress string
-	Agent         *agentconf.Config
+const (
+	givenHTTP kind = iota
+	listedRPC
+	ownRPC
+	agentHTTP
+	defaultHTTP
+	discoveredRPC
+	listedHTTP
+	discoveredHTTP
+)
 
-	// Patience bounds each request.
-	Patience time.Duration
-	// Dial, if set, stands in for the network.
-	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+// A path is one address to ask, and what came of it.
+type path struct {
+	kind kind
+	// name is the server's address as the config or Consul has it, and address
+	// what it resolved to. An HTTP path that is no server's has no name.
+	name, address string
+	resolved
+	// One of conn and http is set, unless the address cannot be asked.
+	conn *rpc.Conn
+	http *httpRoute
+
+	// done says that it has either named a leader in a consistent read, or failed with err.
+	done   bool
+	leader string
+	err    error
+	began  time.Time
+	took   time.Duration
 }
 
-// Validate refuses an address or a TLS file that the operator got wrong. Faults
-// in the agent's own TLS files only make the servers unavailable.
-func (o *Options) Validate() error {
-	if o.Address != "" {
-		if _, err := parseAddress(o.Address, false); err != nil {
-			return err
-		}
-	}
-	_, _, err := o.httpClient(&url.URL{}, o.TLS)
-	return err
+func (p *path) isRPC() bool {
+	return p.kind == listedRPC || p.kind == ownRPC || p.kind == discoveredRPC
 }
 
-// endpoint is one place where the HTTP API may be.
-type endpoint struct {
-	address string
-	// serverName is the name on its certificate, if its address is not.
-	serverName string
-}
+func rpcAddress(conn *rpc.Conn) string { return "rpc://" + conn.Address() }
 
-// Reach is the outcome of looking for a leader.
-type Reach struct {
-	// Address is the API that named a leader; empty if none did.
-	Address string `json:"address,omitempty"`
-	// Outage is the evidence that the cluster is down, as opposed to merely
-	// out of this program's reach.
-	Outage string `json:"outage,omitempty"`
-	// Problem is why no API could be used.
-	Problem string `json:"problem,omitempty"`
-	// Refused says that something did answer, so trying again will not help.
-	Refused bool `json:"refused,omitempty"`
-}
-
-// errNoLeader is a server's own word that it has no leader.
-var errNoLeader = errors.New("reports no leader")
-
-// Connect finds an API that has a leader: the given address, then the agent and
-// the servers that its config names, then those that Consul lists. The
-// client is nil if there is none.
-func Connect(ctx context.Context, o *Options) (*Client, Reach) {
-	servers := o.Agent.ServerAddrs()
-	// A host that drops packets would use up the caller's time before its
-	// RPC port was tried, so the two are tried side by side.
-	rpcCtx, stop := context.WithCancel(ctx)
-	defer stop()
-	var rpcUp bool
-	var rpcProbe sync.WaitGroup
-	rpcProbe.Go(func() { rpcUp = o.anyAccepts(rpcCtx, servers) })
-
-	s := search{options: o}
-	var client *Client
-	// If the agent has another port, whatever has the default one is a neighbour.
-	if local := o.localEndpoint(); o.Address == "" && (local.address == defaultAddress || o.Agent.HTTPAddrOf(defaultAddress) != defaultAddress) {
-		client = s.try(ctx, local)
-	}
-	if client == nil {
-		client = s.try(ctx, endpoint{address: cmp.Or(o.Address, defaultAddress)})
-	}
-	// An address that the operator gave is not overruled once it has answered.
-	fallBack := o.Address == "" || !s.answered
-	if client == nil && fallBack {
-		client = s.try(ctx, append(o.serverEndpoints(servers), o.localEndpoint())...)
-	}
-	var discovered []string
-	if client == nil && fallBack && o.Agent.UsesConsulDiscovery() {
-		discovered = o.discover(ctx)
-		client = s.try(ctx, o.serverEndpoints(discovered)...)
-	}
-	if client != nil {
-		return client, Reach{Address: client.address}
-	}
-
-	rpcProbe.Wait()
-	reach := Reach{Problem: strings.Join(s.problems, "; "), Refused: s.refused, Outage: s.noLeader}
-	if o.Agent.ServersMayHaveMoved() {
-		servers = nil
-	}
-	known := slices.Concat(servers, discovered)
-	if reach.Outage == "" && len(known) > 0 && !rpcUp && !o.mayAccept(ctx, discovered) {
-		reach.Outage = "no server accepts connections on its RPC port: " + strings.Join(known, ", ")
-	}
-	return nil, reach
-}
-
-func (o *Options) region() string { return cmp.Or(o.Region, o.Agent.Region) }
-
-func (o *Options) certName(role string) string {
-	if !o.Agent.TLS.HTTP {
-		return ""
-	}
-	return role + "." + cmp.Or(o.Agent.Region, "global") + ".nomad"
-}
-
-func (o *Options) localEndpoint() endpoint {
-	if o.Agent.IsServer {
-		return endpoint{o.Agent.LocalHTTPAddr(), o.certName("server")}
-	}
-	return endpoint{o.Agent.LocalHTTPAddr(), o.certName("client")}
-}
-
-func (o *Options) serverEndpoints(rpcAddrs []string) []endpoint {
-	var endpoints []endpoint
-	for _, addr := range rpcAddrs {
-		endpoints = append(endpoints, endpoint{o.Agent.HTTPAddrOf(addr), o.certName("server")})
-	}
-	return endpoints
-}
-
-// search collects what went wrong at each endpoint.
+// search is a Connect in progress. Only the goroutine that called Connect touches it.
 type search struct {
-	options           *Options
-	tried             []string
-	problems          []string
-	noLeader          string
-	answered, refused bool
+	*Options
+	ctx    context.Context
+	events chan func()
+
+	tls *tls.Config
+	// noRPC is why RPC cannot be spoken, if it cannot.
+	noRPC error
+
+	paths []*path
+	// lingered says that the head start is over, and widened that the other paths are being tried.
+	lingered, widened bool
+	// discovering says that Consul has been asked, and has not answered.
+	discovering bool
+	// consulSilent says that it never did.
+	consulSilent bool
 }
 
-// try asks endpoints side by side, and returns the first that has a leader.
-func (s *search) try(ctx context.Context, endpoints ...endpoint) *Client {
-	endpoints = slices.DeleteFunc(endpoints, func(e endpoint) bool { return slices.Contains(s.tried, e.address) })
+// Connect looks for a leader: at the given address, over RPC as the agent would,
+// and at the HTTP ports of the agent and its servers. It returns once it has its
+// answer, and when ctx ends at the latest. The client is nil if none can be used.
+func Connect(ctx context.Context, o *Options) (*Client, node.Reach) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	type result struct {
-		client *Client
-		err    error
+	o.self.update(func(s *speaker) { s.refused = nil })
+	s := &search{Options: o, ctx: ctx, events: make(chan func())}
+	switch {
+	case o.self.credentials().Copied:
+		s.noRPC = errors.New("the directory is a copy")
+	case cmp.Or(o.Region, o.agentRegion()) != o.agentRegion():
+		s.noRPC = errors.New("the region is not the agent's")
+	default:
+		s.tls, s.noRPC = rpc.TLSConfig(o.Agent.TLS, o.agentRegion())
 	}
-	results := make(chan result, len(endpoints))
-	for _, e := range endpoints {
-		s.tried = append(s.tried, e.address)
-		go func() {
-			client, err := s.options.open(ctx, e)
-			results <- result{client, err}
-		}()
+	if o.Address != "" {
+		s.tryHTTP(givenHTTP, "", endpoint{address: o.Address})
 	}
-	var problems []string
-	for range endpoints {
-		r := <-results
-		switch {
-		case r.err == nil:
-			return r.client
-		case errors.Is(r.err, errNoLeader):
-			s.noLeader = r.err.Error()
-		case !errors.Is(r.err, errSilent):
-			s.answered, s.refused = true, s.refused || IsRefusal(r.err)
-		}
-		problems = append(problems, r.err.Error())
+	for _, addr := range o.Agent.ServerAddrs() {
+		s.tryServer(listedRPC, addr)
 	}
-	slices.Sort(problems)
-	s.problems = append(s.problems, problems...)
-	return nil
+	if addr := o.Agent.LocalRPCAddr(); addr != "" {
+		s.tryServer(ownRPC, addr)
+	}
+	s.run()
+	return s.outcome()
 }
 
-// open returns a client for an endpoint that names a leader.
-func (o *Options) open(ctx context.Context, e endpoint) (*Client, error) {
-	client, err := o.newClient(e)
-	if err != nil {
-		return nil, err
+func (s *search) run() {
+	began, linger := time.Now(), time.After(headStart)
+	var enough <-chan time.Time
+	for {
+		s.widen()
+		if !s.awaitsAny() {
+			return
+		}
+		// The address that the operator gave gets all of its time.
+		if enough == nil && !s.pending(givenHTTP) && (s.best(anyPath) != nil || s.outage() != "") {
+			enough = time.After(max(stragglerTime, min(time.Since(began), 2*stragglerTime)))
+		}
+		select {
+		case event := <-s.events:
+			event()
+		case <-linger:
+			s.lingered = true
+		case <-enough:
+			return
+		case <-s.ctx.Done():
+			return
+		}
 	}
-	// A stale read is answered at once; a consistent one waits 5 s for a leader.
-	var leader string
-	_, err = client.get(ctx, "/v1/status/leader", url.Values{"stale": {""}}, &leader)
-	if (err == nil && leader == "") || replied(err, 500, "No cluster leader") {
+}
+
+// spawn does work in the background, and runs what it returns in the search's
+// goroutine. A panic is raised there too.
+func (s *search) spawn(work func() (then func())) {
+	go func() {
+		var then func()
+		if p := panics.Try(func() { then = work() }); p != nil {
+			then = func() { panic(p) }
+		}
+		if s.ctx.Err() == nil {
+			select {
+			case s.events <- then:
+			case <-s.ctx.Done():
+			}
+		}
+	}()
+}
+
+func (s *search) pending(kinds ...kind) bool {
+	return slices.ContainsFunc(s.paths, func(p *path) bool { return !p.done && slices.Contains(kinds, p.kind) })
+}
+
+// agentsWayWorks reports whether RPC to the servers of the config is all that is needed.
+func (s *search) agentsWayWorks() bool {
+	return !s.tokenNeedsHTTPS() && s.best(func(p *path) bool { return p.kind == listedRPC || p.kind == ownRPC }) != nil
+}
+
+// awaitsAny reports whether a path that is still open could change the outcome.
+func (s *search) awaitsAny() bool {
+	if s.agentsWayWorks() {
+		return s.pending(givenHTTP, listedRPC)
+	}
+	return s.discovering || slices.ContainsFunc(s.paths, func(p *path) bool { return !p.done })
+}
+
+// widen tries the other paths, once the first ones have failed or are slow.
+func (s *search) widen() {
+	if s.widened || s.agentsWayWorks() || !s.lingered && s.pending(givenHTTP, listedRPC, ownRPC) {
+		return
+	}
+	s.widened = true
+	if s.Address == "" || !s.answered(s.paths[0]) {
+		s.tryHTTP(agentHTTP, "", s.localEndpoint())
+	}
+	if s.Address == "" {
+		s.tryHTTP(defaultHTTP, "", endpoint{address: defaultAddress})
+	}
+	for _, addr := range s.Agent.ServerAddrs() {
+		s.tryHTTP(listedHTTP, addr, endpoint{s.Agent.HTTPAddrOf(addr), s.certName("server")})
+	}
+	if s.discovering = s.Agent.UsesConsulDiscovery(); s.discovering {
+		s.spawn(s.askConsul)
+	}
+}
+
+func (s *search) askConsul() func() {
+	began := time.Now()
+	found := s.discover(s.ctx)
+	timedOut := len(found) == 0 && time.Since(began) >= s.RequestTimeout
+	return func() {
+		s.discovering, s.consulSilent = false, timedOut
+		for _, addr := range found[:min(len(found), maxServers)] {
+			s.tryServer(discoveredRPC, addr)
+			s.tryHTTP(discoveredHTTP, addr, endpoint{s.Agent.HTTPAddrOf(addr), s.certName("server")})
+		}
+	}
+}
+
+func (s *search) add(p *path) *path {
+	p.began = time.Now()
+	s.paths = append(s.paths, p)
+	return p
+}
+
+func (p *path) finish(leader string, err error) {
+	if err == nil && leader == "" || says(err, "No cluster leader") {
 		err = errNoLeader
 	}
-	if err != nil {
-		return nil, fmt.Errorf("%s %w", client.address, err)
+	if p.done, p.err, p.took = true, err, time.Since(p.began); err == nil {
+		p.leader = leader
 	}
-	return client, nil
 }
 
-// AgentListens reports whether the local agent has opened its HTTP port, which
-// it does once it has begun to restore its allocations.
-func (o *Options) AgentListens(ctx context.Context) bool {
-	return o.anyAccepts(ctx, []string{o.Agent.LocalHTTPAddr()})
+func (s *search) tryHTTP(k kind, name string, e endpoint) {
+	// A server's own port may have been tried as the agent's, or the default one.
+	if slices.ContainsFunc(s.paths, func(p *path) bool { return !p.isRPC() && p.address == e.address }) {
+		return
+	}
+	p := s.add(&path{kind: k, name: name, address: e.address})
+	var err error
+	if p.http, err = s.newHTTPRoute(e); err != nil {
+		p.finish("", err)
+		return
+	}
+	s.probe(p, p.http)
 }
 
-// mayAccept is anyAccepts, except that having no time left to try is no evidence.
-func (o *Options) mayAccept(ctx context.Context, addrs []string) bool {
-	return len(addrs) > 0 && (ctx.Err() != nil || o.anyAccepts(ctx, addrs))
-}
-
-// anyAccepts reports whether any of the addresses takes a TCP connection.
-func (o *Options) anyAccepts(ctx context.Context, addrs []string) bool {
-	ctx, cancel := context.WithTimeout(ctx, o.Patience)
-	defer cancel()
-	accepted := make(chan bool, len(addrs))
-	for _, addr := range addrs {
-		go func() {
-			conn, err := o.dial(ctx, "tcp", addr)
-			if err == nil {
-				_ = conn.Close()
+// tryServer asks every address that a server's name stands for, as the agent may pick any.
+func (s *search) tryServer(k kind, name string) {
+	if slices.ContainsFunc(s.paths, func(p *path) bool {
+		return p.isRPC() && p.name == name && (k != discoveredRPC || !s.Agent.ServersMayHaveMoved())
+	}) {
+		return
+	}
+	p := s.add(&path{kind: k, name: name, address: name})
+	host, port, _ := net.SplitHostPort(name)
+	if _, err := netip.ParseAddr(host); err == nil || s.Dial != nil && s.names.lookUp == nil {
+		s.tryRPC(p)
+		return
+	}
+	s.spawn(func() func() {
+		r, err := s.names.resolve(s.ctx, host)
+		return func() {
+			if err != nil || len(r.addrs) == 0 {
+				p.finish("", fmt.Errorf("%w: %w", errUnresolved, cmp.Or(err, errors.New("no address"))))
+				return
 			}
-			accepted <- err == nil
-		}()
-	}
-	for range addrs {
-		if <-accepted {
-			return true
+			for i, addr := range r.addrs[:min(len(r.addrs), maxServers)] {
+				if i > 0 {
+					p = s.add(&path{kind: k, name: name})
+				}
+				p.address, p.resolved = net.JoinHostPort(addr.String(), port), r
+				s.tryRPC(p)
+			}
 		}
-	}
-	return false
+	})
 }
 
-func (o *Options) dial(ctx context.Context, network, address string) (net.Conn, error) {
-	if o.Dial != nil {
-		return o.Dial(ctx, network, address)
+var (
+	errUnresolved = errors.New("cannot be resolved")
+	errUntried    = errors.New("accepts connections, but was not asked over RPC")
+)
+
+func (s *search) tryRPC(p *path) {
+	p.conn = rpc.NewConn(p.address, s.dial, s.tls)
+	if address := p.address; s.noRPC != nil {
+		s.spawn(func() func() {
+			err := cmp.Or(s.knock(s.ctx, address), fmt.Errorf("%w: %w", errUntried, s.noRPC))
+			return func() { p.finish("", err) }
+		})
+		return
 	}
-	return new(net.Dialer).DialContext(ctx, network, address)
+	// Asking for the leader takes no credential. It has as long as the caller allows.
+	timeout := 2 * s.RequestTimeout
+	if deadline, ok := s.ctx.Deadline(); ok {
+		timeout = time.Until(deadline) + time.Second
+	}
+	s.probe(p, &rpcRoute{conn: p.conn, region: s.agentRegion(), timeout: timeout})
 }
 
-// parseAddress accepts a URL, or a bare host with or without a port.
-func parseAddress(address string, secure bool) (*url.URL, error) {
-	address = strings.TrimSpace(address)
-	bare := !strings.Contains(address, "://")
-	if bare && secure {
-		address = "https://" + address
-	} else if bare {
-		address = "http://" + address
-	}
-	u, err := url.Parse(address)
-	switch {
-	case err != nil:
-		// The library's message repeats the address, password and all.
-		return nil, errors.New("the Nomad address is neither a URL nor HOST:PORT")
-	case u.Scheme == "unix":
-		return u, nil
-	case u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "":
-		return nil, fmt.Errorf("the Nomad address %s is not an http, https or unix address", u.Redacted())
-	case bare && u.Port() == "":
-		u.Host = net.JoinHostPort(u.Hostname(), "4646")
-	}
-	return &url.URL{Scheme: u.Scheme, User: u.User, Host: u.Host}, nil
+// probe asks for the leader in a consistent read, which only the leader itself
+// answers: a follower goes on naming one that has just died.
+func (s *search) probe(p *path, r route) {
+	answered := make(chan struct{})
+	s.spawn(func() func() {
+		defer close(answered)
+		leader, err := r.leader(s.ctx, false)
+		return func() {
+			if !p.done || err == nil {
+				p.finish(leader, err)
+			}
+		}
+	})
+	// A server with no leader holds that read for 5 s, but says so at once in a stale one.
+	s.spawn(func() func() {
+		select {
+		case <-answered:
+		case <-s.ctx.Done():
+		case <-time.After(headStart):
+			if leader, err := r.leader(s.ctx, true); err == nil && leader == "" {
+				return func() {
+					if !p.done {
+						p.finish("", errNoLeader)
+					}
+				}
+			}
+		}
+		return func() {}
+	})
 }

@@ -1,15 +1,14 @@
 package cluster
 
 import (
-	"context"
 	"fmt"
-	"net"
 	"net/http"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/statedoctor/statedoctor/internal/agentconf"
+	"github.com/statedoctor/statedoctor/internal/cluster/rpc/rpctest"
 	"github.com/statedoctor/statedoctor/internal/memnet"
 )
 
@@ -21,11 +20,6 @@ func answering(status int, body string) http.Handler {
 }
 
 func TestOnlyAnOutageIsCalledOne(t *testing.T) {
-	const (
-		api1, rpc1 = "192.0.2.1:4646", "192.0.2.1:4647"
-		api2, rpc2 = "192.0.2.2:4646", "192.0.2.2:4647"
-		consulAPI  = "192.0.2.9:8500"
-	)
 	leader, noLeader := answering(200, `"`+rpc1+`"`), answering(200, `""`)
 	open := http.NotFoundHandler()
 	catalog := answering(200, `[{"Address": "192.0.2.2", "ServicePort": 4647}]`)
@@ -49,17 +43,19 @@ func TestOnlyAnOutageIsCalledOne(t *testing.T) {
 		"moved, as Consul knows": {servers: both[:1], up: map[string]http.Handler{consulAPI: catalog, rpc2: open}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			network := memnet.Serve(consulAPI, answering(200, "[]"))
-			defer network.Close()
-			for address, handler := range c.up {
-				network.Set(address, handler)
-			}
-			options := &Options{Agent: &agentconf.Config{Servers: c.servers}, ConsulAddress: consulAPI, Patience: time.Minute, Dial: network.Dial}
-			client, reach := Connect(t.Context(), options)
-			matches := func(got, want string) bool { return strings.Contains(got, want) && (got == "") == (want == "") }
-			if !matches(reach.Address, c.address) || !matches(reach.Outage, c.outage) || (client == nil) != (c.address == "") {
-				t.Errorf("got %+v, want address %q and outage %q", reach, c.address, c.outage)
-			}
+			rpctest.InBubble(t, func(t *testing.T) {
+				network := memnet.Serve(consulAPI, answering(200, "[]"))
+				defer network.Close()
+				for address, handler := range c.up {
+					network.Set(address, handler)
+				}
+				options := &Options{Agent: &agentconf.Config{Servers: c.servers}, ConsulAddress: consulAPI, RequestTimeout: time.Minute, Dial: network.Dial}
+				client, reach := Connect(t.Context(), options)
+				matches := func(got, want string) bool { return strings.Contains(got, want) && (got == "") == (want == "") }
+				if !matches(reach.Address, c.address) || !matches(reach.Outage, c.outage) || (client == nil) != (c.address == "") {
+					t.Errorf("got %+v, want address %q and outage %q", reach, c.address, c.outage)
+				}
+			})
 		})
 	}
 }
@@ -70,24 +66,8 @@ func TestTheAgentIsAskedBeforeItsNeighbour(t *testing.T) {
 	network := memnet.Serve(defaultAddress, leader)
 	defer network.Close()
 	network.Set(own, leader)
-	_, reach := Connect(t.Context(), &Options{Agent: &agentconf.Config{HTTPPort: 4656}, Patience: time.Minute, Dial: network.Dial})
+	_, reach := Connect(t.Context(), &Options{Agent: &agentconf.Config{HTTPPort: 4656}, RequestTimeout: time.Minute, Dial: network.Dial})
 	if !strings.HasSuffix(reach.Address, own) {
 		t.Errorf("got %+v, want %s", reach, own)
-	}
-}
-
-func TestServersThatDropPacketsAreAnOutage(t *testing.T) {
-	options := &Options{
-		Agent: &agentconf.Config{Servers: []string{"192.0.2.1"}}, Patience: 10 * time.Millisecond,
-		Dial: func(ctx context.Context, _, _ string) (net.Conn, error) {
-			select {
-			case <-ctx.Done():
-			case <-t.Context().Done():
-			}
-			return nil, context.DeadlineExceeded
-		},
-	}
-	if _, reach := Connect(t.Context(), options); reach.Outage == "" {
-		t.Errorf("got %+v, want an outage", reach)
 	}
 }

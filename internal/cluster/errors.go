@@ -8,17 +8,26 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/hashicorp/nomad/api"
+
+	"github.com/statedoctor/statedoctor/internal/cluster/rpc"
 )
 
 // errSilent marks a request that got no answer of any kind.
 var errSilent = errors.New("does not answer")
 
+// errNoLeader is a server's own word that it has no leader.
+var errNoLeader = errors.New("reports no leader")
+
 // IsRefusal reports whether something answered in a way that asking again will
 // not change, as opposed to silence or a server's passing trouble.
 func IsRefusal(err error) bool {
+	if call, ok := errors.AsType[*callError](err); ok {
+		return call.denied()
+	}
 	reply, ok := errors.AsType[*replyError](err)
 	return !errors.Is(err, errSilent) && (!ok || reply.status < http.StatusInternalServerError)
 }
@@ -40,6 +49,43 @@ func (e *replyError) Error() string {
 	return fmt.Sprintf("answered %d %q", e.status, e.body)
 }
 
+// callError is a server's reason for failing an RPC. Its text reads on from an address.
+type callError struct{ message string }
+
+func (e *callError) Error() string {
+	if e.denied() {
+		return "refused the request: the node's credentials do not allow it, and the token is missing, unknown or lacks a permission"
+	}
+	return fmt.Sprintf("answered %.150q", e.message)
+}
+
+func (e *callError) denied() bool {
+	return says(e, "Permission denied", "ACL token not found", "ACL token expired", "Unknown allocation", wrongSecret)
+}
+
+// wrongSecret is how a server refuses a secret that it compared with the node's record.
+const wrongSecret = "node secret ID does not match"
+
+// says reports whether err is a server's answer, by HTTP or RPC, that contains one of the phrases.
+func says(err error, phrases ...string) bool {
+	var message string
+	if reply, ok := errors.AsType[*replyError](err); ok {
+		message = reply.body
+	} else if call, ok := errors.AsType[*callError](err); ok {
+		message = call.message
+	}
+	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(message, phrase) })
+}
+
+// errHidden is an allocation that exists, in a namespace that the token cannot read.
+var errHidden = errors.New("hides an allocation: the token lacks read-job in its namespace")
+
+// isDenied reports whether other credentials might be given an answer.
+func isDenied(err error) bool {
+	call, ok := errors.AsType[*callError](err)
+	return ok && call.denied() || replied(err, http.StatusForbidden, "") || errors.Is(err, errHidden)
+}
+
 // replied reports whether err is an answer with this status that contains phrase.
 func replied(err error, status int, phrase string) bool {
 	e, ok := errors.AsType[*replyError](err)
@@ -54,15 +100,32 @@ func notFound(err error, kind string) bool {
 }
 
 // explain turns the API library's errors into short ones that hold no secret.
-func (c *Client) explain(err error) error {
+func (c *httpRoute) explain(err error) error {
 	if reply, ok := errors.AsType[api.UnexpectedResponseError](err); ok {
-		body := reply.Body()
-		if c.token != "" {
-			body = strings.ReplaceAll(body, c.token, "[token]")
-		}
-		return &replyError{reply.StatusCode(), body}
+		return &replyError{reply.StatusCode(), without(reply.Body(), c.token)}
 	}
 	return explainTransport(err)
+}
+
+// explainCall is explain for an RPC.
+func explainCall(err error, args rpc.Args) error {
+	if reason, ok := errors.AsType[rpc.ServerError](err); ok {
+		return &callError{without(without(string(reason), args.AuthToken), args.SecretID)}
+	}
+	switch _, isTLS := errors.AsType[*rpc.TLSError](err); {
+	case errors.Is(err, rpc.ErrHungUp):
+		return fmt.Errorf("%w (%w)", errSilent, err)
+	case isTLS, errors.Is(err, rpc.ErrNotRPC), errors.Is(err, rpc.ErrTooLarge), errors.Is(err, rpc.ErrBadReply):
+		return err
+	}
+	return explainTransport(err)
+}
+
+func without(text, secret string) string {
+	if secret == "" {
+		return text
+	}
+	return strings.ReplaceAll(text, secret, "[token]")
 }
 
 func explainTransport(err error) error {
@@ -72,7 +135,7 @@ func explainTransport(err error) error {
 	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) {
 		return fmt.Errorf("%w in time", errSilent)
 	}
-	if op, ok := errors.AsType[*net.OpError](err); ok && (op.Op == "dial" || op.Op == "proxyconnect") {
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
 		cause := op.Err
 		if call, ok := errors.AsType[*os.SyscallError](cause); ok {
 			cause = call.Err

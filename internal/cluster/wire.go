@@ -2,23 +2,85 @@ package cluster
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/hashicorp/nomad/api"
+
+	"github.com/statedoctor/statedoctor/boltstate"
+	"github.com/statedoctor/statedoctor/internal/node"
+	"github.com/statedoctor/statedoctor/internal/symptom"
 )
+
+// The wire types are decoded from JSON and from msgpack alike, so they have no tags.
+
+type wireNode struct {
+	ID, Name, SchedulingEligibility string
+	Status                          node.NodeStatus
+	StatusUpdatedAt                 int64
+	DrainStrategy                   *struct{}
+	Attributes                      map[string]string
+	LastAllocUpdateIndex            *uint64
+	Meta                            map[string]string
+	HostVolumes                     map[string]struct{ ID, Path string }
+	Events                          []struct {
+		Message   string
+		Timestamp time.Time
+	}
+}
+
+func (w *wireNode) missedHeartbeatAt() time.Time {
+	for _, e := range slices.Backward(w.Events) {
+		if e.Message == "Node heartbeat missed" {
+			return e.Timestamp.UTC()
+		}
+	}
+	return time.Time{}
+}
+
+func (w *wireNode) node() *node.ServerNode {
+	return &node.ServerNode{
+		Name: w.Name, Status: w.Status, Eligible: w.SchedulingEligibility == "eligible",
+		Draining: w.DrainStrategy != nil, ReportIndex: w.LastAllocUpdateIndex, StatusUpdatedAt: time.Unix(w.StatusUpdatedAt, 0).UTC(),
+		Hostname: w.Attributes["unique.hostname"], Version: w.Attributes["nomad.version"],
+		VolumePlugins: w.volumePlugins(), Meta: node.NodeMeta{All: w.Meta}, MissedHeartbeatAt: w.missedHeartbeatAt(),
+	}
+}
+
+type wireNodeStub struct{ Datacenter, Status, SchedulingEligibility string }
+
+// wireMembers is the servers' gossip pool, as the server ServerName sees it.
+type wireMembers struct {
+	ServerName, ServerRegion string
+	Members                  []struct {
+		Name, Status string
+		Tags         map[string]string
+	}
+}
+
+// wireNames has the service names of one namespace.
+type wireNames struct {
+	Namespace string
+	Services  []struct{ ServiceName string }
+}
+
+type wireRegistration struct {
+	ID, ServiceName, Namespace, NodeID, AllocID, JobID, Address string
+	Port                                                        int
+}
 
 // wireAlloc declares the fields that are needed of an allocation or its list
 // stub. The API library's type would keep each allocation's whole job in
 // memory, and lacks AllocStates.
 type wireAlloc struct {
-	ID, Name, Namespace, NodeID, JobID, TaskGroup   string
-	DesiredStatus, DesiredDescription, ClientStatus string
-	DeploymentID, PreviousAllocation                string
-	CreateIndex, AllocModifyIndex, JobVersion       uint64
-	CreateTime, ModifyTime                          int64
+	ID, Name, Namespace, NodeID, JobID, TaskGroup          string
+	DesiredStatus                                          node.DesiredStatus
+	ClientStatus                                           node.ClientStatus
+	DesiredDescription                                     string
+	DeploymentID, PreviousAllocation, NextAllocation       string
+	CreateIndex, ModifyIndex, AllocModifyIndex, JobVersion uint64
+	CreateTime, ModifyTime                                 int64
 
 	Job                *wireJob
 	TaskStates         map[string]wireTaskState
@@ -33,10 +95,13 @@ type wireAlloc struct {
 		Value string
 		Time  time.Time
 	}
+
+	// sent is the whole allocation as it came, until it has been compared. See keepSent.
+	sent []byte
 }
 
 type wireJob struct {
-	Type        string
+	Type        node.JobType
 	Version     uint64
 	Stop        bool
 	Datacenters []string
@@ -56,13 +121,22 @@ type wireGroup struct {
 		LostAfter time.Duration
 		Reconcile string
 	}
-	Tasks []struct {
+	EphemeralDisk struct{ Sticky, Migrate bool }
+	Services      []wireService
+	Volumes       map[string]wireVolumeRequest
+	Tasks         []struct {
+		Services     []wireService
 		Name, Driver string
 		Lifecycle    api.TaskLifecycle
 		Identity     struct{ Env, File bool }
 		Templates    []wireTemplate
+		Secrets      []struct{}
+		// templatesAskNomad stands for Templates that were dropped.
+		templatesAskNomad bool
 	}
 }
+
+type wireService struct{ Name, Provider string }
 
 type wireTemplate struct{ SourcePath, EmbeddedTmpl string }
 
@@ -72,23 +146,24 @@ func (t wireTemplate) asksNomad() bool {
 }
 
 type wireTaskState struct {
-	State      string
+	State      node.TaskState
 	Failed     bool
 	FinishedAt time.Time
 	Events     []wireEvent
 }
 
 type wireEvent struct {
-	Type, DisplayMessage, Message, SetupError, DriverError string
-	Time                                                   int64
-	ExitCode, Signal                                       int
+	Type, DisplayMessage, Message, SetupError, DriverError, KillReason string
+	FailsTask                                                          bool
+	Time                                                               int64
+	ExitCode, Signal                                                   int
 }
 
-func (w *wireAlloc) alloc() *Alloc {
-	a := &Alloc{
+func (w *wireAlloc) alloc() *node.ServerAlloc {
+	a := &node.ServerAlloc{
 		ID: w.ID, Name: w.Name, Namespace: w.Namespace, NodeID: w.NodeID, JobID: w.JobID, Group: w.TaskGroup,
 		DesiredStatus: w.DesiredStatus, ClientStatus: w.ClientStatus, JobVersion: w.JobVersion,
-		DeploymentID: w.DeploymentID, PreviousAllocation: w.PreviousAllocation,
+		DeploymentID: w.DeploymentID, PreviousAllocation: w.PreviousAllocation, NextAllocation: w.NextAllocation,
 		CreateIndex: w.CreateIndex, AllocModifyIndex: w.AllocModifyIndex,
 		Created: time.Unix(0, w.CreateTime).UTC(), Modified: time.Unix(0, w.ModifyTime).UTC(),
 	}
@@ -102,7 +177,7 @@ func (w *wireAlloc) alloc() *Alloc {
 		a.HostPorts = append(a.HostPorts, port.Value)
 	}
 	a.DisconnectedAt = w.disconnectedAt()
-	a.WasLost = w.ClientStatus == "lost" || strings.HasPrefix(w.DesiredDescription, "alloc is lost")
+	a.WasLost = w.ClientStatus == node.Lost || strings.HasPrefix(w.DesiredDescription, "alloc is lost")
 	if w.Job == nil {
 		return a
 	}
@@ -122,7 +197,7 @@ func (w *wireAlloc) disconnectedAt() time.Time {
 	// Nomad 1.11 drops that history as it stops an allocation. The tasks still show the reconnect.
 	for _, task := range w.TaskStates {
 		for _, e := range slices.Backward(task.Events) {
-			if e.Type == api.TaskClientReconnected && w.ClientStatus != "unknown" {
+			if e.Type == api.TaskClientReconnected && w.ClientStatus != node.StatusUnknown {
 				return time.Unix(0, e.Time).UTC()
 			}
 		}
@@ -130,67 +205,41 @@ func (w *wireAlloc) disconnectedAt() time.Time {
 	return time.Time{}
 }
 
-// WasDisconnected reports whether the servers have ever held it for its node's return.
-func (a *Alloc) WasDisconnected() bool {
-	return !a.DisconnectedAt.IsZero() || a.WasLost && a.LostAfter > 0
-}
-
-func (w *wireAlloc) addGroup(a *Alloc, g wireGroup) {
+func (w *wireAlloc) addGroup(a *node.ServerAlloc, g wireGroup) {
 	a.LostAfter, a.Reconcile = cmp.Or(g.Disconnect.LostAfter, g.MaxClientDisconnect), g.Disconnect.Reconcile
 	if len(g.Networks) > 0 {
 		a.NetworkMode = g.Networks[0].Mode
 	}
+	a.StickyDisk, a.MigrateDisk = g.EphemeralDisk.Sticky, g.EphemeralDisk.Migrate
+	addServices := func(services []wireService) {
+		for _, s := range services {
+			if s.Provider == "nomad" && !slices.Contains(a.Services, s.Name) {
+				a.Services = append(a.Services, s.Name)
+			}
+		}
+	}
+	addServices(g.Services)
+	addVolumes(a, g.Volumes)
 	for _, t := range g.Tasks {
+		addServices(t.Services)
 		state := w.TaskStates[t.Name]
-		a.Tasks = append(a.Tasks, Task{
-			Name: t.Name, Driver: t.Driver, Hook: t.Lifecycle.Hook, Sidecar: t.Lifecycle.Sidecar,
-			UsesIdentity: t.Identity.Env || t.Identity.File || slices.ContainsFunc(t.Templates, wireTemplate.asksNomad),
-			State:        state.State, Failed: state.Failed, FinishedAt: state.FinishedAt, Cause: cause(state.Events),
+		ending, cause := endingOf(state.Events)
+		a.Tasks = append(a.Tasks, node.ServerTask{
+			Name: t.Name, Driver: t.Driver, Hook: node.Lifecycle(t.Lifecycle.Hook), Sidecar: t.Lifecycle.Sidecar,
+			UsesIdentity: t.Identity.Env || t.Identity.File || len(t.Secrets) > 0 ||
+				t.templatesAskNomad || slices.ContainsFunc(t.Templates, wireTemplate.asksNomad),
+			State: state.State, Failed: state.Failed, FinishedAt: state.FinishedAt, Ending: ending, Cause: cause,
 		})
 	}
 }
 
-// knownCauses rewords the messages that matter at a restart. A message itself
-// is never passed on, since it can repeat a secret.
-var knownCauses = []struct{ phrase, cause string }{
-	{"duplicate allocation is not allowed", "its old address was still reserved (cni.stale-reservation)"},
-	{"network already configured but not found in state", "its network was not in the client's state (cni.broken-sandbox)"},
-	{"could not set bridge's mac", "the bridge was left with no address by an earlier failure"},
-	{`hook "group_services" failed`, "its services could not be registered (start.no-servers)"},
-	{`hook "network" failed`, "its network could not be set up"},
-	{`hook "csi_hook" failed`, "its CSI volume could not be mounted"},
-	{"no servers", "no server answered (start.no-servers)"},
-}
-
-// cause names the latest event that ended a task or kept it from starting.
-func cause(events []wireEvent) string {
-	for _, e := range slices.Backward(events) {
-		switch e.Type {
-		case api.TaskSetupFailure, api.TaskDriverFailure, "Task hook failed", "Failed Restoring Task":
-			message := e.DisplayMessage + e.Message + e.SetupError + e.DriverError
-			for _, known := range knownCauses {
-				if strings.Contains(message, known.phrase) {
-					return known.cause
-				}
-			}
-			return strings.ToLower(e.Type)
-		case api.TaskStarted:
-			return exitCause(events)
+func endingOf(wire []wireEvent) (node.Ending, string) {
+	events := make([]symptom.Event, len(wire))
+	for i, e := range wire {
+		events[i] = symptom.Event{
+			Event:   boltstate.Event{Type: e.Type, ExitCode: e.ExitCode, Signal: e.Signal, FailsTask: e.FailsTask},
+			Message: e.DisplayMessage + e.Message + e.SetupError + e.DriverError + e.KillReason,
 		}
 	}
-	return ""
-}
-
-func exitCause(events []wireEvent) string {
-	for _, e := range slices.Backward(events) {
-		switch {
-		case e.Type == api.TaskStarted:
-			return ""
-		case e.Type == api.TaskTerminated && e.Signal != 0:
-			return fmt.Sprintf("ended by signal %d", e.Signal)
-		case e.Type == api.TaskTerminated:
-			return fmt.Sprintf("exit code %d", e.ExitCode)
-		}
-	}
-	return ""
+	return symptom.Ending(events)
 }

@@ -1,10 +1,15 @@
 package doctor
 
 import (
+	"cmp"
+	"fmt"
+	"slices"
 	"strings"
 	"time"
 
-	"github.com/statedoctor/statedoctor/internal/evidence"
+	"github.com/statedoctor/statedoctor/boltstate"
+	"github.com/statedoctor/statedoctor/internal/node"
+	"github.com/statedoctor/statedoctor/internal/symptom"
 	"github.com/statedoctor/statedoctor/internal/text"
 )
 
@@ -12,68 +17,149 @@ import (
 // lost allocation as stopped: systemd's default timeout.
 const prestartSpan = 90 * time.Second
 
-// Casualty is an allocation that did not survive the restart.
-type Casualty struct {
+// Fates lists the allocations that are not simply running after a restart.
+type Fates struct {
+	NotSurvived []AllocFate `json:"not_survived,omitzero"`
+	Starting    []AllocFate `json:"still_starting,omitzero"`
+	Stopped     []AllocFate `json:"stopped_on_purpose,omitzero"`
+	// Unregistered are running, but without some of their Nomad services.
+	Unregistered []AllocFate `json:"services_missing,omitzero"`
+}
+
+// AllocFate is an entry in one of those lists.
+type AllocFate struct {
 	AllocID   string `json:"alloc_id"`
 	Namespace string `json:"namespace"`
 	Job       string `json:"job"`
 	Reason    string `json:"reason"`
 }
 
-// casualties logs each allocation that did not survive, and then the verdict.
-func (p *Poststart) casualties(n *evidence.Node) []Casualty {
-	casualties, running := []Casualty{}, 0
-	for _, a := range n.Allocs() {
-		if a.Server != nil && a.Server.Wanted() && a.Server.ClientStatus == "running" {
-			running++
-		}
-		if why := p.loss(a); why != "" {
-			casualties = append(casualties, Casualty{a.ID, a.Server.Namespace, a.Server.JobID, why})
-			p.Log.Printf(LogWarning, "%sdid not survive the restart: %s", about(a.ID, a.Server.JobID), why)
-		}
-	}
-	if !p.registered {
-		p.Log.Printf(LogWarning, "the servers do not seem to have heard from the agent since its start, so what they say may be out of date")
-	}
-	p.Log.Printf(LogInfo, "the node is ready, with %s running; %d did not survive the restart", text.Count(running, "allocation"), len(casualties))
-	return casualties
+func allocFate(a *node.Alloc, reason string) AllocFate {
+	return AllocFate{a.ID, a.Server.Namespace, a.Server.JobID, reason}
 }
 
-// loss is why an allocation from before the start has ended since, or empty if it has not.
-func (p *Poststart) loss(a *evidence.Alloc) string {
-	s := a.Server
-	if s == nil || s.Created.After(p.since()) || s.ClientStatus == "complete" && s.DesiredStatus == "run" {
-		return ""
-	}
-	if s.Wanted() {
-		if s.ClientStatus == "running" && a.Alive() == evidence.No {
-			return "the server shows it as running, but nothing of it is alive"
+// fate is what a restart meant for an allocation.
+type fate int
+
+const (
+	// unaffected allocations had ended before the restart, or were placed and ended after it.
+	unaffected fate = iota
+	stillRunning
+	stillStarting
+	stoppedOnPurpose
+	notSurvived
+)
+
+// logFates logs each allocation that is not simply running, and then the verdict.
+func (w *watch) logFates() Fates {
+	fates, running := Fates{NotSurvived: []AllocFate{}, Starting: []AllocFate{}, Stopped: []AllocFate{}}, 0
+	for _, a := range w.last.Allocs() {
+		switch fate, why := w.fateOf(w.last, a); fate {
+		case stillRunning:
+			running++
+		case stillStarting:
+			fates.Starting = append(fates.Starting, allocFate(a, why))
+			w.log.Printf(LogInfo, "%sis still starting: %s", about(a.ID, a.Server.JobID), why)
+		case stoppedOnPurpose:
+			fates.Stopped = append(fates.Stopped, allocFate(a, why))
+			w.log.Printf(LogInfo, "%shas ended as intended: %s", about(a.ID, a.Server.JobID), why)
+		case notSurvived:
+			fates.NotSurvived = append(fates.NotSurvived, allocFate(a, why))
+			w.log.Printf(LogWarning, "%sdid not survive the restart: %s", about(a.ID, a.Server.JobID), why)
 		}
-		return ""
 	}
-	ended, since := !a.Finished(), p.since()
+	verdict := fmt.Sprintf("the node is ready, with %s running; %d did not survive the restart", text.Count(running, "allocation"), len(fates.NotSurvived))
+	if count := len(fates.Starting); count > 0 {
+		verdict += fmt.Sprintf("; %d still starting", count)
+	}
+	if count := len(fates.Stopped); count > 0 {
+		verdict += fmt.Sprintf("; %d stopped on purpose", count)
+	}
+	w.log(LogInfo, verdict)
+	return fates
+}
+
+// fateOf returns an allocation's fate and, unless it is running or unaffected, the reason.
+func (w *watch) fateOf(s *snapshot, a *node.Alloc) (fate, string) {
+	server := a.Server
+	switch {
+	case server == nil:
+	case !server.Wanted():
+		if !w.endedSinceStart(a) {
+			break
+		}
+		if why := s.purposeOfStop(a); why != "" {
+			return stoppedOnPurpose, why
+		}
+		return notSurvived, whyEnded(a)
+	case server.ClientStatus == node.Pending, a.Alive() != node.Yes && pendingTask(a) != nil:
+		return stillStarting, s.whyStarting(a)
+	case a.Disconnected():
+		return stillStarting, "the servers have not yet reconnected it"
+	case a.Alive() != node.No || server.Created.After(w.since()):
+		return stillRunning, ""
+	default:
+		return notSurvived, "the server shows it as running, but nothing of it is alive"
+	}
+	return unaffected, ""
+}
+
+// endedSinceStart reports whether an allocation from before the start has ended since, or is about to.
+func (w *watch) endedSinceStart(a *node.Alloc) bool {
+	s, since := a.Server, w.since()
+	if s.Wanted() || s.Created.After(since) {
+		return false
+	}
 	if s.WasLost {
 		since = since.Add(-prestartSpan)
 	}
-	for _, t := range s.Tasks {
-		ended = ended || t.FinishedAt.After(since)
-	}
-	if a.Local != nil {
-		for _, t := range a.Local.Tasks {
-			ended = ended || t.FinishedAt.After(since)
-		}
-	}
-	if !ended {
-		return ""
-	}
-	return reason(a)
+	return !a.Finished() || slices.ContainsFunc(s.Tasks, func(t node.ServerTask) bool { return t.FinishedAt.After(since) }) ||
+		a.Local != nil && slices.ContainsFunc(a.Local.Tasks, func(t boltstate.Task) bool { return t.FinishedAt.After(since) })
 }
 
-func reason(a *evidence.Alloc) string {
+// endedByRestart is endedSinceStart, but not for an allocation whose work was done.
+func (w *watch) endedByRestart(a *node.Alloc) bool {
+	return w.endedSinceStart(a) && !isWorkDone(a.Server)
+}
+
+func isWorkDone(s *node.ServerAlloc) bool {
+	return s.ClientStatus == node.Complete && s.DesiredStatus == node.DesiredRun
+}
+
+// purposeOfStop is why an allocation would have ended without the restart too, or empty if it would not.
+func (s *snapshot) purposeOfStop(a *node.Alloc) string {
+	server := a.Server
+	job := s.Cluster.Job(server.Namespace, server.JobID)
+	newerHere := slices.ContainsFunc(s.Allocs(), func(other *node.Alloc) bool {
+		return other.Server != nil && sameGroup(other.Server, server) && other.Server.JobVersion > server.JobVersion
+	})
+	switch {
+	case isWorkDone(server):
+		return "it finished its work"
+	case server.WasLost || server.ClientStatus == node.Failed:
+		return ""
+	case job != nil && job.Stopped:
+		return "its job was stopped"
+	case newerHere || job != nil && job.Version > server.JobVersion:
+		return "its job was updated"
+	case s.Cluster.Node.Draining:
+		return "the node is being drained"
+	case !server.DisconnectedAt.IsZero():
+		return ""
+	}
+	return "the servers stopped it, as for a job stop, an update or a drain"
+}
+
+// whyEnded is for an allocation that did not end on purpose.
+func whyEnded(a *node.Alloc) string {
 	var causes []string
 	for _, t := range a.Server.Tasks {
 		if t.Failed && t.Cause != "" {
-			causes = append(causes, "task "+t.Name+": "+t.Cause)
+			cause := "task " + t.Name + ": " + t.Cause
+			if check := symptom.CheckFor(t.Ending); check != "" {
+				cause += " (" + check + ")"
+			}
+			causes = append(causes, cause)
 		}
 	}
 	switch s := a.Server; {
@@ -81,10 +167,53 @@ func reason(a *evidence.Alloc) string {
 		return "the servers marked it lost while the node was away"
 	case len(causes) > 0:
 		return strings.Join(causes, "; ")
-	case s.ClientStatus == "failed":
+	case s.ClientStatus == node.Failed:
 		return "it failed; see " + text.Command("nomad", "alloc", "status", "-namespace="+s.Namespace, a.ID)
-	case !s.DisconnectedAt.IsZero():
-		return "the scheduler stopped it as the node reconnected"
 	}
-	return "the servers had stopped it"
+	return "the scheduler stopped it as the node reconnected"
+}
+
+// pendingTask returns the task that the agent has yet to start and has most lately worked on, or nil.
+func pendingTask(a *node.Alloc) (latest *boltstate.Task) {
+	if !a.WillRestore() {
+		return nil
+	}
+	for i := range a.Local.Tasks {
+		t := &a.Local.Tasks[i]
+		if t.State == boltstate.TaskPending && node.Lifecycle(t.Hook) != node.Poststop &&
+			(latest == nil || latestEvent(t).Time.After(latestEvent(latest).Time)) {
+			latest = t
+		}
+	}
+	return latest
+}
+
+func latestEvent(t *boltstate.Task) (e boltstate.Event) {
+	if len(t.Events) > 0 {
+		e = t.Events[len(t.Events)-1]
+	}
+	return e
+}
+
+// startingSteps says what a pending task is doing, by the type of its latest event.
+var startingSteps = map[string]string{
+	"Downloading Artifacts": "is downloading its artifacts",
+	"Driver":                "is waiting for its driver, which may be pulling an image",
+	"Template":              "is waiting for what its template reads",
+	"Restarting":            "is waiting for its restart delay",
+}
+
+func (s *snapshot) whyStarting(a *node.Alloc) string {
+	t := pendingTask(a)
+	switch obstacle := s.obstacle(a); {
+	case obstacle != "":
+		return obstacle
+	case t == nil:
+		return "the agent has yet to report it as running"
+	}
+	doing := "has yet to start"
+	if t.HasTemplates {
+		doing += ", and may be waiting for a template"
+	}
+	return "task " + t.Name + " " + cmp.Or(startingSteps[latestEvent(t).Type], doing)
 }

@@ -1,5 +1,5 @@
-// Package doctor runs the one way through: gather evidence, run the checks,
-// plan, apply, and gather and check again.
+// Package doctor runs the loop that every repair follows: gather evidence, run the checks, plan, apply, and
+// gather and check again.
 package doctor
 
 import (
@@ -14,30 +14,34 @@ import (
 	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/checks"
 	"github.com/statedoctor/statedoctor/internal/agentconf"
-	"github.com/statedoctor/statedoctor/internal/evidence"
 	"github.com/statedoctor/statedoctor/internal/fsutil"
-	"github.com/statedoctor/statedoctor/internal/host"
+	"github.com/statedoctor/statedoctor/internal/gather"
+	"github.com/statedoctor/statedoctor/internal/node"
 )
 
 // ErrAgentRunning is the refusal to work on a node whose agent has not stopped.
 var ErrAgentRunning = errors.New("the Nomad agent is running")
 
 // Doctor examines and repairs one client.
-type Doctor struct{ *evidence.Gatherer }
+type Doctor struct{ *gather.Gatherer }
 
 // Result is the state of a node, and what was done to it.
 type Result struct {
-	Node      *evidence.Node
+	Node      *node.Node
 	Findings  []checks.Finding
 	Unchecked []checks.Unchecked
 	// Repairs is nil unless a repair was asked for.
 	Repairs []Repair
 	// Run is the ID under which the changes can be undone, if there were any.
 	Run string
+	// Notes are what the operator must know before approving the plan.
+	Notes []string
+	// Restart is nil unless the agent's unit was started.
+	Restart *Restarted
 }
 
 // Judge runs the checks.
-func Judge(n *evidence.Node) *Result {
+func Judge(n *node.Node) *Result {
 	findings, unchecked := checks.Run(n)
 	return &Result{Node: n, Findings: findings, Unchecked: unchecked}
 }
@@ -51,12 +55,12 @@ func (d *Doctor) open(mode boltstate.Mode) (*boltstate.File, error) {
 	case errors.Is(err, fs.ErrNotExist) && mode == boltstate.Live:
 		return nil, nil
 	case errors.Is(err, fs.ErrNotExist):
-		return nil, d.refuseAgent(true)
+		return nil, d.refuseAgent(true, mode == boltstate.Exclusive)
 	case err != nil:
 		return nil, err
 	case mode == boltstate.Exclusive:
 		// An agent may be holding a file that has since been replaced.
-		if err := d.refuseAgent(false); err != nil {
+		if err := d.refuseAgent(false, true); err != nil {
 			return nil, errors.Join(err, file.Close())
 		}
 	}
@@ -65,17 +69,21 @@ func (d *Doctor) open(mode boltstate.Mode) (*boltstate.File, error) {
 
 // refuseAgent looks for the agent among the processes. With no lock to rely on,
 // one that is still on its way to opening state.db counts too.
-func (d *Doctor) refuseAgent(unlocked bool) error {
-	agents, _ := d.Host.Agents()
+func (d *Doctor) refuseAgent(unlocked, writing bool) error {
+	agents, err := d.Host.Agents()
 	for _, agent := range agents {
-		if d.Holds(agent) || unlocked && d.isConfiguredHere(agent) {
+		if d.OwnedBy(agent) || unlocked && d.isConfiguredHere(agent) {
 			return fmt.Errorf("%w: PID %d uses %s", ErrAgentRunning, agent.PID, d.Layout.StateDir())
 		}
+	}
+	// If state.db exists, its lock keeps the agent out, and this search is only a second check.
+	if err != nil && writing && unlocked {
+		return fmt.Errorf("there is no state.db to lock, and the processes cannot be read to see whether an agent is running: %w", err)
 	}
 	return nil
 }
 
-func (d *Doctor) isConfiguredHere(agent host.Agent) bool {
+func (d *Doctor) isConfiguredHere(agent node.Agent) bool {
 	config, err := agentconf.Load(agent.Configs)
 	if err != nil {
 		config = &agentconf.Config{}
@@ -105,7 +113,7 @@ func (d *Doctor) reading(live bool, read func(*boltstate.File) error) error {
 
 // look gathers the evidence once. The lock is gone before any network call,
 // since a starting agent waits only five seconds for it.
-func (d *Doctor) look(ctx context.Context, live bool) (n *evidence.Node, err error) {
+func (d *Doctor) look(ctx context.Context, live bool) (n *node.Node, err error) {
 	if err := d.reading(live, func(file *boltstate.File) error {
 		n, err = d.Read(file)
 		return err
@@ -149,9 +157,9 @@ func (d *Doctor) Scan(ctx context.Context, live bool) (*Result, error) {
 	return Judge(n), nil
 }
 
-// Dump streams every record as JSON. If there is no agent, the output can take
-// as long as its reader does, so it is read without keeping one from starting.
-func (d *Doctor) Dump(w io.Writer, live, showSecrets bool) error {
+// Dump streams records as JSON. o.AllocID may be the start of an ID. If there is no agent, the
+// output can take as long as its reader does, so it is read without keeping one from starting.
+func (d *Doctor) Dump(w io.Writer, live bool, o boltstate.DumpOptions) error {
 	if err := d.reading(live, func(*boltstate.File) error { return nil }); err != nil {
 		return err
 	}
@@ -159,7 +167,19 @@ func (d *Doctor) Dump(w io.Writer, live, showSecrets bool) error {
 		if file == nil {
 			return fmt.Errorf("%s does not exist", d.Layout.StateDB)
 		}
-		return file.Dump(w, showSecrets)
+		if o.AllocID != "" {
+			n, err := d.Read(file)
+			if err != nil {
+				return err
+			}
+			n.Link()
+			a, err := n.Find(o.AllocID)
+			if err != nil {
+				return err
+			}
+			o.AllocID = a.ID
+		}
+		return file.DumpWith(w, o)
 	})
 }
 

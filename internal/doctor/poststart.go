@@ -4,151 +4,193 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
-	"github.com/statedoctor/statedoctor/internal/evidence"
-	"github.com/statedoctor/statedoctor/internal/host"
+	"github.com/statedoctor/statedoctor/boltstate"
+	"github.com/statedoctor/statedoctor/checks"
+	"github.com/statedoctor/statedoctor/internal/gate"
+	"github.com/statedoctor/statedoctor/internal/laststart"
+	"github.com/statedoctor/statedoctor/internal/node"
 )
 
-const (
-	watchPoll = time.Second
-	// agentPatience is how long an agent gets to appear, and then to open its HTTP port.
-	agentPatience = 4 * time.Second
-	// settlePatience is how long allocations get to run or fail. One that takes
-	// longer is probably pulling an image.
-	settlePatience = 20 * time.Second
-	// reconnectPatience covers the scheduler's second look at an allocation that
-	// has reconnected, which is when a faulty one stops it.
-	reconnectPatience = 5 * time.Second
-)
-
-// Poststart watches a node come back after its agent has started.
+// Poststart watches a node come back after its agent has started. It does the
+// looking and the writing; a watch makes the decisions.
 type Poststart struct {
 	*Doctor
 	Log Log
 	// ServersFile, if set, is kept filled with the cluster's peers.
 	ServersFile string
+	Staging     Staging
+	// Record may be nil.
+	Record *laststart.Recorder
 
-	began, readyAt time.Time
-	// agentStart is zero until the agent has been seen.
-	agentStart time.Time
-	// registered says that the servers have heard from this very agent.
-	registered bool
-	// firstStatusAt is when the node's status had last been set, at the first look.
-	firstStatusAt time.Time
-	revivals      []*revival
+	changes *hookRun
+	reach   node.Reach
+	repairs []Repair
+	// onNode says that the directory was read, and is no copy.
+	onNode bool
 }
 
 // Run waits for the node to be ready and its allocations to settle, has what is
-// missing placed again, and returns what did not survive.
-func (p *Poststart) Run(ctx context.Context) (*Result, []Casualty, error) {
+// missing placed again, and returns what became of each allocation.
+func (p *Poststart) Run(ctx context.Context) (*Result, Fates, error) {
 	if p.Cluster == nil {
-		return nil, nil, errors.New("nothing can be watched with --offline")
+		return nil, Fates{}, errors.New("nothing can be watched with --offline")
 	}
-	p.began, p.SkipServices = time.Now(), true
-	var last *evidence.Node
-	waitingFor, calm := "the agent", 0
-	// Two calm looks in a row, since a failure takes a moment to reach the servers.
-	for pause := time.Duration(0); calm < 2 && sleep(ctx, pause) == nil; pause = watchPoll {
-		if waitingFor != "" {
-			p.Connect(ctx)
+	p.OwnServices, p.changes = true, p.beginHook("poststart", p.Log, p.Staging)
+	p.Record = cmp.Or(p.Record, new(laststart.Recorder))
+	p.Record.Begin()
+	w := newWatch(time.Now(), p.Log)
+	w.services.allowed = p.Staging.Allow
+	err := p.follow(ctx, w)
+	recordRepairs(p.Record, slices.DeleteFunc(slices.Clone(p.repairs), func(r Repair) bool { return r.Status != Failed })...)
+	var result *Result
+	var fates Fates
+	if err == nil {
+		fates, err = w.conclude(context.Cause(ctx))
+	}
+	if err == nil {
+		for _, a := range fates.NotSurvived {
+			p.Record.Lost(node.LostAlloc{AllocID: a.AllocID, Namespace: a.Namespace, Job: a.Job, Reason: a.Reason})
 		}
-		n, err := p.look(ctx, true)
-		if ctx.Err() != nil {
-			break
-		}
-		if err == nil {
-			waitingFor, err = p.awaited(ctx, n)
-		}
-		if err != nil {
-			return nil, nil, err
-		}
-		if calm++; waitingFor != "" {
-			calm = 0
-			continue
-		}
-		p.noteRegistration(ctx, n)
-		if last = n; p.revive(ctx, n) || p.unsettled(n) {
-			calm = 0
-		}
+		result = p.finishHousekeeping(ctx, Judge(w.last.Node))
 	}
-	if last == nil {
-		return nil, nil, fmt.Errorf("gave up waiting for %s: %w", waitingFor, context.Cause(ctx))
+	run := p.changes.finish()
+	p.Record.Run(run)
+	if p.onNode && ctx.Err() == nil && !p.Staging.DryRun {
+		p.expire(p.Log)
 	}
-	refreshServers(ctx, p.Doctor, last, p.ServersFile, p.Log)
-	p.logUnresolved()
-	return Judge(last), p.casualties(last), nil
-}
-
-// awaited is what must still happen before the node can be judged. It is an
-// error if waiting cannot help.
-func (p *Poststart) awaited(ctx context.Context, n *evidence.Node) (string, error) {
-	patient := time.Since(p.began) < agentPatience
-	i := slices.IndexFunc(n.Host.Agents, func(a host.Agent) bool { return p.Holds(a) || p.isConfiguredHere(a) })
-	if i >= 0 && p.agentStart.IsZero() {
-		p.agentStart, _ = p.Host.StartedAt(n.Host.Agents[i].PID)
-	}
-	switch {
-	case n.Reach.Refused && n.Reach.Outage == "":
-		return "", errors.New("cannot watch the node: " + n.Distrust())
-	case i < 0 && n.Host.Sources.Processes.Known() && n.Copied == "" && !patient:
-		return "", errors.New("the agent is not running")
-	case patient && (i < 0 || !p.Cluster.AgentListens(ctx)):
-		return "the agent", nil
-	case n.Reach.Outage != "":
-		return "a leader", nil
-	case n.Reach.Address == "" && i >= 0 && (len(p.Config.ServerAddrs()) == 0 || p.Cluster.AgentListens(ctx)):
-		// The way to the servers is through the agent, once it has found them.
-		return "the agent to reach a server", nil
-	case n.Reach.Address == "" && !patient:
-		return "", errors.New("cannot watch the node: " + n.Distrust())
-	case n.Cluster != nil && n.Cluster.Node != nil && n.Distrust() != "":
-		return "", errors.New("cannot watch the node: " + n.Distrust())
-	case n.Distrust() != "" || n.Cluster.Node.Status != "ready":
-		return "the node to be ready", nil
-	}
-	if p.readyAt.IsZero() {
-		p.readyAt = time.Now()
-	}
-	return "", nil
-}
-
-// noteRegistration looks for the agent's first word to the servers. After a quick
-// restart they call the node ready all along, even if the agent cannot reach them.
-// A status that changes during the watch counts whatever the two clocks say.
-func (p *Poststart) noteRegistration(ctx context.Context, n *evidence.Node) {
-	if p.registered {
-		return
-	}
-	at, err := p.Client().NodeStatusSetAt(ctx, n.Identity.ID)
 	if err != nil {
-		return
+		return nil, Fates{}, err
 	}
-	p.firstStatusAt = cmp.Or(p.firstStatusAt, at)
-	p.registered = at.After(p.firstStatusAt) || !at.Before(p.since().Truncate(time.Second))
+	result.Run, result.Repairs = run, p.repairs
+	return result, fates, nil
 }
 
-// unsettled reports whether the node has yet to show how its restore went. The
-// servers' word is not enough: they call an allocation running until they hear otherwise.
-func (p *Poststart) unsettled(n *evidence.Node) bool {
-	ready := time.Since(p.readyAt)
-	if ready >= settlePatience {
-		return false
-	}
-	return !p.registered || slices.ContainsFunc(n.Allocs(), func(a *evidence.Alloc) bool {
-		s := a.Server
-		if s == nil || a.Finished() {
-			return false
+// follow looks and acts until the watch is over or the time is.
+func (p *Poststart) follow(ctx context.Context, w *watch) error {
+	serversFile := p.ServersFile
+	for next := (move{reconnect: true}); !next.done && sleep(ctx, next.pause) == nil; {
+		s := p.see(ctx, next)
+		if ctx.Err() != nil {
+			return nil //nolint:nilerr // the look was cut short, and those before it still count
 		}
-		restoring := s.ClientStatus != "pending" && a.Alive() == evidence.No
-		reconnected := !s.DisconnectedAt.IsZero() && s.Modified.After(p.since()) && ready < reconnectPatience
-		return restoring || reconnected || a.Disconnected() || !s.Wanted()
-	})
+		var err error
+		next, err = w.decide(s)
+		if p.Record.Agent(w.agentOutcome(s), w.agentStart); err != nil {
+			return err
+		}
+		if w.last == s && (len(s.Cluster.Peers) > 0 || next.done) {
+			p.changes.refreshServers(ctx, s.Node, serversFile)
+			serversFile = ""
+		}
+		for _, r := range next.evaluate {
+			job := r.last.Server
+			f := checks.Finding{Check: r.check(), Severity: checks.Warning, AllocID: r.last.ID, Namespace: job.Namespace, Job: job.JobID, Evidence: []string{},
+				Message: "Its group is not running since the restart.", Fix: r.evaluation()}
+			if err := p.apply(ctx, s.Node, f); err == nil || ctx.Err() == nil {
+				w.evaluated(s, r, err)
+			}
+		}
+		for _, f := range next.fix {
+			p.fix(ctx, w, s.Node, f)
+		}
+	}
+	return nil
 }
 
-// since is the moment from which an ending is put down to the restart.
-func (p *Poststart) since() time.Time {
-	return cmp.Or(p.agentStart, p.began.Add(-agentPatience))
+// apply carries out a finding's fix if it may, and notes what became of it.
+func (p *Poststart) apply(ctx context.Context, n *node.Node, f checks.Finding) error {
+	proposed := gate.Propose(f.Fix.Summary, gate.Steps(f.Fix))
+	err := p.changes.apply(ctx, n, gate.Origin{Check: f.Check, AllocID: f.AllocID, Job: f.Job}, proposed)
+	f.Fix = cmp.Or(gate.Decide(n, proposed).Fix, proposed)
+	r := Repair{Finding: f, Status: Applied, Actions: f.Fix.Actions()}
+	switch _, refused := errors.AsType[refusal](err); {
+	case errors.Is(err, errDryRun):
+		r.Status = Planned
+	case refused:
+		r.Status, r.Detail = Held, err.Error()
+	case err != nil:
+		r.Status, r.Detail = Failed, err.Error()
+	}
+	// A failed fix may be tried again, and then only its last outcome counts.
+	p.repairs = append(slices.DeleteFunc(p.repairs, func(earlier Repair) bool {
+		return earlier.Status == Failed && earlier.Check == r.Check && earlier.AllocID == r.AllocID && earlier.Subject == r.Subject
+	}), r)
+	if r.Status != Failed {
+		recordRepairs(p.Record, r)
+	}
+	return err
+}
+
+func (p *Poststart) fix(ctx context.Context, w *watch, n *node.Node, f checks.Finding) {
+	switch err := p.apply(ctx, n, f); {
+	case err == nil:
+		w.deregistered(f, nil)
+		p.Log.Printf(LogNotice, "%s: %sdeleted the registration %s", f.Check, about(f.AllocID, f.Job), f.Subject)
+	case errors.Is(err, errDryRun) || !p.Staging.selects(f.Check):
+		w.withheld(f)
+		p.Log.Printf(LogNotice, "%s: %sthe registration %s is not deleted: %s", f.Check, about(f.AllocID, f.Job), f.Subject, err)
+	default:
+		w.deregistered(f, err)
+	}
+}
+
+// agentOutcome is how far the agent has got, by the look that has just been decided on.
+func (w *watch) agentOutcome(s *snapshot) node.AgentOutcome {
+	switch {
+	case s.agent == node.No && (!w.agentStart.IsZero() || s.at.Sub(w.began) >= agentTimeout):
+		return node.AgentExited
+	case w.last != nil && s.agent != node.No:
+		return node.AgentReady
+	case s.agentListens:
+		return node.AgentRunning
+	}
+	return node.AgentUnknown
+}
+
+// see takes one look. With no server to ask it reads only state.db and the agent's process.
+func (p *Poststart) see(ctx context.Context, asked move) *snapshot {
+	s := &snapshot{hasToken: p.Cluster.Token != "", listsServers: len(p.Config.ServerAddrs()) > 0}
+	if s.unreadable = p.reading(true, func(file *boltstate.File) (err error) {
+		s.Node, err = p.Read(file)
+		return err
+	}); s.unreadable != nil {
+		s.at = time.Now()
+		return s
+	}
+	if p.onNode = s.Copied == ""; asked.reconnect {
+		ctx, cancel := context.WithTimeout(ctx, p.Cluster.RequestTimeout)
+		p.reach = p.Connect(ctx)
+		cancel()
+	}
+	s.Live, s.Reach, p.SkipServices = true, p.reach, !asked.services
+	if began := time.Now(); p.reach.Address == "" {
+		s.Link()
+	} else {
+		p.Gather(ctx, s.Node)
+		s.took, s.withServices = time.Since(began), asked.services
+		s.timedOut = s.took >= p.Cluster.RequestTimeout
+		s.Vault = append(s.Vault, p.AskVault(ctx, s.vaultsToAsk())...)
+	}
+	p.seeAgent(ctx, s, asked.reconnect)
+	s.at = time.Now()
+	return s
+}
+
+func (p *Poststart) seeAgent(ctx context.Context, s *snapshot, knock bool) {
+	agents, err := s.Host.Agents, error(nil)
+	if !s.Host.Sources.Processes.Known() {
+		agents, err = p.Host.Agents()
+	}
+	switch i := slices.IndexFunc(agents, func(a node.Agent) bool { return p.OwnedBy(a) || p.isConfiguredHere(a) }); {
+	case i >= 0:
+		s.agent = node.Yes
+		s.agentStart, _ = p.Host.StartedAt(agents[i].PID)
+		// A watch asks to reconnect for as long as it waits for anything.
+		s.agentListens = !knock || p.Cluster.AgentListens(ctx)
+	case err == nil && s.Copied == "":
+		s.agent = node.No
+	}
 }

@@ -5,163 +5,222 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
+	"syscall"
 	"time"
 
-	"github.com/statedoctor/statedoctor/checks"
-	"github.com/statedoctor/statedoctor/internal/evidence"
-	"github.com/statedoctor/statedoctor/internal/text"
-	"github.com/statedoctor/statedoctor/repair"
+	"github.com/statedoctor/statedoctor/boltstate"
+	"github.com/statedoctor/statedoctor/internal/gate"
+	"github.com/statedoctor/statedoctor/internal/laststart"
+	"github.com/statedoctor/statedoctor/internal/node"
+	"github.com/statedoctor/statedoctor/internal/step"
 )
 
-const (
-	// leaderPoll is the pause between looks for a leader.
-	leaderPoll = 500 * time.Millisecond
-	// electionGrace is given to servers that are back but whose API cannot say
-	// whether they have a leader yet.
-	electionGrace = 5 * time.Second
-	// lockPatience outlasts a scan that happens to be reading state.db.
-	lockPatience = 2 * time.Second
-	// maxLoggedFindings bounds the lines about what was not fixed.
-	maxLoggedFindings = 20
-)
-
-// Prestart readies a node for its agent.
-type Prestart struct {
-	*Doctor
-	Log Log
-	// ServersFile, if set, is kept filled with the cluster's peers.
+// PrestartOptions says how long, and how, the start may be held back.
+type PrestartOptions struct {
+	// Lease holds the time allowed when there is nothing to wait for. Timeout is that when there is.
+	Lease   *Lease
+	Timeout time.Duration
+	// RequireServer waits for a leader even for allocations whose services are deferred.
+	RequireServer bool
+	NoHeartbeat   bool
+	// ServersFile, if set, is kept filled with the servers' addresses.
 	ServersFile string
 	// Waiting is called as the wait for a leader begins, and with false if one is found.
 	Waiting func(bool)
-
-	lines int
+	Staging
+	// Record may be nil.
+	Record *laststart.Recorder
 }
 
-// Run applies the safe fixes, and waits for a leader if there is an outage that
-// would fail an allocation. It does both again after a wait, since the servers
-// may prove more. The fixes come first so that they are made even if no leader comes.
-func (p *Prestart) Run(ctx context.Context) (*Result, error) {
-	result, err := p.fix(ctx)
-	if result == nil {
+// Prestart readies a node for its agent. It holds the lock on state.db throughout.
+type Prestart struct {
+	*Doctor
+	PrestartOptions
+
+	log     Log
+	session *session
+	keeper  *keeper
+	backup  backupState
+	// settledEngines have answered, or are not going to.
+	settledEngines []*engine
+	// lookTook is how long the latest look took, and stale says that fixes were applied after it.
+	lookTook time.Duration
+	stale    bool
+	lines    int
+}
+
+// Prestart applies the fixes that the start needs, waits for what allocations would
+// fail without, and then does housekeeping while time remains. ctx must end with the lease.
+func (d *Doctor) Prestart(ctx context.Context, log Log, o PrestartOptions) (*Result, error) {
+	p := &Prestart{Doctor: d, PrestartOptions: o}
+	p.log = p.counting(log)
+	p.keeper = &keeper{Doctor: d, log: p.log, lease: o.Lease}
+	if !o.NoHeartbeat && !o.DryRun {
+		p.keeper.allowance = d.allowance(o.Timeout)
+	}
+	if d.OwnServices = true; d.Cluster != nil {
+		d.Cluster.RequestTimeout = min(p.Lease.budget/3, keeperTimeout)
+	}
+	if err := p.lock(ctx); err != nil {
+		if errors.Is(p.refuseAgent(false, false), ErrAgentRunning) {
+			p.Record.NotAStart()
+		}
 		return nil, err
 	}
-	if exposed := count(result.Findings, "start.no-servers"); exposed > 0 {
-		p.logf(LogWarning, "start.no-servers: waiting for a leader, which %s will need; %s",
-			text.Count(exposed, "allocation"), result.Node.Reach.Outage)
-		p.Waiting(true)
-		if !p.waitForLeader(ctx) {
-			p.logf(LogError, "start.no-servers: no leader (%s); started now, %s may fail", context.Cause(ctx), text.Count(exposed, "allocation"))
-			return result, err
-		}
-		p.Waiting(false)
-		earlier := slices.DeleteFunc(result.Repairs, func(r Repair) bool { return r.Status != Applied })
-		if result, err = p.fix(ctx); result == nil {
-			return nil, err
-		}
-		result.Repairs = append(earlier, result.Repairs...)
+	defer d.release(p.session.target)
+	p.Record.Begin()
+
+	work := p.work
+	if o.DryRun {
+		work = p.observe
 	}
-	refreshServers(ctx, p.Doctor, result.Node, p.ServersFile, p.log)
-	p.logRemaining(result)
-	if p.lines == 0 && err == nil {
-		p.logf(LogInfo, "%s checked; nothing to repair", text.Count(len(result.Node.State.Allocs), "allocation"))
+	err := work(ctx)
+	result, finishErr := p.session.finish()
+	if result != nil {
+		p.conclude(result, err == nil)
+		if !o.DryRun {
+			p.expireNeglected()
+		}
 	}
-	return result, err
+	return result, errors.Join(err, finishErr)
 }
 
-// log counts the lines, so that a run that had nothing to say can say so.
-func (p *Prestart) log(priority Priority, line string) {
-	p.lines++
-	p.Log(priority, line)
+func (p *Prestart) work(ctx context.Context) error {
+	if err := p.settle(ctx, p.Lease.left()*7/8); err != nil {
+		return err
+	}
+	err := p.wait(ctx)
+	if p.storeToken(ctx); err != nil || ctx.Err() != nil {
+		return err
+	}
+	p.hook().refreshServers(ctx, p.look(), p.ServersFile)
+	return p.housekeep(ctx)
 }
 
-func (p *Prestart) logf(priority Priority, format string, args ...any) {
-	Log(p.log).Printf(priority, format, args...)
+// look returns the facts of the latest look.
+func (p *Prestart) look() *node.Node { return p.session.result.Node }
+
+func (p *Prestart) hook() *hookRun {
+	return &hookRun{Doctor: p.Doctor, log: p.log, staging: p.Staging, target: p.session.target, run: p.session.run}
 }
 
-func count(findings []checks.Finding, check string) int {
-	n := 0
-	for _, f := range findings {
-		if f.Check == check {
-			n++
+// lock takes the lock on state.db, and waits for a scan that happens to be reading it.
+func (p *Prestart) lock(ctx context.Context) (err error) {
+	p.Record = cmp.Or(p.Record, new(laststart.Recorder))
+	options := RepairOptions{Command: "prestart", Policy: p.policy(), starting: true}
+	for {
+		p.session, err = p.begin(options)
+		if !errors.Is(err, ErrAgentRunning) || p.Lease.left() < p.Lease.budget/2 || p.refuseAgent(false, true) != nil || sleep(ctx, 50*time.Millisecond) != nil {
+			return err
 		}
 	}
-	return n
 }
 
-func (p *Prestart) fix(ctx context.Context) (*Result, error) {
-	options := RepairOptions{Command: "prestart", Policy: repair.Policy{SafeOnly: true}}
-	result, err := p.Repair(ctx, options)
-	for giveUp := time.Now().Add(lockPatience); errors.Is(err, ErrAgentRunning) && result == nil && time.Now().Before(giveUp); {
-		if p.refuseAgent(false) != nil || sleep(ctx, 100*time.Millisecond) != nil {
-			break
-		}
-		result, err = p.Repair(ctx, options)
+func (p *Prestart) examine(ctx context.Context, limit time.Duration) error {
+	began := time.Now()
+	p.session.lookUntil, p.stale = began.Add(limit), false
+	err := p.session.examine(ctx)
+	if p.lookTook = time.Since(began); err == nil && p.keeper.allowance != nil {
+		p.keeper.allowance.observe(p.look())
 	}
-	if result == nil {
-		return nil, err
-	}
-	for _, r := range result.Repairs {
-		what := strings.TrimSuffix(r.Fix.Summary+": "+r.Subject, ": ")
-		switch r.Status {
-		case Applied:
-			p.logf(LogNotice, "%s: %sdone in run %s: %s", r.Check, about(r.AllocID, r.Job), result.Run, what)
-		case Failed:
-			p.logf(LogError, "%s: %scould not %s", r.Check, about(r.AllocID, r.Job), r.Detail)
-		}
-	}
-	return result, err
+	return err
 }
 
-// waitForLeader reports whether the outage ended before the time ran out.
-func (p *Prestart) waitForLeader(ctx context.Context) bool {
-	began, lastOutage := time.Now(), time.Now()
-	for sleep(ctx, leaderPoll) == nil {
-		switch reach := p.Connect(ctx); {
-		case ctx.Err() != nil:
-		case reach.Address != "":
-			p.logf(LogNotice, "%s has a leader after %s", reach.Address, time.Since(began).Round(time.Second))
-			return true
-		case reach.Outage != "":
-			lastOutage = time.Now()
-		case time.Since(lastOutage) > electionGrace:
-			p.logf(LogNotice, "a server accepts connections again after %s", time.Since(began).Round(time.Second))
-			return true
-		}
+// settle looks, for at most limit, and applies the fixes that the start needs until
+// there are none.
+func (p *Prestart) settle(ctx context.Context, limit time.Duration) (err error) {
+	if err := p.examine(ctx, limit); err != nil {
+		return err
 	}
-	return false
+	urgent := func() []Repair {
+		return slices.DeleteFunc(p.session.plan(), func(r Repair) bool { return !gate.Urgent(r.Fix) })
+	}
+	if len(urgent()) == 0 {
+		return nil
+	}
+	// A fix that is over within the budget needs no heartbeat.
+	p.keeper.during(ctx, p.look().Reach, max(keeperPoll, p.Lease.left()), func() {
+		for round := 0; err == nil && round < maxRounds; round++ {
+			plan, n := urgent(), p.look()
+			if len(plan) == 0 {
+				return
+			}
+			p.extendFor(n, round)
+			if err = p.apply(ctx, p.fitUrgent(plan)); err != nil {
+				return
+			}
+			switch {
+			case unlocksMore(n, plan):
+				err = p.examine(ctx, max(limit, p.Lease.budget*2/3))
+			case p.Lease.left() > 2*p.lookTook:
+				err = p.examine(ctx, p.Lease.left())
+			default:
+				err = p.reread()
+			}
+		}
+	})
+	return err
 }
 
-func (p *Prestart) logRemaining(result *Result) {
-	logged := 0
-	for _, f := range result.Findings {
-		if f.Severity == checks.Notice || f.Check == "start.slow-discovery" && p.ServersFile != "" {
-			continue
-		}
-		if logged++; logged > maxLoggedFindings {
-			p.logf(LogWarning, "there is more; `statedoctor scan --live` lists it all")
-			break
-		}
-		priority := LogWarning
-		if f.Severity == checks.Error {
-			priority = LogError
-		}
-		next := f.Advice
-		if f.Fix != nil {
-			next = "`statedoctor repair` can " + f.Fix.Summary + "."
-		}
-		if len(f.Commands) > 0 {
-			next += " `" + strings.Join(f.Commands, "`, `") + "`"
-		}
-		p.logf(priority, "%s: %s%s %s", f.Check, about(f.AllocID, f.Job), f.Message, next)
+// extendFor gives the fixes time beyond the budget. The keeper adds to it for as
+// long as it covers the node. An agent that could not start loses the node anyway.
+func (p *Prestart) extendFor(n *node.Node, round int) {
+	fatal := func(b boltstate.BadRecord) bool {
+		return b.Effect == boltstate.EffectPanic || b.Effect == boltstate.EffectExit || b.Effect == boltstate.EffectWipe
 	}
-	for _, s := range result.Node.Sources() {
-		switch n := result.Node; {
-		case s.Status != evidence.Unavailable || s.Name == "state":
-		case s.Name == "server" && n.Settings.IsServer && n.Reach.Address == "" && !n.Reach.Refused:
-			p.logf(LogInfo, "%s checked without a server, since this agent is one", text.Count(len(n.State.Allocs), "allocation"))
-		default:
-			p.logf(LogWarning, "starting without the checks that need %s: %s (%s)", s.Name, s.Detail, cmp.Or(s.Help, "nothing was changed"))
+	if len(n.State.Damage) > 0 || n.NoStateDB || slices.ContainsFunc(n.State.BadRecords, fatal) {
+		p.Lease.extend(p.Timeout)
+	} else if round == 0 {
+		p.Lease.extend(p.Lease.budget)
+	}
+}
+
+// unlocksMore reports whether the checks may find more that the start needs once a plan is applied.
+func unlocksMore(n *node.Node, plan []Repair) bool {
+	return len(n.State.Damage)+len(n.State.BadRecords) > 0 || slices.ContainsFunc(plan, func(r Repair) bool {
+		return slices.ContainsFunc(gate.Steps(r.Fix), func(s step.Step) bool {
+			return slices.ContainsFunc(s.Effects(), func(e step.Effect) bool { return e.Act&step.Restores != 0 })
+		})
+	})
+}
+
+// reread is for when there is no time to look again. It shows what the fixes did to state.db.
+func (p *Prestart) reread() error {
+	fresh, err := p.Read(p.session.target.DB)
+	if err != nil {
+		return err
+	}
+	n := *p.look()
+	n.State = fresh.State
+	n.Link()
+	p.session.result = Judge(&n)
+	return nil
+}
+
+// apply fails only these fixes if the journal or the backup cannot be written. prestart goes on, since a wait
+// writes nothing and may still save the same allocations.
+func (p *Prestart) apply(ctx context.Context, plan []Repair) error {
+	before := len(p.session.done)
+	p.stale = true
+	err := p.session.apply(ctx, plan)
+	if _, unwritable := errors.AsType[syscall.Errno](err); unwritable {
+		for _, r := range plan {
+			p.session.settled(r, Failed, r.Fix.Summary+": "+err.Error())
 		}
+		err = nil
+	}
+	p.logRepairs(p.session.done[before:])
+	return err
+}
+
+// storeToken keeps an identity token that a heartbeat brought, since the old one may stop working.
+func (p *Prestart) storeToken(ctx context.Context) {
+	token := p.keeper.takeToken()
+	if token == "" || len(p.look().State.Damage) > 0 || p.session.target.DB == nil {
+		return
+	}
+	fix := gate.Propose("store the node's new identity token", step.Edits(boltstate.PutNodeToken(token)))
+	if err := p.hook().apply(context.WithoutCancel(ctx), p.look(), gate.Origin{}, p.fitBackup(fix)); err != nil {
+		p.log.Printf(LogWarning, "the node's new identity token could not be stored: %s", err)
 	}
 }

@@ -1,15 +1,14 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/checks"
-	"github.com/statedoctor/statedoctor/internal/agentconf"
+	"github.com/statedoctor/statedoctor/internal/gate"
 	"github.com/statedoctor/statedoctor/repair"
 )
 
@@ -20,6 +19,9 @@ type Repair struct {
 	Actions []string     `json:"actions"`
 	// Detail is why it failed or was held back.
 	Detail string `json:"detail,omitempty"`
+
+	// key is that of the fix as it was planned.
+	key string
 }
 
 // RepairStatus is what became of a fix.
@@ -29,15 +31,14 @@ type RepairStatus string
 const (
 	Applied RepairStatus = "applied"
 	Failed  RepairStatus = "failed"
-	// Planned fixes would have been applied, had the run been given leave.
+	// Planned fixes would have been applied, had the run been approved.
 	Planned RepairStatus = "planned"
 	Held    RepairStatus = "held"
 )
 
-// key tells fixes apart, so that leave for one is not leave for a changed one.
-func (r Repair) key() string {
-	return r.Check + "\n" + r.AllocID + "\n" + strings.Join(r.Actions, "\n")
-}
+// keyOf identifies a finding's fix by its steps and its warnings. An approval covers only that key, and a run
+// tries each key only once.
+func keyOf(f checks.Finding) string { return f.Check + "\n" + f.AllocID + "\n" + gate.Key(f.Fix) }
 
 // RepairOptions says what a repair may do.
 type RepairOptions struct {
@@ -45,181 +46,117 @@ type RepairOptions struct {
 	Command string
 	Policy  repair.Policy
 	DryRun  bool
+	// Live works beside a running agent. It takes no lock on state.db, and holds back the fixes that need one.
+	Live bool
 	// Approve, if set, sees each round's plan and says whether to go on.
-	Approve func(found *Result, plan []Repair) bool
+	Approve func(ctx context.Context, found *Result, plan []Repair) bool
 	// Waits says that Approve takes its time, so the evidence is gathered again after it.
 	Waits bool
+	// starting says that the agent starts as soon as the repair is over.
+	starting bool
+	// restarting says that the repair is a part of a restart.
+	restarting bool
+
+	// Request, if set, takes the place of the checks' fixes.
+	Request *Request
+	// KeepHeartbeat sends the node's heartbeat while a prompt or a restart keeps the agent
+	// stopped. Log is told of trouble with that, and must not block.
+	KeepHeartbeat bool
+	Log           Log
+}
+
+// resolve narrows a look to what was asked for, and makes the allocation's prefix its whole ID.
+func (o *RepairOptions) resolve(result *Result) error {
+	return cmp.Or(o.Request.narrow(result), resolveAlloc(result, &o.Policy))
+}
+
+// NeedsStop is the Detail of a fix that a live repair holds back.
+const NeedsStop = "needs a stopped agent"
+
+// whyHeld says why a finding's fix may not be applied, or is empty if it may.
+func (o RepairOptions) whyHeld(f checks.Finding) string {
+	if o.restarting && isDeferral(f) {
+		// It protects what the restart puts at risk, whichever fixes were chosen.
+		o.Policy.Only, o.Policy.AllocPrefix = nil, ""
+	}
+	why := o.Policy.Holds(f.Check, f.AllocID, f.Fix)
+	if why == "" && o.Live && gate.NeedsStop(f.Fix) {
+		return NeedsStop
+	}
+	return why
+}
+
+// RepairFlags are the flags that `repair` needs in order to apply a finding's fix.
+func RepairFlags(f checks.Finding, agentRuns bool) (flags []string) {
+	if agentRuns && gate.NeedsStop(f.Fix) {
+		flags = []string{"--restart"}
+	} else if agentRuns {
+		flags = []string{"--live"}
+	}
+	if f.Fix.StopsTask {
+		flags = append(flags, "--only="+f.Check)
+	}
+	return flags
 }
 
 // maxRounds is well above the longest chain of fixes that unlock one another.
 const maxRounds = 12
 
 // Repair applies the fixes that the options allow, and those that they unlock,
-// under one lock and as one run. The result shows what remains. It comes with
+// as one run and, unless it is live, under one lock. The result shows what remains. It comes with
 // the error, if the failure came after the node was first examined.
 func (d *Doctor) Repair(ctx context.Context, o RepairOptions) (*Result, error) {
 	if o.DryRun {
-		result, err := d.Scan(ctx, false)
+		result, err := d.Scan(ctx, o.Live)
 		if err == nil {
-			err = resolveAlloc(result, &o.Policy)
+			err = o.resolve(result)
 		}
 		if err != nil {
 			return nil, err
 		}
-		result.Repairs = untried(result, o.Policy, nil)
+		result.Repairs = untried(result, o, nil)
 		return result, nil
 	}
-	target, err := d.hold()
+	s, err := d.begin(o)
 	if err != nil {
 		return nil, err
 	}
-	defer release(target)
-	s := &session{Doctor: d, options: o, target: target, run: target.Begin(o.Command), tried: map[string]bool{}, approved: map[string]bool{}}
-	err = s.rounds(ctx)
-	id, finishErr := s.run.Finish()
-	if s.result == nil {
-		return nil, err
+	defer d.release(s.target)
+	rounds := s.rounds
+	if o.KeepHeartbeat && o.Waits {
+		rounds = s.keepingHeartbeat
 	}
-	s.result.Run, s.result.Repairs = id, append(s.done, untried(s.result, s.options.Policy, s.tried)...)
-	if s.result.Repairs == nil {
-		s.result.Repairs = []Repair{}
-	}
+	err = rounds(ctx)
+	result, finishErr := s.finish()
 	if err != nil {
-		return s.result, err
+		return result, err
 	}
-	if !s.declined && s.result.Node.Copied == "" {
+	if !s.declined && result.Node.Copied == "" {
 		// What cannot expire now, because of a mount, say, is tried again next time.
-		_ = target.Expire(time.Now())
+		_ = s.target.Expire(time.Now())
 	}
-	return s.result, finishErr
+	return result, finishErr
 }
 
 func (d *Doctor) hold() (*repair.Target, error) {
 	file, err := d.open(boltstate.Exclusive)
+	d.Locked = err == nil
 	return &repair.Target{Layout: d.Layout, Host: d.Host, DB: file, Progress: d.Counter("repairing")}, err
 }
 
-func release(t *repair.Target) {
+// connect gives a target the clients that the last look used.
+func (d *Doctor) connect(t *repair.Target) {
+	if d.Cluster != nil {
+		t.Nomad = d.Client()
+		t.Consul, _ = d.Cluster.Consul()
+	}
+}
+
+func (d *Doctor) release(t *repair.Target) {
+	d.Locked = false
 	if t.DB != nil {
 		_ = t.DB.Close()
 	}
-}
-
-// session is a repair in progress.
-type session struct {
-	*Doctor
-	options RepairOptions
-	target  *repair.Target
-	run     *repair.Run
-
-	result          *Result
-	done            []Repair
-	tried, approved map[string]bool
-	declined        bool
-}
-
-func (s *session) rounds(ctx context.Context) error {
-	for round := 0; ; round++ {
-		if err := s.examine(ctx, round == 0); err != nil {
-			return err
-		}
-		plan := slices.DeleteFunc(untried(s.result, s.options.Policy, s.tried), func(r Repair) bool { return r.Status != Planned })
-		if len(plan) == 0 || round == maxRounds {
-			return nil
-		}
-		if s.options.Approve != nil && slices.ContainsFunc(plan, func(r Repair) bool { return !s.approved[r.key()] }) {
-			if s.declined = !s.options.Approve(s.result, plan); s.declined {
-				return nil
-			}
-			for _, r := range plan {
-				s.approved[r.key()] = true
-			}
-			if s.options.Waits {
-				continue
-			}
-		}
-		if err := s.apply(ctx, plan); err != nil {
-			return err
-		}
-	}
-}
-
-func (s *session) examine(ctx context.Context, first bool) error {
-	n, err := s.Read(s.target.DB)
-	if err != nil {
-		return err
-	}
-	s.Gather(ctx, n)
-	result := Judge(n)
-	if first {
-		if err := resolveAlloc(result, &s.options.Policy); err != nil {
-			return err
-		}
-	}
-	s.result = result
-	return context.Cause(ctx)
-}
-
-func (s *session) apply(ctx context.Context, plan []Repair) error {
-	if s.target.DB == nil {
-		if err := s.refuseAgent(true); err != nil {
-			return err
-		}
-	}
-	if s.Cluster != nil {
-		s.target.Nomad = s.Client()
-		s.target.Consul, _ = s.Cluster.Consul()
-	}
-	fixes := make([]*repair.Fix, len(plan))
-	for i, r := range plan {
-		fixes[i] = r.Fix
-	}
-	failures, err := s.run.Apply(ctx, fixes)
-	if err != nil {
-		return err
-	}
-	// A fix may have given the agent its servers' addresses.
-	if fresh, err := agentconf.Load(s.Config.Paths); err == nil {
-		s.Config.Servers = fresh.Servers
-	}
-	for i, r := range plan {
-		r.Status, s.tried[r.key()] = Applied, true
-		if failures[i] != nil {
-			r.Status, r.Detail = Failed, failures[i].Error()
-		}
-		s.done = append(s.done, r)
-	}
-	return nil
-}
-
-// untried lists the fixes that this run has not yet tried, as planned or held.
-func untried(result *Result, policy repair.Policy, tried map[string]bool) []Repair {
-	repairs := []Repair{}
-	for _, f := range result.Findings {
-		if f.Fix == nil {
-			continue
-		}
-		r := Repair{Finding: f, Status: Planned, Actions: f.Fix.Actions(), Detail: policy.Holds(f.Check, f.AllocID, f.Fix)}
-		if r.Detail != "" {
-			r.Status = Held
-		}
-		if !tried[r.key()] {
-			repairs = append(repairs, r)
-		}
-	}
-	return repairs
-}
-
-// resolveAlloc turns the policy's prefix into one allocation's whole ID.
-func resolveAlloc(result *Result, policy *repair.Policy) error {
-	if policy.AllocPrefix == "" {
-		return nil
-	}
-	a, err := result.Node.Find(policy.AllocPrefix)
-	if err == nil {
-		policy.AllocPrefix = a.ID
-	}
-	return err
 }
 
 // Failure is the first fix that could not be applied, or nil.
@@ -230,16 +167,6 @@ func (r *Result) Failure() error {
 		}
 	}
 	return nil
-}
-
-// Undo reverts a run; see repair.Target.Undo.
-func (d *Doctor) Undo(ctx context.Context, id string, force bool) (*repair.Undone, error) {
-	target, err := d.hold()
-	if err != nil {
-		return nil, err
-	}
-	defer release(target)
-	return target.Undo(ctx, id, force)
 }
 
 // Runs lists the runs that can be looked back on.

@@ -1,77 +1,157 @@
 package doctor
 
 import (
-	"context"
+	"cmp"
+	"errors"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/statedoctor/statedoctor/internal/cluster"
-	"github.com/statedoctor/statedoctor/internal/evidence"
+	"github.com/statedoctor/statedoctor/internal/gate"
+	"github.com/statedoctor/statedoctor/internal/node"
+	"github.com/statedoctor/statedoctor/internal/step"
 	"github.com/statedoctor/statedoctor/internal/text"
 )
 
 const (
 	// maxEvaluations allows for the first replacements failing as the original did.
 	maxEvaluations = 4
-	// evaluationPatience is how long an evaluation gets to place something.
-	evaluationPatience = 5 * time.Second
+	// evaluationTimeout is how long an evaluation gets to place something.
+	evaluationTimeout = 5 * time.Second
 )
 
 // revival is a group that is being brought back.
 type revival struct {
-	check string
 	// last is the newest allocation that was found failed or stopped.
-	last     *evidence.Alloc
-	tries    int
-	askedAt  time.Time
-	resolved bool
+	last *node.Alloc
+	// tries counts the evaluations that the servers took, the latest at askedAt.
+	tries   int
+	askedAt time.Time
+	// heldBy is why an evaluation would be wasted now, or why the last request for one failed.
+	heldBy string
+	// refused says that the last request was refused.
+	refused bool
+	// placed says that the group has a new allocation, which may not be running yet.
+	placed bool
+	// resolved says that nothing is awaited for now, and abandoned that nothing more will be tried.
+	resolved, abandoned bool
 }
 
-// revive has missing groups placed, and reports whether any is still awaited.
-func (p *Poststart) revive(ctx context.Context, n *evidence.Node) bool {
-	for _, a := range n.UnreplacedSystemAllocs() {
-		if why := p.objection(n, a); why != "" {
-			p.leave("job.system-missing", a, why)
-		} else {
-			p.evaluate(ctx, "job.system-missing", a)
-		}
+func (r *revival) isSystem() bool { return r.last.Server.JobType == node.SystemJob }
+
+// check is the ID of the check that describes the group's trouble.
+func (r *revival) check() string {
+	if r.isSystem() {
+		return "job.system-missing"
 	}
-	for _, a := range n.StrandedAllocs() {
-		// A group that an earlier reconnect left empty has had its reschedule policy's say.
-		if p.watching(a) != nil || p.loss(a) != "" {
-			p.evaluate(ctx, "reconnect.will-stop", a)
-		}
-	}
-	awaited := false
-	for _, r := range p.revivals {
-		if !r.resolved {
-			p.checkOn(n, r)
-		}
-		awaited = awaited || !r.resolved
-	}
-	return awaited
+	return "reconnect.will-stop"
 }
 
-// objection is why a system job must not be evaluated for its allocation's sake, or empty.
-func (p *Poststart) objection(n *evidence.Node, a *evidence.Alloc) string {
-	if old := n.Cluster.Job(a.Server.Namespace, a.Server.JobID).Outdated(); old > 0 {
-		return "that would carry on its update, which has yet to replace " + text.Count(old, "allocation")
+func (r *revival) evaluation() *gate.Fix {
+	evaluate := step.Evaluate{Subject: step.SubjectOf(r.last.Server), Force: !r.isSystem()}
+	return gate.Propose(evaluate.String(), step.List{evaluate})
+}
+
+// command does by hand what the evaluation would.
+func (r *revival) command() string {
+	words := []string{"nomad", "job", "eval", "-namespace=" + r.last.Server.Namespace}
+	if !r.isSystem() {
+		words = append(words, "-force-reschedule")
 	}
-	if p.watching(a) == nil && a.Server.Exited() && !p.ranUntilRestart(n, a.Server) {
-		return "it was not running before the restart, and ends by itself: " + reason(a)
+	return "`" + text.Command(append(words, "--", r.last.Server.JobID)...) + "`"
+}
+
+// say logs a line about the revival's job. The format reads on from the job's name.
+func (w *watch) say(priority Priority, r *revival, format string, args ...any) {
+	w.log.Printf(priority, "%s: job %s "+format, append([]any{r.check(), r.last.Server.JobID}, args...)...)
+}
+
+// revive returns the groups whose jobs are to be evaluated now.
+func (w *watch) revive(s *snapshot) (due []*revival) {
+	// A group that an earlier reconnect left empty has already been dealt with by its reschedule policy.
+	stranded := slices.DeleteFunc(s.StrandedAllocs(), func(a *node.Alloc) bool { return w.watching(a) == nil && !w.endedByRestart(a) })
+	missing := map[*revival]bool{}
+	for _, a := range slices.Concat(s.UnreplacedSystemAllocs(), stranded) {
+		r := w.watching(a)
+		if r == nil {
+			r = &revival{last: a}
+			w.revivals = append(w.revivals, r)
+			if r.isSystem() && a.Server.Exited() && !w.ranUntilRestart(s, a.Server) {
+				w.abandon(LogWarning, r, "is not evaluated: it was not running before the restart, and ends by itself: %s", whyEnded(a))
+			}
+		}
+		if missing[r] = true; w.isDue(s, r, a) {
+			due = append(due, r)
+		}
 	}
-	return ""
+	for _, r := range w.revivals {
+		if !r.resolved && !missing[r] {
+			w.checkOn(s, r)
+		}
+	}
+	return due
+}
+
+// isDue reports whether to evaluate for a group whose newest allocation, a, has ended.
+func (w *watch) isDue(s *snapshot, r *revival, a *node.Alloc) bool {
+	if r.abandoned || r.last.ID == a.ID && s.at.Sub(r.askedAt) < evaluationTimeout {
+		return false
+	}
+	r.last, r.askedAt, r.resolved, r.placed = a, time.Time{}, false, false
+	if obstacle := s.obstacle(a); obstacle != "" {
+		if r.heldBy == "" {
+			w.say(LogWarning, r, "will be evaluated once it can start: %s", obstacle)
+		}
+		r.heldBy = obstacle
+		return false
+	}
+	if r.tries == maxEvaluations {
+		w.abandon(LogError, r, "is still not running after %d evaluations: %s", maxEvaluations, whyEnded(a))
+	}
+	return !r.abandoned
+}
+
+// evaluated records the outcome of a request for an evaluation. Only one that the servers accepted counts as a
+// try.
+func (w *watch) evaluated(s *snapshot, r *revival, err error) {
+	why, forbidden := errors.AsType[refusal](err)
+	refusedBefore := r.refused
+	r.refused, r.heldBy = err != nil && cluster.IsRefusal(err), ""
+	switch job := r.last.Server.JobID; {
+	case forbidden:
+		w.abandon(LogWarning, r, "is not evaluated: %s", why)
+	case r.refused && !s.hasToken && s.Cluster.WantsToken != (node.WantsToken{}):
+		w.abandon(LogWarning, r, "is not evaluated: "+needsToken, r.command())
+	case r.refused && refusedBefore:
+		w.abandon(LogError, r, "could not be evaluated: %s. Run %s", err, r.command())
+	case err != nil:
+		r.heldBy = "it could not be evaluated: " + err.Error()
+	case r.isSystem():
+		r.tries, r.askedAt = r.tries+1, s.at
+		w.log.Printf(LogNotice, "%s: had job %s evaluated (try %d of %d)", r.check(), job, r.tries, maxEvaluations)
+	default:
+		r.tries, r.askedAt = r.tries+1, s.at
+		w.log.Printf(LogNotice, "%s: forced the reschedule of job %s (try %d of %d)", r.check(), job, r.tries, maxEvaluations)
+	}
+}
+
+const needsToken = "that needs an ACL token, and none was given with --token-file. If the job should still run here, run %s"
+
+// abandon gives up on a group, and says why.
+func (w *watch) abandon(priority Priority, r *revival, format string, args ...any) {
+	r.resolved, r.abandoned = true, true
+	w.say(priority, r, format, args...)
 }
 
 // ranUntilRestart reports whether the allocation's group may have been running here as the agent started.
-func (p *Poststart) ranUntilRestart(n *evidence.Node, of *cluster.Alloc) bool {
+func (w *watch) ranUntilRestart(s *snapshot, of *node.ServerAlloc) bool {
 	oldest := of.Created
-	for _, a := range n.Allocs() {
+	for _, a := range s.Allocs() {
 		if a.Server == nil || !sameGroup(a.Server, of) {
 			continue
 		}
-		if p.loss(a) != "" {
+		if w.endedByRestart(a) {
 			return true
 		}
 		if a.Server.Created.Before(oldest) {
@@ -79,82 +159,57 @@ func (p *Poststart) ranUntilRestart(n *evidence.Node, of *cluster.Alloc) bool {
 		}
 	}
 	// The agent may have started up to a second later than it seems.
-	return oldest.After(p.since()) && oldest.Sub(p.since()) < time.Second
+	return oldest.After(w.since()) && oldest.Sub(w.since()) < time.Second
 }
 
-func sameGroup(a, b *cluster.Alloc) bool {
+func sameGroup(a, b *node.ServerAlloc) bool {
 	return a.Namespace == b.Namespace && a.JobID == b.JobID && a.Group == b.Group
 }
 
-func (p *Poststart) watching(a *evidence.Alloc) *revival {
-	if i := slices.IndexFunc(p.revivals, func(r *revival) bool { return sameGroup(r.last.Server, a.Server) }); i >= 0 {
-		return p.revivals[i]
+func (w *watch) watching(a *node.Alloc) *revival {
+	if i := slices.IndexFunc(w.revivals, func(r *revival) bool { return sameGroup(r.last.Server, a.Server) }); i >= 0 {
+		return w.revivals[i]
 	}
 	return nil
 }
 
-func (p *Poststart) watch(check string, a *evidence.Alloc) *revival {
-	r := p.watching(a)
-	if r == nil {
-		r = &revival{check: check, last: a}
-		p.revivals = append(p.revivals, r)
-	}
-	return r
-}
-
-// leave gives up on a group, and says so once.
-func (p *Poststart) leave(check string, a *evidence.Alloc, why string) {
-	if r := p.watch(check, a); r.tries <= maxEvaluations {
-		r.resolved, r.tries = true, maxEvaluations+1
-		p.Log.Printf(LogWarning, "%s: job %s is not evaluated: %s", check, a.Server.JobID, why)
-	}
-}
-
-func (p *Poststart) evaluate(ctx context.Context, check string, a *evidence.Alloc) {
-	r := p.watch(check, a)
-	if r.tries > maxEvaluations || r.last.ID == a.ID && time.Since(r.askedAt) < evaluationPatience {
-		return
-	}
-	job, system := a.Server.JobID, a.Server.JobType == "system"
-	r.last, r.askedAt, r.resolved = a, time.Now(), false
-	if r.tries++; r.tries > maxEvaluations {
-		r.resolved = true
-		p.Log.Printf(LogError, "%s: job %s is still not running after %d evaluations: %s", check, job, maxEvaluations, reason(a))
-		return
-	}
-	// Evaluating the node instead would carry on the update of every system job.
-	switch err := p.Client().EvaluateJob(ctx, a.Server.Namespace, job, !system); {
-	case err != nil:
-		r.resolved, r.tries = true, maxEvaluations+1
-		p.Log.Printf(LogError, "%s: job %s could not be evaluated: %s", check, job, err)
-	case system:
-		p.Log.Printf(LogNotice, "%s: had job %s evaluated (try %d of %d)", check, job, r.tries, maxEvaluations)
-	default:
-		p.Log.Printf(LogNotice, "%s: forced the reschedule of job %s (try %d of %d)", check, job, r.tries, maxEvaluations)
-	}
+func (w *watch) reviving() bool {
+	return slices.ContainsFunc(w.revivals, func(r *revival) bool { return !r.resolved })
 }
 
 // checkOn resolves a revival once its group runs again, or is no longer wanted.
-func (p *Poststart) checkOn(n *evidence.Node, r *revival) {
+func (w *watch) checkOn(s *snapshot, r *revival) {
 	old := r.last.Server
-	job := n.Cluster.Job(old.Namespace, old.JobID)
-	candidates := slices.Collect(maps.Values(n.Cluster.Allocs))
-	if job != nil && job.Type != "system" {
+	job := s.Cluster.Job(old.Namespace, old.JobID)
+	candidates := slices.Collect(maps.Values(s.Cluster.Allocs))
+	if job != nil && job.Type != node.SystemJob {
 		candidates = append(candidates, job.Allocs...)
 	}
-	i := slices.IndexFunc(candidates, func(a *cluster.Alloc) bool {
-		return sameGroup(a, old) && a.Wanted() && a.ClientStatus == "running"
-	})
+	candidates = slices.DeleteFunc(candidates, func(a *node.ServerAlloc) bool { return !sameGroup(a, old) || !a.Wanted() })
+	i := slices.IndexFunc(candidates, func(a *node.ServerAlloc) bool { return a.ClientStatus == node.Running })
 	if i >= 0 {
-		p.Log.Printf(LogNotice, "%s: job %s is running again, as allocation %s", r.check, old.JobID, text.ShortID(candidates[i].ID))
+		w.say(LogNotice, r, "is running again, as allocation %s", text.ShortID(candidates[i].ID))
 	}
-	r.resolved = i >= 0 || !n.TakesWork() || job != nil && job.Stopped
+	// With nothing placed and nothing missing, the job was stopped, changed or purged.
+	unwanted := len(candidates) == 0 && s.unanswered() == ""
+	r.resolved, r.placed, r.heldBy = i >= 0 || unwanted || !s.TakesWork(), len(candidates) > 0, ""
 }
 
-func (p *Poststart) logUnresolved() {
-	for _, r := range p.revivals {
-		if !r.resolved {
-			p.Log.Printf(LogError, "%s: job %s was not yet running when the time ran out", r.check, r.last.Server.JobID)
+// logUnrevived names the groups that are still missing at the end of the watch.
+func (w *watch) logUnrevived() {
+	for _, r := range w.revivals {
+		switch {
+		case r.resolved:
+		case r.placed:
+			w.say(LogWarning, r, "was not yet running when the time ran out: its new allocation is still starting")
+		default:
+			w.say(LogError, r, "was not yet running when the time ran out: %s. Once that is corrected, run %s",
+				cmp.Or(r.heldBy, "the scheduler has placed nothing"), r.command())
+		}
+	}
+	for _, a := range w.last.AllocsOfUnreadJobs() {
+		if r := (&revival{last: a}); w.endedByRestart(a) {
+			w.say(LogWarning, r, "is not evaluated: "+needsToken, r.command())
 		}
 	}
 }

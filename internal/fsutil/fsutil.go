@@ -3,11 +3,8 @@
 package fsutil
 
 import (
-	"bufio"
-	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -44,55 +41,6 @@ func Same(a, b string) bool {
 	infoA, errA := os.Stat(a)
 	infoB, errB := os.Stat(b)
 	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
-}
-
-// WriteAtomic makes path hold what write produces, durably. After a failure or
-// a crash it holds its old content. The temporary name ends in .tmp, which an
-// agent that is loading a config directory ignores.
-func WriteAtomic(path string, mode fs.FileMode, write func(io.Writer) error) error {
-	dir := filepath.Dir(path)
-	f, err := os.CreateTemp(dir, "."+filepath.Base(path)+".*.tmp")
-	if err != nil {
-		return named(path, err)
-	}
-	defer os.Remove(f.Name())
-	w := bufio.NewWriter(f)
-	if err := errors.Join(fill(f, w, mode, write), f.Close()); err != nil {
-		return named(path, err)
-	}
-	if err := os.Rename(f.Name(), path); err != nil {
-		return err
-	}
-	return SyncDir(dir)
-}
-
-func fill(f *os.File, w *bufio.Writer, mode fs.FileMode, write func(io.Writer) error) error {
-	if err := write(w); err != nil {
-		return err
-	}
-	if err := w.Flush(); err != nil {
-		return err
-	}
-	if err := f.Chmod(mode); err != nil {
-		return err
-	}
-	return f.Sync()
-}
-
-// named reports a failure under the file's own name, not the temporary one.
-func named(path string, err error) error {
-	if cause, ok := errors.AsType[*fs.PathError](err); ok {
-		return &fs.PathError{Op: "write", Path: path, Err: cause.Err}
-	}
-	return err
-}
-
-// WriteFile is WriteAtomic for bytes in hand.
-func WriteFile(path string, mode fs.FileMode, data []byte) error {
-	return WriteAtomic(path, mode, func(w io.Writer) error {
-		_, err := w.Write(data)
-		return err
-	})
 }
 
 // SyncDir makes a directory's entries durable.

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 )
 
 func TestAFailedWriteKeepsTheOldFileAndLeavesNoLitter(t *testing.T) {
@@ -33,5 +34,39 @@ func TestReadAllStopsAtItsLimit(t *testing.T) {
 	}
 	if _, err := ReadAll(strings.NewReader("12345"), "input", 4); err == nil || !strings.Contains(err.Error(), "input is larger") {
 		t.Errorf("past the limit: %v", err)
+	}
+}
+
+func TestRestoreFileClearsAwayWhatAKilledRunLeft(t *testing.T) {
+	dir := t.TempDir()
+	saved := SavedFile{Path: filepath.Join(dir, "f"), Content: []byte("saved"), Mode: 0o640, UID: -1, ModTime: time.Unix(1e9, 0)}
+	killed, err := newOnlyTemp(saved.Path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := errors.Join(killed.Close(), RestoreFile(saved)); err != nil {
+		t.Fatal(err)
+	}
+	got, err := ReadForUndo(saved.Path)
+	entries, _ := os.ReadDir(dir)
+	if err != nil || string(got.Content) != "saved" || got.Mode != saved.Mode || !got.ModTime.Equal(saved.ModTime) || len(entries) != 1 {
+		t.Fatalf("error %v, file %+v, entries %v", err, got, entries)
+	}
+}
+
+func TestRemoveTempsTakesOnlyThoseOfItsTarget(t *testing.T) {
+	dir := t.TempDir()
+	var names []string
+	for _, target := range []string{"a", "a", "ab"} {
+		temp, err := NewTemp(filepath.Join(dir, target))
+		if err != nil {
+			t.Fatal(err)
+		}
+		names = append(names, filepath.Base(temp.Name()))
+		temp.Close()
+	}
+	err := RemoveTemps(filepath.Join(dir, "a"))
+	if entries, _ := os.ReadDir(dir); err != nil || len(entries) != 1 || entries[0].Name() != names[2] {
+		t.Fatalf("error %v, entries %v of %v", err, entries, names)
 	}
 }

@@ -1,5 +1,5 @@
 // Package host reads what a Nomad client's machine shows of its allocations, and
-// offers the primitive operations that change it.
+// offers the primitive operations that change it. Each subsystem has a package below it.
 //
 // It makes no judgement about whether an allocation is dead. [Host.Observe] writes
 // nothing. Every operation is idempotent, checks its precondition again at the moment
@@ -7,13 +7,18 @@
 package host
 
 import (
-	"errors"
-	"io/fs"
-	"os"
-	"path/filepath"
-	"runtime"
-	"slices"
-	"strings"
+	"context"
+	"time"
+
+	"github.com/statedoctor/statedoctor/internal/host/cgroups"
+	"github.com/statedoctor/statedoctor/internal/host/cni"
+	"github.com/statedoctor/statedoctor/internal/host/containers"
+	"github.com/statedoctor/statedoctor/internal/host/firewall"
+	"github.com/statedoctor/statedoctor/internal/host/machine"
+	"github.com/statedoctor/statedoctor/internal/host/mounts"
+	"github.com/statedoctor/statedoctor/internal/host/namespaces"
+	"github.com/statedoctor/statedoctor/internal/host/processes"
+	"github.com/statedoctor/statedoctor/internal/node"
 )
 
 // Host names the places on one machine that a Nomad client uses. Every path in it, in
@@ -28,130 +33,108 @@ type Host struct {
 	AllocMountsDir string
 	// StateDir is the client's state directory, which holds state.db and csi.
 	StateDir string
+	// DataDir is the agent's data directory. Only its free space is read.
+	DataDir string
 	// CNIConfigDir defines the custom networks. It need not exist.
 	CNIConfigDir string
+	// ChrootEnv is the agent's chroot_env, or nil if that is unknown. Its paths are not under Root.
+	ChrootEnv map[string]string
 
 	// DockerEndpoint is the engine's address. Empty means DOCKER_HOST, then the
 	// default socket, as for the agent.
 	DockerEndpoint string
 	// DockerCA, DockerCert and DockerKey are the TLS files for DockerEndpoint.
 	DockerCA, DockerCert, DockerKey string
+
+	// PodmanSockets are the addresses that the agent's config gives the Podman driver. With
+	// none, the default socket is asked if a hint has a Podman task, and else no Podman at all.
+	PodmanSockets []string
+
+	// Files gives the operations on reservations and cached results.
+	cni.Files
 }
 
 var (
-	// ErrChanged marks an operation that did nothing because its subject is no longer
-	// what was observed: another owner, other content, an occupant, a running container.
-	ErrChanged = errors.New("changed since it was observed")
-	// ErrMounted marks an operation that was refused because of a mount.
-	ErrMounted = errors.New("something is mounted there")
 	// ErrUnavailable marks an operation that needs a real Linux machine, asked of
 	// another system or of a Host with a Root.
-	ErrUnavailable = errors.New("only possible on a real Linux host")
+	ErrUnavailable = machine.ErrUnavailable
+	// ErrIncomplete marks a list of agents that may lack some, because not every process could be read.
+	ErrIncomplete = processes.ErrIncomplete
+	// ErrDockerComing marks an engine that has not answered yet, and is worth waiting for.
+	ErrDockerComing = containers.ErrComing
+	// ErrDockerNotComing marks an engine that has not answered, with no sign that it will.
+	ErrDockerNotComing = containers.ErrNotComing
 )
 
-// path returns where an absolute path of the machine really is.
-func (h *Host) path(name string) string {
-	return filepath.Join(h.Root, name)
+func (h *Host) machine() *machine.Host {
+	return &machine.Host{
+		Root: h.Root, AllocDir: h.AllocDir, AllocMountsDir: h.AllocMountsDir, StateDir: h.StateDir, CNIConfigDir: h.CNIConfigDir,
+		DockerEndpoint: h.DockerEndpoint, DockerCA: h.DockerCA, DockerCert: h.DockerCert, DockerKey: h.DockerKey,
+		ChrootEnv: h.ChrootEnv, PodmanSockets: h.PodmanSockets,
+	}
 }
 
-// uuidLen is the length of an allocation ID.
-const uuidLen = 36
+// Agents is [processes.Agents].
+func (h *Host) Agents() ([]node.Agent, error) { return processes.Agents(h.machine()) }
 
-// IsAllocID reports whether s has the form of an allocation ID. The IDs of Podman and
-// Kubernetes containers, 64 hex digits, do not.
-func IsAllocID(s string) bool {
-	if len(s) != uuidLen {
-		return false
-	}
-	for i := range uuidLen {
-		c := s[i]
-		if i == 8 || i == 13 || i == 18 || i == 23 {
-			if c != '-' {
-				return false
-			}
-		} else if (c < '0' || c > '9') && (c < 'a' || c > 'f') {
-			return false
-		}
-	}
-	return true
+// StartedAt is [processes.StartedAt].
+func (h *Host) StartedAt(pid int) (time.Time, error) { return processes.StartedAt(h.machine(), pid) }
+
+// ProgramReplaced is [processes.ProgramReplaced].
+func (h *Host) ProgramReplaced(pid int) bool { return processes.ProgramReplaced(h.machine(), pid) }
+
+// StopProcess is [processes.Stop].
+func (h *Host) StopProcess(ctx context.Context, p node.Process) error {
+	return processes.Stop(ctx, h.machine(), p)
 }
 
-// leadingUUID splits s after the allocation ID that it starts with.
-func leadingUUID(s string) (id, rest string, ok bool) {
-	if len(s) < uuidLen || !IsAllocID(s[:uuidLen]) {
-		return "", "", false
-	}
-	return s[:uuidLen], s[uuidLen:], true
+// PingDocker is [containers.Ping]. Unlike Observe, it wakes a socket-activated engine.
+func (h *Host) PingDocker(ctx context.Context) error { return containers.Ping(ctx, h.machine()) }
+
+// PingPodman is [containers.PingPodman]. Its errors are those of PingDocker.
+func (h *Host) PingPodman(ctx context.Context) error { return containers.PingPodman(ctx, h.machine()) }
+
+// RemoveContainer is [containers.Remove].
+func (h *Host) RemoveContainer(ctx context.Context, c node.Container, stop bool) error {
+	return containers.Remove(ctx, h.machine(), c, stop)
 }
 
-// beneath returns path relative to dir if it is dir ("") or lies under it. Both must be clean.
-func beneath(dir, path string) (rel string, ok bool) {
-	if path == dir {
-		return "", true
-	}
-	sep := string(filepath.Separator)
-	return strings.CutPrefix(path, strings.TrimSuffix(dir, sep)+sep)
+// RemoveNamespaces is [namespaces.Remove].
+func (h *Host) RemoveNamespaces(ctx context.Context, list []node.Namespace) []error {
+	return namespaces.Remove(ctx, h.machine(), list)
 }
 
-// rooted places a path that a process or a record names, which may or may not be under Root already.
-func (h *Host) rooted(name string) string {
-	if h.Root == "" {
-		return filepath.Clean(name)
-	}
-	if _, ok := beneath(filepath.Clean(h.Root), filepath.Clean(name)); ok {
-		return filepath.Clean(name)
-	}
-	return h.path(name)
+// RemoveRules is [firewall.Remove].
+func (h *Host) RemoveRules(ctx context.Context, groups []node.RuleGroup) []error {
+	return firewall.Remove(ctx, h.machine(), groups)
 }
 
-// resolve follows the symlinks in path. What leads out of Root does not exist.
-func (h *Host) resolve(path string) (string, error) {
-	resolved, err := filepath.EvalSymlinks(path)
-	if err != nil {
-		return "", err
-	}
-	if h.Root == "" {
-		return filepath.Abs(resolved)
-	}
-	root, err := filepath.EvalSymlinks(h.Root)
-	if err != nil {
-		return "", err
-	}
-	rel, ok := beneath(root, resolved)
-	if !ok {
-		return "", &fs.PathError{Op: "resolve", Path: path, Err: fs.ErrNotExist}
-	}
-	return h.path(rel), nil
+// RestoreRules is [firewall.Restore].
+func (h *Host) RestoreRules(ctx context.Context, g node.RuleGroup) error {
+	return firewall.Restore(ctx, h.machine(), g)
 }
 
-// distinctDirs returns those of dirs that exist, each under its first name only.
-func (h *Host) distinctDirs(dirs []string, trouble *problems) []string {
-	var found []string
-	var seen []fs.FileInfo
-	for _, dir := range dirs {
-		resolved, err := h.resolve(dir)
-		if err != nil {
-			trouble.addUnlessMissing(err)
-			continue
-		}
-		info, err := os.Stat(resolved)
-		if err != nil {
-			trouble.addUnlessMissing(err)
-			continue
-		}
-		if !slices.ContainsFunc(seen, func(other fs.FileInfo) bool { return os.SameFile(info, other) }) {
-			found, seen = append(found, dir), append(seen, info)
-		}
-	}
-	return found
+// SetAside is [mounts.SetAside].
+func (h *Host) SetAside(d node.Directory, dest string) error {
+	return mounts.SetAside(h.machine(), d, dest)
 }
 
-// live reports whether this is a real Linux machine, whose kernel may be asked and told.
-func (h *Host) live() bool { return h.Root == "" && runtime.GOOS == "linux" }
+// MoveBack is [mounts.MoveBack].
+func (h *Host) MoveBack(d node.Directory, dest string) error { return mounts.MoveBack(d, dest) }
 
-// splitIDAndName splits "ID-NAME", as in a task's entry of the alloc mounts directory.
-func splitIDAndName(s string) (allocID, name string, ok bool) {
-	allocID, rest, _ := leadingUUID(s)
-	name, ok = strings.CutPrefix(rest, "-")
-	return allocID, name, ok && name != ""
+// CanMove is [mounts.CanMove].
+func (h *Host) CanMove(from, to string) error { return mounts.CanMove(h.machine(), from, to) }
+
+// RemoveEmptyTree is [mounts.RemoveEmptyTree].
+func (h *Host) RemoveEmptyTree(path string) error { return mounts.RemoveEmptyTree(h.machine(), path) }
+
+// ReadyTaskDirs is [mounts.ReadyTaskDirs].
+func (h *Host) ReadyTaskDirs(ctx context.Context, dirs []node.TaskDir) []error {
+	return mounts.ReadyTaskDirs(ctx, h.machine(), dirs)
 }
+
+// MakeAllocDir is [mounts.MakeAllocDir].
+func (h *Host) MakeAllocDir(path string) error { return mounts.MakeAllocDir(path) }
+
+// RemoveEmptyCgroup is [cgroups.RemoveEmpty].
+func (h *Host) RemoveEmptyCgroup(path string) error { return cgroups.RemoveEmpty(path) }

@@ -1,116 +1,114 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"os"
+	"slices"
 	"strings"
+	"sync"
+
+	"github.com/statedoctor/statedoctor/internal/host/machine"
+	"github.com/statedoctor/statedoctor/internal/node"
 )
 
 // Observe reads every source, side by side, and returns by the time ctx ends. It writes nothing.
+// A source that hangs or panics fails, and the others keep what they found.
 //
 // From inside a container, where that can be told, every source fails.
 //
 // Two sources lean on others. Namespace.Occupants is complete only with Sources.Processes,
 // and a pause container's sandbox that no hint names is found only with Sources.Docker.
-func (h *Host) Observe(ctx context.Context, hints []Hint) *Facts {
-	if h.Root == "" && !h.live() {
-		return unseen(ErrUnavailable)
+func (h *Host) Observe(ctx context.Context, hints []machine.Hint) *node.Host {
+	return h.observe(ctx, hints, sources)
+}
+
+func (h *Host) observe(ctx context.Context, hints []machine.Hint, sources []source) *node.Host {
+	allocs := slices.DeleteFunc(slices.Clone(hints), func(hint machine.Hint) bool { return hint.AllocID == "" })
+	l := &look{ctx: ctx, host: h.machine(), dataDir: h.DataDir, hints: allocs, withPlugins: hints, hinted: machine.Hinted(allocs)}
+	if h.Root == "" && !l.host.Live() {
+		return Unseen(ErrUnavailable)
 	}
-	hinted := make(map[string]bool, len(hints))
-	for _, hint := range hints {
-		hinted[hint.AllocID] = true
+	here, err := vantage.get(l)
+	if err = cmp.Or(err, here.Blindness()); err != nil {
+		return Unseen(err)
 	}
-
-	mounts := start(h.readLayout)
-	here, _ := start(func() (v vantage, _ Source) {
-		if l, _ := mounts.wait(ctx); l != nil {
-			v = l.vantage()
+	for _, s := range sources {
+		for _, p := range s.reads {
+			p.start(l)
 		}
-		return v, Source{}
-	}).wait(ctx)
-	if err := here.blindness(); err != nil {
-		return unseen(err)
 	}
-	dirs := start(func() (directories, Source) {
-		l, source := mounts.wait(ctx)
-		if l == nil {
-			return directories{}, source
+	f := &node.Host{Hostname: l.kernelValue("hostname"), BootID: l.kernelValue("random/boot_id")}
+	for _, s := range sources {
+		err := machine.Try(func() error { return s.store(l, f) })
+		if s.name != "" {
+			f.Sources.Set(s.name, machine.ReadingOf(err))
 		}
-		return h.readDirectories(l, source.Known(), hinted)
-	})
-	procs := start(func() (processTable, Source) {
-		l, source := mounts.wait(ctx)
-		if l == nil {
-			return processTable{}, source
-		}
-		return h.readProcesses(l, hints, hinted)
-	})
-	docker := start(func() ([]Container, Source) {
-		l, source := mounts.wait(ctx)
-		if l == nil {
-			return nil, source
-		}
-		table, _ := procs.wait(ctx)
-		return h.readContainers(ctx, l, hinted, table.listed && !table.runtime)
-	})
-	// Sandboxes are read apart, so that a hung engine does not cost the other namespaces.
-	named := start(func() ([]namespace, Source) { return h.readNamedNamespaces(hints) })
-	sandboxes := start(func() ([]namespace, Source) {
-		containers, _ := docker.wait(ctx)
-		known, _ := named.wait(ctx)
-		return h.readSandboxes(containers, known)
-	})
-	cni := start(h.readCNI)
-	firewall := start(func() (ruleset, Source) {
-		if here.otherNetwork {
-			return ruleset{}, sourceOf(confined("in another network namespace than process 1"))
-		}
-		return h.readFirewall(ctx)
-	})
-
-	f := &Facts{
-		Hostname: h.kernelValue("hostname"),
-		BootID:   h.kernelValue("random/boot_id"),
 	}
-	_, f.Sources.Mounts = mounts.wait(ctx)
-
-	found, source := dirs.wait(ctx)
-	f.AllocDir, f.Directories, f.Neighbours, f.Sources.Directories = found.state, found.list, found.neighbours, source
-
-	networks, source := cni.wait(ctx)
-	f.Networks, f.Reservations, f.Results, f.Sources.CNI = networks.networks, networks.reservations, networks.results, source
-
-	rules, source := firewall.wait(ctx)
-	f.RuleGroups, f.Sources.Firewall = rules.groups(networks, hinted), source
-
-	f.Containers, f.Sources.Docker = docker.wait(ctx)
-
-	spaces, source := named.wait(ctx)
-	f.Sources.Namespaces = source
-	more, source := sandboxes.wait(ctx)
-	if f.Sources.Namespaces.Known() && len(f.Containers) > 0 {
-		f.Sources.Namespaces = source
-	}
-	spaces = mergeNamespaces(spaces, more, f.Containers)
-
-	table, source := procs.wait(ctx)
-	f.Sources.Processes, f.Agents, f.ContainerRuntime = source, table.agents, table.runtime
-	f.Namespaces = table.countOccupants(spaces)
-	f.Processes = h.withPlugins(table, table.identify(f.Containers, spaces))
-	f.StoredPIDs = table.storedPIDs(hints, f.Processes)
 	return f
 }
 
-// unseen is the facts of a host of which nothing can be known.
-func unseen(err error) *Facts {
-	s := sourceOf(err)
-	return &Facts{Sources: Sources{s, s, s, s, s, s, s}}
+// Unseen is the facts of a host of which nothing can be known.
+func Unseen(why error) *node.Host {
+	f := &node.Host{}
+	for _, name := range SourceNames() {
+		f.Sources.Set(name, machine.ReadingOf(why))
+	}
+	return f
 }
 
-func (h *Host) kernelValue(name string) string {
-	value, err := os.ReadFile(h.path("/proc/sys/kernel/" + name))
+// SourceNames names the sources that Observe reads, as the report does.
+func SourceNames() []string {
+	var names []string
+	for _, s := range sources {
+		if s.name != "" {
+			names = append(names, s.name)
+		}
+	}
+	return names
+}
+
+// look is one call of Observe.
+type look struct {
+	ctx     context.Context
+	host    *machine.Host
+	dataDir string
+	hints   []machine.Hint
+	hinted  map[string]bool
+	// withPlugins has the hints of the agent's own plugins too.
+	withPlugins []machine.Hint
+	// identities tell the namespaces among the facts apart, in the same order.
+	identities []string
+	// started holds, for each part, a function that returns its one Future.
+	started sync.Map
+}
+
+func (l *look) kernelValue(name string) string {
+	value, err := os.ReadFile(l.host.Path("/proc/sys/kernel/" + name))
 	if err != nil {
 		return ""
 	}
 	return strings.TrimSpace(string(value))
 }
+
+// part is one read of the host. It runs once in a look, apart from the others, and may hang.
+type part[T any] struct {
+	read func(*look) (T, error)
+}
+
+func newPart[T any](read func(*look) (T, error)) *part[T] { return &part[T]{read} }
+
+// parts are reads of any type.
+type parts []interface{ start(*look) }
+
+func (p *part[T]) start(l *look) { p.future(l) }
+
+func (p *part[T]) future(l *look) *machine.Future[T] {
+	once, _ := l.started.LoadOrStore(p, sync.OnceValue(func() *machine.Future[T] {
+		return machine.Start(func() (T, error) { return p.read(l) })
+	}))
+	return once.(func() *machine.Future[T])()
+}
+
+// get returns the result, or a zero value and an error if time is up first.
+func (p *part[T]) get(l *look) (T, error) { return p.future(l).Wait(l.ctx) }

@@ -1,4 +1,4 @@
-// Package memnet is a network of HTTP servers that exists only in memory, for
+// Package memnet is a network of servers that exists only in memory, for
 // the demo and for tests. Nothing dialled through it can reach a real socket.
 package memnet
 
@@ -9,6 +9,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/sourcegraph/conc"
 )
 
 // Network has servers at some addresses, and refuses connections to all others.
@@ -26,16 +28,42 @@ func Serve(address string, handler http.Handler) *Network {
 
 // Set replaces the server at an address. A nil handler leaves none there.
 func (n *Network) Set(address string, handler http.Handler) {
+	if handler == nil {
+		n.replace(address, nil)
+		return
+	}
+	s := newServer()
+	web := &http.Server{Handler: handler, ReadHeaderTimeout: time.Minute}
+	s.stop = func() { _ = web.Close() }
+	go func() { _ = web.Serve(onlyHTTP{s}) }()
+	n.replace(address, s)
+}
+
+// SetRaw is Set for a server of another protocol. It calls serve for each connection.
+func (n *Network) SetRaw(address string, serve func(net.Conn)) {
+	s := newServer()
+	ctx, stop := context.WithCancel(context.Background())
+	s.stop = stop
+	go func() {
+		var conns conc.WaitGroup
+		defer conns.Wait()
+		for conn, err := s.Accept(); err == nil; conn, err = s.Accept() {
+			context.AfterFunc(ctx, func() { _ = conn.Close() })
+			conns.Go(func() { serve(conn) })
+		}
+	}()
+	n.replace(address, s)
+}
+
+func (n *Network) replace(address string, s *server) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if old := n.servers[address]; old != nil {
-		_ = old.http.Close()
+		old.shutDown()
 		delete(n.servers, address)
 	}
-	if handler != nil {
-		s := &server{http: &http.Server{Handler: handler, ReadHeaderTimeout: time.Minute}, conns: make(chan net.Conn), closed: make(chan struct{})}
+	if s != nil {
 		n.servers[address] = s
-		go func() { _ = s.http.Serve(s) }()
 	}
 }
 
@@ -44,7 +72,7 @@ func (n *Network) Close() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for _, s := range n.servers {
-		_ = s.http.Close()
+		s.shutDown()
 	}
 	clear(n.servers)
 }
@@ -69,10 +97,17 @@ func (n *Network) Dial(ctx context.Context, network, address string) (net.Conn, 
 
 // server is also its own net.Listener.
 type server struct {
-	http   *http.Server
+	stop   func()
 	conns  chan net.Conn
 	closed chan struct{}
 	once   sync.Once
+}
+
+func newServer() *server { return &server{conns: make(chan net.Conn), closed: make(chan struct{})} }
+
+func (s *server) shutDown() {
+	_ = s.Close()
+	s.stop()
 }
 
 func (s *server) Accept() (net.Conn, error) {
@@ -90,3 +125,26 @@ func (s *server) Close() error {
 }
 
 func (s *server) Addr() net.Addr { return &net.UnixAddr{Name: "memory"} }
+
+// onlyHTTP makes an HTTP server turn down another protocol at its first byte,
+// instead of waiting for the end of a line that never comes.
+type onlyHTTP struct{ net.Listener }
+
+func (l onlyHTTP) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	return &httpConn{Conn: conn}, err
+}
+
+type httpConn struct {
+	net.Conn
+	begun bool
+}
+
+func (c *httpConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if !c.begun && n > 0 && p[0] < ' ' {
+		p[0] = '\n'
+	}
+	c.begun = c.begun || n > 0
+	return n, err
+}

@@ -7,16 +7,16 @@ import (
 
 	"github.com/statedoctor/statedoctor/checks"
 	"github.com/statedoctor/statedoctor/internal/doctor"
-	"github.com/statedoctor/statedoctor/internal/evidence"
+	"github.com/statedoctor/statedoctor/internal/node"
 	"github.com/statedoctor/statedoctor/internal/text"
 )
 
 // AllocList is the three views of every allocation.
 type AllocList struct {
-	Schema      int               `json:"schema"`
-	Node        NodeSummary       `json:"node"`
-	Sources     []evidence.Source `json:"sources"`
-	Allocations []AllocRow        `json:"allocations"`
+	Schema      int           `json:"schema"`
+	Node        NodeSummary   `json:"node"`
+	Sources     []node.Source `json:"sources"`
+	Allocations []AllocRow    `json:"allocations"`
 }
 
 // AllocRow is one allocation as state.db, the host and the server see it.
@@ -53,16 +53,16 @@ func NewAllocList(r *doctor.Result) *AllocList {
 	return list
 }
 
-func newAllocRow(n *evidence.Node, a *evidence.Alloc, findings []checks.Finding) AllocRow {
+func newAllocRow(n *node.Node, a *node.Alloc, findings []checks.Finding) AllocRow {
 	spec := a.Spec()
 	row := AllocRow{
-		ID: a.ID, Namespace: spec.Namespace, Job: spec.Job, Group: spec.Group, Type: spec.Type,
+		ID: a.ID, Namespace: spec.Namespace, Job: spec.Job, Group: spec.Group, Type: string(spec.Type),
 		Local: localView(a), Host: hostView(a), Server: "unknown", Disagreement: disagreement(a, n.Live), Checks: []string{},
 	}
 	if a.Gone {
 		row.Server = "gone"
 	} else if a.Server != nil {
-		row.Server = a.Server.DesiredStatus + "/" + a.Server.ClientStatus
+		row.Server = a.Server.Status()
 	}
 	for _, f := range findings {
 		if !slices.Contains(row.Checks, f.Check) {
@@ -72,7 +72,7 @@ func newAllocRow(n *evidence.Node, a *evidence.Alloc, findings []checks.Finding)
 	return row
 }
 
-func localView(a *evidence.Alloc) string {
+func localView(a *node.Alloc) string {
 	switch {
 	case a.Local == nil:
 		return "absent"
@@ -82,11 +82,11 @@ func localView(a *evidence.Alloc) string {
 	return a.Local.LocalStatus()
 }
 
-func hostView(a *evidence.Alloc) string {
+func hostView(a *node.Alloc) string {
 	switch alive := a.Alive(); {
-	case alive == evidence.Yes:
+	case alive == node.Yes:
 		return "alive"
-	case alive == evidence.Unknown:
+	case alive == node.Unknown:
 		return "unknown"
 	case len(a.Processes)+len(a.Containers)+len(a.Namespaces)+len(a.Reservations)+len(a.Rules) > 0:
 		return "leftovers"
@@ -94,56 +94,60 @@ func hostView(a *evidence.Alloc) string {
 	return "nothing"
 }
 
-func disagreement(a *evidence.Alloc, live bool) string {
+func disagreement(a *node.Alloc, live bool) string {
 	local, alive := localView(a), a.Alive()
-	serverRuns := a.Server != nil && a.Server.ClientStatus == "running"
+	serverRuns := a.Server != nil && a.Server.ClientStatus == node.Running
 	switch {
 	case a.InMotion():
-	case live && local == "running" && alive == evidence.Yes && !a.WillRestore():
+	case live && local == "running" && alive == node.Yes && !a.WillRestore():
 		// The agent has heard of the stop. shutdown_delay and kill_timeout can be long.
 	case local == "corrupt":
 		return "its record cannot be read"
 	case a.Gone && a.Local != nil:
 		return "the server no longer has it"
-	case a.Server != nil && !a.Server.Wanted() && (a.WillRestore() || alive == evidence.Yes):
+	case a.Server != nil && !a.Server.Wanted() && (a.WillRestore() || alive == node.Yes):
 		return "the server has stopped it, and the node has not"
-	case alive == evidence.Yes && !a.WillRestore():
+	case alive == node.Yes && !a.WillRestore():
 		return "it is alive, and state.db does not have it running"
 	case serverRuns && !a.WillRestore():
 		return "the server has it running, and state.db does not"
-	case alive == evidence.No && local == "running":
+	case alive == node.No && local == "running":
 		return "state.db has it running, and nothing is alive"
 	}
 	return ""
 }
 
-// Allocs writes the list as a table.
-func (p *Page) Allocs(list *AllocList) {
+// Allocs writes the list as a table. show gives the command that tells one allocation's story.
+func (p *Page) Allocs(list *AllocList, show func(id string) string) {
+	agreement := "no views disagree"
+	disagreeing := slices.DeleteFunc(slices.Clone(list.Allocations), func(a AllocRow) bool { return a.Disagreement == "" })
+	if len(disagreeing) > 0 {
+		agreement = fmt.Sprintf("the views of %d disagree (!)", len(disagreeing))
+	}
+	p.Say("%s; %s.", text.Count(len(list.Allocations), "allocation"), agreement)
+	p.allocTable(list.Allocations)
+	p.gaps(&Document{Sources: list.Sources})
+	if examples := append(disagreeing, list.Allocations...); len(examples) > 0 {
+		p.Blank()
+		p.Say("For the details of one allocation:")
+		p.Command("  ", show(text.ShortID(examples[0].ID)))
+	}
+}
+
+func (p *Page) allocTable(allocs []AllocRow) {
 	var rows [][]string
-	marked := 0
-	for _, a := range list.Allocations {
-		mark := ""
+	for _, a := range allocs {
+		mark, found := "", ""
 		if a.Disagreement != "" {
-			mark, marked = "!", marked+1
+			mark = "!"
 		}
-		found := ""
 		if len(a.Checks) > 0 {
 			found = text.Count(len(a.Checks), "check")
 		}
 		rows = append(rows, []string{mark, clip(text.ShortID(a.ID), 8), clip(cmp.Or(a.Job, "?"), 20), clip(a.Local, 8), a.Host, clip(a.Server, 14), found})
 	}
-	agreement := "no views disagree"
-	if marked > 0 {
-		agreement = fmt.Sprintf("the views of %d disagree (!)", marked)
-	}
-	p.Say("%s; %s.", text.Count(len(rows), "allocation"), agreement)
 	if len(rows) > 0 {
 		p.Blank()
 		p.table([]string{"!", "ID", "JOB", "LOCAL", "HOST", "SERVER", "FOUND BY"}, rows)
-	}
-	p.gaps(&Document{Sources: list.Sources})
-	if len(rows) > 0 {
-		p.Blank()
-		p.Say("For one allocation's story: statedoctor show ID")
 	}
 }

@@ -3,18 +3,16 @@
 package report
 
 import (
-	"bytes"
 	"encoding/json"
-	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"time"
-	"unicode"
-	"unicode/utf16"
 
 	"github.com/statedoctor/statedoctor/checks"
 	"github.com/statedoctor/statedoctor/internal/doctor"
-	"github.com/statedoctor/statedoctor/internal/evidence"
+	"github.com/statedoctor/statedoctor/internal/node"
+	"github.com/statedoctor/statedoctor/internal/text"
 )
 
 // Schema is the version of every JSON object printed. An object only ever gains fields.
@@ -33,13 +31,18 @@ const (
 type Document struct {
 	Schema    int                `json:"schema"`
 	Node      NodeSummary        `json:"node"`
-	Sources   []evidence.Source  `json:"sources"`
+	Sources   []node.Source      `json:"sources"`
 	Findings  []checks.Finding   `json:"findings"`
 	Unchecked []checks.Unchecked `json:"unchecked"`
 
-	Repairs    []doctor.Repair   `json:"repairs,omitzero"`
-	Run        string            `json:"run,omitempty"`
-	Casualties []doctor.Casualty `json:"not_survived,omitzero"`
+	// Version is that of the program that made the report.
+	Version   string          `json:"program_version,omitempty"`
+	LastStart *node.LastStart `json:"last_start,omitempty"`
+
+	Repairs []doctor.Repair   `json:"repairs,omitzero"`
+	Run     string            `json:"run,omitempty"`
+	Restart *doctor.Restarted `json:"restart,omitempty"`
+	doctor.Fates
 
 	Error    string `json:"error,omitempty"`
 	ExitCode int    `json:"exit_code"`
@@ -59,17 +62,17 @@ type NodeSummary struct {
 // New returns the document for a result, which is nil if there is none.
 func New(r *doctor.Result) *Document {
 	if r == nil {
-		return &Document{Schema: Schema, Sources: []evidence.Source{}, Findings: []checks.Finding{}, Unchecked: []checks.Unchecked{}}
+		return &Document{Schema: Schema, Sources: []node.Source{}, Findings: []checks.Finding{}, Unchecked: []checks.Unchecked{}}
 	}
 	d := &Document{
 		Schema: Schema, Node: summarize(r.Node), Sources: r.Node.Sources(),
-		Findings: r.Findings, Unchecked: r.Unchecked, Repairs: r.Repairs, Run: r.Run,
+		Findings: r.Findings, Unchecked: r.Unchecked, Repairs: r.Repairs, Run: r.Run, Restart: r.Restart, LastStart: r.Node.LastStart,
 	}
 	d.ExitCode = d.verdict()
 	return d
 }
 
-func summarize(n *evidence.Node) NodeSummary {
+func summarize(n *node.Node) NodeSummary {
 	return NodeSummary{
 		ID: n.Identity.ID, Allocations: len(n.State.Allocs), Name: n.Name(), DataDir: n.Layout.DataDir,
 		StateBytes: n.State.FileBytes, Time: n.Now.UTC().Truncate(time.Millisecond), Live: n.Live,
@@ -86,30 +89,20 @@ func (d *Document) verdict() int {
 	return ExitClean
 }
 
-func (d *Document) unavailable() []evidence.Source {
-	return slices.DeleteFunc(slices.Clone(d.Sources), func(s evidence.Source) bool { return s.Status != evidence.Unavailable })
+func (d *Document) unavailable() []node.Source {
+	return slices.DeleteFunc(slices.Clone(d.Sources), func(s node.Source) bool { return s.Status != node.Unavailable })
 }
 
 // JSON prints one object. Characters that a terminal would act on are escaped
 // even where JSON allows them bare.
 func JSON[T any](w io.Writer, object T) error {
-	var plain bytes.Buffer
+	var plain strings.Builder
 	encoder := json.NewEncoder(&plain)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
 	if err := encoder.Encode(object); err != nil {
 		return err
 	}
-	safe := make([]byte, 0, plain.Len())
-	for _, r := range plain.String() {
-		if r == '\n' || unicode.IsPrint(r) {
-			safe = append(safe, string(r)...)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			safe = fmt.Appendf(safe, `\u%04x`, unit)
-		}
-	}
-	_, err := w.Write(safe)
+	_, err := w.Write(text.AppendPlainJSON(make([]byte, 0, plain.Len()), plain.String()))
 	return err
 }

@@ -1,6 +1,9 @@
 package report
 
-import "github.com/statedoctor/statedoctor/checks"
+import (
+	"github.com/statedoctor/statedoctor/checks"
+	"github.com/statedoctor/statedoctor/internal/text"
+)
 
 // Checks lists checks by title.
 func (p *Page) Checks(all []checks.Check) {
@@ -8,7 +11,8 @@ func (p *Page) Checks(all []checks.Check) {
 		p.item(c.ID+spaces(25-len(c.ID)), c.Title)
 	}
 	p.Blank()
-	p.Say("For one of them in full: statedoctor explain CHECK")
+	p.Say("For one of them in full:")
+	p.Command("  ", text.Command("statedoctor", "explain", all[0].ID))
 }
 
 // Check describes one check.

@@ -1,13 +1,11 @@
 package report
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/statedoctor/statedoctor/checks"
-	"github.com/statedoctor/statedoctor/internal/evidence"
 	"github.com/statedoctor/statedoctor/internal/text"
 	"github.com/statedoctor/statedoctor/repair"
 )
@@ -39,7 +37,7 @@ func (d *Document) tally() string {
 	case len(parts) > 0:
 		return strings.Join(parts, ", ")
 	case len(d.unavailable()) > 0:
-		return "nothing found, but not all could be checked"
+		return "nothing found, but not everything could be checked"
 	}
 	return "no problems found"
 }
@@ -121,53 +119,4 @@ func (p *Page) folded(hidden int) {
 	if hidden > 0 {
 		p.wrap("  ", "  ", fmt.Sprintf("... and %d more; --verbose lists them all.", hidden))
 	}
-}
-
-// gaps says which evidence was not had, which checks that held back, and what would help.
-func (p *Page) gaps(d *Document) {
-	for _, s := range d.Sources {
-		// A source that nothing on the node uses is no news, unless the operator left it out.
-		if s.Status == evidence.OK || s.Status == evidence.Skipped && s.Name != "server" && !p.Verbose {
-			continue
-		}
-		p.Blank()
-		p.heading("NOT CHECKED", fmt.Sprintf("%s (%s): %s", s.Name, s.Status, s.Detail))
-		var held []string
-		for _, u := range d.Unchecked {
-			if u.Needs == s.Name {
-				held = append(held, u.Check)
-			}
-		}
-		if len(held) > 0 {
-			p.wrap("  Did not run: ", "    ", strings.Join(held, ", "))
-		}
-		if s.Status == evidence.Unavailable {
-			p.wrap("  Advice: ", "    ", cmp.Or(s.Help, "nothing that depends on it was changed")+".")
-		}
-	}
-}
-
-// Next ends a report with the command that applies its fixes, if it has any.
-func (p *Page) Next(d *Document, repairCommand string) {
-	fixable := fixable(d.Findings)
-	if fixable == 0 {
-		return
-	}
-	p.Blank()
-	if d.Node.Live {
-		p.Say("%d of %d can be repaired. Stop the agent (its tasks keep running), then:", fixable, len(d.Findings))
-	} else {
-		p.Say("%d of %d can be repaired. This shows the plan and asks first:", fixable, len(d.Findings))
-	}
-	p.Command("  ", repairCommand)
-}
-
-func fixable(findings []checks.Finding) int {
-	n := 0
-	for _, f := range findings {
-		if f.Fix != nil {
-			n++
-		}
-	}
-	return n
 }

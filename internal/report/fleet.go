@@ -1,26 +1,27 @@
 package report
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
-	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/statedoctor/statedoctor/checks"
+	"github.com/statedoctor/statedoctor/internal/forecast"
+	"github.com/statedoctor/statedoctor/internal/node"
 	"github.com/statedoctor/statedoctor/internal/text"
 )
 
-// MaxReportBytes bounds one file of reports. 10,000 findings take about 7 MiB.
-const MaxReportBytes = 256 << 20
-
 // Fleet is many nodes' reports, merged.
 type Fleet struct {
-	Schema   int         `json:"schema"`
-	Nodes    []FleetNode `json:"nodes"`
-	Rows     []FleetRow  `json:"checks"`
-	ExitCode int         `json:"exit_code"`
+	Schema int         `json:"schema"`
+	Nodes  []FleetNode `json:"nodes"`
+	Rows   []FleetRow  `json:"checks"`
+	// Error is why the command could not finish, though it has these results.
+	Error    string `json:"error,omitempty"`
+	ExitCode int    `json:"exit_code"`
+
+	// Forecasts has the nodes judged by their forecasts, and not by their findings. Set it before Add.
+	Forecasts bool `json:"-"`
 
 	// byID indexes Nodes until Merge sorts them.
 	byID map[string]int
@@ -29,13 +30,32 @@ type Fleet struct {
 // FleetNode is how one node's scan went.
 type FleetNode struct {
 	NodeSummary
-	File     string `json:"file"`
-	ExitCode int    `json:"exit_code"`
+	// File is empty for a report that fleet has collected.
+	File     string  `json:"file"`
+	Verdict  Verdict `json:"verdict"`
+	ExitCode int     `json:"exit_code"`
 	// Problem is why the scan failed, or which evidence it lacked.
-	Problem string `json:"problem,omitempty"`
+	Problem   string          `json:"problem,omitempty"`
+	Version   string          `json:"program_version,omitempty"`
+	LastStart *node.LastStart `json:"last_start,omitempty"`
+	forecast.Result
 
-	findings []checks.Finding
+	// report is nil for a file that could not be read.
+	report *NodeReport
 }
+
+// Verdict is the most important thing to know about a node.
+type Verdict string
+
+// The verdicts of a scan, from the most important down.
+const (
+	VerdictFindings   Verdict = "findings"
+	VerdictBadStart   Verdict = "bad-start"
+	VerdictNotChecked Verdict = "not-checked"
+	// VerdictStartFixes is a node that is well now, but had something to fix at its last start.
+	VerdictStartFixes Verdict = "fixes-at-start"
+	VerdictClean      Verdict = "clean"
+)
 
 // FleetRow counts the findings of one check and severity on one node.
 type FleetRow struct {
@@ -47,43 +67,46 @@ type FleetRow struct {
 	Fixable  int             `json:"fixable"`
 }
 
-// Add reads the reports in one file: one, several in a row, or an array of
-// them. Of two reports on one node, the later is kept.
-func (f *Fleet) Add(file string, raw []byte) error {
-	raw = bytes.TrimSpace(text.FromFile(raw))
-	decoder := json.NewDecoder(bytes.NewReader(raw))
-	inArray := bytes.HasPrefix(raw, []byte("["))
-	if inArray {
-		_, _ = decoder.Token() // It is the bracket.
+// Add takes a node's report, and the name of its file if it had one. Of two reports on one node, the later is kept.
+func (f *Fleet) Add(file string, d *NodeReport) {
+	if f.byID == nil {
+		f.byID = map[string]int{}
 	}
-	n := 0
-	for ; decoder.More(); n++ {
-		var d Document
-		switch err := decoder.Decode(&d); {
-		case d.Schema > Schema:
-			return fmt.Errorf("%s has schema %d, which needs a newer statedoctor", file, d.Schema)
-		case err != nil:
-			return fmt.Errorf("%s is not the output of scan --format json: %w", file, err)
-		case !d.isScan():
-			return fmt.Errorf("%s is not the output of scan --format json", file)
-		}
-		f.keep(fleetNode(file, &d))
+	n := FleetNode{NodeSummary: d.Node, File: file, Problem: d.problem(), Version: d.Version, LastStart: d.LastStart, report: d}
+	if f.Forecasts {
+		n.judgeForecast()
+	} else {
+		n.judgeScan()
 	}
-	switch rest := string(bytes.TrimSpace(raw[decoder.InputOffset():])); {
-	case inArray && rest != "]" || !inArray && rest != "":
-		return fmt.Errorf("%s is cut short, or has more than reports in it", file)
-	case n == 0:
-		return fmt.Errorf("%s is empty", file)
+	if i, seen := f.byID[n.ID]; !seen || n.ID == "" {
+		f.byID[n.ID], f.Nodes = len(f.Nodes), append(f.Nodes, n)
+	} else if !n.Time.Before(f.Nodes[i].Time) {
+		f.Nodes[i] = n
 	}
-	return nil
 }
 
-// isScan tells a report from other JSON. Only a report has "unchecked": the
-// output of show has findings too, but those of one allocation.
-func (d *Document) isScan() bool { return d.Schema > 0 && d.Findings != nil && d.Unchecked != nil }
+// AddUnread counts a file that could not be read as a node that was not checked.
+func (f *Fleet) AddUnread(file string, why error) {
+	f.Nodes = append(f.Nodes, FleetNode{File: file, Verdict: VerdictNotChecked, ExitCode: ExitCannotRun, Problem: why.Error()})
+}
 
-func fleetNode(file string, d *Document) FleetNode {
-	node := FleetNode{NodeSummary: d.Node, File: file, ExitCode: d.verdict(), findings: d.Findings}
+func (n *FleetNode) judgeScan() {
+	switch d := n.report; {
+	case d.verdict() == ExitFindings:
+		n.Verdict, n.ExitCode = VerdictFindings, ExitFindings
+	case n.hadBadStart():
+		n.Verdict, n.ExitCode = VerdictBadStart, ExitFindings
+	case n.Problem != "":
+		n.Verdict, n.ExitCode = VerdictNotChecked, cmp.Or(d.verdict(), d.ExitCode, ExitCannotRun)
+	case n.hadStartFixes():
+		n.Verdict = VerdictStartFixes
+	default:
+		n.Verdict = VerdictClean
+	}
+}
+
+// problem says why a report is incomplete, and is empty if it is not.
+func (d *Document) problem() string {
 	var gaps []string
 	for _, s := range d.unavailable() {
 		gaps = append(gaps, s.Name+": "+s.Detail)
@@ -91,35 +114,29 @@ func fleetNode(file string, d *Document) FleetNode {
 	if len(d.Sources) == 0 {
 		gaps = []string{"no evidence was gathered"}
 	}
-	if node.Problem = cmp.Or(d.Error, strings.Join(gaps, "; ")); node.Problem != "" && node.ExitCode == ExitClean {
-		node.ExitCode = cmp.Or(d.ExitCode, ExitCannotRun)
-	}
-	return node
+	return cmp.Or(d.Error, strings.Join(gaps, "; "))
 }
 
-func (f *Fleet) keep(node FleetNode) {
-	if f.byID == nil {
-		f.byID = map[string]int{}
-	}
-	if i, seen := f.byID[node.ID]; !seen || node.ID == "" {
-		f.byID[node.ID], f.Nodes = len(f.Nodes), append(f.Nodes, node)
-	} else if !node.Time.Before(f.Nodes[i].Time) {
-		f.Nodes[i] = node
-	}
-}
+func (n *FleetNode) hadBadStart() bool   { return n.LastStart != nil && n.LastStart.Troubled(n.Time) }
+func (n *FleetNode) hadStartFixes() bool { return n.LastStart != nil && len(n.LastStart.Fixes) > 0 }
 
-// Merge fills in the rows and the verdict, once every file has been added.
+// Merge fills in the rows and the exit code, once every report has been added.
 func (f *Fleet) Merge() {
 	f.Schema, f.Rows = Schema, []FleetRow{}
-	slices.SortStableFunc(f.Nodes, func(a, b FleetNode) int { return cmp.Compare(a.label(), b.label()) })
-	for _, node := range f.Nodes {
-		if node.ExitCode == ExitFindings {
+	slices.SortStableFunc(f.Nodes, func(a, b FleetNode) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID), cmp.Compare(a.File, b.File))
+	})
+	for _, n := range f.Nodes {
+		if n.ExitCode == ExitFindings {
 			f.ExitCode = ExitFindings
-		} else if node.ExitCode != ExitClean && f.ExitCode == ExitClean {
+		} else if n.ExitCode != ExitClean && f.ExitCode == ExitClean {
 			f.ExitCode = ExitIncomplete
 		}
-		for _, group := range groups(node.findings, func(f checks.Finding) string { return f.Check + string(f.Severity) }) {
-			row := FleetRow{Check: group[0].Check, Severity: group[0].Severity, NodeID: node.ID, NodeName: node.Name, Count: len(group)}
+		if n.report == nil {
+			continue
+		}
+		for _, group := range groups(n.report.Findings, func(f checks.Finding) string { return f.Check + string(f.Severity) }) {
+			row := FleetRow{Check: group[0].Check, Severity: group[0].Severity, NodeID: n.ID, NodeName: n.Name, Count: len(group)}
 			row.Fixable = fixable(group)
 			f.Rows = append(f.Rows, row)
 		}
@@ -129,44 +146,13 @@ func (f *Fleet) Merge() {
 	})
 }
 
-func (n FleetNode) label() string {
+func (n *FleetNode) label() string {
 	if n.ID == "" {
 		return n.File
 	}
 	return nodeLabel(n.ID, n.Name)
 }
 
-func (n FleetNode) describeProblem() string {
-	if n.ID == "" && strings.Contains(n.Problem, n.File+" ") {
-		return n.Problem
-	}
-	return n.label() + ": " + n.Problem
-}
-
 func nodeLabel(id, name string) string {
 	return strings.TrimSpace(clip(name, 18) + " " + clip(text.ShortID(id), 8))
-}
-
-// Fleet writes one table by check and node, and names the nodes that were not fully scanned.
-func (p *Page) Fleet(f *Fleet) {
-	counts := map[int]int{}
-	for _, node := range f.Nodes {
-		counts[node.ExitCode]++
-	}
-	p.Say("%s: %d with errors or warnings, %d clean, %d not fully scanned", text.Count(len(f.Nodes), "node"),
-		counts[ExitFindings], counts[ExitClean], len(f.Nodes)-counts[ExitFindings]-counts[ExitClean])
-	var rows [][]string
-	for _, r := range f.Rows {
-		rows = append(rows, []string{clip(string(r.Severity), 8), clip(r.Check, 24), nodeLabel(r.NodeID, r.NodeName), fmt.Sprint(r.Count), fmt.Sprint(r.Fixable)})
-	}
-	if len(rows) > 0 {
-		p.Blank()
-		p.table([]string{"SEVERITY", "CHECK", "NODE", "FOUND", "FIXABLE"}, rows)
-	}
-	for _, node := range f.Nodes {
-		if node.Problem != "" {
-			p.Blank()
-			p.heading("NOT CHECKED", node.describeProblem())
-		}
-	}
 }

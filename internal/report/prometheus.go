@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/statedoctor/statedoctor/checks"
-	"github.com/statedoctor/statedoctor/internal/evidence"
+	"github.com/statedoctor/statedoctor/internal/node"
 	"github.com/statedoctor/statedoctor/internal/text"
 )
 
@@ -51,6 +51,11 @@ func Prometheus(w io.Writer, d *Document) error {
 	var m metrics
 	m.gauge("exit_code", "Exit code of the last run: 0 clean, 1 findings, 3 could not run, 4 incomplete, 5 agent running.")
 	m.sample(int64(d.ExitCode))
+	m.gauge("build_info", "The version of statedoctor that wrote these metrics.")
+	m.sample(1, "version", d.Version)
+	if len(d.Sources) > 0 || d.LastStart != nil {
+		m.lastStart(d.LastStart, d.Node.Time)
+	}
 	if len(d.Sources) > 0 {
 		m.node(d)
 		m.checks(d)
@@ -70,7 +75,7 @@ func (m *metrics) node(d *Document) {
 	m.sample(d.Node.StateBytes)
 	m.gauge("source_unavailable", "Whether a source of evidence was wanted and could not be read.")
 	for _, s := range d.Sources {
-		m.sample(oneIf(s.Status == evidence.Unavailable), "source", s.Name)
+		m.sample(oneIf(s.Status == node.Unavailable), "source", s.Name)
 	}
 }
 

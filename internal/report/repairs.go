@@ -50,15 +50,33 @@ func (p *Page) Runs(runs []repair.PastRun) {
 		p.Say("No run has changed this node.")
 		return
 	}
-	var rows [][]string
-	for _, run := range runs {
-		what := text.Count(len(run.Fixes), "fix")
-		if len(run.Fixes) > 0 {
-			what += ": " + run.Fixes[0]
+	for i, run := range runs {
+		if i > 0 {
+			p.Blank()
 		}
-		rows = append(rows, []string{run.ID, run.Command, run.Status, clip(what, 32)})
+		p.Say("%s %s %s (%s)", run.ID, run.Command, run.Status, text.Count(len(run.Fixes), "fix"))
+		if len(run.Repairs) == 0 {
+			p.olderRun(run)
+		}
+		for _, group := range groups(run.Repairs, func(f repair.PastFix) string { return f.Check + f.Summary }) {
+			p.wrap("  ", "    ", strings.TrimPrefix(group[0].Check+": "+group[0].Summary, ": "))
+			for _, f := range group {
+				if f.AllocID != "" {
+					p.wrap("    ", "      ", f.AllocID+" "+f.Job)
+				}
+			}
+		}
 	}
-	p.table([]string{"RUN", "COMMAND", "STATUS", "CHANGES"}, rows)
+}
+
+// olderRun writes a run whose journal does not say which check each fix was for.
+func (p *Page) olderRun(run repair.PastRun) {
+	for _, group := range groups(run.Fixes, func(summary string) string { return summary }) {
+		p.wrap("  ", "    ", group[0])
+	}
+	for _, id := range run.Allocations {
+		p.wrap("    ", "    ", id)
+	}
 }
 
 // Undone writes what an undo did, and all that it could not do.

@@ -5,6 +5,7 @@ package text
 import (
 	"bytes"
 	"fmt"
+	"io"
 	"regexp"
 	"strconv"
 	"strings"
@@ -56,6 +57,17 @@ func FromFile(raw []byte) []byte {
 		return raw
 	}
 	return bytes.TrimPrefix(decoded, []byte("\ufeff"))
+}
+
+// Reader is FromFile for text that is too long to hold.
+func Reader(r io.Reader) io.Reader {
+	return transform.NewReader(r, xunicode.BOMOverride(transform.Nop))
+}
+
+// Sentence gives a clause its capital letter and its full stop.
+func Sentence(clause string) string {
+	first, size := utf8.DecodeRuneInString(clause)
+	return string(unicode.ToUpper(first)) + clause[size:] + "."
 }
 
 // ShortID is the first eight characters of an ID, as Nomad shows them.

@@ -1,0 +1,65 @@
+package boltstate
+
+import "cmp"
+
+func (d *decoder) services(g *group) (services []Service) {
+	for range d.Elements() {
+		var s Service
+		for name := range d.Members() {
+			switch string(name) {
+			case "Name":
+				s.Name = d.Text()
+			case "Provider":
+				s.Provider = d.Text()
+			case "PortLabel":
+				s.PortLabel = d.Text()
+			case "Identity":
+				g.hasIdentities = g.hasIdentities || !d.AtNil()
+			case "Checks":
+				// The server has copied the service's on_update into each check that had none.
+				for range d.Elements() {
+					if s.Checks++; d.stringMember("OnUpdate") == "ignore" {
+						s.IgnoredChecks++
+					}
+				}
+			case "Cluster":
+				s.ConsulCluster = namedCluster(d.Text())
+			}
+		}
+		s.Provider = cmp.Or(s.Provider, "consul")
+		services = append(services, s)
+	}
+	return services
+}
+
+// consulBlock is the consul block of a group or a task.
+type consulBlock struct{ namespace, cluster string }
+
+func (d *decoder) consulBlock() (block consulBlock) {
+	for name := range d.Members() {
+		switch string(name) {
+		case "Namespace":
+			block.namespace = d.Text()
+		case "Cluster":
+			block.cluster = namedCluster(d.Text())
+		}
+	}
+	return block
+}
+
+// namedCluster is empty for the default cluster, whose name only newer releases fill in.
+func namedCluster(name string) string {
+	if name == "default" {
+		return ""
+	}
+	return name
+}
+
+// applyTo fills in what the Consul services do not say themselves.
+func (block consulBlock) applyTo(services []Service) {
+	for i := range services {
+		if s := &services[i]; s.Provider == "consul" {
+			s.ConsulNamespace, s.ConsulCluster = cmp.Or(s.ConsulNamespace, block.namespace), cmp.Or(s.ConsulCluster, block.cluster)
+		}
+	}
+}

@@ -1,0 +1,100 @@
+package boltstate
+
+import (
+	"testing"
+	"time"
+
+	"github.com/statedoctor/statedoctor/boltstate/internal/msgpack"
+)
+
+func TestWhatATemplateAsks(t *testing.T) {
+	for text, want := range map[string]backends{
+		`{{ with nomadVar "a" }}{{ .key }}{{ end }}`:        asksNomad,
+		`{{- range nomadService 1 "x" "db"}}{{end -}}`:      asksNomad,
+		`{{if (nomadVarExists "a")}}{{"k"|key}}{{end}}`:     asksNomad | asksConsul,
+		`{{ with $s:=secret "kv/a" }}{{ $s.Data }}{{end}}`:  asksVault,
+		`{{ pkiCert "pki/a" }} {{ range service "db" }}`:    asksVault | asksConsul,
+		`{{ print "}}" '"' "\"" }}{{ ls "a" }}`:             asksConsul,
+		"{{ print `\\` (tree `a`) }}":                       asksConsul,
+		`key = secret {{ env "nomadVar" }} service`:         0,
+		`{{ $key := .secret.node }}{{ $key }}{{ keys . }}`:  0,
+		`{{/* don't call secret }} or key */}}{{ env "" }}`: 0,
+		`{{ "unclosed \`: 0,
+	} {
+		equal(t, text, newDecoder(msgpack.Encode(msgpack.Object{"EmbeddedTmpl": text}), "Template").template(&Task{}), want)
+	}
+	own := msgpack.Object{"EmbeddedTmpl": `{{ secret "a" }} [[ key "a" ]] nomadVar`, "LeftDelim": "[[", "RightDelim": "]]"}
+	equal(t, "with its own delimiters", newDecoder(msgpack.Encode(own), "Template").template(&Task{}), asksConsul)
+}
+
+func TestWhatATaskNeeds(t *testing.T) {
+	n := captured(t, newestRelease)
+	n.patchTask("Templates", nil)
+	want := n.alloc("bridge").Tasks[0]
+	step := func(key string, value any) {
+		t.Helper()
+		n.patchTask(key, value)
+		equal(t, key, n.alloc("bridge").Tasks[0], want)
+	}
+	want.HasTemplates = true
+	step("Templates", []msgpack.Object{{"EmbeddedTmpl": "plain"}})
+	want.TemplatesAskVault, want.TemplatesAskNomad = true, true
+	step("Templates", []msgpack.Object{{"EmbeddedTmpl": `{{ secret "a" }}`}, {"EmbeddedTmpl": `{{ nomadVar "a" }}`}})
+	want.TemplatesAskVault, want.TemplatesAskConsul = false, true
+	step("Templates", []msgpack.Object{{"SourcePath": "local/a.tpl"}})
+	want.HasVault, want.TemplatesAskVault, want.VaultCluster = true, true, "default"
+	step("Vault", msgpack.Object{"Env": true})
+	want.VaultCluster = "other"
+	step("Vault", msgpack.Object{"Cluster": "other"})
+	want.HasSecrets = true
+	step("Secrets", []msgpack.Object{{"Provider": "nomad"}})
+}
+
+func TestEphemeralDisk(t *testing.T) {
+	n := captured(t, newestRelease)
+	for _, want := range [][2]bool{{false, false}, {true, false}, {false, true}} {
+		n.patchGroup(func(group []byte) []byte {
+			return msgpack.Set(group, msgpack.Encode(msgpack.Object{"Sticky": want[0], "Migrate": want[1]}), "EphemeralDisk")
+		})
+		a := n.alloc("bridge")
+		equal(t, "sticky and migrate", [2]bool{a.StickyDisk, a.MigrateDisk}, want)
+	}
+}
+
+func TestNeedsSigningAt(t *testing.T) {
+	var never time.Time
+	already, soon, later := time.Unix(0, 0), time.Unix(2e9, 0).UTC(), time.Unix(3e9, 0).UTC()
+	signed := func(expirations ...time.Time) []byte {
+		list := []msgpack.Object{}
+		for _, at := range expirations {
+			list = append(list, msgpack.Object{"JWT": "a.b.c", "Expiration": at})
+		}
+		return msgpack.Encode(msgpack.Object{"Identities": list})
+	}
+	named, ofService := []msgpack.Object{{"Name": "aws"}}, []msgpack.Object{{"Name": "web", "Identity": msgpack.Object{"Name": "consul"}}}
+	for name, c := range map[string]struct {
+		key    string
+		value  []msgpack.Object
+		stored []byte
+		want   time.Time
+	}{
+		"only the default identity":  {"Identities", nil, signed(), never},
+		"stored, but not in the job": {"Identities", nil, signed(soon), never},
+		"no record":                  {"Identities", named, nil, already},
+		"an empty record":            {"Identities", named, signed(), already},
+		"an undecodable record":      {"Identities", named, signed(soon)[:30], already},
+		"no expiry":                  {"Identities", named, signed(never), never},
+		"the first to expire":        {"Identities", named, signed(later, soon, never), soon},
+		"a service's identity":       {"Services", ofService, signed(later), later},
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := captured(t, newestRelease)
+			n.patchTask("Identities", nil)
+			n.patchTask(c.key, c.value)
+			if n.apply(Delete(n.at("bridge", keyIdentities))); c.stored != nil {
+				n.Put(c.stored, n.at("bridge", keyIdentities)...)
+			}
+			equal(t, "NeedsSigningAt", n.alloc("bridge").NeedsSigningAt, c.want)
+		})
+	}
+}

@@ -1,0 +1,129 @@
+package boltstate
+
+import (
+	"encoding/base64"
+	"errors"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/crypto/blake2b"
+
+	"github.com/statedoctor/statedoctor/boltstate/internal/msgpack"
+)
+
+// RemountTaskDir makes the agent mount a task's secrets and /alloc again, and run again
+// only the hooks whose results were kept in memory. The agent then runs chmod and
+// chown as root in the task's directory and follows symlinks, so inspect that first.
+func RemountTaskDir(allocID, task string) Edit {
+	return Edit{Op: OpRemountTaskDir, AllocID: allocID, Task: task}
+}
+
+// tmpfsPath returns a destination of a task's template or artifact, relative to the
+// task's directory, if it lies in one of the two folders that are kept in memory.
+func tmpfsPath(dest string) (string, bool) {
+	if !strings.Contains(dest, "secrets") && !strings.Contains(dest, "SECRETS") && !strings.Contains(dest, "private") {
+		return "", false
+	}
+	dest = strings.NewReplacer("${NOMAD_SECRETS_DIR}", "secrets", "${NOMAD_TASK_DIR}", "local").Replace(dest)
+	dest = path.Join(".", dest)
+	top, _, _ := strings.Cut(dest, "/")
+	return dest, top == "secrets" || top == "private"
+}
+
+// fetchesSecrets reads a task's artifacts, and reports whether one is kept in memory.
+func (d *decoder) fetchesSecrets() (found bool) {
+	for range d.Elements() {
+		_, inMemory := tmpfsPath(d.stringMember("RelativeDest"))
+		found = found || inMemory
+	}
+	return found
+}
+
+// withoutMounts returns a task's local_state without the notes that a reboot has made untrue.
+func (t *transaction) withoutMounts(local []byte, e Edit) ([]byte, error) {
+	alloc := msgpack.Lookup(t.sound(AllocPath(e.AllocID).child(keyAlloc)), "Alloc")
+	group := named(msgpack.Lookup(alloc, "Job", "TaskGroups"), msgpack.StringOf(msgpack.Lookup(alloc, "TaskGroup")))
+	task := named(msgpack.Lookup(group, "Tasks"), e.Task)
+	if task == nil {
+		return nil, errors.New("the stored job has no such task")
+	}
+	// The values of secret blocks were only in the agent's memory. The last three hooks write only to the secrets folder.
+	undone := []string{"task_dir", "secrets", "consul_si_token", "connect_native", "envoy_bootstrap"}
+	if _, gone := tmpfsPath("local/" + msgpack.StringOf(msgpack.Lookup(task, "DispatchPayload", "File"))); gone {
+		undone = append(undone, "dispatch_payload")
+	}
+	var kept, gone []string
+	for _, artifact := range msgpack.ElementsOf(msgpack.Lookup(task, "Artifacts")) {
+		if _, inMemory := tmpfsPath(msgpack.StringOf(msgpack.Lookup(artifact, "RelativeDest"))); inMemory {
+			gone = append(gone, artifactKeys(artifact)...)
+		} else {
+			kept = append(kept, artifactKeys(artifact)...)
+		}
+	}
+	if len(gone) > 0 {
+		if len(kept) == 0 {
+			undone = append(undone, "artifacts")
+		}
+		local = msgpack.Change(local, func(hook []byte) []byte { return fetchingOnly(hook, gone, kept) }, "Hooks", "artifacts")
+	}
+	return msgpack.Change(local, withoutKeys(undone), "Hooks"), nil
+}
+
+// fetchingOnly has the artifacts hook run again for those that are gone. Fetching
+// the others again would overwrite what the task has changed in them.
+func fetchingOnly(hook []byte, gone, kept []string) []byte {
+	if slices.Equal(msgpack.Lookup(hook, "PrestartDone"), msgpack.Encode(true)) {
+		// A rescued task's record says that all were fetched, and does not list them.
+		for _, key := range kept {
+			hook = msgpack.Set(hook, msgpack.Encode("1"), "Data", key)
+		}
+	}
+	return msgpack.Set(msgpack.Change(hook, withoutKeys(gone), "Data"), msgpack.Encode(false), "PrestartDone")
+}
+
+// artifactKeys returns the keys under which the hook may note that it has fetched an
+// artifact. A key is a hash of the artifact's settings, to which later releases added two.
+func artifactKeys(artifact []byte) (keys []string) {
+	text := func(field string) string { return msgpack.StringOf(msgpack.Lookup(artifact, field)) }
+	flag := func(field string) string {
+		return strconv.FormatBool(slices.Equal(msgpack.Lookup(artifact, field), msgpack.Encode(true)))
+	}
+	common := text("GetterSource")
+	for _, field := range []string{"GetterOptions", "GetterHeaders"} {
+		members := msgpack.MembersOf(msgpack.Lookup(artifact, field))
+		slices.SortFunc(members, func(a, b msgpack.Member) int {
+			return strings.Compare(msgpack.StringOf(a.Key), msgpack.StringOf(b.Key))
+		})
+		for _, m := range members {
+			common += msgpack.StringOf(m.Key) + msgpack.StringOf(m.Value)
+		}
+	}
+	common += text("GetterMode")
+	dest, insecure := text("RelativeDest"), flag("GetterInsecure")
+	for _, rest := range []string{dest, insecure + dest, insecure + dest + flag("Chown")} {
+		sum := blake2b.Sum256([]byte(common + rest))
+		keys = append(keys, base64.RawStdEncoding.EncodeToString(sum[:]))
+	}
+	return keys
+}
+
+// named returns the element of a list that has this Name, or nil.
+func named(list []byte, name string) []byte {
+	for _, element := range msgpack.ElementsOf(list) {
+		if msgpack.StringOf(msgpack.Lookup(element, "Name")) == name {
+			return element
+		}
+	}
+	return nil
+}
+
+// withoutKeys returns a change to a map.
+func withoutKeys(keys []string) func([]byte) []byte {
+	return func(object []byte) []byte {
+		return msgpack.JoinMap(slices.DeleteFunc(msgpack.MembersOf(object), func(m msgpack.Member) bool {
+			return slices.Contains(keys, msgpack.StringOf(m.Key))
+		}))
+	}
+}

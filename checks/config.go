@@ -1,0 +1,129 @@
+package checks
+
+import (
+	"fmt"
+	"path"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/statedoctor/statedoctor/boltstate"
+	"github.com/statedoctor/statedoctor/internal/gate"
+	"github.com/statedoctor/statedoctor/internal/node"
+	"github.com/statedoctor/statedoctor/internal/step"
+	"github.com/statedoctor/statedoctor/internal/text"
+)
+
+var templateRetries = Check{
+	ID:    "config.template-retries",
+	Title: "a long outage will kill tasks with templates",
+	Finds: "A task has a template that asks Nomad, Vault or Consul, and the agent is set to give up on such a template and kill " +
+		"the task, by default after about five minutes. This is a notice, and a warning while the servers or Vault are down.",
+	Fixes: "A config file is added that lets templates retry for ever. This needs confirming, and a limit that you set yourself is " +
+		"kept. If the release of Nomad is unknown or older than 1.7.7, you only get advice, since such a file could reset other " +
+		"template settings.",
+	Symptom: "Template failed",
+	needs:   node.State,
+	run: func(n *node.Node, found func(Finding)) {
+		f := Finding{Severity: Notice, Subject: "client.template"}
+		settings := n.Settings.ForRelease(n.ClientVersion())
+		limits := settings.TemplateRetries
+		// The release is not known during an outage, and most releases have a limit.
+		if n.ClientVersion() == "" {
+			limits = n.Settings.ForRelease(node.TemplateRetriesLimited.Since()).TemplateRetries
+		}
+		var exposed []string
+		var shortest time.Duration
+		for _, source := range []struct {
+			name  string
+			limit time.Duration
+			out   bool
+			asks  func(*boltstate.Task) bool
+		}{
+			{"Nomad", limits.Nomad, n.Reach.Outage != "", func(t *boltstate.Task) bool { return t.TemplatesAskNomad }},
+			{"Vault", limits.Vault, slices.ContainsFunc(n.Vault, node.Vault.Out), func(t *boltstate.Task) bool { return t.TemplatesAskVault }},
+			{"Consul", limits.Consul, false, func(t *boltstate.Task) bool { return t.TemplatesAskConsul }},
+		} {
+			ids := allocsWithTask(n, source.asks)
+			if source.limit == 0 || len(ids) == 0 {
+				continue
+			}
+			f.Evidence = append(f.Evidence, fmt.Sprintf("templates retry %s for about %s: %s", source.name, source.limit, text.Some(ids, 10)))
+			if exposed = append(exposed, ids...); shortest == 0 || source.limit < shortest {
+				shortest = source.limit
+			}
+			if source.out {
+				f.Severity = Warning
+			}
+		}
+		if len(exposed) == 0 {
+			return
+		}
+		if n.ClientVersion() == "" {
+			f.Evidence = append(f.Evidence, "the agent's release is not known, so the defaults of Nomad "+node.TemplateRetriesLimited.Since()+" are assumed")
+		}
+		slices.Sort(exposed)
+		f.Message = fmt.Sprintf("An outage of more than about %s will kill the tasks with templates in %s.",
+			shortest, text.Count(len(slices.Compact(exposed)), "allocation"))
+		if name, content, ok := settings.TemplateRetriesFile(); ok && n.Lacks(node.Directories) == "" {
+			write := step.WriteConfig{Path: path.Join(settings.ConfigDir, name), Content: []byte(content)}
+			f.Fix = gate.Propose("let templates retry for ever, with "+write.Path, step.List{write})
+		} else {
+			f.Advice = "To outlast any outage, set attempts = 0 in nomad_retry, vault_retry and consul_retry, in the client's template block."
+		}
+		found(f)
+	},
+}
+
+// allocsWithTask returns the short IDs of the allocations that will run such a task.
+func allocsWithTask(n *node.Node, test func(*boltstate.Task) bool) (ids []string) {
+	for _, a := range n.Allocs() {
+		if slices.ContainsFunc(a.TasksToRun(), test) {
+			ids = append(ids, text.ShortID(a.ID))
+		}
+	}
+	return ids
+}
+
+var slowDiscovery = Check{
+	ID:    "start.slow-discovery",
+	Title: "the agent may restore allocations before it has found a server",
+	Finds: "The config lists no servers, so the agent finds them with a retry_join query or through Consul. If that takes more " +
+		"than a few seconds, the allocations that cannot be restored without a server fail.",
+	Fixes: "The servers' addresses are written to statedoctor-servers.hcl in the agent's config directory. This needs confirming. " +
+		"prestart --write-servers keeps such a file up to date.",
+	Symptom: `group_services" failed: no servers`,
+	needs:   node.State,
+	run: func(n *node.Node, found func(Finding)) {
+		var exposed []string
+		for _, a := range n.Allocs() {
+			if len(a.NeedsServer()) > 0 || a.Deferred() {
+				exposed = append(exposed, text.ShortID(a.ID))
+			}
+		}
+		if n.Settings.Discovery == "" || len(exposed) == 0 {
+			return
+		}
+		f := Finding{
+			Severity: Warning, Subject: "client.servers",
+			Message: fmt.Sprintf("Servers are found only through %s. If that is slow, %s will fail.",
+				n.Settings.Discovery, text.Count(len(exposed), "allocation")),
+			Evidence: []string{"their setup needs a server: " + text.Some(exposed, 10)},
+		}
+		if f.Fix = writeServers(n); f.Fix == nil {
+			f.Advice = "Add client { servers = [...] } to the agent's config. prestart --write-servers FILE keeps such a file fresh."
+		}
+		found(f)
+	},
+}
+
+func writeServers(n *node.Node) *gate.Fix {
+	if n.Settings.ConfigDir == "" || n.Lacks(node.Server|node.Directories) != "" {
+		return nil
+	}
+	write, err := step.WriteServers(filepath.Join(n.Settings.ConfigDir, "statedoctor-servers.hcl"), n.Cluster.Peers, false)
+	if err != nil {
+		return nil
+	}
+	return gate.Propose("write the servers' addresses to "+write.Path, step.List{write})
+}

@@ -1,0 +1,48 @@
+package checks
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/statedoctor/statedoctor/internal/node"
+)
+
+const gib = 1 << 30
+
+func oneDisk(disk node.Disk) bend {
+	return func(s *scene) { s.Host.DataDisk, s.Host.AllocDisk = disk, disk }
+}
+
+func measured(s *scene) {
+	s.Usage = []node.DirUsage{
+		{Path: allocDir + "/" + webID, AllocID: webID, Bytes: 300 << 20, Inodes: 70},
+		{Path: "/data/statedoctor", OnDataDisk: true, Bytes: 5 << 20, Partial: true},
+	}
+}
+
+func TestDiskFull(t *testing.T) {
+	roomyAllocDisk := func(s *scene) { s.Host.AllocDisk = node.Disk{Device: 2, Free: 50 * gib, Total: 100 * gib} }
+	expect(t, diskFull, both(oneDisk(node.Disk{Free: gib / 2, Total: 100 * gib}), measured),
+		verdict{name: "nearly full", want: "warning advice", says: "in use: 300 MiB of allocation aaaaaaaa (web)"},
+		verdict{name: "old runs", want: "warning advice", says: "can be freed: at least 5 MiB of statedoctor's"},
+		verdict{name: "a finished allocation", bend: finished, want: "warning advice", says: "can be freed: 300 MiB of 1 finished allocation"},
+		verdict{name: "a forgotten one", bend: both(finished, forgotten, unrecorded), want: "warning advice", says: "300 MiB of 1 forgotten allocation"},
+		verdict{name: "finished, for all that is known", bend: both(finished, procHidden), want: "warning advice", says: "in use: 300 MiB"},
+		verdict{name: "full", bend: oneDisk(node.Disk{Total: gib}), want: "error advice", says: "is full"},
+		verdict{name: "out of inodes", bend: oneDisk(node.Disk{Free: gib, Total: gib, Inodes: 5000}), want: "error advice", says: "in use: 70 inodes"},
+		verdict{name: "only the data disk", bend: roomyAllocDisk, want: "warning advice"},
+		verdict{name: "two disks", bend: func(s *scene) { s.Host.AllocDisk.Device = 2 }, want: "warning advice, warning advice"},
+		verdict{name: "a large disk that is 95% used", bend: oneDisk(node.Disk{Free: 50 * gib, Total: 1000 * gib, FreeInodes: 20_000, Inodes: 1e6})},
+		verdict{name: "a small disk that is half used", bend: oneDisk(node.Disk{Free: gib / 4, Total: gib / 2})},
+		verdict{name: "its size is unknown", bend: oneDisk(node.Disk{})},
+	)
+}
+
+func TestDiskFullNamesTheCommands(t *testing.T) {
+	s := newScene()
+	both(oneDisk(node.Disk{Total: gib}), measured, finished, besideAgent)(s)
+	want := []string{"nomad operator api '/v1/client/gc?node_id=" + nodeID + "'", "rm -r --one-file-system -- /data/statedoctor", "du -x -h -d 2 -- /data"}
+	if got := s.findings(diskFull)[0].Commands; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}

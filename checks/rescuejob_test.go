@@ -1,0 +1,91 @@
+package checks
+
+import (
+	"reflect"
+	"testing"
+
+	"github.com/statedoctor/statedoctor/boltstate"
+	"github.com/statedoctor/statedoctor/internal/gate"
+	"github.com/statedoctor/statedoctor/internal/node"
+	"github.com/statedoctor/statedoctor/internal/step"
+)
+
+func features(names ...node.Feature) bend {
+	return func(s *scene) { s.server.Features = append(names, "job.Name") }
+}
+
+func needsVault(state node.VaultState) bend {
+	return func(s *scene) {
+		s.server.Tasks[0].VaultCluster, s.Vault = "default", []node.Vault{{Cluster: "default", State: state}}
+	}
+}
+
+func TestOnlyTestedFeaturesAreRescuedUnattended(t *testing.T) {
+	novel := features("task.Env", "task.Teleport")
+	expect(t, allocMissing, both(executorListens, copyFetched),
+		verdict{name: "tested", bend: both(unrecorded, features("task.Env")), want: "error safe"},
+		verdict{name: "an unknown field", bend: both(unrecorded, novel), want: "error confirm", says: "not known to survive a rescue: task.Teleport"},
+		verdict{name: "only its handle is lost", bend: both(handleLost, novel), want: "error confirm", says: "task.Teleport"},
+		verdict{name: "nothing is alive", bend: both(unrecorded, rebooted, novel), want: "error safe"},
+		verdict{name: "nothing is lost", bend: novel},
+		verdict{name: "the copy did not come", bend: both(handleLost, func(s *scene) { s.server.HasCopy, s.server.CopyMissed = false, true }), want: "error advice"},
+		verdict{name: "java", bend: both(unrecorded, driver("java")), want: "error safe", does: []string{"write-handle"}},
+		verdict{name: "a signed identity", bend: both(unrecorded, usesIdentity, func(s *scene) { s.server.CopyIsSigned = true }), want: "error safe"},
+	)
+	expect(t, allocCorrupt, both(executorListens, copyFetched, spoiled(boltstate.ProblemUndecodable, boltstate.EffectSkip, "alloc")),
+		verdict{name: "an unknown field", bend: novel, want: "error confirm", says: "task.Teleport", does: []string{"write-alloc"}},
+	)
+}
+
+func TestARescueBringsWhatTheTaskNeeds(t *testing.T) {
+	meta := func(m node.NodeMeta) bend { return func(s *scene) { s.Cluster.Node.Meta = m } }
+	static := func(absent bool) bend { return serverVolume(func(v *node.HostVolume) { v.ID, v.Absent = "", absent }) }
+	expect(t, allocMissing, both(executorListens, unrecorded, copyFetched, features()),
+		verdict{name: "its network", want: "error safe", does: []string{"write-network-status", "!write-node-meta", "!write-host-volume"}},
+		verdict{name: "no directory", bend: func(s *scene) { s.Host.Directories = nil }, want: "error confirm", says: "its directory"},
+		verdict{name: "no Consul", bend: both(features("function.key"), func(s *scene) { s.ConsulProblem = "refused" }), want: "error confirm", says: "Consul"},
+		verdict{name: "an older bundle", bend: func(s *scene) { s.server.Features, s.Host.Directories = nil, nil }, want: "error safe"},
+		verdict{name: "a dynamic volume", bend: both(usesVolume, dynamicVolume), want: "error safe", does: []string{"write-host-volume"}},
+		verdict{name: "one that is still stored", bend: both(usesVolume, storedVolume(volumeID)), want: "error safe", does: []string{"!write-host-volume"}},
+		verdict{name: "one of an unknown plugin", bend: both(usesVolume, dynamicVolume, volumePlugins("lvm")), want: "error confirm"},
+		verdict{name: "one that the node no longer reports", bend: usesVolume, want: "error confirm", says: "without: host volume db"},
+		verdict{name: "a static volume", bend: both(usesVolume, static(false)), want: "error safe", does: []string{"!write-host-volume"}},
+		verdict{name: "one that has left the config", bend: both(usesVolume, static(true)), want: "error confirm", says: "host volume db"},
+		verdict{name: "dynamic metadata", bend: meta(node.NodeMeta{Dynamic: 2}), want: "error safe", does: []string{"write-node-meta"}, says: "2 keys"},
+		verdict{name: "unclear metadata that nothing reads", bend: meta(node.NodeMeta{Unclear: true}), want: "error safe"},
+		verdict{name: "unclear metadata in a template", bend: both(meta(node.NodeMeta{Unclear: true}), features(node.ReadsNodeMeta)), want: "error confirm"},
+		verdict{name: "Vault is ready", bend: needsVault(node.VaultReady), want: "error safe"},
+		verdict{name: "Vault is sealed", bend: needsVault(node.VaultSealed), want: "error confirm", says: "Vault, which is sealed"},
+	)
+}
+
+func TestANewRecordLeavesNoOldVerdict(t *testing.T) {
+	judged := func(s *scene) {
+		s.local.Deploy = &boltstate.DeployStatus{Healthy: new(true)}
+		s.State.CheckResults = []boltstate.CheckResult{{AllocID: webID, CheckID: "c"}}
+	}
+	expect(t, allocCorrupt, both(executorListens, copyFetched, features(), judged, spoiled(boltstate.ProblemNilAlloc, boltstate.EffectPanic, "alloc")),
+		verdict{name: "a new deployment", want: "error safe", does: []string{"deploy_status", "check_results"}},
+		verdict{name: "the same one", bend: func(s *scene) { s.server.HealthyAt = now }, want: "error safe", does: []string{"!deploy_status", "check_results"}},
+		verdict{name: "the agent must start, even without Vault", bend: needsVault(node.VaultSealed), want: "error safe"},
+	)
+}
+
+func TestAContainersHandleHasItsOwnNetwork(t *testing.T) {
+	ports := map[string]int{"http": 80}
+	for network, advertised := range map[string]bool{"shop": true, "bridge": false} {
+		s := newScene()
+		both(inContainer("c"), unrecorded, copyFetched)(s)
+		s.Host.Containers[0].Address, s.Host.Containers[0].Network = "10.89.0.2", network
+		s.server.Tasks[0].PortMap, s.server.Tasks[0].NoLogs = ports, true
+		var live boltstate.LiveTask
+		for _, st := range gate.Steps(s.findings(allocMissing)[0].Fix) {
+			if e := st.(step.Edit).Edit; e.Live != nil {
+				live = *e.Live
+			}
+		}
+		if want := (&boltstate.DriverNetwork{IP: "10.89.0.2", AutoAdvertise: advertised, PortMap: ports}); !reflect.DeepEqual(live.Network, want) || !live.NoLogs {
+			t.Errorf("in network %s, the handle has %+v and NoLogs is %t", network, live.Network, live.NoLogs)
+		}
+	}
+}

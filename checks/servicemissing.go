@@ -1,0 +1,66 @@
+package checks
+
+import (
+	"slices"
+	"time"
+
+	"github.com/statedoctor/statedoctor/boltstate"
+	"github.com/statedoctor/statedoctor/internal/node"
+	"github.com/statedoctor/statedoctor/internal/text"
+)
+
+// deferralTime is how long an agent that has registered may take to fetch the jobs that
+// were deferred. It waits up to a minute after a failed request for its allocations.
+const deferralTime = 90 * time.Second
+
+var serviceMissing = Check{
+	ID:    "service.missing",
+	Title: "a running allocation's Nomad service is not registered",
+	Finds: "An allocation is running, but its Nomad service is not registered, so clients cannot find it. The servers delete a " +
+		"node's services when it misses a heartbeat, and the agent does not register them again. The check also finds deferred " +
+		"services that are still missing 90 s after the agent registered. It runs only beside a running agent, since a starting " +
+		"agent registers every service.",
+	Fixes:   "You get advice: restart the agent, which keeps the tasks running, or restart the allocation.",
+	Symptom: "No service registrations found",
+	needs:   node.State | node.Server | node.Services | node.Processes,
+	run: eachAlloc(func(n *node.Node, a *node.Alloc, found func(Finding)) {
+		if n.InTouchFor() < node.SettleTime || a.Server == nil || !a.Server.Wanted() || a.Server.ClientStatus != node.Running || a.Alive() == node.No {
+			return
+		}
+		f := Finding{Severity: Error, Evidence: []string{serverSays(a)}}
+		switch missing := a.UnregisteredServices(); {
+		case a.Deferred() && n.AgentRegistered() && n.InTouchFor() >= deferralTime:
+			f.Subject = text.Some(a.Local.DeferredServices, 5)
+			f.Message = "The agent has not fetched its deferred Nomad services again, so it neither registers nor checks them: " + f.Subject + "."
+			f.Evidence = append(f.Evidence, "the agent has been connected to the servers for "+n.InTouchFor().Round(time.Second).String())
+		case len(missing) > 0:
+			f.Subject = text.Some(node.ServiceNames(missing), 5)
+			f.Message = "It is running, but clients cannot find it. These Nomad services are not registered: " + f.Subject + "."
+			explainMissing(n, a, missing, &f)
+		default:
+			return
+		}
+		f.Advice = "A restart of the agent registers them again, and keeps the tasks running unless drain_on_shutdown is set. " +
+			"Or restart the allocation's tasks:"
+		f.Commands = []string{text.Command("nomad", "alloc", "restart", "-namespace="+a.Local.Namespace, a.ID)}
+		if a.Deferred() {
+			f.Advice = "Restart the agent while the servers have a leader, which keeps the tasks running unless drain_on_shutdown is set. Or replace the allocation:"
+			f.Commands = []string{stopCommand(a)}
+		}
+		found(f)
+	}),
+}
+
+// explainMissing adds the cause, if it is known. If it is not, the agent may have taken the
+// group's services away for a restart: it records nothing until the group's shutdown_delay is over.
+func explainMissing(n *node.Node, a *node.Alloc, missing []boltstate.Service, f *Finding) {
+	missed := n.Cluster.Node.MissedHeartbeatAt
+	agent, _ := n.Agent()
+	switch {
+	case missed.After(a.Server.Created) && missed.After(agent.Started):
+		f.Evidence = append(f.Evidence, "the node missed a heartbeat at "+missed.UTC().Format(time.RFC3339)+", and the servers then delete its services")
+	case a.Local.ShutdownDelay > 0 && !slices.ContainsFunc(missing, func(s boltstate.Service) bool { return s.Task != "" }):
+		f.Severity = Notice
+		f.Message += " That is normal for " + a.Local.ShutdownDelay.String() + ", its shutdown_delay, if it is being restarted."
+	}
+}

@@ -1,0 +1,142 @@
+package checks
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/statedoctor/statedoctor/boltstate"
+	"github.com/statedoctor/statedoctor/internal/node"
+	"github.com/statedoctor/statedoctor/internal/text"
+)
+
+// stopMargin is what a busy agent gets to stop an allocation, beyond the time that its job asks for.
+const stopMargin = 30 * time.Second
+
+var allocStuck = Check{
+	ID:    "alloc.stuck",
+	Title: "the agent does not stop an allocation, or cannot control its task",
+	Finds: "The servers have stopped or purged an allocation, the agent is running, and the allocation is still alive 30 s after " +
+		"its shutdown_delay and kill_timeout have passed. Any scan also finds an executor that a signal has suspended. Its task " +
+		"cannot be stopped or restarted, and every start of the agent waits for it.",
+	Fixes:   "You get advice: the command that resumes the executor or ends what is left, or else a restart of the agent.",
+	Symptom: "a stopped job's allocation stays running, or failed to kill task",
+	needs:   node.State | node.Processes,
+	run: eachAlloc(func(n *node.Node, a *node.Alloc, found func(Finding)) {
+		if a.Local == nil || !a.Local.Usable {
+			return
+		}
+		suspended := slices.DeleteFunc(slices.Clone(a.Processes), func(p node.Process) bool {
+			return !p.Suspended || !p.Strong || p.Role != node.RoleExecutor || !a.HandleLeadsTo(p)
+		})
+		if len(suspended) > 0 {
+			found(suspendedExecutor(a, suspended))
+		} else if f, overdue := overdueStop(n, a); overdue {
+			found(f)
+		}
+	}),
+}
+
+func suspendedExecutor(a *node.Alloc, executors []node.Process) Finding {
+	f := Finding{
+		Severity: Error, Subject: describeStrays(executors, nil), Evidence: []string{serverSays(a)},
+		Message:  "The executor of task " + executors[0].Task + " is suspended, so the agent cannot stop or restart the task, and will wait for it at its next start.",
+		Advice:   "Unless someone is debugging it, resume it:",
+		Commands: []string{signalCommand("-CONT", executors)},
+	}
+	for _, p := range executors {
+		f.Evidence = append(f.Evidence, fmt.Sprintf("PID %d is stopped by a signal", p.PID))
+	}
+	return f
+}
+
+func signalCommand(signal string, processes []node.Process) string {
+	words := []string{"kill", signal}
+	for _, p := range processes {
+		words = append(words, strconv.Itoa(p.PID))
+	}
+	return text.Command(words...)
+}
+
+// overdueStop is about an allocation that the servers do not want, and that the running agent has had time to stop.
+func overdueStop(n *node.Node, a *node.Alloc) (Finding, bool) {
+	if !a.Gone && (a.Server == nil || a.Server.DesiredStatus == node.DesiredRun || a.Disconnected()) {
+		return Finding{}, false
+	}
+	waited, allowed := n.InTouchFor(), a.Local.ShutdownDelay
+	since := func(t time.Time) { waited = min(waited, n.Now.Sub(t)) }
+	if a.Server != nil {
+		since(a.Server.Modified)
+	}
+	var processes []node.Process
+	var containers []node.Container
+	var running []string
+	for _, t := range a.Local.Tasks {
+		// A poststop task starts now, and may take any time. What has no handle is for host.orphan-process.
+		if node.Lifecycle(t.Hook) == node.Poststop || t.Handle == nil {
+			continue
+		}
+		if len(t.Events) > 0 {
+			since(t.Events[len(t.Events)-1].Time)
+		}
+		// The agent stops the leader, the other tasks and the sidecars in turn.
+		if t.State == boltstate.TaskRunning {
+			running, allowed = append(running, t.Name), allowed+t.ShutdownDelay+t.KillTimeout
+		}
+		if own := a.OwnContainers(t.Name); len(own) > 0 {
+			containers = append(containers, own...)
+		} else {
+			processes = append(processes, slices.DeleteFunc(a.TaskProcesses(t.Name), func(p node.Process) bool { return !p.Strong })...)
+		}
+	}
+	left := describeStrays(processes, containers)
+	if waited < allowed+stopMargin || left == "" && len(running) == 0 {
+		return Finding{}, false
+	}
+	f := Finding{
+		Severity: Error, Subject: left,
+		Message: "The server has stopped this allocation, but it is still running: " + left + ".",
+		Evidence: []string{serverSays(a),
+			fmt.Sprintf("nothing has happened to it for %s, and its job allows %s for a stop", waited.Round(time.Second), allowed)},
+	}
+	if left == "" {
+		f.Subject = text.Some(running, 5)
+		f.Message = "The server has stopped this allocation, but the agent still has these tasks as running: " + f.Subject + "."
+	}
+	const restart = "Restart the agent, which keeps the other tasks running unless drain_on_shutdown is set."
+	switch {
+	case len(running) == 0:
+		f.Severity, f.Advice = Warning, "The agent has finished with it, and will never stop what its tasks left behind. If that is not wanted:"
+		f.Commands = killCommands(processes, containers)
+	// The agent stops an allocation that the servers have deleted without recording that it should.
+	case a.Local.DesiredStatus == string(node.DesiredRun) && !a.Gone:
+		f.Evidence = append(f.Evidence, "state.db still says to run it, so the agent has missed the stop")
+		f.Advice = restart
+	default:
+		f.Advice = "The agent knows of the stop, so its driver or executor may be hung. " + restart
+		for _, p := range a.Processes {
+			if p.Role == node.RoleExecutor && p.Strong && slices.Contains(running, p.Task) {
+				processes = append(processes, p)
+			}
+		}
+		if f.Commands = killCommands(processes, containers); len(f.Commands) > 0 {
+			f.Advice += " Or end it by force:"
+		}
+	}
+	return f, true
+}
+
+func killCommands(processes []node.Process, containers []node.Container) (commands []string) {
+	if len(processes) > 0 {
+		commands = append(commands, signalCommand("-KILL", processes))
+	}
+	for _, c := range containers {
+		if c.Podman != "" {
+			commands = append(commands, text.Command("podman", "--url", "unix://"+c.Podman, "kill", c.ID))
+		} else {
+			commands = append(commands, text.Command("docker", "kill", c.ID))
+		}
+	}
+	return commands
+}

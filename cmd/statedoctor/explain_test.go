@@ -1,0 +1,36 @@
+package main
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/statedoctor/statedoctor/internal/report"
+)
+
+func TestExplainTakesAnErrorOrALog(t *testing.T) {
+	const line = `[ERROR] client.alloc_runner: prerun failed: alloc_id=0f745a79-1a78-e40f-12b5-9de561cd3dd7 token=hunter2 ` +
+		`error="pre-run hook \"network\" failed: 172.26.64.2 has been allocated to 0f745a79, duplicate allocation is not allowed"` + "\x1b[2J"
+	b := newBench(t, "demo")
+	b.stdin = "starting\n" + line + "\npanic: invalid freelist page: 0\n"
+	for _, args := range [][]string{
+		{"-"}, {line}, strings.Fields("duplicate allocation is not allowed"), {"172.26.64.2 is taken, duplicate\n  allocation is not allowed"},
+	} {
+		o := b.run(append([]string{"explain"}, args...)...).exits(0, "cni.stale-reservation", "statedoctor scan --live").isPlain().fitsTerminal()
+		if strings.Contains(o.stdout, "hunter2") {
+			t.Errorf("the log is repeated:\n%s", o.stdout)
+		}
+	}
+	e := decoded[report.Explanation](b.run("explain", "-", "--format=json"))
+	if len(e.Matches) != 2 || len(e.Checks) != 2 || e.Matches[0].FirstLine != 2 || len(e.Matches[0].AllocIDs) != 1 ||
+		!slices.Equal(e.Matches[1].Commands, []string{"statedoctor repair"}) {
+		t.Errorf("%+v", e)
+	}
+
+	b.stdin = "[INFO] client: node registration complete\n"
+	b.run("explain", "-").exits(0, "no error that statedoctor knows")
+	b.run("explain", "cni.stale-reservaton").exits(report.ExitCannotRun, "there is no check")
+	if o := b.run("explain", "login failed for hunter2").exits(report.ExitCannotRun, "scan --live"); strings.Contains(o.stderr, "hunter2") {
+		t.Errorf("the text is repeated: %s", o.stderr)
+	}
+}

@@ -1,0 +1,110 @@
+// Package cluster asks a client's Nomad servers and its local Consul agent what
+// they know. It reports what was said and what could not be asked; what that
+// proves is for package node to decide.
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"net"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+
+	"github.com/statedoctor/statedoctor/internal/agentconf"
+)
+
+// defaultAddress is the nomad CLI's.
+const defaultAddress = "127.0.0.1:4646"
+
+// Options says how to reach the cluster. What is left empty comes from Agent.
+type Options struct {
+	Address  string
+	Region   string
+	Token    string
+	HTTPAuth string
+	TLS      api.TLSConfig
+
+	ConsulAddress string
+	Agent         *agentconf.Config
+
+	// RequestTimeout bounds each request.
+	RequestTimeout time.Duration
+	// Dial, if set, stands in for the network.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+
+	// Locked reports whether the caller keeps this node's agent from starting, and
+	// AgentRuns whether that agent is running. Nil stands for no.
+	Locked, AgentRuns func() bool
+
+	self  speaker
+	names resolver
+}
+
+// Validate refuses an address or a TLS file that the operator got wrong. Faults
+// in the agent's own TLS files only make the servers unavailable.
+func (o *Options) Validate() error {
+	if o.Address != "" {
+		if _, err := parseAddress(o.Address, false); err != nil {
+			return err
+		}
+	}
+	_, _, err := o.httpClient(&url.URL{}, o.TLS)
+	return err
+}
+
+func (o *Options) region() string { return cmp.Or(o.Region, o.Agent.Region) }
+
+func (o *Options) certName(role string) string {
+	if !o.Agent.TLS.HTTP {
+		return ""
+	}
+	return role + "." + o.agentRegion() + ".nomad"
+}
+
+func (o *Options) localEndpoint() endpoint {
+	if o.Agent.IsServer {
+		return endpoint{o.Agent.LocalHTTPAddr(), o.certName("server")}
+	}
+	return endpoint{o.Agent.LocalHTTPAddr(), o.certName("client")}
+}
+
+// agentRegion is the region whose servers the agent talks to.
+func (o *Options) agentRegion() string { return cmp.Or(o.Agent.Region, "global") }
+
+// secureHTTP reports whether an address with no scheme means HTTPS.
+func (o *Options) secureHTTP() bool {
+	return o.Agent.TLS.HTTP || o.TLS.CACert != "" || o.TLS.CAPath != "" || o.TLS.ClientCert != ""
+}
+
+// tokenNeedsHTTPS reports whether RPC would carry in the clear a token that HTTP would encrypt.
+func (o *Options) tokenNeedsHTTPS() bool {
+	return o.Token != "" && !o.Agent.TLS.RPC && (o.secureHTTP() || strings.HasPrefix(o.Address, "https://"))
+}
+
+// AgentListens reports whether the local agent has opened its HTTP port, which
+// it does once it has begun to restore its allocations.
+func (o *Options) AgentListens(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, o.RequestTimeout)
+	defer cancel()
+	return o.knock(ctx, o.Agent.LocalHTTPAddr()) == nil
+}
+
+// knock opens a TCP connection and closes it again.
+func (o *Options) knock(ctx context.Context, address string) error {
+	conn, err := o.dial(ctx, "tcp", address)
+	if err != nil {
+		return explainTransport(err)
+	}
+	_ = conn.Close()
+	return nil
+}
+
+func (o *Options) dial(ctx context.Context, network, address string) (net.Conn, error) {
+	if o.Dial != nil {
+		return o.Dial(ctx, network, address)
+	}
+	return new(net.Dialer).DialContext(ctx, network, address)
+}

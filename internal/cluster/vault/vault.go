@@ -1,0 +1,203 @@
+// Package vault asks a Vault cluster whether a task could log in. It uses only
+// endpoints that need no token, and sends none.
+package vault
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+
+	"github.com/statedoctor/statedoctor/internal/agentconf"
+	"github.com/statedoctor/statedoctor/internal/cluster/httpapi"
+	"github.com/statedoctor/statedoctor/internal/node"
+)
+
+// Options says how to reach Vault.
+type Options struct {
+	Agent *agentconf.Config
+	// Timeout bounds one Ask. A Vault that accepts no connection for that long is down.
+	Timeout time.Duration
+	// Dial, if set, stands in for the network.
+	Dial httpapi.Dial
+}
+
+// Ask returns the state of the cluster that the agent's config has under that name.
+func Ask(ctx context.Context, o Options, cluster string) node.Vault {
+	v := node.Vault{Cluster: cmp.Or(cluster, node.DefaultVault)}
+	block, enabled := o.Agent.Vault(v.Cluster)
+	if !enabled {
+		v.Problem = fmt.Sprintf("the agent's config enables no Vault cluster named %q", v.Cluster)
+		return v
+	}
+	// The agent's Vault library prefers this variable to the config.
+	address, err := httpapi.Parse(cmp.Or(os.Getenv("VAULT_AGENT_ADDR"), block.Address), "https")
+	if err != nil {
+		v.Problem = "Vault's address " + err.Error()
+		return v
+	}
+	v.Address = address.String()
+	c, err := newClient(address, block, o.Dial)
+	if err != nil {
+		v.Problem = "the TLS files for Vault: " + err.Error()
+		return v
+	}
+	if v.State, err = c.state(ctx, o.Timeout); err != nil {
+		v.Problem = fmt.Sprintf("Vault at %s %v", address, err)
+	}
+	return v
+}
+
+type client struct {
+	http    *http.Client
+	address httpapi.Address
+	// connected says that something accepted a connection.
+	connected atomic.Bool
+}
+
+// newClient lays the agent's config over the VAULT_* variables, as the agent does.
+func newClient(address httpapi.Address, block agentconf.Vault, dial httpapi.Dial) (*client, error) {
+	transport := address.Transport(dial)
+	transport.TLSClientConfig, transport.DisableKeepAlives = &tls.Config{MinVersion: tls.VersionTLS12}, true
+	if dial == nil && address.Socket == "" {
+		transport.Proxy = proxy
+	}
+	c := &client{http: &http.Client{Transport: transport}, address: address}
+	connect := transport.DialContext
+	transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := connect(ctx, network, address)
+		c.connected.CompareAndSwap(false, err == nil)
+		return conn, err
+	}
+
+	skipVerify, _ := strconv.ParseBool(os.Getenv("VAULT_SKIP_VERIFY"))
+	files := api.TLSConfig{
+		CACert: block.CAFile, CAPath: block.CAPath, ClientCert: block.CertFile, ClientKey: block.KeyFile,
+		TLSServerName: cmp.Or(block.ServerName, os.Getenv("VAULT_TLS_SERVER_NAME")),
+		Insecure:      skipVerify || block.SkipVerify != nil && *block.SkipVerify,
+	}
+	if files.CACert == "" && files.CAPath == "" {
+		files.CACert, files.CAPath, files.CACertPEM = os.Getenv("VAULT_CACERT"), os.Getenv("VAULT_CAPATH"), []byte(os.Getenv("VAULT_CACERT_BYTES"))
+	}
+	if files.ClientCert == "" && files.ClientKey == "" {
+		files.ClientCert, files.ClientKey = os.Getenv("VAULT_CLIENT_CERT"), os.Getenv("VAULT_CLIENT_KEY")
+	}
+	if err := api.ConfigureTLS(c.http, &files); err != nil {
+		return nil, err
+	}
+	c.http.Transport = httpapi.Limited{Next: transport}
+	return c, nil
+}
+
+// proxy picks the path that the agent's login will take.
+func proxy(req *http.Request) (*url.URL, error) {
+	setting := cmp.Or(os.Getenv("VAULT_PROXY_ADDR"), os.Getenv("VAULT_HTTP_PROXY"))
+	if setting == "" {
+		return http.ProxyFromEnvironment(req)
+	}
+	u, err := url.Parse(setting)
+	if err != nil {
+		return nil, errors.New("VAULT_PROXY_ADDR or VAULT_HTTP_PROXY is not a URL")
+	}
+	return u, nil
+}
+
+// Vault's own statuses for sys/health.
+const (
+	statusDRSecondary = 472
+	statusCutOff      = 474
+	statusRemoved     = 530
+)
+
+// state returns an error, which reads on from an address, with every state but VaultReady.
+func (c *client) state(outer context.Context, timeout time.Duration) (node.VaultState, error) {
+	ctx, cancel := context.WithTimeout(outer, timeout)
+	defer cancel()
+	var health struct {
+		Initialized *bool `json:"initialized"`
+		Sealed      bool  `json:"sealed"`
+		Standby     bool  `json:"standby"`
+	}
+	status, err := c.get(ctx, "sys/health", "standbyok=true&perfstandbyok=true", &health)
+	switch {
+	case err != nil:
+		return c.stateAfter(outer, err), httpapi.Explain(err)
+	case health.Initialized == nil && status >= http.StatusInternalServerError:
+		// A load balancer with no Vault behind it.
+		return node.VaultDown, fmt.Errorf("answered %d", status)
+	case health.Initialized == nil:
+		return node.VaultUnknown, fmt.Errorf("answered %d with something that is not Vault's reply", status)
+	case !*health.Initialized:
+		return node.VaultSealed, errors.New("is not initialized")
+	case health.Sealed:
+		return node.VaultSealed, errors.New("is sealed")
+	case status == statusDRSecondary:
+		return node.VaultDown, errors.New("is a disaster recovery secondary, which takes no logins")
+	case status == statusCutOff || status == statusRemoved:
+		return node.VaultDown, errors.New("is a standby that cannot reach the active node")
+	case !health.Standby:
+		return node.VaultReady, nil
+	}
+
+	// A standby passes a login on, so it is as good as the active node if it knows one.
+	var leader struct {
+		Address *string `json:"leader_address"`
+	}
+	switch status, err := c.get(ctx, "sys/leader", "", &leader); {
+	case err != nil:
+		return c.stateAfter(outer, err), httpapi.Explain(err)
+	case leader.Address == nil:
+		return node.VaultUnknown, fmt.Errorf("is a standby, and answered %d when asked for the active node", status)
+	case *leader.Address == "":
+		return node.VaultDown, errors.New("is a standby, and no node is active")
+	}
+	return node.VaultReady, nil
+}
+
+// get leaves out as it is if the reply is not JSON. It names no namespace, since
+// these endpoints are served only in the root one.
+func (c *client) get(ctx context.Context, path, query string, out any) (status int, err error) {
+	u := c.address.URL.JoinPath("v1", path)
+	u.User, u.RawQuery = c.address.User, query
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, u.String(), nil)
+	if err != nil {
+		return 0, err
+	}
+	resp, err := c.http.Do(req)
+	if err != nil {
+		return 0, err
+	}
+	defer resp.Body.Close()
+	body, err := io.ReadAll(resp.Body)
+	_ = json.Unmarshal(body, out)
+	return resp.StatusCode, err
+}
+
+// stateAfter says what a request with no reply shows. A slow Vault is not down,
+// and the agent's TLS settings may work where ours did not.
+func (c *client) stateAfter(outer context.Context, err error) node.VaultState {
+	op, _ := errors.AsType[*net.OpError](err)
+	switch {
+	case outer.Err() != nil:
+		return node.VaultUnknown
+	case httpapi.IsLate(err) && !c.connected.Load(), op != nil && op.Op == "dial":
+		return node.VaultDown
+	case errors.Is(err, io.EOF), op != nil && op.Op == "read" && c.address.URL.Scheme == "http":
+		// A TCP load balancer with no Vault behind it hangs up. With TLS, a reset
+		// may also be Vault's refusal of our certificate.
+		return node.VaultDown
+	}
+	return node.VaultUnknown
+}

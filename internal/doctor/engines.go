@@ -1,0 +1,81 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/statedoctor/statedoctor/internal/host"
+	"github.com/statedoctor/statedoctor/internal/node"
+)
+
+// An engine runs containers, and may be slower to start than the agent.
+type engine struct {
+	source, name string
+	reading      func(*node.HostReadings) node.Reading
+	neededBy     func(*node.Alloc) bool
+	ping         func(*host.Host, context.Context) error
+}
+
+var (
+	docker = &engine{
+		source: "docker", name: "Docker", neededBy: (*node.Alloc).NeedsDocker, ping: (*host.Host).PingDocker,
+		reading: func(r *node.HostReadings) node.Reading { return r.Docker },
+	}
+	podman = &engine{
+		source: "podman", name: "Podman", neededBy: (*node.Alloc).NeedsPodman, ping: (*host.Host).PingPodman,
+		reading: func(r *node.HostReadings) node.Reading { return r.Podman },
+	}
+)
+
+func (e *engine) dependency() *dependency {
+	return &dependency{
+		check: e.source, what: e.name,
+		needs: func(p *Prestart, n *node.Node, a *node.Alloc) bool {
+			return !slices.Contains(p.settledEngines, e) && e.reading(&n.Host.Sources).Status != node.ReadOK && e.neededBy(a)
+		},
+		why: func(*node.Node) string { return "the engine is starting, or slow to answer" },
+		poll: func(p *Prestart, ctx context.Context) string {
+			switch p.pingEngine(ctx, e) {
+			case engineAnswers:
+				return e.name + " answers"
+			case engineAbsent:
+				return e.name + " is no longer starting"
+			}
+			return ""
+		},
+	}
+}
+
+// wakeEngines pings each engine that is needed and was not read, which also starts one
+// that systemd starts only on demand. It reports whether one of them answers now.
+func (p *Prestart) wakeEngines(ctx context.Context) (answered bool) {
+	for _, e := range []*engine{docker, podman} {
+		if p.exposed(e.dependency()) > 0 {
+			moment, cancel := context.WithTimeout(ctx, keeperPoll/2)
+			answered = p.pingEngine(moment, e) == engineAnswers || answered
+			cancel()
+		}
+	}
+	return answered
+}
+
+// engineState is what a ping showed.
+type engineState int
+
+const (
+	engineAnswers engineState = iota
+	engineComing
+	engineAbsent
+)
+
+func (p *Prestart) pingEngine(ctx context.Context, e *engine) engineState {
+	err := e.ping(p.Host, ctx)
+	if errors.Is(err, host.ErrDockerComing) {
+		return engineComing
+	}
+	if p.settledEngines = append(p.settledEngines, e); err != nil {
+		return engineAbsent
+	}
+	return engineAnswers
+}

@@ -1,0 +1,191 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/statedoctor/statedoctor/boltstate"
+	"github.com/statedoctor/statedoctor/internal/fsutil"
+	"github.com/statedoctor/statedoctor/internal/gate"
+	"github.com/statedoctor/statedoctor/internal/node"
+	"github.com/statedoctor/statedoctor/internal/step"
+	"github.com/statedoctor/statedoctor/repair"
+)
+
+// errLeftForLater is why housekeeping was not done, or not finished.
+var errLeftForLater = errors.New("there was no time before the start")
+
+const (
+	// slowDiskRate is a write speed, in bytes a second, that a backup is expected to reach.
+	slowDiskRate = 50 << 20
+	// neglectedRuns is more runs than poststart would ever leave.
+	neglectedRuns = 60
+)
+
+// backupState says whether the run has a copy of state.db from before its first edit.
+type backupState int
+
+const (
+	noBackupYet backupState = iota
+	backedUp
+	// Once the backup is forgone it is never made, since a later copy would not show the file as it was before the
+	// run.
+	forgone
+)
+
+func changesStateDB(f *gate.Fix) bool { return slices.ContainsFunc(gate.Steps(f), step.ChangesStateDB) }
+
+// roomForBackup reports whether a copy of state.db leaves running tasks enough of the disk.
+func (p *Prestart) roomForBackup() bool {
+	n := p.look()
+	return p.backup == backedUp || p.backup == noBackupYet && (n.NoStateDB || n.State.FileBytes <= n.Host.DataDisk.Spare())
+}
+
+// fitBackup drops the backup from a fix that the start needs, if the disk has no room for one. An edit is one
+// transaction, so only its undo is lost. A damaged file is always kept.
+func (p *Prestart) fitBackup(f *gate.Fix) *gate.Fix {
+	switch {
+	case !changesStateDB(f):
+		return f
+	case p.roomForBackup() || len(p.look().State.Damage) > 0:
+		p.backup = backedUp
+		return f
+	case p.backup != forgone:
+		p.backup = forgone
+		p.log.Printf(LogWarning, "the disk is nearly full, so state.db is edited without a backup, and undo cannot revert that")
+	}
+	return gate.WithoutBackup(f)
+}
+
+// fitUrgent fits a plan to the disk and the time. The agent itself reverts a deferral,
+// which some nodes need at every start, so its backup is not worth a late start.
+func (p *Prestart) fitUrgent(plan []Repair) []Repair {
+	fit := p.fitBackup
+	if p.backup == noBackupYet && p.backupTime() > max(p.Lease.left(), p.Lease.ExitTime()) && !slices.ContainsFunc(plan, editsPermanently) {
+		fit = gate.WithoutBackup
+	}
+	for i := range plan {
+		plan[i].Fix = fit(plan[i].Fix)
+	}
+	return plan
+}
+
+// editsPermanently reports whether a fix changes state.db by more than a deferral.
+func editsPermanently(r Repair) bool {
+	return slices.ContainsFunc(gate.Steps(r.Fix), func(s step.Step) bool {
+		edit, _ := s.(step.Edit)
+		return step.ChangesStateDB(s) && edit.Edit.Op != boltstate.OpDeferServices
+	})
+}
+
+func (p *Prestart) backupTime() time.Duration {
+	return time.Duration(float64(p.look().State.FileBytes) / slowDiskRate * float64(time.Second))
+}
+
+// housekeep applies the other safe fixes while the budget lasts.
+func (p *Prestart) housekeep(ctx context.Context) error {
+	if left := p.Lease.left(); left > 0 {
+		p.Lease.limit(left + p.Lease.ExitTime())
+	}
+	for range maxRounds {
+		before := len(p.session.done)
+		plan := p.fitHousekeeping()
+		if p.logRepairs(p.session.done[before:]); len(plan) == 0 {
+			break
+		}
+		limited, cancel := context.WithTimeoutCause(ctx, p.Lease.left(), errLeftForLater)
+		err := p.apply(limited, plan)
+		if cancel(); err != nil {
+			return err
+		}
+		if p.Lease.left() > 2*p.lookTook {
+			if err := p.examine(ctx, p.Lease.left()); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// fitHousekeeping returns the fixes for which there is time and disk, and holds back the others.
+func (p *Prestart) fitHousekeeping() (plan []Repair) {
+	var aside asideRoom
+	n, measureUntil := p.look(), time.Now().Add(p.Lease.left()/3)
+	for _, r := range p.session.plan() {
+		var why string
+		switch edits := changesStateDB(r.Fix); {
+		case p.stale || p.Lease.left() <= 0 || edits && p.backup != backedUp && p.backupTime() > p.Lease.left():
+			why = errLeftForLater.Error()
+		case edits && !p.roomForBackup():
+			why = "a backup of state.db would leave running tasks short of disk space"
+		default:
+			why = aside.take(n, r.Fix, measureUntil)
+		}
+		if why != "" {
+			p.session.settled(r, Held, why)
+		} else {
+			plan = append(plan, r)
+		}
+	}
+	return p.fitUrgent(plan)
+}
+
+// asideRoom is how much more may be set aside. Without the fix, Nomad deletes a
+// forgotten allocation's directory at the start, so keeping it must cost nothing.
+type asideRoom struct {
+	measured bool
+	bytes    int64
+}
+
+// take reserves room for the directories that a fix sets aside, or says why there is none.
+func (room *asideRoom) take(n *node.Node, f *gate.Fix, until time.Time) (why string) {
+	var size int64
+	for _, s := range gate.Steps(f) {
+		moved, ok := s.(step.SetAside)
+		if !ok {
+			continue
+		}
+		if time.Now().After(until) {
+			return errLeftForLater.Error()
+		}
+		if !room.measured {
+			kept := sizeOf(filepath.Join(n.Layout.DataDir, step.RunsDir)) + sizeOf(filepath.Join(n.Layout.AllocDir, step.BesideDir))
+			room.measured, room.bytes = true, min(step.KeepBytes-kept, n.Host.AllocDisk.Spare())
+		}
+		if size += sizeOf(moved.Dir.Path); size > room.bytes {
+			return "there is no room to keep its directory, which Nomad deletes at the start"
+		}
+	}
+	room.bytes -= size
+	return ""
+}
+
+// sizeOf treats a directory that cannot be measured quickly as too large to keep.
+func sizeOf(dir string) int64 {
+	size, complete, err := fsutil.TreeSize(dir, step.SizeEntries)
+	if !complete && !errors.Is(err, fs.ErrNotExist) {
+		return step.KeepBytes + 1
+	}
+	return size
+}
+
+// expire deletes old runs, once the agent has started and time is no longer short.
+func (d *Doctor) expire(log Log) {
+	if err := (&repair.Target{Layout: d.Layout, Host: d.Host}).Expire(time.Now()); err != nil {
+		log.Printf(LogWarning, "an old run could not be deleted: %s", err)
+	}
+}
+
+// expireNeglected is for a node that runs prestart without poststart. Each run may hold a copy of state.db.
+func (p *Prestart) expireNeglected() {
+	runs, _ := os.ReadDir(filepath.Join(p.Layout.DataDir, step.RunsDir))
+	neglected := len(runs) > neglectedRuns || int64(len(runs))*p.look().State.FileBytes > step.KeepBytes
+	if neglected && p.Lease.left() > 0 && p.look().Copied == "" {
+		_ = p.session.target.Expire(time.Now()) // What cannot be deleted is tried again next time.
+	}
+}

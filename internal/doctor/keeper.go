@@ -1,0 +1,168 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/sourcegraph/conc"
+
+	"github.com/statedoctor/statedoctor/internal/cluster"
+	"github.com/statedoctor/statedoctor/internal/node"
+)
+
+const (
+	// keeperPoll is the pause between looks at the servers, Vault and Docker.
+	keeperPoll = 500 * time.Millisecond
+	// keeperTimeout bounds one look for a leader, or one heartbeat.
+	keeperTimeout = 3 * time.Second
+	// beatInterval is half of the shortest time that servers give a node by default.
+	beatInterval = 5 * time.Second
+	// outageCover is how long an outage is assumed to last after it was proved. It outlasts the next look, and the
+	// moment in which servers are back but cannot yet be asked.
+	outageCover = 5 * time.Second
+)
+
+var errNoHeartbeat = errors.New("--no-heartbeat is set")
+
+// keeper makes it safe to hold the start back: while it runs, it either proves
+// that the servers are out, or sends the node's heartbeat.
+type keeper struct {
+	*Doctor
+	log   Log
+	lease *Lease
+	// allowance is nil if no heartbeat may be sent.
+	allowance *allowance
+	// unmetered says that heartbeats need no allowance, since the caller limits their time.
+	unmetered bool
+	running   bool
+
+	mu sync.Mutex
+	keeperStatus
+	// token is a new identity token that has yet to be stored.
+	token     string
+	announced bool
+
+	// These are for the goroutine that sends the heartbeats.
+	nextBeat time.Time
+	paid     bool
+	interval time.Duration
+}
+
+// keeperStatus is what the keeper last found.
+type keeperStatus struct {
+	reach node.Reach
+	// coveredUntil is when holding the start could begin to cost the node.
+	coveredUntil time.Time
+	// trouble is why the last heartbeat was not sent.
+	trouble error
+}
+
+func (k *keeper) status() keeperStatus {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.keeperStatus
+}
+
+func (k *keeper) takeToken() (token string) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	token, k.token = k.token, ""
+	return token
+}
+
+// during keeps the servers from marking the node down while work runs. It begins after a delay.
+func (k *keeper) during(ctx context.Context, reach node.Reach, delay time.Duration, work func()) {
+	if k.running {
+		work()
+		return
+	}
+	k.running = true
+	defer func() { k.running = false }()
+	k.note(reach)
+	ctx, cancel := context.WithCancel(ctx)
+	var wg conc.WaitGroup
+	defer wg.Wait()
+	defer cancel()
+	if k.Cluster != nil {
+		wg.Go(func() {
+			for pause := delay; sleep(ctx, pause) == nil; pause = keeperPoll {
+				k.attend(ctx)
+			}
+		})
+	}
+	work()
+}
+
+func (k *keeper) note(reach node.Reach) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	// An agent that is a server may be the very one that the others are waiting for.
+	if k.reach = reach; reach.Outage != "" && !k.Config.IsServer {
+		k.cover(outageCover)
+	}
+}
+
+func (k *keeper) cover(span time.Duration) {
+	if until := time.Now().Add(span); until.After(k.coveredUntil) {
+		k.coveredUntil = until
+		k.lease.extend(span + k.lease.budget)
+	}
+}
+
+// attend looks for a leader if the connection to one may be lost, and sends a heartbeat if one is due.
+func (k *keeper) attend(ctx context.Context) {
+	if s := k.status(); !s.reach.Leader || s.trouble != nil && !isFinal(s.trouble) {
+		moment, cancel := context.WithTimeout(ctx, keeperTimeout)
+		reach := k.Connect(moment)
+		if cancel(); ctx.Err() != nil {
+			return
+		}
+		k.note(reach)
+	}
+	if s := k.status(); !s.reach.Leader || time.Now().Before(k.nextBeat) || isFinal(s.trouble) {
+		return
+	}
+	// A heartbeat that has been sent is not cancelled, since its reply may hold a token.
+	moment, cancel := context.WithTimeout(context.WithoutCancel(ctx), keeperTimeout)
+	defer cancel()
+	beat, err := k.beat(moment)
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.trouble = err; err != nil {
+		return
+	}
+	k.interval = min(beatInterval, beat.TTL/3)
+	k.nextBeat, k.token = time.Now().Add(k.interval), cmp.Or(beat.Token, k.token)
+	k.cover(min(beat.TTL*3/4, 2*beatInterval))
+	if !k.announced {
+		k.announced = true
+		k.log.Printf(LogNotice, "sending the node's heartbeat while the start is held back")
+	}
+}
+
+func (k *keeper) beat(ctx context.Context) (cluster.Beat, error) {
+	client := k.Client()
+	switch {
+	case k.allowance == nil && !k.unmetered:
+		return cluster.Beat{}, errNoHeartbeat
+	case client == nil:
+		return cluster.Beat{}, cluster.ErrCannotSpeak
+	}
+	// Retries of one heartbeat are charged to the allowance only once.
+	if !k.paid && !k.unmetered {
+		if err := k.allowance.charge(cmp.Or(k.interval, beatInterval)); err != nil {
+			return cluster.Beat{}, err
+		}
+	}
+	beat, err := client.Heartbeat(ctx)
+	k.paid = err != nil
+	return beat, err
+}
+
+// isFinal reports whether no later heartbeat can be sent either.
+func isFinal(err error) bool {
+	return errors.Is(err, cluster.ErrNotReady) || errors.Is(err, errNoHeartbeat)
+}

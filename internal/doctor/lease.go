@@ -1,0 +1,61 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+)
+
+// ErrOutOfTime ends a prestart that no longer needs to delay the start, or no longer safely can.
+var ErrOutOfTime = errors.New("the start cannot be held back any longer")
+
+// Lease is how long the start may be held back. It begins as the budget, and is
+// extended only while that is needed and cannot lose the node.
+type Lease struct {
+	began  time.Time
+	budget time.Duration
+
+	mu    sync.Mutex
+	ends  time.Time
+	timer *time.Timer
+}
+
+// NewLease returns a context that ends with the lease, whatever the work is doing then.
+// The last twentieth of the budget is for the process to start and to exit.
+func NewLease(ctx context.Context, budget time.Duration) (context.Context, *Lease) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	l := &Lease{began: time.Now(), budget: budget}
+	l.ends = l.began.Add(budget - l.ExitTime())
+	l.timer = time.AfterFunc(time.Until(l.ends), func() { cancel(ErrOutOfTime) })
+	return ctx, l
+}
+
+// ExitTime is what remains of the budget when an unextended lease ends.
+func (l *Lease) ExitTime() time.Duration { return l.budget / 20 }
+
+// left is how much of the budget remains for work, if the run is to be closed in good order.
+func (l *Lease) left() time.Duration { return l.budget - 2*l.ExitTime() - time.Since(l.began) }
+
+// limit makes the lease end after this long, unless it has ended.
+func (l *Lease) limit(to time.Duration) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.reset(to)
+}
+
+func (l *Lease) reset(to time.Duration) {
+	if l.timer.Stop() {
+		l.ends = time.Now().Add(to)
+		l.timer.Reset(to)
+	}
+}
+
+// extend makes the lease last at least this much longer, unless it has ended.
+func (l *Lease) extend(by time.Duration) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if time.Until(l.ends) < by {
+		l.reset(by)
+	}
+}

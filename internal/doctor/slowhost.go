@@ -1,0 +1,34 @@
+package doctor
+
+import (
+	"context"
+	"strings"
+
+	"github.com/statedoctor/statedoctor/internal/node"
+)
+
+// hostDependency gives a busy host more time to show its tasks when records are lost.
+// A rescue that is put off comes too late: the agent would start without those tasks.
+var hostDependency = &dependency{
+	check: "alloc.missing", what: "the host",
+	needs: func(_ *Prestart, n *node.Node, a *node.Alloc) bool {
+		return a.Server != nil && a.Server.Wanted() && (a.NeedsServerCopy() || a.Corrupt()) && a.BlindSpot() != "" && slowSource(n) != ""
+	},
+	why: func(n *node.Node) string { return slowSource(n) + " did not answer in time" },
+	// Only another look shows whether the host answers now, and during a wait each look gets more time.
+	poll: func(*Prestart, context.Context) string { return "reading the host again" },
+}
+
+// slowSource names a source that shows tasks and ran out of time in the last look, or is empty.
+func slowSource(n *node.Node) string {
+	slow := func(r node.Reading) bool { return strings.Contains(r.Detail, context.DeadlineExceeded.Error()) }
+	switch from := n.Host.Sources; {
+	case slow(from.Processes), slow(from.Namespaces):
+		return "/proc"
+	case slow(from.Docker):
+		return docker.name
+	case slow(from.Podman):
+		return podman.name
+	}
+	return ""
+}

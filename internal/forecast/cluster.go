@@ -1,0 +1,169 @@
+package forecast
+
+import (
+	"cmp"
+	"strings"
+	"time"
+
+	"github.com/statedoctor/statedoctor/boltstate"
+	"github.com/statedoctor/statedoctor/internal/node"
+)
+
+// This file has what happens whether or not the hooks run: at the stop, and while the agent is away.
+
+func (s *scene) stopVerdict(a *node.Alloc) verdict {
+	spared := s.now.Settings.Shutdown.IgnoreSystemJobs
+	switch unit := s.outlook.Unit; {
+	case s.stop.Drains != "" && a.Spec().Type == node.SystemJob && unit != nil && unit.DrainCommand:
+		return verdict{fate: Unknown, why: "it is a system job, which the drain may or may not spare: " + s.stop.Drains}
+	case s.stop.Drains != "" && (a.Spec().Type != node.SystemJob || spared == nil || !*spared):
+		return verdict{fate: Lost, why: "stopping the agent drains the node, since " + s.stop.Drains}
+	case s.agentRuns && unit != nil && unit.Dev:
+		return verdict{fate: Lost, why: "the agent runs with -dev, so it stops its tasks and keeps no state"}
+	case s.stop.Unknown != "":
+		return verdict{fate: Unknown, why: "the stop may not be harmless: " + s.stop.Unknown}
+	}
+	return verdict{}
+}
+
+func (s *scene) heartbeats() node.Heartbeats {
+	return *cmp.Or(s.outlook.Heartbeats, &node.DefaultHeartbeats)
+}
+
+// unwatched says why no leader would notice that the node is silent, or is empty.
+// A new leader gives every node five minutes from its own start.
+func (s *scene) unwatched() string {
+	switch n := s.now; {
+	case n.Reach.Outage != "":
+		return "the servers are out"
+	case n.Settings.IsServer && n.Distrust() == "" && len(n.Cluster.Peers) == 1:
+		return "this agent is the cluster's only server"
+	}
+	return ""
+}
+
+func (s *scene) downtimeVerdict(a *node.Alloc, downtime time.Duration) verdict {
+	earliest, latest := s.heartbeats().Window()
+	switch {
+	case a.Gone:
+		return verdict{fate: Lost, why: "the servers have forgotten it, so the agent will stop it"}
+	case a.Server != nil && a.Server.ClientStatus == node.Lost:
+		return verdict{fate: Lost, why: "the servers have already given it up, so the agent will stop it"}
+	case s.unwatched() != "":
+		return verdict{}
+	case a.Disconnected():
+		return s.reconnect(a, s.now.Now.Add(downtime).Sub(cmp.Or(a.Server.DisconnectedAt, s.now.Now)), 0)
+	case downtime <= earliest:
+		return verdict{}
+	}
+	v := s.reconnect(a, downtime-earliest, latest-earliest)
+	if downtime <= latest && v.fate == Lost {
+		return verdict{fate: Unknown, why: "it is lost if the servers mark the node down, which they do " + span(earliest) + " to " + span(latest) + " after the agent stops"}
+	}
+	return v
+}
+
+func (s *scene) serverRelease() string {
+	if s.now.Cluster == nil {
+		return ""
+	}
+	return s.now.Cluster.ServerVersion
+}
+
+// reconnect is the fate of an allocation whose node the servers have counted as absent for away, or for up to slack less.
+func (s *scene) reconnect(a *node.Alloc, away, slack time.Duration) verdict {
+	d := disconnectOf(a)
+	replaced := d.Replace == nil || *d.Replace
+	if v, spared := s.sparedForAnotherJob(a, away, slack); spared {
+		return v
+	}
+	switch {
+	case d.LostAfter == 0 && replaced:
+		return verdict{fate: Lost, why: "the servers mark the node down before the agent is back, and give the allocation up"}
+	case away-slack > d.LostAfter && replaced:
+		return verdict{fate: Lost, why: "the node is away for longer than the " + span(d.LostAfter) + " that its job allows"}
+	case away > d.LostAfter && replaced:
+		return verdict{fate: Unknown, why: "the node is away for about as long as the " + span(d.LostAfter) + " that its job allows"}
+	case away > d.LostAfter:
+		return verdict{fate: Unknown, why: "the node is marked down, and its job forbids a replacement; whether it is then kept depends on the servers' release"}
+	}
+	const waits = "the servers wait for the node to reconnect"
+	switch others := s.outlook.OtherNodes; {
+	case !replaced || a.Spec().Type == node.SystemJob:
+		return verdict{why: waits + ", and do not replace it"}
+	case others != nil && *others == 0:
+		return verdict{why: waits + ", and have no other node for a replacement"}
+	case d.Reconcile == "keep_original" || d.Reconcile == "longest_running" && !s.Reboot:
+		return verdict{why: waits + ", and then stop its replacement"}
+	case d.Reconcile == "keep_replacement":
+		return verdict{fate: Lost, why: waits + ", but its job then keeps the replacement"}
+	}
+	return verdict{fate: Unknown, why: waits + ", and then choose between it and its replacement by " + cmp.Or(d.Reconcile, "best_score")}
+}
+
+// sparedForAnotherJob is the fate of a system or sysbatch allocation with no window of its own, while another job's
+// window keeps the node disconnected and not down. Servers up to 1.9 leave both kinds alone. Those of 1.11 show a system
+// job as unknown, and give it up at the reconnect.
+func (s *scene) sparedForAnotherJob(a *node.Alloc, away, slack time.Duration) (v verdict, spared bool) {
+	kind, servers := a.Spec().Type, s.serverRelease()
+	var longest time.Duration
+	for _, other := range s.now.Allocs() {
+		if atStake(other) {
+			longest = max(longest, disconnectOf(other).LostAfter)
+		}
+	}
+	const waits = "the servers wait for the node because another job asks them to"
+	switch {
+	case disconnectOf(a).LostAfter > 0 || longest == 0 || away-slack > longest,
+		kind != node.SystemJob && kind != node.SysbatchJob,
+		kind == node.SystemJob && node.AtLeast(servers, "1.11.0"):
+		return verdict{}, false
+	case away > longest:
+		return verdict{fate: Unknown, why: waits + ", but the node is away for about as long as the " + span(longest) + " that job allows"}, true
+	case kind == node.SystemJob && !node.Before(servers, "1.10.0"):
+		return verdict{fate: Unknown, why: waits + "; whether they keep a system job too depends on their release"}, true
+	}
+	return verdict{why: waits + ", and leave this one alone"}, true
+}
+
+func disconnectOf(a *node.Alloc) boltstate.Disconnect {
+	switch {
+	case a.Local != nil && a.Local.Usable:
+		return a.Local.Disconnect
+	case a.Server != nil:
+		return boltstate.Disconnect{LostAfter: a.Server.LostAfter, Reconcile: a.Server.Reconcile}
+	}
+	return boltstate.Disconnect{}
+}
+
+// endsVaultTokens is the release that took away the Vault login in which the servers issue a task's token.
+const endsVaultTokens = "1.10.0"
+
+// releaseVerdict has what another release does that no check looks for.
+func (s *scene) releaseVerdict(a *node.Alloc) verdict {
+	from := s.now.ClientVersion()
+	if s.To == "" {
+		return verdict{}
+	}
+	if node.OlderLine(s.To, from) {
+		return verdict{fate: Unknown, why: "Nomad does not support a downgrade from " + from + " to " + s.To + " with allocations on the node"}
+	}
+	for _, t := range a.TasksToRun() {
+		if t.HasVault && !t.HasIdentities && !node.AtLeast(from, endsVaultTokens) && node.AtLeast(s.To, endsVaultTokens) {
+			return verdict{fate: Unknown, why: "task " + t.Name + " has no workload identity for Vault, and Nomad " + endsVaultTokens + " removed the other way to log in"}
+		}
+	}
+	return verdict{}
+}
+
+// span words a duration without its trailing zeros: 1h, not 1h0m0s.
+func span(d time.Duration) string {
+	s := d.String()
+	if strings.HasSuffix(s, "m0s") {
+		s = strings.TrimSuffix(s, "0s")
+	}
+	if strings.HasSuffix(s, "h0m") {
+		s = strings.TrimSuffix(s, "0m")
+	}
+	return s
+}

@@ -1,0 +1,150 @@
+package forecast
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/statedoctor/statedoctor/boltstate"
+	"github.com/statedoctor/statedoctor/internal/node"
+)
+
+// scene is an event on a node as it is now.
+type scene struct {
+	Event
+	now     *node.Node
+	outlook node.Outlook
+	stop    node.StopEffect
+	// release is the one that will start. It is empty if that is unknown.
+	release string
+	// agentRuns says that the agent has yet to be stopped.
+	agentRuns bool
+	// earlyPIDs counts the stored PIDs of helper processes that the next boot will hand out again.
+	earlyPIDs int
+}
+
+func newScene(n *node.Node, e Event) *scene {
+	s := &scene{Event: e, now: n, release: cmp.Or(e.To, n.ClientVersion())}
+	const old = "the bundle is from a release of statedoctor that did not look"
+	s.outlook = *cmp.Or(n.Outlook, &node.Outlook{HeartbeatProblem: old, UnitProblem: old})
+	s.earlyPIDs = count(n.Host.StoredPIDs, func(p node.StoredPID) bool { return p.Role != node.RoleTask && p.PID < bootPIDs })
+	_, seen := n.Agent()
+	if s.agentRuns = seen || n.Live && n.Copied == "" && !n.Host.Sources.Processes.Known(); s.agentRuns {
+		s.stop = n.Settings.StopEffect(s.outlook.Unit)
+	}
+	return s
+}
+
+// after returns the facts as prestart would find them once the event is over.
+func (s *scene) after() *node.Node {
+	n := *s.now
+	n.Now, n.Live, n.Starting, n.Changing = n.Now.Add(s.Downtime), false, true, nil
+	n.Host.Agents = slices.DeleteFunc(slices.Clone(n.Host.Agents), func(agent node.Agent) bool { return agent.StateDB == n.Layout.StateDB })
+	if s.To != "" && n.Cluster != nil && n.Cluster.Node != nil {
+		cluster, record := *n.Cluster, *n.Cluster.Node
+		record.Version, cluster.Node, n.Cluster = s.To, &record, &cluster
+	}
+	// With --offline the agent's way to the servers was not tried, and nor was it for the oldest bundles.
+	if n.Offline || n.Cluster != nil && n.Cluster.OtherAgent == "" {
+		n.Reach.Confirmed = n.Settings.Discovery == "" && !n.Settings.IsServer
+	}
+	if s.agentRuns {
+		s.recordNetworks(&n)
+	}
+	switch {
+	case n.Copied != "":
+	case s.Reboot:
+		s.reboot(&n.Host)
+	case s.stop.KillsTasks != "":
+		endProcesses(&n.Host, func(p node.Process) bool { return p.By != node.ByContainer && p.Role != node.RolePause })
+	}
+	n.Link()
+	return &n
+}
+
+// changeAllocs gives n its own copy of the stored allocations, with a change made to each.
+func changeAllocs(n *node.Node, change func(*boltstate.Alloc)) {
+	state := *n.State
+	state.Allocs = make([]*boltstate.Alloc, len(state.Allocs))
+	for i, a := range n.State.Allocs {
+		state.Allocs[i] = new(*a)
+		change(state.Allocs[i])
+	}
+	n.State = &state
+}
+
+// recordNetworks stores each network's status. A running agent does so once a minute, and as it stops.
+func (s *scene) recordNetworks(n *node.Node) {
+	changeAllocs(n, func(a *boltstate.Alloc) {
+		if ips := s.now.Alloc(a.ID).Addresses(); len(ips) > 0 && (a.Network == nil || *a.Network == boltstate.NetworkStatus{}) {
+			a.Network = &boltstate.NetworkStatus{Address: ips[0].String()}
+		}
+	})
+}
+
+func endProcesses(h *node.Host, ends func(node.Process) bool) {
+	h.Processes = slices.DeleteFunc(slices.Clone(h.Processes), ends)
+	left := map[int]bool{}
+	for _, p := range h.Processes {
+		left[p.PID] = true
+	}
+	h.StoredPIDs = slices.Clone(h.StoredPIDs)
+	for i, p := range h.StoredPIDs {
+		if !left[p.PID] {
+			h.StoredPIDs[i].State = node.PIDGone
+		}
+	}
+}
+
+// reboot ends every process, mount, namespace and firewall rule, and empties /run.
+func (s *scene) reboot(h *node.Host) {
+	endProcesses(h, func(node.Process) bool { return true })
+	h.Agents, h.Cgroups, h.RuleGroups = nil, nil, nil
+	certain := node.Reading{Status: node.ReadOK}
+	h.Sources.Processes, h.Sources.Namespaces, h.Sources.Firewall = certain, certain, certain
+
+	h.Reservations = slices.DeleteFunc(slices.Clone(h.Reservations), func(r node.Reservation) bool { return inRun(r.Dir) })
+	h.Networks = slices.Clone(h.Networks)
+	for i, network := range h.Networks {
+		h.Networks[i].Dirs = slices.DeleteFunc(slices.Clone(network.Dirs), inRun)
+	}
+
+	// Docker starts a pause container again, with nothing but loopback. Tasks' containers stay stopped.
+	h.Containers, h.Namespaces = slices.Clone(h.Containers), nil
+	for i, c := range h.Containers {
+		if c.Pause && c.Running {
+			h.Namespaces = append(h.Namespaces, node.Namespace{AllocID: c.AllocID, Path: c.SandboxKey, ContainerID: c.ID, Mounted: true, Occupants: 1})
+		} else {
+			h.Containers[i].Running, h.Containers[i].PID = false, 0
+		}
+	}
+
+	h.Directories = slices.Clone(h.Directories)
+	for i := range h.Directories {
+		h.Directories[i].Mounts = nil
+	}
+	h.TaskDirs = s.unmountedTaskDirs()
+}
+
+func inRun(dir string) bool { return strings.Contains(dir, "/run/cni/") }
+
+func (s *scene) unmountedTaskDirs() []node.TaskDir {
+	dirs := slices.Clone(s.now.Host.TaskDirs)
+	for i, d := range dirs {
+		dirs[i].SecretsUnmounted, dirs[i].SharedUnmounted, dirs[i].RunsWithoutShared = true, d.Chroot, false
+		if strings.HasPrefix(d.Obstacle, node.MountInTheWay) {
+			dirs[i].Obstacle = ""
+		}
+	}
+	searched := map[string]node.TaskDir{}
+	for _, d := range s.outlook.Unbuildable {
+		searched[d.Path] = d
+	}
+	for _, d := range s.now.MountedTaskDirs() {
+		if found, ok := searched[d.Path]; ok {
+			d = found
+		}
+		dirs = append(dirs, d)
+	}
+	return dirs
+}

@@ -1,0 +1,142 @@
+package forecast
+
+import (
+	"slices"
+
+	"github.com/statedoctor/statedoctor/boltstate"
+	"github.com/statedoctor/statedoctor/checks"
+	"github.com/statedoctor/statedoctor/internal/gate"
+	"github.com/statedoctor/statedoctor/internal/node"
+	"github.com/statedoctor/statedoctor/internal/step"
+)
+
+// start is the node as the agent finds it.
+type start struct {
+	*scene
+	facts *node.Node
+	// findings are those that nothing has mended, by allocation. Those of the whole node are under "".
+	findings map[string][]checks.Finding
+	// remounted has the tasks whose directories the hooks have the agent set up again.
+	remounted map[taskKey]bool
+}
+
+type taskKey struct{ alloc, task string }
+
+func (s *scene) startWithoutHooks() *start {
+	return s.look(s.after(), func(checks.Finding) bool { return false })
+}
+
+// look runs the checks, and keeps the findings that are not mended.
+func (s *scene) look(n *node.Node, mended func(checks.Finding) bool) *start {
+	st := &start{scene: s, facts: n, findings: map[string][]checks.Finding{}}
+	findings, _ := checks.Run(n)
+	panics := false
+	for _, f := range slices.DeleteFunc(findings, mended) {
+		st.findings[f.AllocID] = append(st.findings[f.AllocID], f)
+		if !panics && f.Check == "alloc.corrupt" && n.Alloc(f.AllocID).BadRecordCauses(boltstate.EffectPanic) {
+			st.findings[""], panics = append(st.findings[""], f), true
+		}
+	}
+	return st
+}
+
+// hooksMend reports whether prestart would apply a finding's fix.
+func (s *scene) hooksMend(f checks.Finding) bool { return f.Fix != nil && f.Fix.Safety == gate.Safe }
+
+// startWithHooks takes a finding with a fix that prestart applies for mended. Only where a
+// fix bears on other findings, or on how a task starts, are the facts changed too.
+func (s *scene) startWithHooks(bare *start) *start {
+	// The other checks run only once a damaged state.db has been rebuilt.
+	if slices.ContainsFunc(bare.findings[""], func(f checks.Finding) bool { return f.Check == "db.damaged" && s.hooksMend(f) }) {
+		n, state := *bare.facts, *bare.facts.State
+		state.Damage, n.State = nil, &state
+		n.Link()
+		bare = s.look(&n, func(checks.Finding) bool { return false })
+	}
+	deferred, removed, remounted := map[string]bool{}, map[string]bool{}, map[taskKey]bool{}
+	for _, findings := range bare.findings {
+		for _, f := range findings {
+			if !s.hooksMend(f) {
+				continue
+			}
+			for _, change := range gate.Steps(f.Fix) {
+				switch change := change.(type) {
+				case step.Edit:
+					if change.Edit.Op == boltstate.OpDeferServices {
+						deferred[change.Edit.AllocID] = true
+					}
+				case step.RemoveContainer:
+					removed[change.Container.ID] = !change.Container.Pause
+				case step.ReadyTaskDir:
+					remounted[taskKey{change.Dir.AllocID, change.Dir.Task}] = true
+				}
+			}
+		}
+	}
+	n := *bare.facts
+	changeAllocs(&n, func(a *boltstate.Alloc) {
+		if deferred[a.ID] {
+			a.Services = slices.DeleteFunc(slices.Clone(a.Services), func(s boltstate.Service) bool { return s.Provider == "nomad" })
+		}
+	})
+	n.Host.Containers = slices.DeleteFunc(slices.Clone(n.Host.Containers), func(c node.Container) bool { return removed[c.ID] })
+	n.Link()
+	hooked := s.look(&n, s.hooksMend)
+	hooked.remounted = remounted
+	return hooked
+}
+
+// verdicts returns everything that the start has in store for one allocation.
+func (st *start) verdicts(allocID string) (all []verdict) {
+	a := st.facts.Alloc(allocID)
+	if a == nil {
+		return []verdict{{fate: Lost, why: "neither state.db nor a server has a record from which the agent could start it again"}}
+	}
+	for _, f := range slices.Concat(st.findings[""], st.findings[allocID]) {
+		v := st.harmOf(f, a)
+		v.check = f.Check
+		all = append(all, v)
+	}
+	return slices.Concat(all, []verdict{st.unseen(a), st.csiVerdict(a), st.outageVerdict(a)}, st.taskVerdicts(a))
+}
+
+// unseen is for an allocation that the checks could not judge, so that their silence proves nothing.
+func (st *start) unseen(a *node.Alloc) verdict {
+	needs := node.Processes | node.Directories | node.Mounts
+	if a.Spec().CNINetwork() != "" {
+		needs |= node.Namespaces | node.CNI
+	}
+	switch lacks := st.facts.Lacks(needs); {
+	case lacks == "host":
+		return verdict{fate: Unknown, why: "the directory is not this host's, so its tasks cannot be seen"}
+	case lacks != "":
+		return verdict{fate: Unknown, why: "the checks that would tell could not read the host's " + lacks}
+	case a.Alive() == node.Unknown && !st.reattaches():
+		return verdict{fate: Unknown, why: a.BlindSpot()}
+	}
+	return verdict{}
+}
+
+// reattaches reports whether the tasks that state.db has as running are so, and will still be.
+func (s *scene) reattaches() bool { return s.agentRuns && !s.Reboot && s.stop.KillsTasks == "" }
+
+// csiVerdict is for the two deadlines that a CSI plugin must meet after a reboot. Both run from the
+// agent's start, through the plugin's restart delay and while every other task starts too.
+func (st *start) csiVerdict(a *node.Alloc) verdict {
+	inContainer := func(t *boltstate.Task) bool { return t.IsCSIPlugin && hasContainer(a, t.Name) }
+	switch {
+	case !st.Reboot || a.Local == nil:
+	case len(a.Local.CSIRequested) > 0:
+		return verdict{fate: Unknown, why: "it fails unless the plugin of its CSI volume is back within a minute of the agent's start"}
+	case slices.ContainsFunc(a.TasksToRun(), inContainer):
+		return verdict{fate: Unknown, why: "it is a CSI plugin, and fails unless its restart delay and its start both fit in its health_timeout"}
+	}
+	return verdict{}
+}
+
+func (st *start) outageVerdict(a *node.Alloc) verdict {
+	if st.facts.Reach.Outage == "" || a.Local == nil || a.Local.Disconnect.StopOnClientAfter == 0 {
+		return verdict{}
+	}
+	return verdict{fate: Fails, why: "the servers are out, and its job has the agent stop it after " + span(a.Local.Disconnect.StopOnClientAfter) + " without them"}
+}

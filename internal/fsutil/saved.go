@@ -1,0 +1,83 @@
+package fsutil
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+)
+
+const maxSmallFile = 1 << 20
+
+// ReadForUndo reads a regular file of at most 1 MiB. A missing one gives fs.ErrNotExist.
+func ReadForUndo(path string) (SavedFile, error) {
+	file, err := os.OpenFile(path, os.O_RDONLY|openPlain, 0)
+	if err != nil {
+		return SavedFile{}, err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return SavedFile{}, err
+	}
+	if !info.Mode().IsRegular() {
+		return SavedFile{}, fmt.Errorf("%s is not a regular file", path)
+	}
+	content, err := io.ReadAll(io.LimitReader(file, maxSmallFile+1))
+	if err != nil {
+		return SavedFile{}, err
+	}
+	if len(content) > maxSmallFile {
+		return SavedFile{}, fmt.Errorf("%s is larger than 1 MiB", path)
+	}
+	uid, gid := fileOwner(info)
+	return SavedFile{Path: path, Content: content, Mode: uint32(info.Mode().Perm()), UID: uid, GID: gid, ModTime: info.ModTime()}, nil
+}
+
+// RestoreFile puts a saved file back, whole or not at all. It never replaces a different
+// file (ErrChanged) and never creates a directory (fs.ErrNotExist).
+func RestoreFile(f SavedFile) error {
+	if present, err := ReadForUndo(f.Path); err == nil {
+		if !bytes.Equal(present.Content, f.Content) {
+			return fmt.Errorf("%s has other content: %w", f.Path, ErrChanged)
+		}
+		return nil
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	temp, err := newOnlyTemp(f.Path)
+	if err != nil {
+		return err
+	}
+	defer temp.Discard()
+	attrs := Attributes{Mode: fs.FileMode(f.Mode).Perm(), UID: f.UID, GID: f.GID, ModTime: f.ModTime}
+	if err := cmp.Or(temp.Fill(attrs, writing(f.Content)), temp.Close()); err != nil {
+		return err
+	}
+	return Move(temp.Name(), f.Path)
+}
+
+// RemoveFile removes a file durably. One that is already gone is no error.
+func RemoveFile(path string) error {
+	if err := os.Remove(path); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return SyncDir(filepath.Dir(path))
+}
+
+// SavedFile is a small file, whole.
+type SavedFile struct {
+	Path    string    `json:"path"`
+	Content []byte    `json:"content"`
+	Mode    uint32    `json:"mode"`
+	UID     int       `json:"uid"`
+	GID     int       `json:"gid"`
+	ModTime time.Time `json:"mod_time"`
+}

@@ -1,0 +1,59 @@
+package fsutil
+
+import (
+	"context"
+	"io/fs"
+	"path/filepath"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// Filesystem returns the device that holds path, and how many inodes it has free and in all.
+// A filesystem with no limit on them has 0 in all.
+func Filesystem(path string) (device uint64, freeInodes, inodes int64, err error) {
+	var file unix.Stat_t
+	var stat unix.Statfs_t
+	if err = unix.Stat(path, &file); err == nil {
+		err = unix.Statfs(path, &stat)
+	}
+	if err != nil {
+		return 0, 0, 0, &fs.PathError{Op: "statfs", Path: path, Err: err}
+	}
+	return file.Dev, int64(stat.Ffree), int64(stat.Files), nil
+}
+
+// Freeable adds up the blocks and inodes that deleting path would give back. A file with
+// another link, as in a chroot, gives none. It follows no symlink and enters no mount.
+// What it cannot read, or has not reached when ctx ends, is left out, and whole is then false.
+func Freeable(ctx context.Context, path string) (bytes, inodes int64, whole bool) {
+	home, err := mountOf(path)
+	if err != nil {
+		return 0, 0, false
+	}
+	whole = true
+	_ = filepath.WalkDir(path, func(name string, entry fs.DirEntry, err error) error {
+		if ctx.Err() != nil {
+			whole = false
+			return fs.SkipAll
+		}
+		var info fs.FileInfo
+		if err == nil {
+			info, err = entry.Info()
+		}
+		if err != nil {
+			whole = false
+			return nil //nolint:nilerr // A running task's files come and go.
+		}
+		if info.IsDir() {
+			if id, err := mountOf(name); err != nil || id != home {
+				return fs.SkipDir
+			}
+		}
+		if stat := info.Sys().(*syscall.Stat_t); info.IsDir() || stat.Nlink == 1 {
+			bytes, inodes = bytes+stat.Blocks*512, inodes+1
+		}
+		return nil
+	})
+	return bytes, inodes, whole
+}

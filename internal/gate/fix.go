@@ -1,0 +1,122 @@
+package gate
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/statedoctor/statedoctor/internal/step"
+)
+
+// Package repair gives out Fix and Safety under its own name, so every exported
+// field and method here is public. What only this program needs is a function.
+
+// Safety says whether a fix may be applied with nobody watching.
+type Safety string
+
+// The two degrees of safety.
+const (
+	Safe    Safety = "safe"
+	Confirm Safety = "confirm"
+)
+
+// Fix is a change that resolves one finding.
+type Fix struct {
+	Summary string `json:"summary"`
+	Safety  Safety `json:"safety"`
+	// StopsTask says that it ends a running task, and so must be asked for by name.
+	StopsTask bool `json:"stops_task,omitempty"`
+
+	steps step.List
+	// fallback is another way to resolve the finding, in case this one is less safe.
+	fallback *Fix
+	// warnings are the reasons why it needs confirming.
+	warnings []string
+	urgent   bool
+	// racesAgent says that its steps could run beside the agent, but not on this allocation.
+	racesAgent bool
+	origin     Origin
+}
+
+// Origin is the finding that a fix is for. Its JSON form is part of the journal.
+type Origin struct {
+	Check   string `json:"check"`
+	AllocID string `json:"alloc_id,omitempty"`
+	Job     string `json:"job,omitempty"`
+}
+
+// SetOrigin notes which finding a judged fix is for.
+func SetOrigin(f *Fix, o Origin) { f.origin = o }
+
+// OriginOf returns what SetOrigin noted, or the zero value.
+func OriginOf(f *Fix) Origin { return f.origin }
+
+// Propose returns a fix that Decide has yet to judge. Until then it needs confirming.
+func Propose(summary string, parts ...step.List) *Fix {
+	return &Fix{Summary: summary, Safety: Confirm, steps: slices.Concat(parts...)}
+}
+
+// Either offers several fixes for one finding, the best first, and skips those that are nil.
+func Either(fixes ...*Fix) (first *Fix) {
+	for _, f := range slices.Backward(fixes) {
+		if f != nil {
+			f.fallback, first = first, f
+		}
+	}
+	return first
+}
+
+// SafeIf marks the fix as safe if proved holds, and returns it. It is for
+// programs that make fixes of their own: statedoctor's are judged by its gate.
+func (f *Fix) SafeIf(proved bool) *Fix {
+	if proved && !f.StopsTask {
+		f.Safety = Safe
+	}
+	return f
+}
+
+// Actions describes each thing that the fix does, in order.
+func (f *Fix) Actions() []string {
+	steps := slices.Clone(f.steps)
+	slices.SortStableFunc(steps, func(a, b step.Step) int { return cmp.Compare(a.Phase(), b.Phase()) })
+	actions := make([]string, len(steps))
+	for i, s := range steps {
+		actions[i] = s.String()
+	}
+	return actions
+}
+
+// Steps returns what a fix does. The list is shared.
+func Steps(f *Fix) step.List { return f.steps }
+
+// NeedsStop reports whether a fix may be applied only while the agent is stopped.
+func NeedsStop(f *Fix) bool { return f.racesAgent || slices.ContainsFunc(f.steps, step.NeedsStop) }
+
+// MarkUrgent notes that without the fix the agent would not start, or would harm a task.
+func MarkUrgent(f *Fix) { f.urgent = true }
+
+// Urgent reports whether a fix was marked so. The others are housekeeping.
+func Urgent(f *Fix) bool { return f.urgent }
+
+// WithoutBackup returns the fix with its edits marked as made with no backup.
+func WithoutBackup(f *Fix) *Fix {
+	unsaved := *f
+	unsaved.steps = slices.Clone(f.steps)
+	for i, s := range f.steps {
+		if edit, ok := s.(step.Edit); ok {
+			edit.Unsaved = true
+			unsaved.steps[i] = edit
+		}
+	}
+	return &unsaved
+}
+
+// Key is equal for two fixes only if their steps are, by value, and the warnings
+// that were shown with them. An approval covers the fixes that have its key.
+func Key(f *Fix) string {
+	parts := slices.Clone(f.warnings)
+	for _, s := range f.steps {
+		parts = append(parts, step.Key(s))
+	}
+	return strings.Join(parts, "\n")
+}

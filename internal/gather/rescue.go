@@ -1,0 +1,71 @@
+package gather
+
+import (
+	"context"
+	"os"
+	"slices"
+
+	"github.com/statedoctor/statedoctor/internal/node"
+)
+
+// defaultMeta are the keys that the agent sets unless its config does.
+var defaultMeta = []string{
+	"connect.sidecar_image", "connect.gateway_image", "connect.log_level", "connect.proxy_concurrency",
+	"connect.transparent_proxy.default_uid", "connect.transparent_proxy.default_outbound_port",
+}
+
+// lookForRescue sets what the servers said beside the config, the disk and Vault, for
+// the things that state.db has lost. On a healthy node it reads nothing.
+func (g *Gatherer) lookForRescue(ctx context.Context, n *node.Node) {
+	if n.Cluster.Node == nil || n.Copied != "" {
+		return
+	}
+	for i := range n.Cluster.Volumes {
+		if v := &n.Cluster.Volumes[i]; v.ID == "" {
+			_, configured := g.Config.HostVolumes[v.Name]
+			v.Absent = len(g.Config.Paths) > 0 && !configured
+		} else if !n.StoresVolume(v.ID) {
+			_, err := os.Stat(g.stored(v.Path))
+			v.Absent = err != nil
+		}
+	}
+	if !n.State.HasNodeMeta && node.DynamicMeta.In(n.ClientVersion()) == node.Yes {
+		g.compareMeta(&n.Cluster.Node.Meta)
+	}
+
+	var clusters []string
+	for _, a := range n.Cluster.Allocs {
+		for _, t := range a.Tasks {
+			asked := slices.ContainsFunc(n.Vault, func(v node.Vault) bool { return v.Cluster == t.VaultCluster })
+			if t.VaultCluster != "" && a.Wanted() && !asked {
+				clusters = append(clusters, t.VaultCluster)
+			}
+		}
+	}
+	slices.Sort(clusters)
+	n.Vault = append(n.Vault, g.AskVault(ctx, slices.Compact(clusters))...)
+}
+
+// compareMeta finds the dynamic metadata, which the servers have only mixed with the config's.
+func (g *Gatherer) compareMeta(meta *node.NodeMeta) {
+	meta.Lost = map[string]string{}
+	for key, value := range meta.All {
+		configured, inConfig := g.Config.Meta[key]
+		switch {
+		case slices.Contains(defaultMeta, key):
+		case inConfig && configured == value:
+		case inConfig, len(g.Config.Paths) == 0:
+			// Stored as dynamic, it would override the config from then on.
+			meta.Unclear = true
+		default:
+			meta.Lost[key] = value
+		}
+	}
+	for key := range g.Config.Meta {
+		// A dynamic value can also unset one of the config's.
+		if _, reported := meta.All[key]; !reported {
+			meta.Unclear = true
+		}
+	}
+	meta.Dynamic = len(meta.Lost)
+}

@@ -1,0 +1,87 @@
+package gather
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/statedoctor/statedoctor/internal/agentconf"
+	"github.com/statedoctor/statedoctor/internal/node"
+)
+
+func TestEverySourceIsDeclaredAndRead(t *testing.T) {
+	read := []string{"state"} // by Gatherer.Read, under the lock
+	for _, s := range sources {
+		read = append(read, s.names...)
+	}
+	declared := node.ReadSources()
+	for _, name := range declared {
+		if !slices.Contains(read, name) {
+			t.Errorf("package node declares the source %q, but nothing reads it", name)
+		}
+	}
+	for _, name := range read {
+		if !slices.Contains(declared, name) {
+			t.Errorf("the source %q is read, but package node does not declare it", name)
+		}
+	}
+}
+
+// emptyClient is a client with no state.db on a fake machine, and what Read finds of it.
+func emptyClient(t *testing.T) (*Gatherer, *node.Node) {
+	root := t.TempDir()
+	layout := node.Layout{DataDir: root + "/data", StateDB: root + "/data/client/state.db", AllocDir: root + "/data/alloc"}
+	g := NewGatherer(layout, &agentconf.Config{}, root)
+	g.Budget = time.Minute
+	n, err := g.Read(nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return g, n
+}
+
+func TestOrderOfSources(t *testing.T) {
+	for copied, want := range map[string]string{
+		"":        "state server services consul processes mounts directories namespaces cni firewall docker",
+		"it is a": "state server services consul host",
+	} {
+		g, n := emptyClient(t)
+		n.Copied = copied
+		g.Gather(t.Context(), n)
+		var names []string
+		for _, s := range n.Sources() {
+			names = append(names, s.Name)
+		}
+		if got := strings.Join(names, " "); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
+func TestSourceThatPanicsIsUnknown(t *testing.T) {
+	for _, s := range sources {
+		t.Run(strings.Join(s.names, ","), func(t *testing.T) {
+			g, n := emptyClient(t)
+			n.Offline, n.Identity.ID = false, "11111111-2222-3333-4444-555555555555"
+			always := func(*Gatherer, *node.Node) bool { return true }
+			s.when, s.read = always, func(*Gatherer, context.Context, *node.Node) { panic("boom") }
+			othersRan := false
+			other := source{last: true, when: always, read: func(*Gatherer, context.Context, *node.Node) { othersRan = true }}
+			g.gather(t.Context(), n, []source{s, other})
+
+			if !othersRan {
+				t.Error("another source was not read")
+			}
+			for _, got := range n.Sources() {
+				if slices.Contains(s.names, got.Name) && got.Status == node.OK {
+					t.Errorf("%s counts as read", got.Name)
+				}
+				if slices.Index(s.names, got.Name) == 0 && !strings.Contains(got.Detail, "internal error: boom") {
+					t.Errorf("%s does not name the cause: %q", got.Name, got.Detail)
+				}
+			}
+		})
+	}
+}

@@ -1,0 +1,57 @@
+package gather
+
+import (
+	"context"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/statedoctor/statedoctor/internal/fsutil"
+	"github.com/statedoctor/statedoctor/internal/host/machine"
+	"github.com/statedoctor/statedoctor/internal/node"
+	"github.com/statedoctor/statedoctor/internal/step"
+)
+
+// wantsUsage spares prestart and a repair, which keep the agent from starting, and the quick looks of poststart.
+func wantsUsage(g *Gatherer, n *node.Node) bool {
+	return (n.Host.DataDisk.NearlyFull() || n.Host.AllocDisk.NearlyFull()) && !g.Locked && !g.SkipServices && !n.Starting
+}
+
+// measureUsage measures what could be deleted from a disk that is nearly full, for at most 3 s.
+func (g *Gatherer) measureUsage(ctx context.Context, n *node.Node) {
+	usage := []node.DirUsage{
+		{Path: filepath.Join(g.Layout.DataDir, step.RunsDir), OnDataDisk: true},
+		{Path: filepath.Join(g.Layout.AllocDir, step.BesideDir)},
+	}
+	for _, d := range n.Host.Directories {
+		if d.Kind == node.DirAlloc && !d.Symlink {
+			usage = append(usage, node.DirUsage{Path: d.Path, AllocID: d.AllocID})
+		}
+	}
+	ctx, cancel := machine.Share(ctx, 4, 3*time.Second)
+	defer cancel()
+	// The walks end first, so that what they have counted is not lost unless the disk hangs.
+	walks, stop := machine.Share(ctx, 1, 2500*time.Millisecond)
+	defer stop()
+	var mu sync.Mutex
+	var measured []node.DirUsage
+	_, _ = machine.Start(func() (struct{}, error) {
+		machine.Each(len(usage), func(i int) {
+			u := usage[i]
+			if present, _ := fsutil.Exists(u.Path); !present {
+				return
+			}
+			var whole bool
+			u.Bytes, u.Inodes, whole = fsutil.Freeable(walks, u.Path)
+			u.Partial = !whole
+			mu.Lock()
+			defer mu.Unlock()
+			measured = append(measured, u)
+		})
+		return struct{}{}, nil
+	}).Wait(ctx)
+	mu.Lock()
+	defer mu.Unlock()
+	n.Usage = slices.Clone(measured)
+}

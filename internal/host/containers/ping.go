@@ -1,0 +1,107 @@
+package containers
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http/httptrace"
+	"os/exec"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/containerd/errdefs"
+	"github.com/moby/moby/client"
+
+	"github.com/statedoctor/statedoctor/internal/host/machine"
+	"github.com/statedoctor/statedoctor/internal/host/processes"
+)
+
+var (
+	// ErrComing marks an engine that has not answered yet, and is worth waiting for.
+	ErrComing = errors.New("the container engine is starting")
+	// ErrNotComing marks an engine that has not answered, with no sign that it will.
+	ErrNotComing = errors.New("the container engine is not available")
+)
+
+// Ping connects to the engine, which starts one that is socket-activated, and waits for a reply
+// until ctx ends. The engine serves no request before it has restored its containers, and restarted
+// those that have a restart policy. The error is ErrComing or ErrNotComing, with the evidence.
+func Ping(ctx context.Context, h *machine.Host) error {
+	if !h.Live() {
+		return fmt.Errorf("%w: %w", ErrNotComing, machine.ErrUnavailable)
+	}
+	engine, err := dockerClient(h)
+	if err != nil {
+		return fmt.Errorf("%w: %w", ErrNotComing, err)
+	}
+	defer engine.Close()
+	return ping(ctx, engine, func(ctx context.Context) string { return signOfEngine(ctx, h) })
+}
+
+// ping calls signOfStart only for an engine that does not listen.
+func ping(ctx context.Context, engine *client.Client, signOfStart func(context.Context) string) error {
+	ctx, cancel := context.WithTimeout(ctx, dockerTimeout)
+	defer cancel()
+
+	var accepted, refused atomic.Bool
+	traced := httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{ConnectDone: func(_, _ string, err error) {
+		// EAGAIN is a Unix socket whose queue is full.
+		if err == nil || errors.Is(err, syscall.EAGAIN) {
+			accepted.Store(true)
+		} else if errors.Is(err, fs.ErrPermission) {
+			refused.Store(true)
+		}
+	}})
+	// A proxy in front of the engine may answer /_ping by itself.
+	_, err := engine.ContainerList(traced, client.ContainerListOptions{Limit: 1})
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	switch {
+	case err == nil:
+		return nil
+	case refused.Load(), untrusted, errdefs.IsPermissionDenied(err), errdefs.IsUnauthorized(err):
+		// Waiting would not change these.
+	case accepted.Load():
+		return fmt.Errorf("%w: its socket accepts connections: %w", ErrComing, err)
+	case ctx.Err() == nil:
+		sign, late := machine.Start(func() (string, error) { return signOfStart(ctx), nil }).Wait(ctx)
+		if late != nil || sign == "" && ctx.Err() != nil {
+			// To give up on a machine that is merely slow to boot would be worse than to ask again.
+			sign = "there was no time to look for it"
+		}
+		if sign != "" {
+			return fmt.Errorf("%w: %s: %w", ErrComing, sign, err)
+		}
+	}
+	return fmt.Errorf("%w: %w", ErrNotComing, err)
+}
+
+// signOfEngine says why an engine that does not listen yet can be expected to, or is empty.
+func signOfEngine(ctx context.Context, h *machine.Host) string {
+	// In this order, an engine that systemd starts between the two looks is seen by the second.
+	switch {
+	case underSystemd() && unitIsStarting(ctx, "docker.service"):
+		return "docker.service is starting or queued"
+	case processes.FindRuntime(h).Engine:
+		return "dockerd is running"
+	}
+	return ""
+}
+
+func unitIsStarting(ctx context.Context, units ...string) bool {
+	cmd := exec.CommandContext(ctx, "systemctl", append([]string{"show", "--property=ActiveState,Job"}, units...)...)
+	// In an allocation's directory it would count as that allocation's process.
+	cmd.Dir, cmd.WaitDelay = "/", time.Second
+	output, _ := cmd.Output() // a manager that cannot be asked gives no sign
+	for line := range strings.Lines(string(output)) {
+		// Without a job the value is empty, or 0 in older releases.
+		name, value, _ := strings.Cut(strings.TrimSpace(line), "=")
+		if name == "ActiveState" && value == "activating" || name == "Job" && value != "" && value != "0" {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,114 @@
+// Package machine holds what the packages under host share: where a client's things
+// are, how a failed read is described, and how a read that hangs is given up.
+package machine
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/statedoctor/statedoctor/internal/uuid"
+)
+
+// Host is the places on one machine that a Nomad client uses. Package host describes the fields.
+type Host struct {
+	Root                                             string
+	AllocDir, AllocMountsDir, StateDir, CNIConfigDir string
+	DockerEndpoint, DockerCA, DockerCert, DockerKey  string
+	PodmanSockets                                    []string
+	ChrootEnv                                        map[string]string
+}
+
+// ErrUnavailable marks what needs a real Linux machine, asked of another system or of a Host with a Root.
+var ErrUnavailable = errors.New("only possible on a real Linux host")
+
+// Path returns where an absolute path of the machine really is.
+func (h *Host) Path(name string) string {
+	return filepath.Join(h.Root, name)
+}
+
+// Beneath returns path relative to dir if it is dir ("") or lies under it. Both must be clean.
+func Beneath(dir, path string) (rel string, ok bool) {
+	if path == dir {
+		return "", true
+	}
+	sep := string(filepath.Separator)
+	return strings.CutPrefix(path, strings.TrimSuffix(dir, sep)+sep)
+}
+
+// Rooted places a path that a process or a record names, which may or may not be under Root already.
+func (h *Host) Rooted(name string) string {
+	if h.Root == "" {
+		return filepath.Clean(name)
+	}
+	if _, ok := Beneath(filepath.Clean(h.Root), filepath.Clean(name)); ok {
+		return filepath.Clean(name)
+	}
+	return h.Path(name)
+}
+
+// Resolve follows the symlinks in path. What leads out of Root does not exist.
+func (h *Host) Resolve(path string) (string, error) {
+	resolved, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		return "", err
+	}
+	if h.Root == "" {
+		return filepath.Abs(resolved)
+	}
+	root, err := filepath.EvalSymlinks(h.Root)
+	if err != nil {
+		return "", err
+	}
+	rel, ok := Beneath(root, resolved)
+	if !ok {
+		return "", &fs.PathError{Op: "resolve", Path: path, Err: fs.ErrNotExist}
+	}
+	return h.Path(rel), nil
+}
+
+// DistinctDirs returns those of dirs that exist, each under its first name only.
+func (h *Host) DistinctDirs(dirs []string, trouble *Problems) []string {
+	var found []string
+	var seen []fs.FileInfo
+	for _, dir := range dirs {
+		resolved, err := h.Resolve(dir)
+		if err != nil {
+			trouble.AddUnlessMissing(err)
+			continue
+		}
+		info, err := os.Stat(resolved)
+		if err != nil {
+			trouble.AddUnlessMissing(err)
+			continue
+		}
+		if !slices.ContainsFunc(seen, func(other fs.FileInfo) bool { return os.SameFile(info, other) }) {
+			found, seen = append(found, dir), append(seen, info)
+		}
+	}
+	return found
+}
+
+// Live reports whether this is a real Linux machine, whose kernel may be asked and told.
+func (h *Host) Live() bool { return h.Root == "" && runtime.GOOS == "linux" }
+
+// SplitIDAndName splits "ID-NAME", as in a task's entry of the alloc mounts directory.
+func SplitIDAndName(s string) (allocID, name string, ok bool) {
+	allocID, rest, _ := uuid.Cut(s)
+	name, ok = strings.CutPrefix(rest, "-")
+	return allocID, name, ok && name != ""
+}
+
+// ReadNames lists a directory, in no order.
+func ReadNames(path string) ([]string, error) {
+	dir, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	return dir.Readdirnames(0)
+}

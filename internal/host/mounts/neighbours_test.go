@@ -1,0 +1,32 @@
+package mounts
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	. "github.com/statedoctor/statedoctor/internal/host/hosttest"
+	"github.com/statedoctor/statedoctor/internal/host/machine"
+)
+
+func TestNeighbours(t *testing.T) {
+	for own, others := range map[string][2]string{
+		"/var/lib/nomad":  {"/var/lib/nomad2", "/var/lib/nomad.bak"},
+		"/opt/nomad/data": {"/opt/nomad-test/data", "/opt/nomad/backup"},
+	} {
+		h := &machine.Host{Root: t.TempDir()}
+		h.StateDir, h.AllocDir = h.Path(own+"/client"), h.Path(own+"/alloc")
+		client := func(dir, nodeID, allocID string) {
+			Must(t, os.MkdirAll(filepath.Join(h.Path(dir), "alloc", allocID), 0o755))
+			Must(t, os.MkdirAll(filepath.Join(h.Path(dir), "client"), 0o755))
+			Must(t, os.WriteFile(filepath.Join(h.Path(dir), "client", "client-id"), []byte(nodeID), 0o600))
+		}
+		client(own, "this node", IDA)
+		client(others[0], "another node", IDB)
+		client(others[1], "this node", IDA)
+		if got := ReadNeighbours(h); !slices.Equal(got, []string{IDB}) {
+			t.Errorf("beside %s: got %q, want only the other node's allocation", own, got)
+		}
+	}
+}

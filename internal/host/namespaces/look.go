@@ -1,0 +1,10 @@
+package namespaces
+
+import "github.com/statedoctor/statedoctor/internal/node"
+
+// Look reads the interfaces of the namespace at path.
+func Look(path string) (node.Namespace, error) {
+	ns := Found{Namespace: node.Namespace{Path: path}}
+	err := ns.enter()
+	return ns.Namespace, err
+}

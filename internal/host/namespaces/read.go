@@ -1,0 +1,108 @@
+// Package namespaces reads the allocations' network namespaces, and removes them.
+package namespaces
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/statedoctor/statedoctor/internal/host/machine"
+	"github.com/statedoctor/statedoctor/internal/node"
+	"github.com/statedoctor/statedoctor/internal/uuid"
+)
+
+// Found is a namespace that was read.
+type Found struct {
+	node.Namespace
+	// identity is what its occupants' ns/net links read; empty for a plain file.
+	identity string
+}
+
+// ReadNamed reads the namespaces that are named after an allocation, or that a hint names.
+func ReadNamed(h *machine.Host, hints []machine.Hint) ([]Found, error) {
+	var trouble machine.Problems
+	var wanted []Found
+	dirs := h.DistinctDirs([]string{h.Path("/var/run/netns"), h.Path("/run/netns")}, &trouble)
+	for _, dir := range dirs {
+		entries, err := os.ReadDir(dir)
+		trouble.AddUnlessMissing(err)
+		for _, entry := range entries {
+			if uuid.Is(entry.Name()) {
+				wanted = append(wanted, Found{Namespace: node.Namespace{AllocID: entry.Name(), Path: filepath.Join(dir, entry.Name())}})
+			}
+		}
+	}
+	for _, hint := range hints {
+		switch dir := filepath.Dir(h.Rooted(hint.NetNS)); {
+		case hint.NetNS == "":
+		case filepath.Base(hint.NetNS) == hint.AllocID && (dir == h.Path("/var/run/netns") || dir == h.Path("/run/netns")):
+		case strings.HasPrefix(hint.NetNS, "/proc/"):
+			// It names a PID, which may be anyone's by now.
+		default:
+			wanted = append(wanted, Found{Namespace: node.Namespace{AllocID: hint.AllocID, Path: h.Rooted(hint.NetNS)}})
+		}
+	}
+	return readNamespaces(h, wanted, &trouble), trouble.Err()
+}
+
+// sandbox names a pause container's namespace.
+type sandbox struct{ allocID, path string }
+
+// ReadSandboxes reads the namespaces of the pause containers that are not known yet.
+func ReadSandboxes(h *machine.Host, containers []node.Container, known []Found) ([]Found, error) {
+	seen := make(map[sandbox]bool, len(known))
+	for _, ns := range known {
+		seen[sandbox{ns.AllocID, ns.Path}] = true
+	}
+	var trouble machine.Problems
+	var wanted []Found
+	for _, c := range containers {
+		if c.Pause && c.SandboxKey != "" && !seen[sandbox{c.AllocID, c.SandboxKey}] {
+			wanted = append(wanted, Found{Namespace: node.Namespace{AllocID: c.AllocID, Path: c.SandboxKey}})
+		}
+	}
+	return readNamespaces(h, wanted, &trouble), trouble.Err()
+}
+
+// Describe lists the namespaces, each with its pause container, and what their occupants' ns/net links read.
+func Describe(found []Found, containers []node.Container) (list []node.Namespace, identities []string) {
+	pauses := map[sandbox]string{}
+	for _, c := range containers {
+		if c.Pause {
+			pauses[sandbox{c.AllocID, c.SandboxKey}] = c.ID
+		}
+	}
+	for _, ns := range found {
+		ns.ContainerID = pauses[sandbox{ns.AllocID, ns.Path}]
+		list, identities = append(list, ns.Namespace), append(identities, ns.identity)
+	}
+	return list, identities
+}
+
+func readNamespaces(h *machine.Host, wanted []Found, trouble *machine.Problems) []Found {
+	missing := make([]bool, len(wanted))
+	machine.Each(len(wanted), func(i int) {
+		ns := &wanted[i]
+		var err error
+		if h.Live() {
+			err = ns.enter()
+		} else {
+			_, err = os.Lstat(ns.Path)
+		}
+		if missing[i] = errors.Is(err, fs.ErrNotExist); err != nil && !missing[i] {
+			ns.Unreadable = err.Error()
+			trouble.Add(err)
+		}
+	})
+	var found []Found
+	for i, ns := range wanted {
+		// Docker unmounts a sandbox first and collects its file later, by itself.
+		dockersLeftover := !ns.Mounted && ns.Unreadable == "" && filepath.Base(ns.Path) != ns.AllocID
+		if !missing[i] && !dockersLeftover {
+			found = append(found, ns)
+		}
+	}
+	return found
+}

@@ -1,0 +1,203 @@
+package processes
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/statedoctor/statedoctor/internal/host/machine"
+	"github.com/statedoctor/statedoctor/internal/node"
+)
+
+// proc is one process, as /proc showed it.
+type proc struct {
+	// dir is its directory, or a live thread's if the first thread has exited.
+	dir                  string
+	pid, parent, session int
+	comm                 string
+	startTicks           uint64
+	kernel, suspended    bool
+
+	// err is the first thing that could not be read.
+	err error
+
+	netns   string
+	cgroups string
+	// role is what its command line says that it is; RoleTask if that says nothing.
+	role    node.Role
+	plugin  node.Plugin
+	ties    []tie
+	agent   *node.Agent
+	runtime bool
+	// contained is the allocation in whose container it runs, if any.
+	contained string
+}
+
+// gone reports whether err only means that a process, or its open file, went away.
+func gone(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ESRCH)
+}
+
+// readProc returns nil for a process that has exited, whether or not it has been reaped.
+func readProc(h *machine.Host, pid int) (*proc, error) {
+	p := &proc{dir: h.Path("/proc") + "/" + strconv.Itoa(pid), pid: pid, role: node.RoleTask}
+	stat, err := readPrefix(p.dir+"/stat", 4096)
+	if gone(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	// The name may hold spaces and parentheses.
+	open, shut := bytes.IndexByte(stat, '('), bytes.LastIndexByte(stat, ')')
+	fields := strings.Fields(string(stat[shut+1:]))
+	const state, parent, session, flags, threads, startTime = 0, 1, 3, 6, 17, 19
+	if open < 0 || shut < open || len(fields) <= startTime {
+		return nil, fmt.Errorf("%s/stat is malformed", p.dir)
+	}
+	var malformed error
+	number := func(i int) int64 {
+		n, err := strconv.ParseInt(fields[i], 10, 64)
+		malformed = errors.Join(malformed, err)
+		return n
+	}
+	const kernelThread = 0x00200000
+	p.comm = string(stat[open+1 : shut])
+	p.parent, p.session, p.startTicks = int(number(parent)), int(number(session)), uint64(number(startTime))
+	p.kernel, p.suspended = number(flags)&kernelThread != 0, fields[state] == "T"
+	if malformed != nil {
+		return nil, fmt.Errorf("%s/stat: %w", p.dir, malformed)
+	}
+	if fields[state] != "Z" && fields[state] != "X" {
+		return p, nil
+	}
+	// A process whose first thread has exited shows as a zombie while the others run on.
+	if number(threads) > 1 {
+		for _, thread := range p.list("task") {
+			if thread != strconv.Itoa(pid) {
+				p.dir += "/task/" + thread
+				return p, nil
+			}
+		}
+	}
+	return nil, p.err
+}
+
+func (p *proc) note(err error) {
+	if p.err == nil && err != nil && !gone(err) {
+		p.err = err
+	}
+}
+
+// maxProcFile is more than the kernel lets a command line and an environment hold together.
+const maxProcFile = 8 << 20
+
+func (p *proc) read(name string) []byte {
+	content, err := readPrefix(p.dir+"/"+name, maxProcFile)
+	p.note(err)
+	return content
+}
+
+func (p *proc) link(name string) string {
+	target, err := os.Readlink(p.dir + "/" + name)
+	p.note(err)
+	return strings.TrimSuffix(target, " (deleted)")
+}
+
+func (p *proc) list(name string) []string {
+	names, err := machine.ReadNames(p.dir + "/" + name)
+	p.note(err)
+	return names
+}
+
+func (p *proc) args() []string {
+	return strings.Split(strings.TrimRight(string(p.read("cmdline")), "\x00"), "\x00")
+}
+
+func (p *proc) openFiles() []string {
+	fds := p.list("fd")
+	for i, fd := range fds {
+		fds[i] = p.link("fd/" + fd)
+	}
+	return fds
+}
+
+// scan calls inspect, concurrently, on every live process but the kernel's, and returns all by PID.
+// With listed false some process may be missing altogether, not merely unreadable.
+func scan(h *machine.Host, inspect func(*proc)) (procs []*proc, listed bool, err error) {
+	var unlisted, unreadable machine.Problems
+	seen := map[int]bool{}
+	// A process that forks and exits during a pass would hide its child, so look again.
+	const passes = 3
+	for range passes {
+		names, err := machine.ReadNames(h.Path("/proc"))
+		if h.Root != "" && errors.Is(err, fs.ErrNotExist) {
+			return nil, true, nil
+		} else if err != nil {
+			return nil, false, err
+		}
+		var pids []int
+		for _, name := range names {
+			if pid, err := strconv.Atoi(name); err == nil && !seen[pid] {
+				pids, seen[pid] = append(pids, pid), true
+			}
+		}
+		if len(pids) == 0 {
+			break
+		}
+		batch := make([]*proc, len(pids))
+		machine.Each(len(pids), func(i int) {
+			p, err := readProc(h, pids[i])
+			unlisted.Add(err)
+			if p != nil && !p.kernel {
+				inspect(p)
+			}
+			if p != nil && p.err != nil {
+				// The files of a process that has just exited answer "permission denied".
+				if again, err := readProc(h, p.pid); again == nil && err == nil {
+					return
+				}
+				unreadable.Add(p.err)
+			}
+			batch[i] = p
+		})
+		procs = append(procs, slices.DeleteFunc(batch, func(p *proc) bool { return p == nil })...)
+	}
+	if h.Root == "" && !seen[1] {
+		unlisted.Add(fmt.Errorf("/proc hides other users' processes, or is not mounted: %w", fs.ErrPermission))
+	}
+	slices.SortFunc(procs, func(a, b *proc) int { return a.pid - b.pid })
+	if err := unlisted.Err(); err != nil {
+		return procs, false, err
+	}
+	return procs, true, unreadable.Err()
+}
+
+func readPrefix(path string, limit int64) ([]byte, error) {
+	// os.Open would offer each of these thousands of files to the poller, at several calls apiece.
+	fd, err := syscall.Open(path, syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
+	if errors.Is(err, syscall.EINTR) {
+		return readPrefix(path, limit)
+	} else if err != nil {
+		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
+	}
+	file := os.NewFile(uintptr(fd), path)
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, limit))
+}
+
+// field returns the value of a "Name: value" line.
+func field(text []byte, name string) string {
+	for line := range strings.Lines(string(text)) {
+		if value, ok := strings.CutPrefix(line, name); ok {
+			return strings.TrimSpace(value)
+		}
+	}
+	return ""
+}

@@ -1,0 +1,5 @@
+//go:build !linux
+
+package processes
+
+func pidIsFree(int) bool { return false }

@@ -1,0 +1,77 @@
+package processes
+
+import (
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/prometheus/procfs"
+
+	"github.com/statedoctor/statedoctor/internal/host/machine"
+	"github.com/statedoctor/statedoctor/internal/node"
+)
+
+// Runtime is what the processes show of Docker.
+type Runtime struct {
+	// Engine says that there is a dockerd process.
+	Engine bool
+	// Idle says that it is certain that there is none, nor a shim that keeps a container alive without it.
+	Idle bool
+}
+
+// FindRuntime is much cheaper than Read, and needs nothing of the client's directories.
+func FindRuntime(h *machine.Host) Runtime {
+	procs, listed, _ := scan(h, func(p *proc) {
+		// The command line of a process that waits for a dead mount may never come, so only a shim's is read.
+		var args []string
+		if strings.HasPrefix(p.comm, "containerd-shim") {
+			args = p.args()
+		}
+		p.runtime = isRuntime(p.comm, args)
+	})
+	return Runtime{
+		Engine: slices.ContainsFunc(procs, func(p *proc) bool { return strings.HasPrefix(p.comm, "dockerd") }),
+		Idle:   listed && !slices.ContainsFunc(procs, func(p *proc) bool { return p.runtime }),
+	}
+}
+
+// Occupants returns one process of each network namespace that has any, by the namespace's identity.
+// With an error there may be more.
+func Occupants(h *machine.Host) (map[string]node.Process, error) {
+	procs, _, err := scan(h, func(p *proc) { p.netns = p.link("ns/net") })
+	found := map[string]node.Process{}
+	for _, p := range slices.Backward(procs) {
+		// A thread of this process may be visiting a namespace.
+		if p.pid != os.Getpid() {
+			found[p.netns] = node.Process{PID: p.pid, Comm: p.comm}
+		}
+	}
+	return found, err
+}
+
+// StartedAt is when a process started, to within a second. It dates events, and
+// must not be used to identify a process: the wall clock can jump.
+func StartedAt(h *machine.Host, pid int) (time.Time, error) {
+	proc, err := procfs.NewFS(h.Path("/proc"))
+	if err != nil {
+		return time.Time{}, err
+	}
+	p, err := proc.Proc(pid)
+	if err != nil {
+		return time.Time{}, err
+	}
+	stat, err := p.Stat()
+	if err != nil {
+		return time.Time{}, err
+	}
+	seconds, err := stat.StartTime()
+	return time.UnixMilli(int64(seconds * 1000)), err
+}
+
+// ProgramReplaced reports whether the file that a process runs has been deleted or replaced, as by an upgrade.
+func ProgramReplaced(h *machine.Host, pid int) bool {
+	program, _ := os.Readlink(h.Path("/proc/" + strconv.Itoa(pid) + "/exe"))
+	return strings.HasSuffix(program, " (deleted)")
+}

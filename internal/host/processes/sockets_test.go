@@ -1,0 +1,57 @@
+package processes
+
+import (
+	"net"
+	"os"
+	"runtime"
+	"testing"
+
+	. "github.com/statedoctor/statedoctor/internal/host/hosttest"
+	"github.com/statedoctor/statedoctor/internal/node"
+)
+
+func TestPluginOfAnExecutor(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("the fake root has Unix paths")
+	}
+	h := FakeHost(t)
+	// A socket's own path must be short, so it is bound from within the root.
+	t.Chdir(h.Root)
+	for _, name := range []string{"plugin1", "plugin2"} {
+		listener, err := net.Listen("unix", name)
+		Must(t, err)
+		t.Cleanup(func() { listener.Close() })
+	}
+	Must(t, os.WriteFile("plugin3", nil, 0o600))
+	table := texts{"net/unix": `Num RefCount Protocol Flags Type St Inode Path
+0: 2 0 00010000 0001 01 1 /plugin1
+0: 2 0 00010000 0001 01 2 /plugin2
+0: 2 0 00010000 0001 01 3 /plugin3
+0: 2 0 00010000 0001 01 4 /plugin4
+0: 2 0 00000000 0001 03 5 /plugin1
+`}
+	want := map[int]node.Plugin{}
+	for pid, c := range map[int]struct {
+		links texts
+		want  node.Plugin
+	}{
+		10: {texts{"fd/3": "socket:[1]", "fd/4": "socket:[5]"}, node.Plugin{Socket: "/plugin1", Child: 20}},
+		11: {texts{"fd/3": "socket:[1]", "fd/4": "socket:[2]"}, node.Plugin{}}, // which of the two is unknown
+		12: {texts{"fd/3": "socket:[3]"}, node.Plugin{}},                       // the file is no socket
+		13: {texts{"fd/3": "socket:[4]"}, node.Plugin{}},                       // the file is gone
+		14: {texts{"fd/3": "socket:[5]"}, node.Plugin{}},                       // it does not listen
+	} {
+		fakeProc{pid: pid, args: executorArgs("/data/alloc", IDA), files: table, links: c.links}.create(t, h)
+		want[pid] = c.want
+	}
+	fakeProc{pid: 20, parent: 10}.create(t, h)
+	fakeProc{pid: 21, parent: 10}.create(t, h)
+
+	got := map[int]node.Plugin{}
+	for _, p := range observe(t, h).Processes {
+		if p.Role == node.RoleExecutor {
+			got[p.PID] = p.Plugin
+		}
+	}
+	Equal(t, got, want)
+}

@@ -1,0 +1,41 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/sourcegraph/conc/iter"
+
+	"github.com/statedoctor/statedoctor/internal/host/machine"
+	"github.com/statedoctor/statedoctor/internal/node"
+)
+
+// maxStopRounds bounds the chase of a task that starts new processes as it is stopped.
+const maxStopRounds = 5
+
+// StopTasks ends every process of an allocation's tasks that is not in a container,
+// and looks again until none is left. It fails if one remains that Nomad did not start.
+func (h *Host) StopTasks(ctx context.Context, allocID string) error {
+	for round := 0; ; round++ {
+		seen := h.Observe(ctx, []machine.Hint{{AllocID: allocID, TasksUnknown: true}})
+		if !seen.Sources.Processes.Known() {
+			return fmt.Errorf("the processes cannot be read: %s", seen.Sources.Processes.Detail)
+		}
+		left := slices.DeleteFunc(seen.Processes, func(p node.Process) bool {
+			return p.AllocID != allocID || p.Role != node.RoleTask || p.By == node.ByContainer
+		})
+		if len(left) == 0 {
+			return nil
+		}
+		if round == maxStopRounds {
+			return fmt.Errorf("process %d (%q) is still running", left[0].PID, left[0].Comm)
+		}
+		// Each may take seconds to end, so all are signalled at once.
+		stop := iter.Mapper[node.Process, error]{MaxGoroutines: min(len(left), 256)}
+		if err := errors.Join(stop.Map(left, func(p *node.Process) error { return h.StopProcess(ctx, *p) })...); err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,37 @@
+package node
+
+import (
+	"slices"
+	"time"
+)
+
+// Agent returns this client's agent, if one was seen running.
+func (n *Node) Agent() (Agent, bool) {
+	i := slices.IndexFunc(n.Host.Agents, func(agent Agent) bool { return agent.StateDB == n.Layout.StateDB })
+	if i < 0 {
+		return Agent{}, false
+	}
+	return n.Host.Agents[i], true
+}
+
+// Down reports whether the servers have given up on the node. One that they
+// keep as disconnected, for the sake of its jobs' settings, is not down.
+func (n *Node) Down() bool { return n.distrust == "" && n.Cluster.Node.Status == NodeDown }
+
+// InTouchFor is how long, at least, the running agent has been registered and ready, and
+// so able to act on what the servers want. It is zero if the agent is not, or may not be.
+func (n *Node) InTouchFor() time.Duration {
+	agent, runs := n.Agent()
+	if !n.Live || !runs || n.distrust != "" || n.Cluster.Node.Status != NodeReady {
+		return 0
+	}
+	return max(0, min(n.Now.Sub(agent.Started), n.Now.Sub(n.Cluster.Node.StatusUpdatedAt)))
+}
+
+// AgentRegistered reports whether the running agent has registered since it started. Until
+// then the node may be ready only because a new leader has yet to miss its heartbeat.
+func (n *Node) AgentRegistered() bool {
+	agent, _ := n.Agent()
+	// Both times are rounded down to the second.
+	return n.InTouchFor() > 0 && !agent.Started.IsZero() && n.Cluster.Node.StatusUpdatedAt.After(agent.Started.Add(-time.Second))
+}

@@ -1,0 +1,128 @@
+package node
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/statedoctor/statedoctor/boltstate"
+)
+
+// Alloc is one allocation as state.db, the host and the servers each see it.
+type Alloc struct {
+	ID string
+
+	// Local is nil if state.db has no bucket for it.
+	Local        *boltstate.Alloc
+	BadRecords   []boltstate.BadRecord
+	CheckResults []boltstate.CheckResult
+
+	// Server is nil, and Gone false, unless a cluster that can be trusted said otherwise.
+	Server         *ServerAlloc
+	Gone           bool
+	Registrations  []Registration
+	ConsulServices []ConsulService
+
+	Processes    []Process
+	StoredPIDs   []StoredPID
+	Containers   []Container
+	Namespaces   []Namespace
+	Reservations []Reservation
+	Results      []CachedResult
+	Rules        []RuleGroup
+	Dirs         []Directory
+
+	taskDirs []TaskDir
+	cgroups  []Cgroup
+	node     *Node
+}
+
+// Spec is what the job says of an allocation. It is empty if neither state.db
+// nor the servers can say.
+type Spec struct {
+	Namespace, Job     string
+	Type               JobType
+	Group, NetworkMode string
+}
+
+// Spec reads the stored allocation if it is usable, and else the servers' copy.
+func (a *Alloc) Spec() Spec {
+	switch l, s := a.Local, a.Server; {
+	case l != nil && l.Usable:
+		return Spec{l.Namespace, l.JobID, JobType(l.JobType), l.Group, l.NetworkMode}
+	case s != nil:
+		return Spec{s.Namespace, s.JobID, s.JobType, s.Group, s.NetworkMode}
+	case len(a.Registrations) > 0:
+		return Spec{Namespace: a.Registrations[0].Namespace, Job: a.Registrations[0].JobID}
+	}
+	return Spec{}
+}
+
+// RunsOnce reports whether running a task a second time repeats its work.
+func (s Spec) RunsOnce() bool { return s.Type != ServiceJob && s.Type != SystemJob }
+
+// TaskRunsOnce is RunsOnce for one task, by its lifecycle.
+func (s Spec) TaskRunsOnce(hook Lifecycle, sidecar bool) bool {
+	return !sidecar && (hook != "" || s.RunsOnce())
+}
+
+// CNINetwork is the network that the allocation's namespace joins, or empty if it has none.
+func (s Spec) CNINetwork() string {
+	if s.NetworkMode == "bridge" {
+		return BridgeNetwork
+	}
+	if name, ok := strings.CutPrefix(s.NetworkMode, "cni/"); ok {
+		return name
+	}
+	return ""
+}
+
+// Services returns the stored job's services of one provider.
+func (a *Alloc) Services(provider string) []boltstate.Service {
+	var services []boltstate.Service
+	if a.Local != nil {
+		for _, s := range a.Local.Services {
+			if s.Provider == provider {
+				services = append(services, s)
+			}
+		}
+	}
+	return services
+}
+
+// TaskProcesses returns the processes that count as its tasks, or as one
+// task if name is given. Executors and log shippers do not count.
+func (a *Alloc) TaskProcesses(name string) []Process {
+	var found []Process
+	for _, p := range a.Processes {
+		if p.Role == RoleTask && (name == "" || p.Task == name) {
+			found = append(found, p)
+		}
+	}
+	return found
+}
+
+// TaskContainers is TaskProcesses for running containers. A pause container does not count.
+func (a *Alloc) TaskContainers(name string) []Container {
+	var found []Container
+	for _, c := range a.Containers {
+		if c.Running && !c.Pause && (name == "" || c.Task == name) {
+			found = append(found, c)
+		}
+	}
+	return found
+}
+
+// OwnContainers are those of TaskContainers that Nomad started, and so the only
+// ones to attach to or stop. The others still count as alive.
+func (a *Alloc) OwnContainers(name string) []Container {
+	return slices.DeleteFunc(a.TaskContainers(name), Container.Derived)
+}
+
+// Dir returns its own directory under alloc_dir.
+func (a *Alloc) Dir() (Directory, bool) {
+	i := slices.IndexFunc(a.Dirs, func(d Directory) bool { return d.Kind == DirAlloc })
+	if i < 0 {
+		return Directory{}, false
+	}
+	return a.Dirs[i], true
+}

@@ -1,0 +1,414 @@
+package node
+
+import (
+	"net/netip"
+	"path/filepath"
+	"strings"
+	"time"
+)
+
+// Host is what the host showed. It holds no command line, environment or other secret.
+// A list may be incomplete unless its source is [ReadOK] or [ReadAbsent].
+type Host struct {
+	Hostname string       `json:"hostname,omitempty"`
+	BootID   string       `json:"boot_id,omitempty"`
+	Sources  HostReadings `json:"sources"`
+
+	// From Sources.Processes.
+	Processes  []Process   `json:"processes,omitempty"`
+	StoredPIDs []StoredPID `json:"stored_pids,omitempty"`
+	Agents     []Agent     `json:"agents,omitempty"`
+	// ContainerRuntime says that dockerd or a shim of one of its containers is running.
+	ContainerRuntime bool `json:"container_runtime,omitempty"`
+	// ContainerMonitor says that a conmon is running, as one does beside each container of any Podman.
+	ContainerMonitor bool `json:"container_monitor,omitempty"`
+
+	// From Sources.Docker and Sources.Podman.
+	Containers []Container `json:"containers,omitempty"`
+
+	// From Sources.Namespaces.
+	Namespaces []Namespace `json:"namespaces,omitempty"`
+
+	// From Sources.CNI.
+	Networks     []CNINetwork   `json:"networks,omitempty"`
+	Reservations []Reservation  `json:"reservations,omitempty"`
+	Results      []CachedResult `json:"cached_results,omitempty"`
+
+	// From Sources.Firewall.
+	RuleGroups []RuleGroup `json:"rule_groups,omitempty"`
+	// IdleChains are shared chains that traffic no longer reaches, or that have lost Nomad's own rule.
+	IdleChains []Chain `json:"idle_chains,omitempty"`
+
+	// From Sources.Directories; their mounts from Sources.Mounts.
+	AllocDir    AllocDirState `json:"alloc_dir"`
+	Directories []Directory   `json:"directories,omitempty"`
+	// TaskDirs and Cgroups may be incomplete, so nothing follows from their absence.
+	TaskDirs []TaskDir `json:"task_dirs,omitempty"`
+	Cgroups  []Cgroup  `json:"cgroups,omitempty"`
+	// Neighbours are the sorted IDs of allocations in the data directories of other
+	// clients, as far as those could be found.
+	Neighbours []string `json:"neighbours,omitempty"`
+
+	// DataDisk and AllocDisk hold the data directory and alloc_dir. They may be one filesystem.
+	DataDisk  Disk `json:"data_disk,omitzero"`
+	AllocDisk Disk `json:"alloc_disk,omitzero"`
+}
+
+// Disk is the size of a filesystem, in bytes. It is zero if it is unknown.
+type Disk struct {
+	// Free is what a task can still write: it leaves out the space that is reserved for root.
+	Free  int64 `json:"free"`
+	Total int64 `json:"total"`
+	// Inodes is zero if there is no limit on them.
+	FreeInodes int64 `json:"free_inodes,omitempty"`
+	Inodes     int64 `json:"inodes,omitempty"`
+	// Device tells one filesystem from another.
+	Device uint64 `json:"device,omitempty"`
+}
+
+// HostReadings says how far each part of [Host] can be trusted.
+type HostReadings struct {
+	Processes   Reading `json:"processes"`
+	Mounts      Reading `json:"mounts"`
+	Namespaces  Reading `json:"namespaces"`
+	CNI         Reading `json:"cni"`
+	Docker      Reading `json:"docker"`
+	Podman      Reading `json:"podman,omitzero"`
+	Firewall    Reading `json:"firewall"`
+	Directories Reading `json:"directories"`
+}
+
+// Reading is the outcome of reading one kind of evidence.
+type Reading struct {
+	Status ReadStatus `json:"status"`
+	// Detail is why it failed or is absent.
+	Detail string `json:"detail,omitempty"`
+	// Help is what would let it be read, such as "run as root".
+	Help string `json:"help,omitempty"`
+}
+
+// Known reports whether the source's facts are complete, so that absence from them is proof.
+func (s Reading) Known() bool { return s.Status == ReadOK || s.Status == ReadAbsent }
+
+// ReadStatus is the state of a [Reading].
+type ReadStatus string
+
+const (
+	// ReadOK means that everything was read.
+	ReadOK ReadStatus = "ok"
+	// ReadFailed means that something could not be read. What is listed is still true.
+	ReadFailed ReadStatus = "failed"
+	// ReadAbsent means that there is nothing to read. For Docker it means that no runtime
+	// is running, so no container is; stopped containers may exist all the same.
+	// For Podman it means that nothing shows the agent to use one.
+	ReadAbsent ReadStatus = "absent"
+)
+
+// Role is what a process does for an allocation.
+type Role string
+
+// The roles.
+const (
+	RoleTask         Role = "task"
+	RoleExecutor     Role = "executor"
+	RoleLogShipper   Role = "log_shipper"
+	RoleDockerLogger Role = "docker_logger"
+	// RolePause is the init of a pause container.
+	RolePause Role = "pause"
+)
+
+// Clue is how a process was tied to an allocation.
+type Clue string
+
+// The clues. The first six are strong, as a rule; see [Process.Strong].
+const (
+	ByCgroup      Clue = "cgroup"
+	ByEnvironment Clue = "environment"
+	ByCommand     Clue = "command"
+	BySocket      Clue = "socket"
+	ByContainer   Clue = "container"
+	ByDescent     Clue = "descent"
+	ByRoot        Clue = "root"
+	ByCwd         Clue = "cwd"
+	ByOpenFile    Clue = "open_file"
+	ByNamespace   Clue = "namespace"
+)
+
+// Process is a live process that belongs to an allocation, of this client or another.
+// One that is tied to several allocations is listed once for each.
+type Process struct {
+	PID int `json:"pid"`
+	// StartTicks is the start time in clock ticks since boot. With PID and the boot ID
+	// it names the process for good.
+	StartTicks uint64 `json:"start_ticks"`
+	Comm       string `json:"comm"`
+	AllocID    string `json:"alloc_id"`
+	Task       string `json:"task,omitempty"`
+	Role       Role   `json:"role"`
+	By         Clue   `json:"by"`
+	// Strong says that Nomad started it. A weak one, such as an operator's shell in the
+	// directory, has RoleTask: it blocks cleaning but is never signalled.
+	Strong bool `json:"strong"`
+	// AllocDir is the client's alloc_dir (the parent of the allocation's directory) as the
+	// process names it: exactly Host.AllocDir if it is that directory under any name,
+	// another path for another client's, and empty if the process names none.
+	AllocDir string `json:"alloc_dir,omitempty"`
+	// Suspended says that a signal such as SIGSTOP has stopped it.
+	Suspended bool `json:"suspended,omitempty"`
+	// Plugin is set for an executor or a log helper.
+	Plugin Plugin `json:"plugin,omitzero"`
+}
+
+// Plugin is how an agent could attach to one of its helpers again.
+type Plugin struct {
+	// Socket is the one plugin socket on which the helper listens. It is empty if the file
+	// is gone, as after a cleaning of /tmp: an agent may kill a helper that it cannot reach.
+	Socket string `json:"socket,omitempty"`
+	// Child is the PID of an executor's task, or 0 if that has exited.
+	Child int `json:"child,omitempty"`
+}
+
+// StoredPID says what holds a hinted PID now.
+type StoredPID struct {
+	AllocID string   `json:"alloc_id"`
+	Task    string   `json:"task"`
+	Role    Role     `json:"role"`
+	PID     int      `json:"pid"`
+	State   PIDState `json:"state"`
+	Comm    string   `json:"comm,omitempty"`
+}
+
+// PIDState is the verdict on a [StoredPID].
+type PIDState string
+
+const (
+	// PIDGone means nothing, or a zombie.
+	PIDGone PIDState = "gone"
+	// PIDExpected means a process of that allocation.
+	PIDExpected PIDState = "expected"
+	// PIDOther means an unrelated process or thread.
+	PIDOther PIDState = "other"
+	// PIDUnknown means that it could not be read.
+	PIDUnknown PIDState = "unknown"
+)
+
+// Agent is a running "nomad agent". Its paths are absolute.
+type Agent struct {
+	PID int `json:"pid"`
+	// Started is zero if it is not known.
+	Started time.Time `json:"started,omitzero"`
+	// StateDB is the client state.db that it has open, if any.
+	StateDB  string   `json:"state_db,omitempty"`
+	Configs  []string `json:"configs,omitempty"`
+	DataDir  string   `json:"data_dir,omitempty"`
+	StateDir string   `json:"state_dir,omitempty"`
+	// Unreadable says that its open files could not be listed, so StateDB is unknown.
+	Unreadable bool `json:"unreadable,omitempty"`
+}
+
+// Container is a Docker or Podman container that Nomad made, in any state.
+type Container struct {
+	ID      string `json:"id"`
+	Name    string `json:"name"`
+	AllocID string `json:"alloc_id"`
+	Task    string `json:"task,omitempty"`
+	Pause   bool   `json:"pause,omitempty"`
+	// Running includes paused and restarting.
+	Running     bool   `json:"running"`
+	PID         int    `json:"pid,omitempty"`
+	SandboxKey  string `json:"sandbox_key,omitempty"`
+	NetworkMode string `json:"network_mode,omitempty"`
+	// Address is a running container's own IPv4 address, in the Docker network named Network.
+	Address string `json:"address,omitempty"`
+	Network string `json:"network,omitempty"`
+	// AllocDir is as in [Process], from the container's mounts. A pause container has none.
+	AllocDir string `json:"alloc_dir,omitempty"`
+	// Podman is the socket of the Podman that has it. It is empty for a container of Docker's.
+	Podman string `json:"podman,omitempty"`
+}
+
+// Derived reports whether the container has only Nomad's label, with neither its name nor its
+// directory. `docker commit` puts the label, and the task's environment, into the image.
+// Podman's driver sets no label by default, so there a name without the directory is not enough.
+func (c Container) Derived() bool {
+	return c.AllocDir == "" && (c.Podman != "" || !strings.HasSuffix(c.Name, c.AllocID))
+}
+
+// Namespace is an allocation's network namespace file. A path that does not exist is not listed.
+type Namespace struct {
+	AllocID string `json:"alloc_id"`
+	Path    string `json:"path"`
+	// ContainerID is the pause container whose sandbox this is, if any.
+	ContainerID string `json:"container_id,omitempty"`
+	// Mounted is false for a leftover plain file.
+	Mounted bool `json:"mounted"`
+	// Unreadable is why it could not be entered. Interfaces is then unknown.
+	Unreadable string `json:"unreadable,omitempty"`
+	// Interfaces leaves out loopback and the kernel's fallback tunnel devices.
+	Interfaces []Interface `json:"interfaces,omitempty"`
+	// Occupants counts the processes in it, a pause container's init included.
+	Occupants int `json:"occupants,omitempty"`
+}
+
+// Interface is a network interface with its addresses, link-local ones aside.
+type Interface struct {
+	Name      string         `json:"name"`
+	Addresses []netip.Prefix `json:"addresses,omitempty"`
+}
+
+// BridgeNetwork is the CNI network of Nomad's bridge mode.
+const BridgeNetwork = "nomad"
+
+// CNINetwork is [BridgeNetwork] or a network defined in CNIConfigDir.
+type CNINetwork struct {
+	Name string `json:"name"`
+	// Dirs are its reservation directories that exist.
+	Dirs []string `json:"dirs,omitempty"`
+	// Ranges are its host-local ranges. BridgeNetwork's are in the agent's config instead.
+	Ranges []Range `json:"ranges,omitempty"`
+}
+
+// Range is a range of addresses. Start and End are zero unless configured.
+type Range struct {
+	Subnet netip.Prefix `json:"subnet"`
+	Start  netip.Addr   `json:"start,omitzero"`
+	End    netip.Addr   `json:"end,omitzero"`
+}
+
+// Reservation is one host-local address file.
+type Reservation struct {
+	Network string     `json:"network"`
+	Dir     string     `json:"dir"`
+	IP      netip.Addr `json:"ip"`
+	// Owner is the container ID, which for Nomad is the allocation ID, or empty for an
+	// empty file. Another runtime's IDs are listed too.
+	Owner string `json:"owner,omitempty"`
+	// Interface is empty in the old format.
+	Interface string    `json:"interface,omitempty"`
+	ModTime   time.Time `json:"mod_time"`
+}
+
+// Path is the reservation's file.
+func (r Reservation) Path() string { return filepath.Join(r.Dir, r.IP.String()) }
+
+// CachedResult is libcni's record of an allocation's ADD.
+type CachedResult struct {
+	Path      string       `json:"path"`
+	Network   string       `json:"network"`
+	Owner     string       `json:"owner"`
+	Interface string       `json:"interface,omitempty"`
+	Addresses []netip.Addr `json:"addresses,omitempty"`
+	NetNS     string       `json:"netns,omitempty"`
+	// Setup is nil if the file does not say what the plugins were asked for.
+	Setup *CNISetup `json:"setup,omitempty"`
+}
+
+// RuleGroup is a set of firewall rules that is removed and put back as one: either all
+// that carry one allocation's name on one network, or, with no Owner, the firewall
+// plugin's comment-less accept rules for the one address in Addresses. The latter may be
+// any runtime's: only the address ties them to an allocation.
+type RuleGroup struct {
+	Network string `json:"network,omitempty"`
+	Owner   string `json:"owner,omitempty"`
+	// Addresses are the masqueraded sources and the targets of Ports.
+	Addresses []netip.Addr  `json:"addresses,omitempty"`
+	Ports     []PortForward `json:"ports,omitempty"`
+	// Chains are the group's own chains.
+	Chains []Chain `json:"chains,omitempty"`
+	// Rules are those in its own chains and in shared ones, in order.
+	Rules []Rule `json:"rules,omitempty"`
+}
+
+// PortForward is a host port that is forwarded to an allocation.
+type PortForward struct {
+	Protocol string `json:"protocol"`
+	// HostIP is zero for every address of the host.
+	HostIP   netip.Addr     `json:"host_ip,omitzero"`
+	HostPort uint16         `json:"host_port"`
+	Target   netip.AddrPort `json:"target"`
+	Backend  Backend        `json:"backend"`
+	// Order is the precedence within Backend: the lowest matching one gets the traffic.
+	Order int `json:"order"`
+}
+
+// Shadows reports whether p takes traffic that q would otherwise get. Between two back
+// ends the winner cannot be told from the rules, and each counts as shadowing the other.
+func (p PortForward) Shadows(q PortForward) bool {
+	return p.Protocol == q.Protocol && p.HostPort == q.HostPort && p.Target != q.Target &&
+		p.Target.Addr().Is4() == q.Target.Addr().Is4() &&
+		(!p.HostIP.IsValid() || !q.HostIP.IsValid() || p.HostIP == q.HostIP) &&
+		(p.Backend != q.Backend || p.Order < q.Order)
+}
+
+// Backend is where rules live.
+type Backend string
+
+// The back ends.
+const (
+	IPTablesLegacy Backend = "iptables-legacy"
+	IPTablesNFT    Backend = "iptables-nft"
+	NFTables       Backend = "nftables"
+)
+
+// Chain names a firewall chain.
+type Chain struct {
+	Backend Backend `json:"backend"`
+	// Family is "ip", "ip6" or, for NFTables, "inet".
+	Family string `json:"family"`
+	Table  string `json:"table"`
+	Name   string `json:"name"`
+}
+
+// Rule is one firewall rule.
+type Rule struct {
+	Chain Chain `json:"chain"`
+	// Spec is the rule as its back end prints it: iptables' arguments after the chain's
+	// name, or nft's JSON.
+	Spec string `json:"spec"`
+}
+
+// AllocDirState describes Host.AllocDir itself.
+type AllocDirState struct {
+	Exists bool `json:"exists"`
+	// Entries counts everything in it, allocation or not.
+	Entries int `json:"entries"`
+	// Disk is set only if it holds no data: nothing but lost+found and empty directories.
+	Disk DiskState `json:"disk,omitempty"`
+}
+
+// DirKind says where a [Directory] is.
+type DirKind string
+
+const (
+	// DirAlloc is ALLOC_DIR/ID.
+	DirAlloc DirKind = "alloc"
+	// DirAllocMounts is ALLOC_MOUNTS_DIR/ID-TASK.
+	DirAllocMounts DirKind = "alloc_mounts"
+	// DirCSI is a per-alloc/ID folder of a CSI plugin under StateDir.
+	DirCSI DirKind = "csi"
+)
+
+// Directory is an entry that is named after an allocation.
+type Directory struct {
+	Kind    DirKind `json:"kind"`
+	Path    string  `json:"path"`
+	AllocID string  `json:"alloc_id"`
+	// Task is set for DirAllocMounts.
+	Task    string `json:"task,omitempty"`
+	Symlink bool   `json:"symlink,omitempty"`
+	// Empty, set only for DirCSI, says that it holds nothing but unmounted directories.
+	Empty bool `json:"empty,omitempty"`
+	// Unfamiliar, set only for a DirAlloc with no hint, says that it is a mount point, or has contents
+	// but none of the folders that Nomad makes.
+	Unfamiliar bool `json:"unfamiliar,omitempty"`
+	// Mounts are those at or beneath it.
+	Mounts []Mount `json:"mounts,omitempty"`
+}
+
+// Mount is a mount at or beneath a [Directory].
+type Mount struct {
+	Path   string `json:"path"`
+	FSType string `json:"fs_type"`
+	// Foreign is true for all but the mounts that Nomad makes for every task: a volume, say.
+	Foreign bool `json:"foreign,omitempty"`
+}

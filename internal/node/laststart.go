@@ -1,0 +1,160 @@
+package node
+
+import (
+	"slices"
+	"time"
+)
+
+// LastStart is what the hooks recorded about the agent's latest start. Its JSON form
+// is the stored file, and `last_start` in a report. Its lists are cut short, and its counts are not.
+type LastStart struct {
+	// Version is that of the format.
+	Version int `json:"version"`
+	// Time is when the first hook began.
+	Time time.Time `json:"time"`
+	// ProgramVersion is the release of statedoctor that ran.
+	ProgramVersion string `json:"program_version"`
+	// DataDir is empty if the hook could not find out which client it was for.
+	DataDir string `json:"data_dir,omitempty"`
+	// DryRun says that a hook was only observing.
+	DryRun bool `json:"dry_run"`
+
+	// HeldSeconds is how long prestart delayed the agent.
+	HeldSeconds float64 `json:"held_seconds"`
+	// WaitedFor is what prestart waited for. In a dry run, WouldWaitFor has it instead.
+	WaitedFor    []Awaited `json:"waited_for"`
+	WouldWaitFor []Awaited `json:"would_wait_for,omitempty"`
+
+	// Prestart and Poststart are nil if the hook has not run for this start.
+	Prestart  *HookRun `json:"prestart"`
+	Poststart *HookRun `json:"poststart"`
+
+	// Agent is how poststart last saw the agent.
+	Agent AgentOutcome `json:"agent"`
+	// UnconfirmedStarts counts the starts in a row, this one included, at which
+	// poststart did not see the agent come up. It is 1 while an ordinary start is under way.
+	UnconfirmedStarts int `json:"unconfirmed_starts"`
+
+	Fixes            []StartFix  `json:"fixes"`
+	NotSurvived      []LostAlloc `json:"not_survived"`
+	NotSurvivedCount int         `json:"not_survived_count"`
+}
+
+// Awaited is something that prestart can wait for.
+type Awaited string
+
+// What prestart can wait for.
+const (
+	AwaitedLeader Awaited = "leader"
+	AwaitedVault  Awaited = "vault"
+	AwaitedDocker Awaited = "docker"
+	AwaitedPodman Awaited = "podman"
+)
+
+// HookRun is one run of prestart or poststart.
+type HookRun struct {
+	Time    time.Time   `json:"time"`
+	Seconds float64     `json:"seconds"`
+	Outcome HookOutcome `json:"outcome"`
+	// Error is why it failed.
+	Error string `json:"error,omitempty"`
+	// Run is the ID to give to undo, if it changed anything.
+	Run string `json:"run,omitempty"`
+}
+
+// HookOutcome is how a hook ended.
+type HookOutcome string
+
+// The ways in which a hook can end.
+const (
+	HookOK HookOutcome = "ok"
+	// HookFailed is a hook that could not run, could not finish, or had to ignore a setting.
+	HookFailed HookOutcome = "failed"
+	// HookUnfinished is a hook that is still running, or was killed.
+	HookUnfinished HookOutcome = "unfinished"
+)
+
+// AgentOutcome is how far the agent got.
+type AgentOutcome string
+
+// How far an agent can get.
+const (
+	AgentUnknown AgentOutcome = "unknown"
+	AgentExited  AgentOutcome = "exited"
+	// AgentRunning has opened its HTTP port, but the servers were not seen to have the node as ready.
+	AgentRunning AgentOutcome = "running"
+	AgentReady   AgentOutcome = "ready"
+)
+
+// Up reports whether the agent was seen to get through its start.
+func (o AgentOutcome) Up() bool { return o == AgentRunning || o == AgentReady }
+
+// StartFix is the fixes of one check that ended in the same way.
+type StartFix struct {
+	// Hook is "prestart" or "poststart".
+	Hook   string    `json:"hook"`
+	Check  string    `json:"check"`
+	Status FixStatus `json:"status"`
+	Count  int       `json:"count"`
+	// Summary is what the first of them does, and Detail why it failed or was held.
+	Summary  string   `json:"summary"`
+	Detail   string   `json:"detail,omitempty"`
+	AllocIDs []string `json:"alloc_ids,omitempty"`
+}
+
+// FixStatus is what became of a fix at a start.
+type FixStatus string
+
+// What can become of a fix.
+const (
+	FixApplied FixStatus = "applied"
+	FixFailed  FixStatus = "failed"
+	// FixPlanned would have been applied, but for the dry run.
+	FixPlanned FixStatus = "planned"
+	FixHeld    FixStatus = "held"
+)
+
+// LostAlloc is an allocation that did not survive a start.
+type LostAlloc struct {
+	AllocID   string `json:"alloc_id"`
+	Namespace string `json:"namespace"`
+	Job       string `json:"job"`
+	Reason    string `json:"reason"`
+}
+
+// CountFixes counts the fixes with this status.
+func (s *LastStart) CountFixes(status FixStatus) (count int) {
+	for _, f := range s.Fixes {
+		if f.Status == status {
+			count += f.Count
+		}
+	}
+	return count
+}
+
+// hookLifetime is far longer than any hook that is still at work has been running.
+const hookLifetime = 10 * time.Minute
+
+// Failed reports whether the hook failed or, as far as can be told at now, was killed. h may be nil.
+func (h *HookRun) Failed(now time.Time) bool {
+	return h != nil && (h.Outcome == HookFailed || h.Outcome == HookUnfinished && now.Sub(h.Time) > hookLifetime)
+}
+
+// Troubled reports whether an operator should look at this start: a hook or a fix
+// failed, an allocation did not survive, or the agent did not come up.
+func (s *LastStart) Troubled(now time.Time) bool {
+	return s.Prestart.Failed(now) || s.Poststart.Failed(now) || s.NotSurvivedCount > 0 || s.Agent == AgentExited || s.UnconfirmedStarts > 1 ||
+		slices.ContainsFunc(s.Fixes, func(f StartFix) bool { return f.Status == FixFailed })
+}
+
+// UnconfirmedStarts counts the latest starts in a row at which poststart did not see the
+// agent come up. In prestart, the start that is being prepared is not counted.
+func (n *Node) UnconfirmedStarts() int {
+	switch {
+	case n.LastStart == nil:
+		return 0
+	case n.Starting && n.LastStart.Prestart != nil && n.LastStart.Prestart.Outcome == HookUnfinished:
+		return max(0, n.LastStart.UnconfirmedStarts-1)
+	}
+	return n.LastStart.UnconfirmedStarts
+}

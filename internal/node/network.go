@@ -1,0 +1,157 @@
+package node
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/statedoctor/statedoctor/boltstate"
+)
+
+// Network is everything that an allocation's network has left on the host.
+type Network struct {
+	AllocID string
+	// Containers are its pause container and, before it, the exited task
+	// containers that point to it and so could never start again.
+	Containers   []Container
+	Namespaces   []Namespace
+	Rules        []RuleGroup
+	Results      []CachedResult
+	Reservations []Reservation
+}
+
+// addressBook says who uses each address.
+type addressBook struct {
+	// holders have the address on an interface.
+	holders map[netip.Addr][]*Alloc
+	// reservations include other runtimes'.
+	reservations map[netip.Addr][]Reservation
+	// accepts are the firewall plugin's rules, which name nothing but the address.
+	accepts map[netip.Addr][]RuleGroup
+}
+
+func (n *Node) indexAddresses() addressBook {
+	book := addressBook{map[netip.Addr][]*Alloc{}, map[netip.Addr][]Reservation{}, map[netip.Addr][]RuleGroup{}}
+	for _, a := range n.sorted {
+		for _, ip := range a.Addresses() {
+			book.holders[ip] = append(book.holders[ip], a)
+		}
+	}
+	for _, r := range n.Host.Reservations {
+		book.reservations[r.IP] = append(book.reservations[r.IP], r)
+	}
+	for _, g := range n.Host.RuleGroups {
+		if g.Owner == "" && len(g.Addresses) == 1 {
+			book.accepts[g.Addresses[0]] = append(book.accepts[g.Addresses[0]], g)
+		}
+	}
+	return book
+}
+
+// Holders returns the allocations, of any client, whose namespace has the address.
+func (n *Node) Holders(ip netip.Addr) []*Alloc { return n.addresses.holders[ip] }
+
+// ReservationsOf returns the files that reserve an address, in any network.
+func (n *Node) ReservationsOf(ip netip.Addr) []Reservation { return n.addresses.reservations[ip] }
+
+// Sandbox returns the allocation's network namespace, if it has one now.
+func (a *Alloc) Sandbox() (Namespace, bool) {
+	i := slices.IndexFunc(a.Namespaces, func(ns Namespace) bool { return ns.Mounted })
+	if i < 0 {
+		return Namespace{}, false
+	}
+	return a.Namespaces[i], true
+}
+
+// Addresses returns those that its namespace has now.
+func (a *Alloc) Addresses() []netip.Addr {
+	var ips []netip.Addr
+	for _, ns := range a.Namespaces {
+		for _, nic := range ns.Interfaces {
+			for _, prefix := range nic.Addresses {
+				if !slices.Contains(ips, prefix.Addr()) {
+					ips = append(ips, prefix.Addr())
+				}
+			}
+		}
+	}
+	return ips
+}
+
+// NetworkGone reports whether the allocation certainly has no namespace, as
+// after a reboot, so that nothing can be using its address.
+func (a *Alloc) NetworkGone() bool {
+	_, exists := a.Sandbox()
+	return !exists && a.node.Host.Sources.Namespaces.Known() && a.Alive() == No &&
+		!slices.ContainsFunc(a.Containers, func(c Container) bool { return c.Running })
+}
+
+// Network collects what must go for the allocation's network to be released.
+func (a *Alloc) Network() Network {
+	net := Network{
+		AllocID: a.ID, Reservations: a.Reservations, Results: a.Results,
+		Rules: slices.Concat(a.Rules, a.acceptRules()),
+	}
+	for _, ns := range a.Namespaces {
+		if ns.ContainerID == "" {
+			net.Namespaces = append(net.Namespaces, ns)
+		}
+	}
+	if i := slices.IndexFunc(a.Containers, func(c Container) bool { return c.Pause }); i >= 0 {
+		net.Containers = append(a.ExitedContainers(), a.Containers[i])
+	}
+	return net
+}
+
+// ExitedContainers returns its stopped task containers, unless it is over and
+// the agent is configured to keep them. One that holds a result is left out.
+func (a *Alloc) ExitedContainers() []Container {
+	return slices.DeleteFunc(slices.Clone(a.Containers), func(c Container) bool {
+		kept := a.node.Settings.KeepContainers
+		if c.Podman != "" {
+			kept = a.node.Settings.Podman.KeepContainers
+		}
+		// Under another name it is an operator's: `docker commit` and `docker rename` keep Nomad's label.
+		return c.Running || c.Pause || kept && a.Finished() || !strings.HasSuffix(c.Name, a.ID) || c.Derived() || a.holdsResult(c)
+	})
+}
+
+// holdsResult reports whether the agent has yet to learn from an exited container how a
+// task that runs once has ended. If it finds the container gone, it runs the task again.
+func (a *Alloc) holdsResult(c Container) bool {
+	return a.Local != nil && slices.ContainsFunc(a.Local.Tasks, func(t boltstate.Task) bool {
+		once := a.Spec().TaskRunsOnce(Lifecycle(t.Hook), t.Sidecar)
+		// A poststop task runs even in an allocation that has failed or is forgotten.
+		due := t.Hook == "poststop" || a.WillRestore() && !a.Gone
+		return once && due && t.State == boltstate.TaskRunning && t.Handle != nil && t.Handle.ContainerID == c.ID
+	})
+}
+
+// acceptRules returns the comment-less rules for its addresses, except where
+// the address may since have gone to someone else.
+func (a *Alloc) acceptRules() []RuleGroup {
+	n := a.node
+	if !n.Host.Sources.CNI.Known() || !n.Host.Sources.Namespaces.Known() {
+		return nil
+	}
+	ips := a.Addresses()
+	for _, r := range a.Reservations {
+		ips = append(ips, r.IP)
+	}
+	for _, g := range a.Rules {
+		ips = append(ips, g.Addresses...)
+	}
+	for _, r := range a.Results {
+		ips = append(ips, r.Addresses...)
+	}
+	slices.SortFunc(ips, netip.Addr.Compare)
+	stranger := func(other *Alloc) bool { return other != a && (other == nil || !other.Abandoned()) }
+	var groups []RuleGroup
+	for _, ip := range slices.Compact(ips) {
+		reserved := slices.ContainsFunc(n.ReservationsOf(ip), func(r Reservation) bool { return stranger(n.Alloc(r.Owner)) })
+		if !reserved && !slices.ContainsFunc(n.Holders(ip), stranger) {
+			groups = append(groups, n.addresses.accepts[ip]...)
+		}
+	}
+	return groups
+}

@@ -1,0 +1,153 @@
+package node
+
+import (
+	"slices"
+	"time"
+
+	"github.com/statedoctor/statedoctor/boltstate"
+)
+
+// Truth is the answer to a question that the evidence may not settle.
+// Unknown never becomes a fix.
+type Truth int
+
+// The three answers.
+const (
+	Unknown Truth = iota
+	No
+	Yes
+)
+
+func (n *Node) isForeignDir(allocDir string) bool {
+	return allocDir != "" && allocDir != n.Layout.AllocDir
+}
+
+// seesOtherClient reports whether a second Nomad client shares the host.
+func (n *Node) seesOtherClient() bool {
+	return slices.ContainsFunc(n.Host.Agents, func(a Agent) bool { return a.StateDB != "" && a.StateDB != n.Layout.StateDB }) ||
+		slices.ContainsFunc(n.Host.Processes, func(p Process) bool { return p.Strong && n.isForeignDir(p.AllocDir) }) ||
+		slices.ContainsFunc(n.Host.Containers, func(c Container) bool { return n.isForeignDir(c.AllocDir) })
+}
+
+// Tied reports whether something shows that the allocation was placed on this
+// very client. A reservation, a rule or a namespace alone does not.
+func (a *Alloc) Tied() bool {
+	here := a.node.Layout.AllocDir
+	return a.Local != nil || a.Server != nil || len(a.Registrations) > 0 ||
+		slices.ContainsFunc(a.Dirs, func(d Directory) bool { return d.Kind != DirAllocMounts }) ||
+		slices.ContainsFunc(a.Processes, func(p Process) bool { return p.AllocDir == here }) ||
+		slices.ContainsFunc(a.Containers, func(c Container) bool { return c.AllocDir == here })
+}
+
+// Ours reports whether the allocation is this client's to judge. One that
+// nothing ties to any client is, unless the host has a second client, or may have.
+func (a *Alloc) Ours() bool {
+	n := a.node
+	switch {
+	case a.Server != nil:
+		return a.Server.NodeID == n.Identity.ID
+	case a.Local != nil && a.Local.Usable && n.Identity.ID != "" && a.Local.NodeID != "":
+		return a.Local.NodeID == n.Identity.ID
+	}
+	_, nextDoor := slices.BinarySearch(n.Host.Neighbours, a.ID)
+	return a.Tied() || !n.otherClient && !nextDoor && n.Host.Sources.Directories.Known()
+}
+
+// Alive says whether the host has a process, container or namespace occupant of
+// the allocation. An executor, log shipper or pause container alone is no task.
+func (a *Alloc) Alive() Truth {
+	switch {
+	case a.node.elsewhere() != "":
+		return Unknown
+	case len(a.TaskProcesses("")) > 0 || len(a.TaskContainers("")) > 0:
+		return Yes
+	case a.BlindSpot() != "":
+		return Unknown
+	}
+	return No
+}
+
+// BlindSpot names what could hide a live task of the allocation, or is empty.
+func (a *Alloc) BlindSpot() string {
+	if unread := a.unreadSource(); unread != "" {
+		return unread
+	}
+	for _, driver := range a.drivers() {
+		if DriverNamed(driver).Runtime == Uninspectable {
+			return "tasks of the " + driver + " driver cannot be inspected"
+		}
+	}
+	return ""
+}
+
+// unreadSource names a source that would show its tasks and was not read, or is empty.
+func (a *Alloc) unreadSource() string {
+	h := &a.node.Host
+	switch {
+	case a.node.elsewhere() != "":
+		return "the directory is not this host's"
+	case !h.Sources.Processes.Known():
+		return "the process table could not be read"
+	case !h.Sources.Namespaces.Known() && (len(a.drivers()) == 0 || a.Spec().CNINetwork() != ""):
+		return "network namespaces could not be read"
+	case h.Sources.Docker.Status != ReadOK && (a.usesDocker() || h.ContainerRuntime && len(a.drivers()) == 0):
+		return "Docker could not be asked"
+	case h.Sources.Podman.Status != ReadOK && a.dependsOnPodman():
+		return "Podman could not be asked"
+	}
+	return ""
+}
+
+// Finished reports whether the cluster has a final status for the allocation, or
+// no longer has it at all. A desired status of stop is not enough.
+func (a *Alloc) Finished() bool { return a.Gone || a.Server != nil && a.Server.Finished() }
+
+// Dead reports whether the cluster says that the allocation is over and the host agrees.
+func (a *Alloc) Dead() bool { return a.Finished() && a.Ours() && a.Alive() == No }
+
+// WillRestore reports whether a starting agent will set the allocation up and
+// run it, which it does before it hears from any server.
+func (a *Alloc) WillRestore() bool {
+	return a.Local != nil && a.Local.Usable && !a.Local.TerminalAtRestore()
+}
+
+// Abandoned reports whether the allocation is dead and Nomad will never tear
+// down its network, which it does only for one that it restored as live.
+func (a *Alloc) Abandoned() bool { return a.Dead() && !a.WillRestore() }
+
+// Disconnected reports whether the cluster is waiting for the allocation to reconnect.
+func (a *Alloc) Disconnected() bool { return a.Server != nil && a.Server.ClientStatus == StatusUnknown }
+
+// LocalStatus is the status that the stored task states add up to. It is empty without a record.
+func (a *Alloc) LocalStatus() ClientStatus {
+	if a.Local == nil {
+		return ""
+	}
+	return ClientStatus(a.Local.LocalStatus())
+}
+
+// Reported reports whether the server has heard from the client how the allocation ended.
+func (a *Alloc) Reported() bool { return a.Server != nil && a.Server.ClientStatus.IsResult() }
+
+// SettleTime is how long a running agent may take to finish starting or stopping an allocation.
+const SettleTime = 10 * time.Second
+
+// InMotion reports whether a running agent may be at work on the allocation,
+// so that a disagreement between the sources means nothing yet.
+func (a *Alloc) InMotion() bool {
+	n := a.node
+	if !n.Live {
+		return false
+	}
+	recent := func(t time.Time) bool { return n.Now.Sub(t).Abs() < SettleTime }
+	// Being pending has no time limit, so it counts only while an agent runs.
+	working := !n.Host.Sources.Processes.Known() ||
+		slices.ContainsFunc(n.Host.Agents, func(agent Agent) bool { return agent.StateDB == n.Layout.StateDB })
+	if slices.Contains(n.Changing, a.ID) || a.Server != nil && (recent(a.Server.Modified) || working && a.Server.ClientStatus == Pending) {
+		return true
+	}
+	return a.Local != nil && slices.ContainsFunc(a.Local.Tasks, func(t boltstate.Task) bool {
+		return working && t.State == boltstate.TaskPending && a.WillRestore() && t.Hook != "poststop" ||
+			len(t.Events) > 0 && recent(t.Events[len(t.Events)-1].Time)
+	})
+}

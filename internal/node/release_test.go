@@ -1,0 +1,33 @@
+package node
+
+import "testing"
+
+func TestChangeIn(t *testing.T) {
+	for _, c := range []struct {
+		change           Change
+		yes, no, unknown []string
+	}{
+		{
+			ReservationsInRun,
+			[]string{"1.9.4", "1.10.0", "2.0.5", "1.8.8+ent", "1.8.8", "1.7.19+ent", "1.8.9+ent.fips1402", "1.9.5-dev"},
+			[]string{"1.9.3", "1.9.0+ent", "1.8.7+ent", "1.7.7", "1.6.15+ent", "0.12.0"},
+			[]string{"", "unknown", "1.9.4-rc.1", "1.8.8-dev+ent"},
+		},
+		{ReservationsMigrated, []string{"1.9.7", "1.8.11+ent", "1.7.19+ent"}, []string{"1.9.6", "1.8.10+ent", "1.7.18+ent"}, nil},
+		{NetworkMustBeRecorded, []string{"1.11.0", "1.10.6+ent", "1.8.18+ent"}, []string{"1.10.5", "1.9.13+ent", "1.8.17+ent"}, []string{"1.11.0-beta.1"}},
+		{SparesReusedPID, []string{"1.9.2", "1.8.6+ent", "1.7.15+ent"}, []string{"1.9.1", "1.8.5+ent", "1.7.14+ent"}, nil},
+		{ServerRemovesServices, []string{"1.8.0", "1.7.8+ent", "1.6.11+ent"}, []string{"1.7.7", "1.6.10", "1.5.17"}, nil},
+		{ReconnectIgnoresFailed, []string{"1.9.1"}, []string{"1.9.0"}, nil},
+	} {
+		for want, releases := range map[Truth][]string{Yes: c.yes, No: c.no, Unknown: c.unknown} {
+			for _, release := range releases {
+				if got := c.change.In(release); got != want {
+					t.Errorf("the change of %v in %q: got %v, want %v", c.change, release, got, want)
+				}
+			}
+		}
+	}
+	if got := ReservationsInRun.String(); got != "1.9.4 (or 1.8.8+ent, 1.7.16+ent)" {
+		t.Errorf("got %q", got)
+	}
+}

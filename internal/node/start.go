@@ -1,0 +1,154 @@
+package node
+
+import (
+	"slices"
+	"time"
+
+	"github.com/statedoctor/statedoctor/boltstate"
+)
+
+// This file says what an allocation depends on while the agent restores it.
+
+// signingMargin covers the time between a look and the restore.
+const signingMargin = 2 * time.Minute
+
+// NeedsServer lists what in its setup fails if no server answers during the restore.
+func (a *Alloc) NeedsServer() []string {
+	if !a.WillRestore() {
+		return nil
+	}
+	var needs []string
+	note := func(what string, needed bool) {
+		if needed && !slices.Contains(needs, what) {
+			needs = append(needs, what)
+		}
+	}
+	note("Nomad services", len(a.Services("nomad")) > 0)
+	note("CSI volumes", len(a.Local.CSIRequested) > a.mountedCSIVolumes())
+	signing := a.Local.NeedsSigningAt
+	note("workload identities", !signing.IsZero() && signing.Before(a.node.Now.Add(signingMargin)))
+	for _, t := range a.TasksToRun() {
+		if !a.waitsForServers(t) {
+			note("templates", t.TemplatesAskNomad && a.node.templatesGiveUp(func(r TemplateRetries) time.Duration { return r.Nomad }))
+			note("secrets", t.HasSecrets)
+		}
+	}
+	return needs
+}
+
+// templatesGiveUp reports whether a template may run out of retries of one source, and so kill
+// its task. It assumes a release that has a limit by default, as the release is not known in an outage.
+func (n *Node) templatesGiveUp(limit func(TemplateRetries) time.Duration) bool {
+	release := n.ClientVersion()
+	if TemplateBlocksMerge.In(release) != No {
+		release = TemplateRetriesLimited.Since()
+	}
+	return n.Settings.Templates == nil || limit(n.Settings.ForRelease(release).TemplateRetries) > 0
+}
+
+// mountedCSIVolumes counts the volumes that the agent will find as it left them, and so not claim again.
+func (a *Alloc) mountedCSIVolumes() (count int) {
+	for _, volume := range a.Local.CSIMounted {
+		if slices.ContainsFunc(a.Dirs, func(d Directory) bool {
+			return slices.ContainsFunc(d.Mounts, func(m Mount) bool { return m.Path == volume.Source })
+		}) {
+			count++
+		}
+	}
+	return count
+}
+
+// waitsForServers reports whether the agent holds a task back until it has heard from a
+// server, as it does one that died while it was away. A system job's starts at once.
+func (a *Alloc) waitsForServers(t *boltstate.Task) bool {
+	return t.Handle != nil && a.Spec().Type != SystemJob && a.BlindSpot() == "" && !a.seenRunning(t) && !a.hasStoppedPodmanContainer(t.Name)
+}
+
+func (a *Alloc) seenRunning(t *boltstate.Task) bool {
+	return len(a.TaskProcesses(t.Name))+len(a.TaskContainers(t.Name)) > 0
+}
+
+// toBeStopped reports whether the agent will stop it as soon as it hears from the servers.
+func (a *Alloc) toBeStopped() bool { return a.Server != nil && a.Server.DesiredStatus != DesiredRun }
+
+// TasksToRun returns the tasks that a starting agent will take over or start.
+func (a *Alloc) TasksToRun() []*boltstate.Task {
+	if !a.WillRestore() || a.Finished() {
+		return nil
+	}
+	var tasks []*boltstate.Task
+	for i := range a.Local.Tasks {
+		if t := &a.Local.Tasks[i]; t.State != boltstate.TaskDead && Lifecycle(t.Hook) != Poststop {
+			tasks = append(tasks, t)
+		}
+	}
+	return tasks
+}
+
+// CanDefer reports whether its Nomad services can be left out of the restore, for the agent
+// to register once it has fetched the job again. One that is to be stopped never gets its services
+// back, so the agent would leave them registered through its shutdown_delay, and beyond.
+func (a *Alloc) CanDefer() bool {
+	return a.WillRestore() && !a.NeedsServerCopy() && !a.toBeStopped() && len(a.Services("nomad")) > 0
+}
+
+// Deferred reports whether its stored job is without its Nomad services for now.
+func (a *Alloc) Deferred() bool { return a.WillRestore() && len(a.Local.DeferredServices) > 0 }
+
+// NeedsDocker reports whether a starting agent will look for one of its tasks in Docker.
+func (a *Alloc) NeedsDocker() bool {
+	return slices.ContainsFunc(a.TasksToRun(), func(t *boltstate.Task) bool { return DriverNamed(t.Driver).Runtime == InDocker })
+}
+
+// AwaitsRescue reports whether a task of it is alive that the agent would lose track
+// of, and only the servers' copy of the allocation can prevent that.
+func (a *Alloc) AwaitsRescue() bool {
+	started := slices.ContainsFunc(a.TaskProcesses(""), func(p Process) bool { return p.Strong }) || len(a.OwnContainers("")) > 0
+	return started && a.Tied() && a.Server == nil && !a.Gone && (a.Local == nil || a.Unrestorable())
+}
+
+// VaultClusters names the Vault clusters that the stored allocations' tasks log in to.
+// It needs no Link.
+func (n *Node) VaultClusters() []string {
+	var names []string
+	for _, a := range n.State.Allocs {
+		for i := range a.Tasks {
+			if t := &a.Tasks[i]; t.VaultCluster != "" && t.State != boltstate.TaskDead && !slices.Contains(names, t.VaultCluster) {
+				names = append(names, t.VaultCluster)
+			}
+		}
+	}
+	return names
+}
+
+// Out reports whether the cluster is known to take no login now.
+func (v Vault) Out() bool { return v.State == VaultSealed || v.State == VaultDown }
+
+// MissingVault returns a Vault cluster that one of its tasks will need, and that is out.
+func (a *Alloc) MissingVault() (Vault, bool) {
+	for _, v := range a.node.Vault {
+		needs := func(t *boltstate.Task) bool { return t.VaultCluster == v.Cluster && a.needsVault(t) }
+		if v.Out() && !a.toBeStopped() && slices.ContainsFunc(a.TasksToRun(), needs) {
+			return v, true
+		}
+	}
+	return Vault{}, false
+}
+
+// needsVault reports whether the restore of a task with a vault block depends on Vault. One that
+// still runs has its token, and needs no login. Nomad 2.0 is known to restart such a task.
+func (a *Alloc) needsVault(t *boltstate.Task) bool {
+	keepsToken := a.seenRunning(t) && Before(a.node.ClientVersion(), "2.0.0")
+	return !keepsToken || t.HasSecrets ||
+		t.TemplatesAskVault && a.node.templatesGiveUp(func(r TemplateRetries) time.Duration { return r.Vault })
+}
+
+// vaultOutcome is zero unless an allocation uses Vault. A sealed Vault has been read all the same.
+func vaultOutcome(n *Node) (r Reading) {
+	for _, v := range n.Vault {
+		if r = (Reading{Status: ReadOK, Detail: v.Address}); v.State == VaultUnknown {
+			return Reading{Status: ReadFailed, Detail: v.Problem}
+		}
+	}
+	return r
+}

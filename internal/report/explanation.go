@@ -1,0 +1,99 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/statedoctor/statedoctor/checks"
+	"github.com/statedoctor/statedoctor/internal/symptom"
+	"github.com/statedoctor/statedoctor/internal/text"
+)
+
+// Explanation is what the errors in a log mean. It repeats nothing of the log but allocation IDs.
+type Explanation struct {
+	Schema  int     `json:"schema"`
+	Matches []Match `json:"matches"`
+	// Checks describes each check that a match names.
+	Checks []checks.Check `json:"checks"`
+}
+
+// Match is one kind of error in a log.
+type Match struct {
+	Meaning   string   `json:"meaning"`
+	Lines     int      `json:"lines"`
+	FirstLine int      `json:"first_line"`
+	AllocIDs  []string `json:"alloc_ids"`
+	Checks    []string `json:"checks"`
+	Advice    string   `json:"advice"`
+	Commands  []string `json:"commands"`
+}
+
+// NewExplanation adds the next step to each symptom that was seen.
+func NewExplanation(seen []symptom.Sighting) *Explanation {
+	e := &Explanation{Schema: Schema, Matches: []Match{}, Checks: []checks.Check{}}
+	for _, s := range seen {
+		advice, commands := nextStep(s)
+		e.Matches = append(e.Matches, Match{
+			Meaning: text.Sentence(s.Meaning), Lines: s.Lines, FirstLine: s.FirstLine,
+			AllocIDs: append([]string{}, s.AllocIDs...), Checks: append([]string{}, s.Checks...), Advice: advice, Commands: commands,
+		})
+	}
+	for _, c := range checks.All() {
+		if slices.ContainsFunc(e.Matches, func(m Match) bool { return slices.Contains(m.Checks, c.ID) }) {
+			e.Checks = append(e.Checks, c)
+		}
+	}
+	return e
+}
+
+const scanLive = "statedoctor scan --live"
+
+func nextStep(s symptom.Sighting) (advice string, commands []string) {
+	switch s.Next {
+	case symptom.Repair:
+		return "Do not delete state.db. While the agent is down, this shows a plan and asks first:", []string{"statedoctor repair"}
+	case symptom.RepairWithRestart:
+		return "This shows a plan and asks first, and then stops the agent only while it applies it:", []string{"statedoctor repair --restart"}
+	case symptom.Prevent:
+		return "An allocation that has failed stays failed. See what is left to repair, and have the hooks prevent this at later starts:",
+			[]string{scanLive, "statedoctor-hooks on"}
+	case symptom.Show:
+		if len(s.AllocIDs) > 0 {
+			return "No check repairs this. The allocation's events say more:", []string{"statedoctor show --live " + s.AllocIDs[0]}
+		}
+		return "No check repairs this. This lists the node's allocations:", []string{"statedoctor allocs --live"}
+	}
+	return "This examines the node, and changes nothing:", []string{scanLive}
+}
+
+// Explanation writes each kind of error, the checks that apply, and what to run.
+func (p *Page) Explanation(e *Explanation) {
+	if len(e.Matches) == 0 {
+		p.Say("The log has no error that statedoctor knows. Some faults log nothing, so look at the node itself:")
+		p.Command("  ", scanLive)
+	}
+	for i, m := range e.Matches {
+		if i > 0 {
+			p.Blank()
+		}
+		where := fmt.Sprint("Line ", m.FirstLine)
+		if m.Lines > 1 {
+			where += fmt.Sprintf(" and %d more", m.Lines-1)
+		}
+		p.wrap(where+": ", "  ", m.Meaning)
+		if len(m.AllocIDs) > 0 {
+			short := make([]string, len(m.AllocIDs))
+			for i, id := range m.AllocIDs {
+				short[i] = text.ShortID(id)
+			}
+			p.wrap("  Allocations: ", "    ", text.Some(short, foldAfter))
+		}
+		for _, id := range m.Checks {
+			p.wrap("  Check "+id+": ", "    ", titleOf(id))
+		}
+		p.wrap("  Next: ", "    ", m.Advice)
+		for _, command := range m.Commands {
+			p.Command("      ", command)
+		}
+	}
+}

@@ -1,0 +1,56 @@
+package report
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/statedoctor/statedoctor/checks"
+	"github.com/statedoctor/statedoctor/internal/node"
+)
+
+// gaps says which evidence was not had, which checks that held back, and what would help.
+func (p *Page) gaps(d *Document) {
+	rest := slices.Clone(d.Unchecked)
+	for _, s := range d.Sources {
+		// A source that nothing on the node uses gets no heading, unless the operator left it out.
+		if s.Status == node.OK || s.Status == node.Skipped && s.Name != "server" && !p.Verbose {
+			continue
+		}
+		p.Blank()
+		p.heading("NOT CHECKED", s.Name+" ("+string(s.Status)+"): "+s.Detail)
+		lacksIt := func(u checks.Unchecked) bool { return u.Needs == s.Name }
+		if held := slices.DeleteFunc(slices.Clone(rest), func(u checks.Unchecked) bool { return !lacksIt(u) }); len(held) > 0 {
+			p.wrap("  Did not run: ", "    ", checkIDs(held))
+		}
+		rest = slices.DeleteFunc(rest, lacksIt)
+		if s.Status == node.Unavailable {
+			p.wrap("  Advice: ", "    ", cmp.Or(s.Help, "nothing that depends on it was changed")+".")
+		}
+	}
+	if len(rest) == 0 {
+		return
+	}
+	p.Blank()
+	p.Say("These checks did not run:")
+	for _, held := range groups(rest, func(u checks.Unchecked) string { return u.Needs }) {
+		p.item("  - ", checkIDs(held)+": "+d.whyUnchecked(held[0].Needs)+".")
+	}
+}
+
+func checkIDs(unchecked []checks.Unchecked) string {
+	ids := make([]string, len(unchecked))
+	for i, u := range unchecked {
+		ids[i] = u.Check
+	}
+	return strings.Join(ids, ", ")
+}
+
+// whyUnchecked words what a check lacked, which is a source or else a stopped agent.
+func (d *Document) whyUnchecked(needs string) string {
+	i := slices.IndexFunc(d.Sources, func(s node.Source) bool { return s.Name == needs && s.Status != node.OK })
+	if i < 0 {
+		return "only with " + needs
+	}
+	return "skipped " + needs + " (" + d.Sources[i].Detail + ")"
+}

@@ -1,0 +1,37 @@
+package report
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/statedoctor/statedoctor/checks"
+	"github.com/statedoctor/statedoctor/internal/node"
+)
+
+func TestEveryCheckThatDidNotRunIsNamedOnce(t *testing.T) {
+	d := &Document{
+		Sources: []node.Source{
+			{Name: "state", Status: node.OK},
+			{Name: "consul", Status: node.Skipped, Detail: "no \x1b answer"},
+			{Name: "firewall", Status: node.Unavailable, Detail: "permission denied", Help: "run as root"},
+		},
+		Unchecked: []checks.Unchecked{
+			{Check: "a.one", Needs: "a stopped agent"}, {Check: "a.two", Needs: "consul"},
+			{Check: "a.three", Needs: "firewall"}, {Check: "a.four", Needs: "a stopped agent"},
+		},
+	}
+	var out strings.Builder
+	(&Page{W: &out}).gaps(d)
+	want := `
+NOT CHECKED firewall (unavailable): permission denied
+  Did not run: a.three
+  Advice: run as root.
+
+These checks did not run:
+  - a.one, a.four: only with a stopped agent.
+  - a.two: skipped consul (no \x1b answer).
+`
+	if out.String() != want {
+		t.Errorf("got:\n%s\nwant:\n%s", &out, want)
+	}
+}

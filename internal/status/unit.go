@@ -1,0 +1,162 @@
+package status
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/statedoctor/statedoctor/internal/host/systemd"
+	"github.com/statedoctor/statedoctor/internal/node"
+	"github.com/statedoctor/statedoctor/internal/settings"
+	"github.com/statedoctor/statedoctor/internal/text"
+)
+
+const turnOn = "sudo statedoctor-hooks on"
+
+func (f *Facts) noUnit() bool { return errors.Is(f.UnitErr, systemd.ErrNoUnit) }
+
+func (f *Facts) showUnit() string { return text.Command("systemctl", "cat", f.UnitName) }
+func (f *Facts) editUnit() string { return text.Command("sudo", "systemctl", "edit", f.UnitName) }
+
+func judgeHooks(f *Facts) (items []Item) {
+	switch {
+	case f.noUnit():
+		return []Item{item(Error, "systemd has no unit "+f.UnitName+".", "If Nomad's unit has another name, set unit in "+settings.Path+".")}
+	case f.Unit == nil:
+		return []Item{item(Unknown, "The unit could not be read: "+f.UnitErr.Error()+".",
+			"Without systemd, run statedoctor prestart before the agent and statedoctor poststart after it.")}
+	case f.Unit.NeedsReload:
+		items = append(items, item(Warning, "The files of "+f.UnitName+" were edited after systemd read them. This report describes the old ones.",
+			"Have systemd read them:", "sudo systemctl daemon-reload"))
+	}
+	if f.Hooks[0].Line == nil && f.Hooks[1].Line == nil {
+		return append(items, f.notHooked(Error, f.UnitName+" starts without statedoctor."))
+	}
+	for _, h := range f.Hooks {
+		// Only prestart saves tasks. poststart brings back what was lost all the same.
+		level := map[string]Level{"prestart": Error, "poststart": Warning}[h.Name]
+		switch {
+		case h.Line == nil:
+			items = append(items, f.notHooked(level, f.UnitName+" does not run statedoctor "+h.Name+"."))
+		case h.Err != nil:
+			items = append(items, item(Error, h.Name+" cannot run: "+h.Err.Error()+".", "Correct its line. This shows which file has it:", f.showUnit()))
+		case h.Opaque:
+			items = append(items, item(Notice, h.Name+" is run through a script or with variables, so its flags were not checked.", ""))
+		case !h.Line.IgnoresErrors && !h.RequireServer:
+			items = append(items, item(Warning, "If statedoctor is removed or crashes, the line that runs "+h.Name+" keeps Nomad from running.",
+				"Put a - before the program's path. This shows which file has the line:", f.showUnit()))
+		}
+	}
+	if user := f.Unit.User; user != "" && user != "root" && user != "0" {
+		items = append(items, item(Warning, f.UnitName+" runs as "+user+", and so do the hooks, unless their lines start with +. Most fixes need root.",
+			"Run a Nomad client as root."))
+	}
+	return orOK(items, f.UnitName+" runs prestart and poststart.")
+}
+
+func (f *Facts) notHooked(level Level, message string) Item {
+	linked := slices.ContainsFunc(f.Unit.DropIns, func(path string) bool { return strings.HasSuffix(path, "/statedoctor.conf") })
+	switch {
+	case linked:
+		return item(level, message, "A later drop-in clears the hook with an empty ExecStartPre= or ExecStartPost=. This shows them in order:", f.showUnit())
+	case f.UnitName != systemd.DefaultUnit:
+		dir := "/etc/systemd/system/" + f.UnitName + ".d"
+		return item(level, message, "Link the drop-in into this unit:",
+			text.Command("sudo", "mkdir", "-p", dir), text.Command("sudo", "ln", "-s", "/usr/share/statedoctor/statedoctor.conf", dir), "sudo systemctl daemon-reload")
+	}
+	return item(level, message, "Turn the hooks on. Add --observe to try them without any repair:", turnOn)
+}
+
+func judgeSettings(f *Facts) (items []Item) {
+	if f.SettingsErr != nil {
+		return []Item{item(Error, "The hooks only observe, because of a mistake in the settings: "+f.SettingsErr.Error()+".",
+			"Correct the file, and check it with:", "statedoctor settings")}
+	}
+	prestart, poststart := f.Hooks[0], f.Hooks[1]
+	for _, h := range f.Hooks {
+		if h.Line != nil && slices.ContainsFunc(h.Line.Args, func(arg string) bool { return strings.HasSuffix(arg, "-dry-run") }) {
+			items = append(items, item(Warning, h.Name+" only observes, because its line in the unit has --dry-run.", "Remove the flag. This shows which file has it:", f.showUnit()))
+		}
+	}
+	if items == nil && (prestart.DryRun || poststart.DryRun) {
+		items = append(items, item(Warning, "The hooks only observe: they record what they would do, and repair nothing.", "When you trust what they record, let them repair:", turnOn))
+	}
+	if prestart.Offline || poststart.Offline {
+		items = append(items, item(Warning, "A hook has --offline, so it asks no server and makes no fix that needs one.", "Remove the flag. This shows which file has it:", f.showUnit()))
+	}
+	for _, limit := range []struct {
+		ids     []string
+		message string
+	}{
+		{prestart.Only, "prestart acts only on %s."}, {prestart.Skip, "prestart does not act on %s."},
+		{prestart.Allow, "prestart also applies the fixes of %s that need confirming."},
+	} {
+		if len(limit.ids) > 0 {
+			items = append(items, item(Notice, fmt.Sprintf(limit.message, strings.Join(limit.ids, ", ")), ""))
+		}
+	}
+	if prestart.NoHeartbeat {
+		items = append(items, item(Notice, "prestart sends no heartbeat, so it waits only while the servers are down.", ""))
+	}
+	return orOK(items, "They let the hooks apply every safe fix.")
+}
+
+const (
+	// windUp is how long a hook may run past its timeout.
+	windUp = 3 * time.Second
+	// shortestTTL is how soon servers give up on a silent node, by default.
+	shortestTTL = 10 * time.Second
+)
+
+func judgeTimeouts(f *Facts) (items []Item) {
+	if f.Unit == nil {
+		return nil
+	}
+	limit, both := f.Unit.StartTimeout, f.Hooks[0].Timeout+f.Hooks[1].Timeout
+	advice := fmt.Sprintf("Set TimeoutStartSec to %s or more in a drop-in whose name sorts after statedoctor.conf, or lower the hooks' timeouts in %s.",
+		strings.TrimSuffix(max(5*time.Minute, 2*both).Round(time.Minute).String(), "0s"), settings.Path)
+	var tooLong []string
+	for _, h := range f.Hooks {
+		if h.Line != nil && limit != 0 && h.Timeout+windUp > limit {
+			tooLong = append(tooLong, fmt.Sprintf("%s may take %s", h.Name, h.Timeout))
+		}
+	}
+	if tooLong != nil {
+		items = append(items, item(Error, fmt.Sprintf("systemd fails the start after %s (TimeoutStartSec), and %s.", limit, strings.Join(tooLong, " and ")), advice))
+	}
+	if f.Unit.RestartDelay >= shortestTTL {
+		items = append(items, item(Notice, fmt.Sprintf("After a crash systemd waits %s (RestartSec), and the servers may give up on the node after %s.", f.Unit.RestartDelay, shortestTTL),
+			"Nomad's own unit has RestartSec=2."))
+	}
+	if f.Hooks[0].Line == nil && f.Hooks[1].Line == nil {
+		return items
+	}
+	return orOK(items, "TimeoutStartSec leaves the hooks their time.")
+}
+
+func judgeStop(f *Facts) (items []Item) {
+	if f.Unit == nil {
+		return nil
+	}
+	var agent node.Settings
+	if c := f.AgentConfig; c != nil {
+		agent.IsServer, agent.Shutdown = c.IsServer, c.Shutdown
+	}
+	effect := agent.StopEffect(&f.Unit.Stop)
+	switch {
+	case effect.KillsTasks != "" && f.Unit.Stop.Dev:
+		items = append(items, item(Error, "A stop of the agent kills its tasks: "+effect.KillsTasks+".", "Run the agent without -dev."))
+	case effect.KillsTasks != "":
+		items = append(items, item(Error, "A stop of the agent kills its tasks: "+effect.KillsTasks+".", "Set KillMode=process under [Service]:", f.editUnit()))
+	}
+	if effect.Drains != "" {
+		items = append(items, item(Warning, "A stop or restart of the agent drains the node: "+effect.Drains+".",
+			"The hooks still help after a crash or a power loss. To keep tasks running through a restart, turn that off."))
+	}
+	if effect.Unknown != "" {
+		items = append(items, item(Notice, "A stop may do more than end the agent: "+effect.Unknown+".", ""))
+	}
+	return orOK(items, "A stop of the agent leaves its tasks running (KillMode=process).")
+}

@@ -1,0 +1,98 @@
+package step
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/statedoctor/statedoctor/internal/fsutil"
+	"github.com/statedoctor/statedoctor/internal/node"
+)
+
+// WriteServers writes a config file that gives the agent its servers' addresses.
+// asked says that the operator named the file.
+func WriteServers(path string, peers []string, asked bool) (WriteConfig, error) {
+	content, err := node.ServersFile(path, peers)
+	return WriteConfig{Path: path, Content: content, NamesServers: true, Asked: asked}, err
+}
+
+// WriteConfig writes one of the agent's config files. It replaces only a regular
+// file that Env.MayReplace gives up.
+type WriteConfig struct {
+	Path         string `json:"path"`
+	Content      []byte `json:"content"`
+	NamesServers bool   `json:"names_servers,omitempty"`
+	Asked        bool   `json:"asked,omitempty"`
+	// Replaced is nil if there was no file.
+	Replaced *fsutil.SavedFile `json:"replaced,omitempty"`
+}
+
+var _ = declare[WriteConfig]("write-config", agentMayRun)
+
+func (s WriteConfig) String() string { return "write " + s.Path }
+func (WriteConfig) Phase() Phase     { return phaseConfig }
+
+func (s WriteConfig) Effects() []Effect {
+	var act Act
+	if s.NamesServers {
+		act |= NamesServers
+	}
+	if !s.Asked {
+		act |= AddsConfig
+	}
+	return effect(act, "")
+}
+
+func (s WriteConfig) Prepare(env *Env) (Step, error) {
+	if len(s.Content) == 0 {
+		return s, errors.New("there is nothing to write")
+	}
+	if target, err := filepath.EvalSymlinks(s.Path); err == nil {
+		s.Path = target
+	}
+	// The rename would put a file in place of a device, or of a link that leads nowhere.
+	if info, err := os.Lstat(s.Path); err == nil && !info.Mode().IsRegular() {
+		return s, fmt.Errorf("%s is not a regular file, so it is left alone", s.Path)
+	}
+	switch old, err := fsutil.ReadForUndo(s.Path); {
+	case errors.Is(err, fs.ErrNotExist):
+	case err != nil:
+		return s, err
+	case !bytes.Equal(old.Content, s.Content) && (!s.NamesServers || !env.MayReplace(old.Content)):
+		return s, fmt.Errorf("%s holds other settings, so it is left alone", s.Path)
+	default:
+		s.Replaced = &old
+	}
+	return s, nil
+}
+
+func (s WriteConfig) Apply(context.Context, *Env) error {
+	return fsutil.WriteFile(s.Path, 0o644, s.Content)
+}
+
+func (s WriteConfig) MayBeMade() bool {
+	now, err := fsutil.ReadForUndo(s.Path)
+	return err == nil && bytes.Equal(now.Content, s.Content)
+}
+
+func (s WriteConfig) Revert(context.Context, *Env) error {
+	switch now, err := fsutil.ReadForUndo(s.Path); {
+	case errors.Is(err, fs.ErrNotExist):
+	case err != nil:
+		return err
+	case bytes.Equal(now.Content, s.Content):
+		if err := fsutil.RemoveFile(s.Path); err != nil {
+			return err
+		}
+	case s.Replaced == nil:
+		return fsutil.ErrChanged
+	}
+	if s.Replaced == nil {
+		return nil
+	}
+	return fsutil.RestoreFile(*s.Replaced)
+}

@@ -1,0 +1,89 @@
+package step
+
+import (
+	"context"
+	"path/filepath"
+
+	"github.com/statedoctor/statedoctor/internal/fsutil"
+	"github.com/statedoctor/statedoctor/internal/node"
+)
+
+// Where runs keep things, and how much.
+const (
+	// RunsDir, in the data directory, holds a directory for each run.
+	RunsDir = "statedoctor"
+	// BesideDir holds what cannot be renamed into a run's own directory because
+	// it is on another filesystem. Nomad never looks through alloc_dir for it.
+	BesideDir = ".statedoctor"
+	// KeepBytes is the most that past runs take up.
+	KeepBytes = 1 << 30
+	// SizeEntries bounds the work of measuring one directory.
+	SizeEntries = 20_000
+)
+
+// SetAsideAll clears an allocation's directories out of Nomad's way. A symlink is
+// left where it is, and so is a CSI folder with anything in it.
+func SetAsideAll(dirs []node.Directory) List {
+	var steps List
+	for _, d := range dirs {
+		switch {
+		case d.Symlink:
+		case d.Kind != node.DirCSI:
+			steps = append(steps, SetAside{Dir: d})
+		case d.Empty && len(d.Mounts) == 0:
+			steps = append(steps, RemoveEmpty{Dir: d})
+		}
+	}
+	return steps
+}
+
+// SetAside unmounts what Dir lists and moves it to Dest, to be deleted when the run expires.
+type SetAside struct {
+	Dir  node.Directory `json:"dir"`
+	Dest string         `json:"dest,omitempty"`
+}
+
+var _ = declare[SetAside]("set-aside", agentStopped)
+
+func (s SetAside) String() string    { return "set aside " + s.Dir.Path }
+func (s SetAside) Effects() []Effect { return effect(MovesDir, s.Dir.AllocID) }
+
+// MayBeMade matters here: left out of the journal, the directory would be deleted with its run.
+func (s SetAside) MayBeMade() bool { return mayExist(s.Dest) }
+
+func (s SetAside) Phase() Phase {
+	if s.Dir.Kind == node.DirAllocMounts {
+		return phaseMountDirs
+	}
+	return phaseAllocDirs
+}
+
+func (s SetAside) Prepare(env *Env) (Step, error) {
+	s.Dest = env.Run.Aside(s.Dir.Path)
+	return s, nil
+}
+
+func (s SetAside) Apply(_ context.Context, env *Env) error {
+	if err := fsutil.MkdirAll(filepath.Dir(s.Dest)); err != nil {
+		return err
+	}
+	return env.Host.SetAside(s.Dir, s.Dest)
+}
+
+func (s SetAside) Revert(_ context.Context, env *Env) error { return env.Host.MoveBack(s.Dir, s.Dest) }
+
+// RemoveEmpty removes a tree of empty folders that a CSI plugin left.
+type RemoveEmpty struct {
+	final
+	Dir node.Directory `json:"dir"`
+}
+
+var _ = declare[RemoveEmpty]("remove-empty", agentStopped)
+
+func (s RemoveEmpty) String() string    { return "remove the empty folders " + s.Dir.Path }
+func (RemoveEmpty) Phase() Phase        { return phaseMountDirs }
+func (s RemoveEmpty) Effects() []Effect { return effect(MovesDir, s.Dir.AllocID) }
+
+func (s RemoveEmpty) Apply(_ context.Context, env *Env) error {
+	return env.Host.RemoveEmptyTree(s.Dir.Path)
+}

@@ -1,0 +1,91 @@
+package step
+
+// Effect is what a step does to one allocation, or to the node if AllocID is empty.
+type Effect struct {
+	Act     Act
+	AllocID string
+}
+
+func effect(act Act, allocID string) []Effect { return []Effect{{act, allocID}} }
+
+// Act is a set of things that a step does. The values are stored in journals, so
+// new ones go at the end.
+type Act uint
+
+// The acts.
+const (
+	// DropsRecords deletes an allocation's bucket.
+	DropsRecords Act = 1 << iota
+	// LeavesOut keeps an allocation's salvaged records out of a rebuilt file.
+	LeavesOut
+	// MarksStopped rewrites an allocation so that the agent does not set it up.
+	MarksStopped
+	// DropsBadAlloc deletes an unusable alloc record, and keeps the tasks' records.
+	DropsBadAlloc
+	// DropsReceipt deletes the record of what a server last accepted.
+	DropsReceipt
+	// Restores writes records from which the agent runs an allocation.
+	Restores
+	// Reruns can make a task repeat work that must be done only once.
+	Reruns
+	// Duplicates can start a task beside a process that may be that task.
+	Duplicates
+	// Endangers has the agent take over a live task that it may then kill or abandon.
+	Endangers
+	// EmptiesDir has the agent build a task's directory again, without what the task wrote.
+	EmptiesDir
+
+	MovesDir
+	RemovesNetwork
+	// RemovesContainer removes a task's container that has exited.
+	RemovesContainer
+	// EndsHelper ends an executor or a log shipper.
+	EndsHelper
+	// RemovesStray ends or removes something for which state.db has no handle.
+	RemovesStray
+	StopsTask
+	// ReleasesUnowned frees an address whose file names nobody.
+	ReleasesUnowned
+	// ReleasesShared does so in a network that another runtime may use.
+	ReleasesShared
+
+	Deregisters
+	DeregistersFromConsul
+	// Evaluates has the scheduler look at an allocation's job.
+	Evaluates
+	// Retires has the servers give up a failed allocation on another node.
+	Retires
+
+	// DropsNodeRecord deletes a record of the node that the agent cannot make again as it was.
+	DropsNodeRecord
+	GuessesSchema
+	// Salvages replaces state.db with a file that may lack records.
+	Salvages
+	Compacts
+	// AddsConfig writes a file in the agent's config that the operator did not name.
+	AddsConfig
+	// NamesServers tells the agent where its servers are.
+	NamesServers
+
+	// AdoptsUntested has the agent take over a live task whose job has a feature that no test has shown to survive that.
+	AdoptsUntested
+	// OffersVolume records a host volume, which the agent then offers to tasks.
+	OffersVolume
+	// GuessesVolume does so without knowing which plugin made it.
+	GuessesVolume
+
+	// Remounts has the agent build a task's directory again around what is in it, with chmod and chown.
+	Remounts
+	// ResetsOwners does so where an owner or a mode was changed.
+	ResetsOwners
+	// DeletesOwnSecrets deletes files of a secrets folder that Nomad would not write again.
+	DeletesOwnSecrets
+	RemovesCgroup
+
+	// InterruptsNetwork replaces an interface that carries traffic.
+	InterruptsNetwork
+)
+
+// Destructive are the acts that take something away from an allocation.
+const Destructive = DropsRecords | LeavesOut | MarksStopped | MovesDir | RemovesNetwork | RemovesContainer | EndsHelper |
+	RemovesStray | StopsTask | ReleasesUnowned | ReleasesShared | Deregisters | DeregistersFromConsul

@@ -1,0 +1,102 @@
+package step
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/statedoctor/statedoctor/boltstate"
+	"github.com/statedoctor/statedoctor/internal/fsutil"
+	"github.com/statedoctor/statedoctor/internal/node"
+)
+
+// Entry is a prepared step as a journal holds it.
+type Entry struct {
+	// What is the step's description when it was made.
+	What string
+	Step Step
+}
+
+type storedEntry struct {
+	Kind string          `json:"kind"`
+	What string          `json:"what"`
+	Step json.RawMessage `json:"step"`
+}
+
+// MarshalJSON writes the step with the name of its kind.
+func (e Entry) MarshalJSON() ([]byte, error) {
+	value, err := json.Marshal(e.Step)
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(storedEntry{kindOf(e.Step).name, e.What, value})
+}
+
+// UnmarshalJSON reads what MarshalJSON writes.
+func (e *Entry) UnmarshalJSON(data []byte) (err error) {
+	var stored storedEntry
+	if err := json.Unmarshal(data, &stored); err != nil {
+		return err
+	}
+	k, known := kindsByName[stored.Kind]
+	if !known {
+		return fmt.Errorf("%w: %q", ErrUnknownKind, stored.Kind)
+	}
+	e.What = stored.What
+	e.Step, err = k.decode(stored.Step)
+	return err
+}
+
+// ErrUnknownKind is a journal entry of a kind that this release does not have.
+var ErrUnknownKind = errors.New("unknown kind of step")
+
+// ChangeV1 is an entry of a journal of version 1, which kept only what undo needs.
+type ChangeV1 struct {
+	Kind        string            `json:"kind"`
+	What        string            `json:"what"`
+	File        *fsutil.SavedFile `json:"file"`
+	Reservation *node.Reservation `json:"reservation"`
+	Rules       *node.RuleGroup   `json:"rules"`
+	Dir         *node.Directory   `json:"dir"`
+	Path        string            `json:"path"`
+	Content     []byte            `json:"content"`
+	Records     []boltstate.Path  `json:"records"`
+}
+
+// Entry returns the step that reverts as the change did. It is false if a part is missing.
+func (c ChangeV1) Entry() (Entry, bool) {
+	e := Entry{What: c.What}
+	switch {
+	case c.Kind == "final":
+		e.Step = finalV1{}
+	case c.Kind == "file" && c.File != nil:
+		e.Step = RemoveResult{Saved: *c.File}
+	case c.Kind == "released" && c.File != nil:
+		e.Step = Release{Saved: *c.File}
+	case c.Kind == "reserved" && c.Reservation != nil:
+		e.Step = Reserve{Reservation: *c.Reservation}
+	case c.Kind == "rules" && c.Rules != nil:
+		e.Step = RemoveRules{Rules: *c.Rules}
+	case c.Kind == "dir" && c.Dir != nil && c.Path != "":
+		e.Step = SetAside{Dir: *c.Dir, Dest: c.Path}
+	case c.Kind == "written":
+		e.Step = WriteConfig{Path: c.Path, Content: c.Content, Replaced: c.File}
+	case c.Kind == "records":
+		e.Step = Edit{Records: c.Records}
+	case c.Kind == "rebuilt" || c.Kind == "compacted":
+		e.Step = Rebuild{Damaged: c.Kind == "rebuilt"}
+	}
+	return e, e.Step != nil
+}
+
+// finalV1 is a change that cannot be taken back, of which version 1 kept only the description.
+type finalV1 struct{ final }
+
+var _ = declare[finalV1]("final", agentStopped)
+
+func (finalV1) String() string    { return "a change by an earlier release" }
+func (finalV1) Phase() Phase      { return phaseCluster }
+func (finalV1) Effects() []Effect { return nil }
+
+func (finalV1) Apply(context.Context, *Env) error { return errors.New("it is only a record") }

@@ -1,0 +1,183 @@
+package step
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/statedoctor/statedoctor/internal/fsutil"
+	"github.com/statedoctor/statedoctor/internal/node"
+)
+
+// Plugins is the part of the machine that the CNI plugins share with the agent.
+type Plugins interface {
+	// LockAddresses keeps the plugins from giving out or releasing an address until unlock is called.
+	LockAddresses(context.Context) (unlock func(), err error)
+	Reservations() ([]node.Reservation, error)
+	// Reconnect and RemoveInterface need that lock, and CheckNetworks needs it free.
+	Reconnect(context.Context, []node.Reconnection) []error
+	RemoveInterface(ctx context.Context, r node.Reconnection, earlier fsutil.SavedFile) error
+	CheckNetworks(context.Context, []node.Reconnection) []error
+	SameNetwork(node.CachedResult) error
+	RulesOf(context.Context, node.CachedResult) ([]node.RuleGroup, error)
+}
+
+// Reconnect puts a live allocation's firewall rules back, or its interface too, with the addresses that it had.
+type Reconnect struct {
+	Network node.Reconnection `json:"network"`
+	// Interrupts says that the interface is replaced while it works.
+	Interrupts bool `json:"interrupts,omitempty"`
+	// Saved is the cached result as it was, if the step replaces it.
+	Saved fsutil.SavedFile `json:"saved,omitzero"`
+}
+
+var _ = declare[Reconnect]("reconnect-network", agentMayRun)
+
+func (s Reconnect) String() string {
+	r := s.Network.Result
+	if s.Network.Interface {
+		return fmt.Sprintf("connect %s to network %s again, as %s", r.Owner, r.Network, r.Addresses[0])
+	}
+	return fmt.Sprintf("write the firewall rules of %s on network %s again", r.Owner, r.Network)
+}
+
+func (Reconnect) Phase() Phase { return phaseReconnect }
+
+func (s Reconnect) Effects() []Effect {
+	if s.Interrupts {
+		return effect(InterruptsNetwork, s.Network.Result.Owner)
+	}
+	return nil
+}
+
+func (s Reconnect) Prepare(*Env) (_ Step, err error) {
+	if s.Network.Interface {
+		s.Saved, err = fsutil.ReadForUndo(s.Network.Result.Path)
+	}
+	return s, err
+}
+
+func (s Reconnect) Apply(ctx context.Context, env *Env) error { return alone(ctx, env, s) }
+
+// lockedTogether is how many allocations are reconnected under one hold of the
+// lock. An allocation that is starting or stopping waits for that long.
+const lockedTogether = 8
+
+// ApplyAll works on several allocations side by side, and checks them once all are back.
+func (Reconnect) ApplyAll(ctx context.Context, env *Env, fixes []List) []error {
+	return inOneCall(ctx, fixes, func(s Reconnect) Reconnect { return s }, func(ctx context.Context, steps []Reconnect) (errs []error) {
+		for some := range slices.Chunk(steps, lockedTogether) {
+			errs = append(errs, reconnect(ctx, env, some)...)
+		}
+		onSound(ctx, steps, errs, env.Host.CheckNetworks)
+		return errs
+	})
+}
+
+// onSound calls do for the steps that have no error yet, and notes its errors.
+func onSound(ctx context.Context, steps []Reconnect, errs []error, do func(context.Context, []node.Reconnection) []error) {
+	var places []int
+	var networks []node.Reconnection
+	for i, s := range steps {
+		if errs[i] == nil {
+			places, networks = append(places, i), append(networks, s.Network)
+		}
+	}
+	for i, err := range do(ctx, networks) {
+		errs[places[i]] = err
+	}
+}
+
+func reconnect(ctx context.Context, env *Env, steps []Reconnect) []error {
+	unlock, err := env.Host.LockAddresses(ctx)
+	if err != nil {
+		return slices.Repeat([]error{err}, len(steps))
+	}
+	defer unlock()
+	errs := stillTheirs(env, steps)
+	refused := slices.Clone(errs)
+	onSound(ctx, steps, errs, env.Host.Reconnect)
+	// The agent takes a network down once the last task has ended. If that began meanwhile,
+	// it may have passed the rules that were just written, and they would outlive the allocation.
+	for i, err := range stillTheirs(env, steps) {
+		if refused[i] == nil && errors.Is(err, fsutil.ErrChanged) {
+			errs[i] = errors.Join(err, steps[i].removeNewRules(context.WithoutCancel(ctx), env))
+		}
+	}
+	return errs
+}
+
+// stillTheirs proves that each allocation still runs and holds its addresses. It needs the lock on them.
+func stillTheirs(env *Env, steps []Reconnect) []error {
+	reservations, err := env.Host.Reservations()
+	var running map[string]bool
+	if err == nil && env.Running != nil {
+		running, err = env.Running()
+	}
+	errs := make([]error, len(steps))
+	for i, s := range steps {
+		r := s.Network.Result
+		if errs[i] = err; err == nil && env.Running != nil && !running[r.Owner] {
+			errs[i] = errEnded
+		}
+		for _, ip := range r.Addresses {
+			owns := func(held node.Reservation) bool {
+				return held.Network == r.Network && held.IP == ip && held.Owner == r.Owner
+			}
+			if errs[i] == nil && r.Setup.HostLocal && !slices.ContainsFunc(reservations, owns) {
+				errs[i] = fmt.Errorf("%s is not reserved for it: %w", ip, fsutil.ErrChanged)
+			}
+		}
+	}
+	return errs
+}
+
+var errEnded = fmt.Errorf("the allocation has ended: %w", fsutil.ErrChanged)
+
+// Revert leaves the chains and rules that all allocations share.
+func (s Reconnect) Revert(ctx context.Context, env *Env) error {
+	if s.Interrupts {
+		return Kept("the interface that it replaced cannot be put back")
+	}
+	unlock, err := env.Host.LockAddresses(ctx)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	if err := stillTheirs(env, []Reconnect{s})[0]; err != nil {
+		return err
+	}
+	if err := env.Host.SameNetwork(s.Network.Result); err != nil {
+		return err
+	}
+	if s.Network.Interface {
+		if err := env.Host.RemoveInterface(ctx, s.Network, s.Saved); err != nil {
+			return err
+		}
+	}
+	if err := s.removeNewRules(ctx, env); err != nil || !s.Network.Interface && !s.Network.ClearPorts {
+		return err
+	}
+	for _, group := range s.Network.Had {
+		err = cmp.Or(err, env.Host.RestoreRules(ctx, group))
+	}
+	return err
+}
+
+// removeNewRules removes the allocation's chains and rules that it did not have before the step.
+func (s Reconnect) removeNewRules(ctx context.Context, env *Env) error {
+	groups, err := env.Host.RulesOf(ctx, s.Network.Result)
+	if err != nil {
+		return err
+	}
+	for i := range groups {
+		g := &groups[i]
+		for _, had := range s.Network.Had {
+			g.Chains = slices.DeleteFunc(g.Chains, func(c node.Chain) bool { return slices.Contains(had.Chains, c) })
+			g.Rules = slices.DeleteFunc(g.Rules, func(r node.Rule) bool { return slices.Contains(had.Rules, r) })
+		}
+	}
+	return errors.Join(env.Host.RemoveRules(ctx, groups)...)
+}

@@ -1,0 +1,176 @@
+package step
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/statedoctor/statedoctor/boltstate"
+	"github.com/statedoctor/statedoctor/internal/node"
+)
+
+// Edits changes records of state.db.
+func Edits(edits ...boltstate.Edit) List { return RiskyEdits(0, edits...) }
+
+// RiskyEdits is Edits for those that do more, in their setting, than their kind shows.
+func RiskyEdits(risks Act, edits ...boltstate.Edit) List {
+	steps := make(List, len(edits))
+	for i, e := range edits {
+		steps[i] = Edit{Edit: e, Risks: risks}
+	}
+	return steps
+}
+
+// fromBackup is a part of the steps that change state.db. Undo puts the file, or
+// their records, back from the run's backup before it reverts any step.
+type fromBackup struct{}
+
+func (fromBackup) Revert(context.Context, *Env) error { return nil }
+func (fromBackup) changesStateDB()                    {}
+
+// ChangesStateDB reports whether the step is one of them.
+func ChangesStateDB(s Step) bool {
+	_, changes := s.(interface{ changesStateDB() })
+	return changes
+}
+
+// Edit changes records of state.db. All edits of a round are one transaction.
+type Edit struct {
+	fromBackup
+	Edit  boltstate.Edit `json:"edit,omitzero"`
+	Risks Act            `json:"risks,omitempty"`
+	// Unsaved says that there is no room or no time for a backup, so the edit cannot be undone.
+	Unsaved bool `json:"unsaved,omitempty"`
+	// Records are those that undo puts back.
+	Records []boltstate.Path `json:"records,omitempty"`
+}
+
+var _ = declare[Edit]("edit", agentStopped)
+
+func (s Edit) String() string {
+	e := s.Edit
+	words := []string{"state.db:", string(e.Op), e.State, string(e.Role)}
+	if paths := e.Paths(); len(paths) > 0 {
+		words = append(words, paths[0].String())
+	}
+	return strings.Join(slices.DeleteFunc(words, func(word string) bool { return word == "" }), " ")
+}
+
+func (s Edit) Phase() Phase {
+	if s.Edit.Op == boltstate.OpRemountTaskDir {
+		return phaseRemounts
+	}
+	return phaseRecords
+}
+
+// actsOf has the kinds of edit that the gate has a rule about. The others only
+// make a record say what the host or the servers show.
+var actsOf = map[boltstate.Op]Act{
+	boltstate.OpPrune:           DropsRecords,
+	boltstate.OpMarkStopped:     MarksStopped,
+	boltstate.OpWriteAlloc:      Restores,
+	boltstate.OpSetTaskState:    Restores,
+	boltstate.OpWriteHandle:     Restores,
+	boltstate.OpWriteHostVolume: OffersVolume,
+	boltstate.OpRemountTaskDir:  Remounts,
+	boltstate.OpResetTaskDir:    EmptiesDir,
+}
+
+func (s Edit) Effects() []Effect {
+	if s.Edit.Op == boltstate.OpDelete {
+		return effect(deletionAct(s.Edit.Path)|s.Risks, node.RecordOwner(s.Edit.Path))
+	}
+	return effect(actsOf[s.Edit.Op]|s.Risks, s.Edit.AllocID)
+}
+
+func deletionAct(path boltstate.Path) Act {
+	switch {
+	case node.IsAllocRecord(path):
+		return DropsBadAlloc
+	case node.IsReceipt(path):
+		return DropsReceipt
+	case node.IsSideRecord(path):
+		return 0
+	case node.RecordOwner(path) != "":
+		return DropsRecords
+	case len(path) == 2 && (path[0] == "check_results" || path[0] == "allocations"):
+		// A stored check result, or a plain key where the agent reads only buckets.
+		return 0
+	}
+	return DropsNodeRecord
+}
+
+func (s Edit) Prepare(env *Env) (Step, error) {
+	if s.Unsaved {
+		return s, nil
+	}
+	s.Records = s.Edit.Paths()
+	return s, env.Run.BackUp(true)
+}
+
+func (s Edit) Revert(context.Context, *Env) error {
+	if s.Unsaved {
+		return Kept("there was no backup, for lack of disk space or of time before the start")
+	}
+	return nil
+}
+
+func (s Edit) Apply(ctx context.Context, env *Env) error { return alone(ctx, env, s) }
+
+// ApplyAll makes the edits in one transaction. If a record refuses its edit, it
+// tries each half of the fixes again, so that one bad record does not block the rest.
+func (s Edit) ApplyAll(ctx context.Context, env *Env, fixes []List) []error {
+	var edits []boltstate.Edit
+	for _, step := range slices.Concat(fixes...) {
+		edits = append(edits, step.(Edit).Edit)
+	}
+	err := env.Run.Commit(edits)
+	_, systemFailure := errors.AsType[syscall.Errno](err)
+	if err == nil || systemFailure || errors.Is(err, boltstate.ErrDamaged) || len(fixes) == 1 {
+		return slices.Repeat([]error{err}, len(fixes))
+	}
+	half := len(fixes) / 2
+	return append(s.ApplyAll(ctx, env, fixes[:half]), s.ApplyAll(ctx, env, fixes[half:])...)
+}
+
+// Rebuild replaces state.db with a new file of all that can be reached in it.
+type Rebuild struct {
+	fromBackup
+	// Damaged is false for the compaction of a sound file.
+	Damaged bool `json:"damaged,omitempty"`
+	// Lossy says that records may be lost.
+	Lossy bool `json:"lossy,omitempty"`
+	// Keep and LeaveOut divide the allocations that have salvaged records.
+	Keep     []string `json:"keep,omitempty"`
+	LeaveOut []string `json:"leave_out,omitempty"`
+}
+
+var _ = declare[Rebuild]("rebuild", agentStopped)
+
+func (s Rebuild) String() string {
+	if len(s.Keep) == 0 {
+		return "state.db: copy into a new file"
+	}
+	return fmt.Sprintf("state.db: copy into a new file, with what was salvaged of %s", strings.Join(s.Keep, ", "))
+}
+
+func (Rebuild) Phase() Phase { return phaseRebuild }
+
+func (s Rebuild) Effects() []Effect {
+	var effects []Effect
+	if !s.Damaged {
+		effects = effect(Compacts, "")
+	} else if s.Lossy {
+		effects = effect(Salvages, "")
+	}
+	for _, id := range s.LeaveOut {
+		effects = append(effects, Effect{LeavesOut, id})
+	}
+	return effects
+}
+
+func (s Rebuild) Prepare(env *Env) (Step, error)          { return s, env.Run.BackUp(!s.Damaged) }
+func (s Rebuild) Apply(_ context.Context, env *Env) error { return env.Run.Rebuild(s.Keep) }

@@ -1,0 +1,160 @@
+package repair
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/statedoctor/statedoctor/internal/gate"
+	"github.com/statedoctor/statedoctor/internal/step"
+)
+
+// task is a step of one round, with the fixes that wait on it.
+type task struct {
+	step.Entry
+	owners []int
+	// tried says that the step may have changed something.
+	tried bool
+}
+
+// round is one application of fixes.
+type round struct {
+	*Run
+	env    *step.Env
+	fixes  []*Fix
+	tasks  []*task
+	failed []error
+}
+
+var (
+	errNoSteps   = errors.New("the fix has no steps")
+	errNeedsStop = errors.New("it needs the lock on state.db, and so a stopped agent")
+)
+
+// newRound puts the steps of all fixes in phase order, each once.
+func newRound(r *Run, fixes []*Fix) *round {
+	rd := &round{Run: r, env: r.env(), fixes: fixes, failed: make([]error, len(fixes))}
+	rd.env.Run = stepRun{r}
+	byKey := map[string]*task{}
+	for i, fix := range fixes {
+		switch {
+		case len(gate.Steps(fix)) == 0:
+			rd.failed[i] = errNoSteps
+		case r.journal.Live && gate.NeedsStop(fix):
+			rd.failed[i] = errNeedsStop
+		}
+		for _, s := range gate.Steps(fix) {
+			key := step.Key(s)
+			if byKey[key] == nil {
+				byKey[key] = &task{Entry: step.Entry{What: s.String(), Step: s}}
+				rd.tasks = append(rd.tasks, byKey[key])
+			}
+			byKey[key].owners = append(byKey[key].owners, i)
+		}
+	}
+	slices.SortStableFunc(rd.tasks, func(a, b *task) int { return cmp.Compare(a.Step.Phase(), b.Step.Phase()) })
+	return rd
+}
+
+// prepare has each step note what its revert will need.
+func (rd *round) prepare() {
+	for _, t := range rd.tasks {
+		if s, ok := t.Step.(step.Preparer); ok && rd.wanted(t) {
+			var err error
+			t.Step, err = s.Prepare(rd.env)
+			rd.fail(t, err)
+		}
+	}
+}
+
+// record sets the journal to what earlier rounds did, plus the chosen part of this one.
+func (rd *round) record(earlier journal, chosen func(*task) bool) {
+	rd.journal.Steps, rd.journal.Fixes = slices.Clone(earlier.Steps), slices.Clone(earlier.Fixes)
+	rd.journal.Origins = slices.Clone(earlier.Origins)
+	for _, t := range rd.tasks {
+		if chosen(t) {
+			rd.journal.Steps = append(rd.journal.Steps, t.Entry)
+		}
+	}
+	for i, fix := range rd.fixes {
+		if rd.failed[i] == nil {
+			rd.journal.Fixes = append(rd.journal.Fixes, fix.Summary)
+			rd.journal.Origins = append(rd.journal.Origins, gate.OriginOf(fix))
+		}
+	}
+}
+
+// owner returns the first fix that has not failed and needs the task, or -1.
+func (rd *round) owner(t *task) int {
+	if i := slices.IndexFunc(t.owners, func(fix int) bool { return rd.failed[fix] == nil }); i >= 0 {
+		return t.owners[i]
+	}
+	return -1
+}
+
+func (rd *round) wanted(t *task) bool { return rd.owner(t) >= 0 }
+
+func (rd *round) wantedOf(tasks []*task) []*task {
+	return slices.DeleteFunc(slices.Clone(tasks), func(t *task) bool { return !rd.wanted(t) })
+}
+
+func (rd *round) fail(t *task, err error) {
+	for _, i := range t.owners {
+		if err != nil && rd.failed[i] == nil {
+			rd.failed[i] = fmt.Errorf("%s: %w", t.What, err)
+		}
+	}
+}
+
+func (rd *round) carryOut(ctx context.Context) {
+	for done := 0; done < len(rd.tasks); {
+		first, end := rd.tasks[done].Step, done+1
+		batcher, batched := first.(step.Batcher)
+		for batched && end < len(rd.tasks) && rd.tasks[end].Step.Phase() == first.Phase() {
+			end++
+		}
+		for _, t := range rd.tasks[done:end] {
+			rd.fail(t, context.Cause(ctx))
+		}
+		rd.reprove(rd.wantedOf(rd.tasks[done:end]))
+		switch tasks := rd.wantedOf(rd.tasks[done:end]); {
+		case len(tasks) == 0:
+		case batched:
+			rd.applyAll(ctx, batcher, tasks)
+		default:
+			rd.settle(tasks[0], first.Apply(ctx, rd.env))
+		}
+		if done = end; rd.Progress != nil {
+			rd.Progress(done, len(rd.tasks))
+		}
+	}
+}
+
+// applyAll applies tasks of one kind together.
+func (rd *round) applyAll(ctx context.Context, batcher step.Batcher, tasks []*task) {
+	var lists []step.List
+	listOfFix, listOfTask := map[int]int{}, make([]int, len(tasks))
+	for i, t := range tasks {
+		list, known := listOfFix[rd.owner(t)]
+		if !known {
+			list, lists = len(lists), append(lists, nil)
+			listOfFix[rd.owner(t)] = list
+		}
+		lists[list], listOfTask[i] = append(lists[list], t.Step), list
+	}
+	failures := batcher.ApplyAll(ctx, rd.env, lists)
+	for i, t := range tasks {
+		rd.settle(t, failures[listOfTask[i]])
+	}
+}
+
+// settle notes how a task ended.
+func (rd *round) settle(t *task, err error) {
+	verifier, verifies := t.Step.(step.Verifier)
+	t.tried = err == nil || !verifies || verifier.MayBeMade()
+	// The fingerprint of state.db shows whether it has changed.
+	rd.touched = rd.touched || t.tried && !step.ChangesStateDB(t.Step)
+	rd.fail(t, err)
+}
