@@ -36,6 +36,11 @@ var known = []Symptom{
 		signs: []sign{{"failed to parse network-interface"}, {"failed to start http listener", "no such host"}},
 	},
 	{
+		Meaning: "the agent crashed while it had no HTTP listener. The likely cause is the listener's address, not state.db",
+		Checks:  []string{"config.will-not-start"},
+		signs:   []sign{{"command/agent.(*builtinapi).serve("}},
+	},
+	{
 		Meaning: "another process has state.db open, such as a second agent or a statedoctor repair that is waiting at its prompt",
 		signs:   []sign{{"timed out while opening database"}},
 	},
