@@ -83,7 +83,7 @@ func (st *start) runningTask(a *node.Alloc, t boltstate.Task) verdict {
 }
 
 func runs(a *node.Alloc, task string) bool {
-	return a != nil && len(a.TaskProcesses(task))+len(a.TaskContainers(task)) > 0
+	return a != nil && a.SeenRunning(task)
 }
 
 // hasContainer reports whether a task's container exists, running or not.

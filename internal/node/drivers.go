@@ -62,8 +62,10 @@ func (a *Alloc) drivers() []string {
 	return names
 }
 
-// usesDocker reports whether one of its tasks is known to run in Docker.
-func (a *Alloc) usesDocker() bool { return a.uses(InDocker) }
+// dependsOnDocker reports whether one of its tasks runs in Docker, or may, since its drivers are unknown.
+func (a *Alloc) dependsOnDocker() bool {
+	return a.uses(InDocker) || a.node.Host.ContainerRuntime && len(a.drivers()) == 0
+}
 
 func (a *Alloc) uses(runtime Runtime) bool {
 	return slices.ContainsFunc(a.drivers(), func(name string) bool { return DriverNamed(name).Runtime == runtime })

@@ -59,7 +59,7 @@ func (a *Alloc) Alive() Truth {
 	switch {
 	case a.node.elsewhere() != "":
 		return Unknown
-	case len(a.TaskProcesses("")) > 0 || len(a.TaskContainers("")) > 0:
+	case a.SeenRunning(""):
 		return Yes
 	case a.BlindSpot() != "":
 		return Unknown
@@ -90,7 +90,7 @@ func (a *Alloc) unreadSource() string {
 		return "the process table could not be read"
 	case !h.Sources.Namespaces.Known() && (len(a.drivers()) == 0 || a.Spec().CNINetwork() != ""):
 		return "network namespaces could not be read"
-	case h.Sources.Docker.Status != ReadOK && (a.usesDocker() || h.ContainerRuntime && len(a.drivers()) == 0):
+	case h.Sources.Docker.Status != ReadOK && a.dependsOnDocker():
 		return "Docker could not be asked"
 	case h.Sources.Podman.Status != ReadOK && a.dependsOnPodman():
 		return "Podman could not be asked"
@@ -141,8 +141,8 @@ func (a *Alloc) InMotion() bool {
 	}
 	recent := func(t time.Time) bool { return n.Now.Sub(t).Abs() < SettleTime }
 	// Being pending has no time limit, so it counts only while an agent runs.
-	working := !n.Host.Sources.Processes.Known() ||
-		slices.ContainsFunc(n.Host.Agents, func(agent Agent) bool { return agent.StateDB == n.Layout.StateDB })
+	_, seen := n.Agent()
+	working := seen || !n.Host.Sources.Processes.Known()
 	if slices.Contains(n.Changing, a.ID) || a.Server != nil && (recent(a.Server.Modified) || working && a.Server.ClientStatus == Pending) {
 		return true
 	}

@@ -207,7 +207,7 @@ func wantsDocker(n *Node) bool { return dockerDependents(n) > 0 }
 // dockerDependents counts the allocations that cannot be judged without the engine.
 func dockerDependents(n *Node) (count int) {
 	for _, a := range n.Allocs() {
-		if a.usesDocker() || len(a.drivers()) == 0 && n.Host.ContainerRuntime {
+		if a.dependsOnDocker() {
 			count++
 		}
 	}

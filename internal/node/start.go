@@ -61,11 +61,12 @@ func (a *Alloc) mountedCSIVolumes() (count int) {
 // waitsForServers reports whether the agent holds a task back until it has heard from a
 // server, as it does one that died while it was away. A system job's starts at once.
 func (a *Alloc) waitsForServers(t *boltstate.Task) bool {
-	return t.Handle != nil && a.Spec().Type != SystemJob && a.BlindSpot() == "" && !a.seenRunning(t) && !a.hasStoppedPodmanContainer(t.Name)
+	return t.Handle != nil && a.Spec().Type != SystemJob && a.BlindSpot() == "" && !a.SeenRunning(t.Name) && !a.hasStoppedPodmanContainer(t.Name)
 }
 
-func (a *Alloc) seenRunning(t *boltstate.Task) bool {
-	return len(a.TaskProcesses(t.Name))+len(a.TaskContainers(t.Name)) > 0
+// SeenRunning reports whether the host shows a process or container of a task, or of any task if the name is empty.
+func (a *Alloc) SeenRunning(task string) bool {
+	return len(a.TaskProcesses(task))+len(a.TaskContainers(task)) > 0
 }
 
 // toBeStopped reports whether the agent will stop it as soon as it hears from the servers.
@@ -103,8 +104,7 @@ func (a *Alloc) NeedsDocker() bool {
 // AwaitsRescue reports whether a task of it is alive that the agent would lose track
 // of, and only the servers' copy of the allocation can prevent that.
 func (a *Alloc) AwaitsRescue() bool {
-	started := slices.ContainsFunc(a.TaskProcesses(""), func(p Process) bool { return p.Strong }) || len(a.OwnContainers("")) > 0
-	return started && a.Tied() && a.Server == nil && !a.Gone && (a.Local == nil || a.Unrestorable())
+	return a.RunsTasks() && a.Tied() && a.Server == nil && !a.Gone && (a.Local == nil || a.Unrestorable())
 }
 
 // VaultClusters names the Vault clusters that the stored allocations' tasks log in to.
@@ -138,7 +138,7 @@ func (a *Alloc) MissingVault() (Vault, bool) {
 // needsVault reports whether the restore of a task with a vault block depends on Vault. One that
 // still runs has its token, and needs no login. Nomad 2.0 is known to restart such a task.
 func (a *Alloc) needsVault(t *boltstate.Task) bool {
-	keepsToken := a.seenRunning(t) && Before(a.node.ClientVersion(), "2.0.0")
+	keepsToken := a.SeenRunning(t.Name) && Before(a.node.ClientVersion(), "2.0.0")
 	return !keepsToken || t.HasSecrets ||
 		t.TemplatesAskVault && a.node.templatesGiveUp(func(r TemplateRetries) time.Duration { return r.Vault })
 }

@@ -119,7 +119,7 @@ func (a *Alloc) linkedTaskDir() string {
 		finished := a.Server != nil && slices.ContainsFunc(a.Server.Tasks, func(t ServerTask) bool {
 			return t.Name == d.Task && t.State == boltstate.TaskDead
 		})
-		return d.Symlink != "" && !built && !finished && len(a.TaskProcesses(d.Task))+len(a.TaskContainers(d.Task)) == 0
+		return d.Symlink != "" && !built && !finished && !a.SeenRunning(d.Task)
 	})
 	if i < 0 {
 		return ""
