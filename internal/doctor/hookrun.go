@@ -4,8 +4,10 @@ import (
 	"context"
 	"strings"
 
+	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/gate"
 	"github.com/statedoctor/statedoctor/internal/node"
+	"github.com/statedoctor/statedoctor/internal/step"
 	"github.com/statedoctor/statedoctor/repair"
 )
 
@@ -54,6 +56,20 @@ func (h *hookRun) apply(ctx context.Context, n *node.Node, origin gate.Origin, p
 		return err
 	}
 	return failures[0]
+}
+
+// storeToken keeps an identity token that a heartbeat brought, since the old one may stop
+// working. fit adapts the fix before it is applied. It reports whether the token was stored.
+func (h *hookRun) storeToken(ctx context.Context, n *node.Node, token string, fit func(*gate.Fix) *gate.Fix) bool {
+	if token == "" || len(n.State.Damage) > 0 || h.target.DB == nil {
+		return false
+	}
+	fix := gate.Propose("store the node's new identity token", step.Edits(boltstate.PutNodeToken(token)))
+	err := h.apply(context.WithoutCancel(ctx), n, gate.Origin{}, fit(fix))
+	if err != nil {
+		h.log.Printf(LogWarning, "the node's new identity token could not be stored: %s", err)
+	}
+	return err == nil
 }
 
 // finish completes the journal, and returns the run's ID if anything was changed.

@@ -213,14 +213,6 @@ func (p *Prestart) apply(ctx context.Context, plan []Repair) error {
 	return err
 }
 
-// storeToken keeps an identity token that a heartbeat brought, since the old one may stop working.
 func (p *Prestart) storeToken(ctx context.Context) {
-	token := p.keeper.takeToken()
-	if token == "" || len(p.look().State.Damage) > 0 || p.session.target.DB == nil {
-		return
-	}
-	fix := gate.Propose("store the node's new identity token", step.Edits(boltstate.PutNodeToken(token)))
-	if err := p.hook().apply(context.WithoutCancel(ctx), p.look(), gate.Origin{}, p.fitBackup(fix)); err != nil {
-		p.log.Printf(LogWarning, "the node's new identity token could not be stored: %s", err)
-	}
+	p.hook().storeToken(ctx, p.look(), p.keeper.takeToken(), p.fitBackup)
 }

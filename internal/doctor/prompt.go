@@ -8,10 +8,8 @@ import (
 
 	"github.com/sourcegraph/conc"
 
-	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/gate"
 	"github.com/statedoctor/statedoctor/internal/node"
-	"github.com/statedoctor/statedoctor/internal/step"
 )
 
 const (
@@ -99,21 +97,15 @@ func (k *promptKeeper) beforePrompt(ctx context.Context) (notes []string) {
 	return []string{note}
 }
 
-// end stops the heartbeats, and stores an identity token that one brought, since the old one may stop working.
+// end stops the heartbeats, and stores an identity token that one brought.
 func (k *promptKeeper) end(ctx context.Context) {
 	if k.stop == nil {
 		return
 	}
 	k.stop()
-	s, token := k.s, k.takeToken()
-	if token == "" || s.result == nil || len(s.result.Node.State.Damage) > 0 || s.target.DB == nil {
-		return
-	}
+	s, asItIs := k.s, func(f *gate.Fix) *gate.Fix { return f }
 	own := &hookRun{Doctor: k.Doctor, log: s.options.Log, target: s.target, run: s.run}
-	fix := gate.Propose("store the node's new identity token", step.Edits(boltstate.PutNodeToken(token)))
-	if err := own.apply(context.WithoutCancel(ctx), s.result.Node, gate.Origin{}, fix); err != nil {
-		own.log.Printf(LogWarning, "the node's new identity token could not be stored: %s", err)
-	} else {
+	if s.result != nil && own.storeToken(ctx, s.result.Node, k.takeToken(), asItIs) {
 		own.log.Printf(LogNotice, "a heartbeat brought a new identity token, which was stored in state.db")
 	}
 }
