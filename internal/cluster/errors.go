@@ -1,23 +1,19 @@
 package cluster
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
-	"net/url"
-	"os"
 	"slices"
 	"strings"
 
 	"github.com/hashicorp/nomad/api"
 
+	"github.com/statedoctor/statedoctor/internal/cluster/httpapi"
 	"github.com/statedoctor/statedoctor/internal/cluster/rpc"
 )
 
-// errSilent marks a request that got no answer of any kind.
-var errSilent = errors.New("does not answer")
+var errSilent = httpapi.ErrSilent
 
 // errNoLeader is a server's own word that it has no leader.
 var errNoLeader = errors.New("reports no leader")
@@ -104,7 +100,7 @@ func (c *httpRoute) explain(err error) error {
 	if reply, ok := errors.AsType[api.UnexpectedResponseError](err); ok {
 		return &replyError{reply.StatusCode(), without(reply.Body(), c.token)}
 	}
-	return explainTransport(err)
+	return httpapi.Explain(err)
 }
 
 // explainCall is explain for an RPC.
@@ -118,7 +114,7 @@ func explainCall(err error, args rpc.Args) error {
 	case isTLS, errors.Is(err, rpc.ErrNotRPC), errors.Is(err, rpc.ErrTooLarge), errors.Is(err, rpc.ErrBadReply):
 		return err
 	}
-	return explainTransport(err)
+	return httpapi.Explain(err)
 }
 
 func without(text, secret string) string {
@@ -126,24 +122,4 @@ func without(text, secret string) string {
 		return text
 	}
 	return strings.ReplaceAll(text, secret, "[token]")
-}
-
-func explainTransport(err error) error {
-	if err == nil {
-		return nil
-	}
-	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) {
-		return fmt.Errorf("%w in time", errSilent)
-	}
-	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
-		cause := op.Err
-		if call, ok := errors.AsType[*os.SyscallError](cause); ok {
-			cause = call.Err
-		}
-		return fmt.Errorf("%w (%w)", errSilent, cause)
-	}
-	if request, ok := errors.AsType[*url.Error](err); ok {
-		err = request.Err
-	}
-	return fmt.Errorf("cannot be used: %w", err)
 }

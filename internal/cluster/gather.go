@@ -11,6 +11,7 @@ import (
 	"github.com/sourcegraph/conc/pool"
 
 	"github.com/statedoctor/statedoctor/boltstate"
+	"github.com/statedoctor/statedoctor/internal/cluster/httpapi"
 	"github.com/statedoctor/statedoctor/internal/node"
 )
 
@@ -125,7 +126,7 @@ func each[T any](ctx context.Context, items []T, ask func(context.Context, T) er
 	}
 	workers.Wait()
 	if len(items) > 0 && ctx.Err() != nil {
-		return worse(failure, explainTransport(ctx.Err()))
+		return worse(failure, httpapi.Explain(ctx.Err()))
 	}
 	return failure
 }

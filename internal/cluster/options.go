@@ -14,6 +14,7 @@ import (
 	"github.com/hashicorp/nomad/api"
 
 	"github.com/statedoctor/statedoctor/internal/agentconf"
+	"github.com/statedoctor/statedoctor/internal/cluster/httpapi"
 )
 
 // defaultAddress is the nomad CLI's.
@@ -96,7 +97,7 @@ func (o *Options) AgentListens(ctx context.Context) bool {
 func (o *Options) knock(ctx context.Context, address string) error {
 	conn, err := o.dial(ctx, "tcp", address)
 	if err != nil {
-		return explainTransport(err)
+		return httpapi.Explain(err)
 	}
 	_ = conn.Close()
 	return nil

@@ -10,6 +10,8 @@ import (
 
 	"github.com/hashicorp/go-version"
 	"github.com/sourcegraph/conc/iter"
+
+	"github.com/statedoctor/statedoctor/internal/cluster/httpapi"
 )
 
 // knockTime is how long a server gets to take a connection. It covers one lost packet.
@@ -33,9 +35,6 @@ func (c *Client) ServerAddrs(ctx context.Context) ([]string, error) {
 	return list.reached, fromServer(err)
 }
 
-// Peers is ServerAddrs.
-func (c *Client) Peers(ctx context.Context) ([]string, error) { return c.ServerAddrs(ctx) }
-
 // listServers asks once for each Connect, unless that fails.
 func (c *Client) listServers(ctx context.Context) (serverList, error) {
 	c.mu.Lock()
@@ -56,7 +55,7 @@ func (c *Client) listServers(ctx context.Context) (serverList, error) {
 		return conn != nil || !tried && c.options.knock(knockCtx, *addr) == nil
 	})
 	if ctx.Err() != nil {
-		return serverList{}, explainTransport(ctx.Err())
+		return serverList{}, httpapi.Explain(ctx.Err())
 	}
 	for i, addr := range addrs {
 		if accepts[i] {

@@ -41,7 +41,7 @@ func (d *Doctor) peers(ctx context.Context, n *node.Node) ([]string, error) {
 	case n.Cluster == nil && d.isNeighbour(n.Reach.Address):
 		return nil, errors.New(n.Reach.Address + " is another agent, whose cluster may not be this node's")
 	}
-	return d.Client().Peers(ctx)
+	return d.Client().ServerAddrs(ctx)
 }
 
 func (h *hookRun) writeServers(ctx context.Context, n *node.Node, path string, peers []string) error {

@@ -89,17 +89,23 @@ func IsLate(err error) bool {
 	return errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled)
 }
 
-// Explain says why a request got no reply. Its text reads on from an address.
+// ErrSilent marks a request that got no answer of any kind.
+var ErrSilent = errors.New("does not answer")
+
+// Explain says why a request got no reply, and is nil for nil. Its text reads on from an address.
 func Explain(err error) error {
+	if err == nil {
+		return nil
+	}
 	if IsLate(err) {
-		return errors.New("does not answer in time")
+		return fmt.Errorf("%w in time", ErrSilent)
 	}
 	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
 		cause := op.Err
 		if call, ok := errors.AsType[*os.SyscallError](cause); ok {
 			cause = call.Err
 		}
-		return fmt.Errorf("does not answer (%w)", cause)
+		return fmt.Errorf("%w (%w)", ErrSilent, cause)
 	}
 	if request, ok := errors.AsType[*url.Error](err); ok {
 		err = request.Err

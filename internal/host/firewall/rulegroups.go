@@ -15,11 +15,8 @@ import (
 	"github.com/statedoctor/statedoctor/internal/uuid"
 )
 
-// The chains that all containers share.
+// The nftables tables that all containers share.
 const (
-	hostPortChain = "CNI-HOSTPORT-DNAT"
-	forwardChain  = "CNI-FORWARD"
-
 	nftMasqTable = "cni_plugins_masquerade"
 	nftPortTable = "cni_hostport"
 )
@@ -149,7 +146,7 @@ func (o ownership) ofRule(r parsedRule) (attachment, bool) {
 		}
 		// A jump from anywhere else is not the plugins' work.
 		a, ok := o.ofChain(r.jumpChain())
-		return a, ok && (r.Chain.Name == "POSTROUTING" || r.Chain.Name == hostPortChain)
+		return a, ok && (r.Chain.Name == "POSTROUTING" || r.Chain.Name == node.HostPortChain)
 	case r.Chain.Table == nftPortTable:
 		a := attachment{o.networkOf[r.comment], r.comment}
 		return a, o.ours(a)
@@ -164,7 +161,7 @@ func (o ownership) ofRule(r parsedRule) (attachment, bool) {
 
 // accepted returns the address of one of the firewall plugin's two rules.
 func (r parsedRule) accepted() (netip.Addr, bool) {
-	if r.Chain.Table != "filter" || r.Chain.Name != forwardChain {
+	if r.Chain.Table != "filter" || r.Chain.Name != node.ForwardChain {
 		return netip.Addr{}, false
 	}
 	host := func(ip netip.Addr) string { return netip.PrefixFrom(ip, ip.BitLen()).String() }
@@ -235,7 +232,7 @@ func (s Ruleset) precedence() map[int]int {
 		}
 	}
 	for _, r := range s.rules {
-		if r.Chain.Name == hostPortChain {
+		if r.Chain.Name == node.HostPortChain {
 			rank(r.jumpChain(), r.protocol)
 		}
 	}

@@ -112,7 +112,7 @@ func TestRuleChangesAreGuarded(t *testing.T) {
 	WantError(t, Remove(t.Context(), FakeHost(t), []node.RuleGroup{g})[0], machine.ErrUnavailable)
 
 	for _, bad := range []node.RuleGroup{
-		{Owner: IDA, Chains: []node.Chain{natTable.chain(hostPortChain)}},
+		{Owner: IDA, Chains: []node.Chain{natTable.chain(node.HostPortChain)}},
 		{Rules: []node.Rule{{Chain: natTable.chain("POSTROUTING"), Spec: "-j RETURN\n-F"}}},
 	} {
 		if _, err := tablesOf(bad); err == nil {
