@@ -105,13 +105,7 @@ func (s *scene) reconnect(a *node.Alloc, away, slack time.Duration) verdict {
 // window keeps the node disconnected and not down. Servers up to 1.9 leave both kinds alone. Those of 1.11 show a system
 // job as unknown, and give it up at the reconnect.
 func (s *scene) sparedForAnotherJob(a *node.Alloc, away, slack time.Duration) (v verdict, spared bool) {
-	kind, servers := a.Spec().Type, s.serverRelease()
-	var longest time.Duration
-	for _, other := range s.now.Allocs() {
-		if atStake(other) {
-			longest = max(longest, disconnectOf(other).LostAfter)
-		}
-	}
+	kind, servers, longest := a.Spec().Type, s.serverRelease(), s.longestWindow
 	const waits = "the servers wait for the node because another job asks them to"
 	switch {
 	case disconnectOf(a).LostAfter > 0 || longest == 0 || away-slack > longest,

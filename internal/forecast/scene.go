@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/node"
@@ -21,6 +22,8 @@ type scene struct {
 	agentRuns bool
 	// earlyPIDs counts the stored PIDs of helper processes that the next boot will hand out again.
 	earlyPIDs int
+	// longestWindow is the longest that a job asks the servers to wait for this node.
+	longestWindow time.Duration
 }
 
 func newScene(n *node.Node, e Event) *scene {
@@ -28,6 +31,11 @@ func newScene(n *node.Node, e Event) *scene {
 	const old = "the bundle is from a release of statedoctor that did not look"
 	s.outlook = *cmp.Or(n.Outlook, &node.Outlook{HeartbeatProblem: old, UnitProblem: old})
 	s.earlyPIDs = count(n.Host.StoredPIDs, func(p node.StoredPID) bool { return p.Role != node.RoleTask && p.PID < bootPIDs })
+	for _, a := range n.Allocs() {
+		if atStake(a) {
+			s.longestWindow = max(s.longestWindow, disconnectOf(a).LostAfter)
+		}
+	}
 	_, seen := n.Agent()
 	if s.agentRuns = seen || n.Live && n.Copied == "" && !n.Host.Sources.Processes.Known(); s.agentRuns {
 		s.stop = n.Settings.StopEffect(s.outlook.Unit)

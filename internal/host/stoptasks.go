@@ -18,8 +18,12 @@ const maxStopRounds = 5
 // StopTasks ends every process of an allocation's tasks that is not in a container,
 // and looks again until none is left. It fails if one remains that Nomad did not start.
 func (h *Host) StopTasks(ctx context.Context, allocID string) error {
+	// Only these tie a process to its allocation. The others include a search of every chroot.
+	needed := slices.DeleteFunc(slices.Clone(sources), func(s source) bool {
+		return !slices.Contains([]string{"docker", "namespaces", "podman", "processes"}, s.name)
+	})
 	for round := 0; ; round++ {
-		seen := h.Observe(ctx, []machine.Hint{{AllocID: allocID, TasksUnknown: true}})
+		seen := h.observe(ctx, []machine.Hint{{AllocID: allocID, TasksUnknown: true}}, needed)
 		if !seen.Sources.Processes.Known() {
 			return fmt.Errorf("the processes cannot be read: %s", seen.Sources.Processes.Detail)
 		}
