@@ -128,6 +128,9 @@ func (f *fake) handle(addr string, c rpctest.Call) (any, error) {
 		}
 	}
 	defer f.mu.Unlock()
+	if c.AllowStale && c.Method != "Status.Leader" {
+		return nil, errors.New("a stale answer proves nothing")
+	}
 	isNode, isOperator := slices.Contains(f.tokens, c.AuthToken), c.AuthToken == aclToken
 	allow := func(allowed bool, reply any) (any, error) {
 		if !allowed {

@@ -74,6 +74,9 @@ func TestSourceThatPanicsIsUnknown(t *testing.T) {
 			if !othersRan {
 				t.Error("another source was not read")
 			}
+			if len(s.names) > 0 && !slices.ContainsFunc(n.Sources(), func(got node.Source) bool { return got.Name == s.names[0] }) {
+				t.Errorf("%s is not reported", s.names[0])
+			}
 			for _, got := range n.Sources() {
 				if slices.Contains(s.names, got.Name) && got.Status == node.OK {
 					t.Errorf("%s counts as read", got.Name)

@@ -150,8 +150,16 @@ func TestAFailedTemplateSendsTheTokenNowhere(t *testing.T) {
 	}
 }
 
+// net/http reads its proxy settings once, so they are set before any test makes a request.
+func TestMain(m *testing.M) {
+	if err := os.Setenv("HTTP_PROXY", "http://proxy:3128"); err != nil {
+		panic(err)
+	}
+	m.Run()
+}
+
 func TestTheTokenGoesOnlyToConsul(t *testing.T) {
-	setEnv(t, map[string]string{"HTTP_PROXY": "http://proxy:3128"})
+	setEnv(t, nil)
 	elsewhere := http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { t.Errorf("%s went elsewhere", r.URL) })
 	network := memnet.Serve("consul:8500", http.RedirectHandler("http://proxy:3128/", http.StatusTemporaryRedirect))
 	network.Set("proxy:3128", elsewhere)
