@@ -211,3 +211,5 @@ func TestHealthyNodeHasNoFindings(t *testing.T) {
 		t.Fatalf("findings %+v, unchecked %+v", findings, unchecked)
 	}
 }
+
+func release(version string) bend { return func(s *scene) { s.Cluster.Node.Version = version } }

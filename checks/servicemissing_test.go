@@ -15,7 +15,6 @@ func inTouchFor(d time.Duration) bend {
 func TestServiceMissing(t *testing.T) {
 	declares := func(services ...boltstate.Service) bend { return func(s *scene) { s.local.Services = services } }
 	ofTask := declares(boltstate.Service{Name: "web", Provider: "nomad", Task: "t"})
-	registered := func(s *scene) { s.Cluster.Services = newScene().Cluster.Services }
 	port := func(label string) boltstate.Service {
 		return boltstate.Service{Name: "web", Provider: "nomad", PortLabel: label}
 	}

@@ -67,7 +67,6 @@ func TestAllocStalePID(t *testing.T) {
 			s.Host.StoredPIDs = []node.StoredPID{{AllocID: webID, Task: "t", Role: role, PID: 100, State: state, Comm: "postgres"}}
 		}
 	}
-	release := func(version string) bend { return func(s *scene) { s.Cluster.Node.Version = version } }
 	expect(t, allocStalePID, both(rebooted, release("1.9.1"), stored(node.RoleExecutor, node.PIDOther)),
 		verdict{name: "executor", want: "warning safe", does: []string{"neutralize-pid executor"}, says: "PID 100 is now postgres"},
 		verdict{name: "log shipper", bend: stored(node.RoleLogShipper, node.PIDOther), want: "warning safe", does: []string{"neutralize-pid logmon"}},

@@ -94,7 +94,6 @@ func TestVaultOut(t *testing.T) {
 
 func TestALiveTaskNeedsVaultOnlyToReadFromIt(t *testing.T) {
 	template := func(s *scene) { s.local.Tasks[0].TemplatesAskVault = true }
-	release := func(version string) bend { return func(s *scene) { s.Cluster.Node.Version = version } }
 	expect(t, vaultOut, vaultIs(node.VaultSealed),
 		verdict{name: "a template", bend: template, want: "error advice"},
 		verdict{name: "a secret", bend: func(s *scene) { s.local.Tasks[0].HasSecrets = true }, want: "error advice"},
@@ -107,7 +106,6 @@ func TestALiveTaskNeedsVaultOnlyToReadFromIt(t *testing.T) {
 }
 
 func TestTemplateRetries(t *testing.T) {
-	release := func(version string) bend { return func(s *scene) { s.Cluster.Node.Version = version } }
 	expect(t, templateRetries, both(asksNomad, func(s *scene) { s.Settings.ConfigDir, s.Settings.Templates = "/etc/nomad.d", &node.TemplateConfig{} }),
 		verdict{name: "the defaults", want: "notice confirm", says: "5m4s", does: []string{"write /etc/nomad.d/00-statedoctor-template-retries.hcl"}},
 		verdict{name: "in an outage", bend: outage, want: "warning advice", says: "release is not known"},
