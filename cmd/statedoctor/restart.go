@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -31,7 +32,7 @@ func (p *program) carryOut(c *cli.Context, d *doctor.Doctor, talk *dialogue, o d
 	switch {
 	case restart && o.Live:
 		return nil, errors.New("--live never stops the agent and --restart does; give one of them")
-	case c.IsSet("unit") && !restart:
+	case slices.Contains(p.givenFlags, "unit") && !restart:
 		return nil, errors.New("--unit names the unit for --restart, which was not given")
 	}
 	log, flush := p.backgroundLog()

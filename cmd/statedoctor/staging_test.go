@@ -201,3 +201,11 @@ func TestUndoListsChecksAndAllocations(t *testing.T) {
 		}
 	}
 }
+
+func TestTheUnitInTheSettingsAsksForNoRestart(t *testing.T) {
+	b := newBench(t, "1.11.3")
+	want := b.run("repair", "--dry-run")
+	b.setSettings("dry_run = false\n" + `unit = "nomad-client.service"`)
+	b.run("repair", "--dry-run").exits(want.code)
+	b.run("repair", "--dry-run", "--unit", "nomad-client.service").exits(report.ExitCannotRun, "--unit names the unit for --restart")
+}
