@@ -82,6 +82,10 @@ func TestStatus(t *testing.T) {
 		"drains": {func(b *bench) {
 			b.write(b.path("etc/nomad.d/drain.hcl"), "leave_on_interrupt = true\nclient {\ndrain_on_shutdown {}\n}")
 		}, "stop warning", false, "drain_on_shutdown"},
+		"drains, behind a wrapper": {func(b *bench) {
+			b.write(b.path("etc/nomad.d/drain.hcl"), "leave_on_interrupt = true\nclient {\ndrain_on_shutdown {}\n}")
+			b.unit.Agent = systemd.AgentFlags{}
+		}, "stop warning", false, "drain_on_shutdown"},
 		"other config": {moveConfig, "config error", true, `config = ["/etc/nomad"]`},
 		"other config, as advised": {bend: func(b *bench) {
 			moveConfig(b)

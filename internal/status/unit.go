@@ -1,6 +1,7 @@
 package status
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -141,7 +142,8 @@ func judgeStop(f *Facts) (items []Item) {
 		return nil
 	}
 	var agent node.Settings
-	if c := f.AgentConfig; c != nil {
+	// If the agent's command line cannot be read, the config that the hooks read is the best there is.
+	if c := cmp.Or(f.AgentConfig, f.Hooks[0].Config); c != nil {
 		agent.IsServer, agent.Shutdown = c.IsServer, c.Shutdown
 	}
 	effect := agent.StopEffect(&f.Unit.Stop)
