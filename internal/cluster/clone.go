@@ -124,12 +124,19 @@ func (c *Client) askAgentOver(ctx context.Context, conn *rpc.Conn, list serverLi
 // to allow the route, a denial is the agent's, and as good an answer as any.
 func (c *Client) askAgent(ctx context.Context, r route, address, nodeID string, allowed bool, roundTrip time.Duration) agentReply {
 	// The agent may have to ask a server about the token before it answers.
-	moment, cancel := context.WithTimeout(ctx, min(answerTime+4*roundTrip, c.options.RequestTimeout*9/10))
+	limit := min(answerTime+4*roundTrip, c.options.RequestTimeout*9/10)
+	moment, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	switch err := r.stats(moment, nodeID); {
 	case err == nil, allowed && isDenied(err):
 		return agentReply{verdict: verdict{node.OtherAgentAnswers, "an agent answered for this node's ID through " + address + ", while none runs on this host"}}
 	case errors.Is(err, errSilent) && moment.Err() != nil && ctx.Err() == nil:
+		// The silence is the agent's only if the server itself is quick enough to have passed an answer on.
+		probe, cancel := context.WithTimeout(ctx, limit/2)
+		defer cancel()
+		if _, err := r.leader(probe, true); errors.Is(err, errSilent) {
+			return agentReply{verdict: unsettled(address, err)}
+		}
 		return agentReply{noOtherAgent, true}
 	case says(err, "No path to node", "EOF", "session", "stream closed", "connection reset", "connection refused", "broken pipe"):
 		// There is no connection, or it has just turned out to be dead, or its server has.

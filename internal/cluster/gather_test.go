@@ -244,6 +244,21 @@ func TestOnlyAnAnswerProvesAnotherAgent(t *testing.T) {
 	}
 }
 
+func TestASlowServerDoesNotRuleOutAnotherAgent(t *testing.T) {
+	inBubble(t, func(t *testing.T, f *fake) {
+		f.connectedAt = rpc3
+		f.override["ClientStats.Stats"] = func(c rpctest.Call) (any, error) {
+			f.mu.Lock()
+			f.override[rpc3+" Status.Leader"] = f.never
+			f.mu.Unlock()
+			return f.never(c)
+		}
+		if view := f.gather(Question{}); view.OtherAgent != node.OtherAgentUnknown || !strings.Contains(view.OtherAgentDetail, "does not answer in time") {
+			t.Errorf("got %q: %s", view.OtherAgent, view.OtherAgentDetail)
+		}
+	})
+}
+
 func TestHeartbeat(t *testing.T) {
 	inBubble(t, func(t *testing.T, f *fake) {
 		client := f.connect()
