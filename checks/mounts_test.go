@@ -69,6 +69,7 @@ func TestRescueBuildsNoDirectoryWithASymlink(t *testing.T) {
 	expect(t, allocMissing, both(rebooted, unrecorded, copyFetched, withoutMounts),
 		verdict{name: "no symlink", want: "error safe"},
 		verdict{name: "a symlink", bend: linkedTmp, want: "error advice"},
+		verdict{name: "directories unreadable", bend: func(s *scene) { s.Host.Sources.Directories, s.Host.TaskDirs = unreadable, nil }, want: "error advice"},
 	)
 }
 

@@ -37,7 +37,7 @@ var rules = []rule{
 	{acts: unlists | step.Restores | step.OffersVolume | step.Evaluates | step.Retires, protections: node.MayBeClone, needs: never, advice: "See node.identity."},
 	{acts: clears, protections: node.Alive | node.MayBeAlive, needs: never, advice: lookAgain},
 	{acts: step.Remounts | step.RemovesCgroup, protections: node.Alive | node.MayBeAlive, needs: never, advice: lookAgain},
-	{acts: step.Restores, protections: node.LinkedTaskDir, needs: never, advice: "Remove the symlink, or have the allocation replaced."},
+	{acts: step.Restores, protections: node.LinkedTaskDir, needs: never, advice: "Correct that and scan again, or have the allocation replaced."},
 	{acts: ends, protections: node.Unread, needs: never, advice: lookAgain},
 	{
 		acts: forgets | unlists | ends | step.LeavesOut | step.MovesDir, protections: node.Disconnected, needs: never,

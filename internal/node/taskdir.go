@@ -114,17 +114,24 @@ func (a *Alloc) Cgroups() []Cgroup { return a.cgroups }
 // linkedTaskDir names a symlink that the agent would follow if it were given new records
 // for a task that is not running, since it then builds the task's directory.
 func (a *Alloc) linkedTaskDir() string {
-	i := slices.IndexFunc(a.taskDirs, func(d TaskDir) bool {
-		built := a.Local != nil && a.Local.Task(d.Task) != nil && a.Local.Task(d.Task).DirBuilt
-		finished := a.Server != nil && slices.ContainsFunc(a.Server.Tasks, func(t ServerTask) bool {
-			return t.Name == d.Task && t.State == boltstate.TaskDead
-		})
-		return d.Symlink != "" && !built && !finished && !a.SeenRunning(d.Task)
-	})
+	if !a.node.Host.Sources.Directories.Known() && a.Server != nil && !a.Finished() &&
+		slices.ContainsFunc(a.Server.Tasks, func(t ServerTask) bool { return a.buildsDirOf(t.Name) }) {
+		return "its directory could not be searched for a symlink, through which the agent would run chmod and chown as root"
+	}
+	i := slices.IndexFunc(a.taskDirs, func(d TaskDir) bool { return d.Symlink != "" && a.buildsDirOf(d.Task) })
 	if i < 0 {
 		return ""
 	}
 	return a.taskDirs[i].SymlinkWarning()
+}
+
+// buildsDirOf reports whether new records would have the agent build a task's directory and start the task.
+func (a *Alloc) buildsDirOf(task string) bool {
+	built := a.Local != nil && a.Local.Task(task) != nil && a.Local.Task(task).DirBuilt
+	finished := a.Server != nil && slices.ContainsFunc(a.Server.Tasks, func(t ServerTask) bool {
+		return t.Name == task && t.State == boltstate.TaskDead
+	})
+	return !built && !finished && !a.SeenRunning(task)
 }
 
 // SymlinkWarning says what is wrong with Symlink, as a clause.
