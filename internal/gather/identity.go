@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/cluster"
@@ -39,10 +40,10 @@ func (g *Gatherer) takeCredentials(n *node.Node, file *boltstate.File) {
 func readUUID(path string) (string, node.IDState) {
 	data, err := fsutil.ReadFile(path, 4096)
 	id := strings.ToLower(strings.Trim(string(data), " \t\r\n\ufeff"))
-	switch {
+	switch _, failed := errors.AsType[*fs.PathError](err); {
 	case errors.Is(err, fs.ErrNotExist) || err == nil && len(data) == 0:
 		return "", node.IDMissing
-	case errors.Is(err, fs.ErrPermission):
+	case failed && !errors.Is(err, syscall.EISDIR):
 		return "", node.IDUnreadable
 	case !uuid.Is(id):
 		return "", node.IDMalformed
