@@ -4,7 +4,9 @@ import (
 	"context"
 	"os"
 	"slices"
+	"time"
 
+	"github.com/statedoctor/statedoctor/internal/host/machine"
 	"github.com/statedoctor/statedoctor/internal/node"
 )
 
@@ -20,12 +22,16 @@ func (g *Gatherer) lookForRescue(ctx context.Context, n *node.Node) {
 	if n.Cluster.Node == nil || n.Copied != "" {
 		return
 	}
+	// A volume may be on a mount that hangs. It then counts as absent, which holds its fix back.
+	moment, cancel := machine.Share(ctx, 2, 5*time.Second)
+	defer cancel()
 	for i := range n.Cluster.Volumes {
 		if v := &n.Cluster.Volumes[i]; v.ID == "" {
 			_, configured := g.Config.HostVolumes[v.Name]
 			v.Absent = len(g.Config.Paths) > 0 && !configured
 		} else if !n.StoresVolume(v.ID) {
-			_, err := os.Stat(g.stored(v.Path))
+			path := g.stored(v.Path)
+			_, err := machine.Start(func() (os.FileInfo, error) { return os.Stat(path) }).Wait(moment)
 			v.Absent = err != nil
 		}
 	}
