@@ -381,3 +381,10 @@ func TestAssumptions(t *testing.T) {
 		t.Errorf("with the heartbeats unread: %+v", basis)
 	}
 }
+
+func TestUnreadProcessesAreNotTakenForEndedTasks(t *testing.T) {
+	r := predict(t, reboot, died, func(m *machine) { m.Host.Sources.Processes = node.Reading{Status: node.ReadFailed} })
+	if said, _ := json.Marshal(r); !strings.Contains(strings.ToLower(string(said)), "the reboot ends its tasks") || strings.Contains(string(said), "no longer running") {
+		t.Errorf("got %s", said)
+	}
+}

@@ -56,9 +56,10 @@ func (st *start) runningTask(a *node.Alloc, t boltstate.Task) verdict {
 		return verdict{fate: KeepsRunning, why: "its tasks outlive the agent, which takes them over again"}
 	}
 
-	cause, endsNow := "it has tasks that are no longer running", runs(st.now.Alloc(a.ID), t.Name)
+	was := st.now.Alloc(a.ID)
+	cause, endsNow := "it has tasks that are no longer running", runs(was, t.Name)
 	switch {
-	case endsNow && st.Reboot:
+	case st.Reboot && (endsNow || was != nil && was.BlindSpot() != ""):
 		cause = "the reboot ends its tasks"
 	case endsNow:
 		cause = "stopping the agent kills its tasks (" + st.stop.KillsTasks + ")"
