@@ -73,6 +73,21 @@ func TestRescueBuildsNoDirectoryWithASymlink(t *testing.T) {
 	)
 }
 
+// The look may have had no time for the chroot, so that finding no symlink proves nothing.
+func TestRescueSearchesEveryChrootThatItHasBuilt(t *testing.T) {
+	const search = "search " + allocDir + "/" + webID + "/t for symlinks"
+	expect(t, allocMissing, both(driver("exec"), rebooted, unrecorded, copyFetched),
+		verdict{name: "after a reboot", bend: withoutMounts, want: "error safe", does: []string{search}},
+		verdict{name: "with its mounts", want: "error safe", does: []string{search}},
+
+		verdict{name: "no chroot", bend: driver("raw_exec"), want: "error safe", does: []string{"!search"}},
+		verdict{name: "no directory", bend: func(s *scene) { s.Host.Directories = nil }, want: "error safe", does: []string{"!search"}},
+	)
+	expect(t, allocMissing, both(driver("exec"), unrecorded, copyFetched, withLiveTask),
+		verdict{name: "stopped, to start afresh", want: "error stops", does: []string{search}},
+	)
+}
+
 func TestWipedDiskWithAFinishedTask(t *testing.T) {
 	expect(t, allocDirMissing, both(rebooted, allocDisk(node.DiskMounted), func(s *scene) { s.Host.Directories = nil }),
 		verdict{name: "none", want: "error safe"},

@@ -204,7 +204,11 @@ func (p *rescuePlan) steps(a *node.Alloc, unmanagedAs string) step.List {
 	for _, task := range p.unmanaged {
 		edits = append(edits, boltstate.SetTaskState(a.ID, task, unmanagedAs))
 	}
-	return slices.Concat(p.others, step.RiskyEdits(p.risks(), edits...))
+	var restarted []string
+	if unmanagedAs == boltstate.TaskPending {
+		restarted = p.unmanaged
+	}
+	return slices.Concat(p.others, step.Rescue(a.ChrootsToBuild(restarted), p.risks(), edits...))
 }
 
 // strays returns all that runs for the unmanaged tasks, executors and log shippers included.

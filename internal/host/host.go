@@ -128,6 +128,11 @@ func (h *Host) CanMove(from, to string) error { return mounts.CanMove(h.machine(
 // RemoveEmptyTree is [mounts.RemoveEmptyTree].
 func (h *Host) RemoveEmptyTree(path string) error { return mounts.RemoveEmptyTree(h.machine(), path) }
 
+// SearchChroots is [mounts.SearchChroots].
+func (h *Host) SearchChroots(ctx context.Context, dirs []node.TaskDir) []error {
+	return mounts.SearchChroots(ctx, h.machine(), dirs)
+}
+
 // ReadyTaskDirs is [mounts.ReadyTaskDirs].
 func (h *Host) ReadyTaskDirs(ctx context.Context, dirs []node.TaskDir) []error {
 	return mounts.ReadyTaskDirs(ctx, h.machine(), dirs)

@@ -125,13 +125,28 @@ func (a *Alloc) linkedTaskDir() string {
 	return a.taskDirs[i].SymlinkWarning()
 }
 
+// ChrootsToBuild returns the chroots that new records would have the agent build again, in
+// a directory that is already there. The tasks in restarted run now, and are to be started afresh.
+func (a *Alloc) ChrootsToBuild(restarted []string) (chroots []TaskDir) {
+	dir, present := a.Dir()
+	for _, t := range a.Server.Tasks {
+		if present && DriverNamed(t.Driver).Chroot && (a.buildsDirOf(t.Name) || slices.Contains(restarted, t.Name) && !a.dirBuilt(t.Name)) {
+			chroots = append(chroots, TaskDir{AllocID: a.ID, Task: t.Name, Path: dir.Path + "/" + t.Name, Chroot: true})
+		}
+	}
+	return chroots
+}
+
+func (a *Alloc) dirBuilt(task string) bool {
+	return a.Local != nil && a.Local.Task(task) != nil && a.Local.Task(task).DirBuilt
+}
+
 // buildsDirOf reports whether new records would have the agent build a task's directory and start the task.
 func (a *Alloc) buildsDirOf(task string) bool {
-	built := a.Local != nil && a.Local.Task(task) != nil && a.Local.Task(task).DirBuilt
 	finished := a.Server != nil && slices.ContainsFunc(a.Server.Tasks, func(t ServerTask) bool {
 		return t.Name == task && t.State == boltstate.TaskDead
 	})
-	return !built && !finished && !a.SeenRunning(task)
+	return !a.dirBuilt(task) && !finished && !a.SeenRunning(task)
 }
 
 // SymlinkWarning says what is wrong with Symlink, as a clause.

@@ -41,6 +41,7 @@ type Host interface {
 	SetAside(d node.Directory, dest string) error
 	MoveBack(d node.Directory, dest string) error
 	RemoveEmptyTree(path string) error
+	SearchChroots(context.Context, []node.TaskDir) []error
 	ReadyTaskDirs(context.Context, []node.TaskDir) []error
 	MakeAllocDir(path string) error
 	RemoveEmptyCgroup(path string) error

@@ -42,6 +42,8 @@ type Edit struct {
 	fromBackup
 	Edit  boltstate.Edit `json:"edit,omitzero"`
 	Risks Act            `json:"risks,omitempty"`
+	// AfterSearch says that the edit waits for a SearchChroot.
+	AfterSearch bool `json:"after_search,omitempty"`
 	// Unsaved says that there is no room or no time for a backup, so the edit cannot be undone.
 	Unsaved bool `json:"unsaved,omitempty"`
 	// Records are those that undo puts back.
@@ -60,8 +62,11 @@ func (s Edit) String() string {
 }
 
 func (s Edit) Phase() Phase {
-	if s.Edit.Op == boltstate.OpRemountTaskDir {
+	switch {
+	case s.Edit.Op == boltstate.OpRemountTaskDir:
 		return phaseRemounts
+	case s.AfterSearch:
+		return phaseLateRescues
 	}
 	return phaseRecords
 }

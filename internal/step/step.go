@@ -69,7 +69,9 @@ const (
 	phaseRecords
 	phaseRebuild
 	phaseConfig
-	// The search of chroots can take long, so it and its edits come after the other fixes of the node.
+	// A search of chroots can take long, so it and its edits come after the other fixes of the node.
+	phaseChroots
+	phaseLateRescues
 	phaseTaskDirs
 	phaseRemounts
 	phaseCluster

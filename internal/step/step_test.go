@@ -51,6 +51,8 @@ func (s *stage) Aside(path string) string {
 	return filepath.Join(s.Root, "run/dirs", filepath.Base(path))
 }
 
+func (s *stage) SearchChroots(context.Context, []node.TaskDir) []error { return []error{nil} }
+
 func (s *stage) ReadyTaskDirs(context.Context, []node.TaskDir) []error {
 	return []error{s.did("secrets")}
 }
@@ -112,6 +114,7 @@ func samples(t *testing.T, root string) List {
 		Reconnect{Network: reconnection(root)},
 		SetAside{Dir: node.Directory{Kind: node.DirAlloc, AllocID: id, Path: at("alloc/" + id)}},
 		RemoveEmpty{Dir: node.Directory{Kind: node.DirCSI, AllocID: id, Path: at("csi/" + id)}},
+		SearchChroot{Dir: node.TaskDir{AllocID: id, Task: "t", Path: at("alloc/" + id + "/t"), Chroot: true}},
 		ReadyTaskDir{Dir: node.TaskDir{AllocID: id, Task: "t", Path: at("alloc/" + id + "/t"), Secrets: node.DiskSecrets{Files: 1}}},
 		MakeAllocDir{AllocID: id, Path: at("alloc/new")},
 		RemoveCgroups{Groups: []node.Cgroup{{AllocID: id, Path: at("csi/" + id)}}},
@@ -123,6 +126,15 @@ func samples(t *testing.T, root string) List {
 		Deregister{ServiceID: "s", AllocID: id},
 		Evaluate{Subject: subject, Force: true},
 		Retire{Subject: subject, Collect: true},
+	}
+}
+
+func TestRescueWaitsForItsSearchAndHoldsUpNoOther(t *testing.T) {
+	edit := boltstate.SetTaskState("a", "t", boltstate.TaskPending)
+	plain, searched := Rescue(nil, 0, edit), Rescue([]node.TaskDir{{}}, 0, edit)
+	phases := []Phase{plain[0].Phase(), searched[0].Phase(), searched[1].Phase(), ReadyTaskDir{}.Phase()}
+	if !slices.IsSorted(phases) || len(slices.Compact(slices.Clone(phases))) != len(phases) {
+		t.Errorf("want rising phases, got %v", phases)
 	}
 }
 
@@ -153,8 +165,9 @@ func TestEveryStepRevertsOrSaysThatItCannot(t *testing.T) {
 			if err := errors.Join(err, json.Unmarshal(stored, &read)); err != nil || Key(read.Step) != Key(s) || read.Step.String() != s.String() {
 				t.Fatalf("%s came back as %+v (%v)", stored, read, err)
 			}
-			if err := s.Apply(t.Context(), env); err != nil || cmp.Equal(before, machine.state(t)) {
-				t.Fatalf("applying failed, or changed nothing: %v", err)
+			_, onlyLooks := s.(SearchChroot)
+			if err := s.Apply(t.Context(), env); err != nil || cmp.Equal(before, machine.state(t)) != onlyLooks {
+				t.Fatalf("applying failed, or did not change what it should: %v", err)
 			}
 
 			err = read.Step.Revert(t.Context(), env)

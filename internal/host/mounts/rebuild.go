@@ -3,6 +3,7 @@ package mounts
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"os"
@@ -13,6 +14,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/statedoctor/statedoctor/internal/fsutil"
 	"github.com/statedoctor/statedoctor/internal/host/machine"
 	"github.com/statedoctor/statedoctor/internal/node"
 )
@@ -40,6 +42,34 @@ func newBuilder(h *machine.Host) *builder {
 		gid, gidErr := strconv.Atoi(u.Gid)
 		return owner{uid, gid}, errors.Join(uidErr, gidErr)
 	})}
+}
+
+// SearchChroots proves that no symlink would lead the agent out of a chroot that it builds again.
+func SearchChroots(ctx context.Context, h *machine.Host, chroots []node.TaskDir) []error {
+	b, errs := newBuilder(h), make([]error, len(chroots))
+	machine.Each(len(chroots), func(i int) {
+		d := chroots[i]
+		if present, err := fsutil.Exists(d.Path); present || err != nil {
+			errs[i] = b.search(ctx, &d)
+		}
+	})
+	return errs
+}
+
+// search looks at all of a task's directory, and fails if the agent must not build it again.
+func (b *builder) search(ctx context.Context, d *node.TaskDir) error {
+	if b.inspectTop(d); d.Chroot {
+		if err := b.inspectChroot(ctx, d); err != nil {
+			return fmt.Errorf("there was no time to search its chroot for symlinks: %w", err)
+		}
+	}
+	switch {
+	case d.Symlink != "":
+		return errors.New(d.SymlinkWarning())
+	case d.Obstacle != "":
+		return errors.New(d.Obstacle)
+	}
+	return nil
 }
 
 // openModes are the folders to which the agent gives a mode. "" is the task's directory.

@@ -34,7 +34,7 @@ var nomadsSecrets = []string{
 const maxSecretFiles = 10_000
 
 // TaskDirs returns the tasks' directories that lack a mount. For a task with its mounts it
-// reads nothing. It searches chroots only until ctx ends: ReadyTaskDirs always does so in full.
+// reads nothing. It searches chroots only until ctx ends: ReadyTaskDirs and SearchChroots do so in full.
 func (l *Layout) TaskDirs(ctx context.Context, dirs []node.Directory, hints []machine.Hint) []node.TaskDir {
 	hintOf := make(map[string]*machine.Hint, len(hints))
 	for i := range hints {
@@ -196,17 +196,11 @@ func ReadyTaskDirs(ctx context.Context, h *machine.Host, planned []node.TaskDir)
 		if !lacks {
 			return fmt.Errorf("%s: %w", plan.Path, fsutil.ErrChanged)
 		}
-		if builder.inspectTop(&now); now.Chroot {
-			if err := builder.inspectChroot(ctx, &now); err != nil {
-				return fmt.Errorf("there was no time to search its chroot for symlinks: %w", err)
-			}
+		if err := builder.search(ctx, &now); err != nil {
+			return err
 		}
 		unplanned := slices.DeleteFunc(now.Changed, func(folder string) bool { return slices.Contains(plan.Changed, folder) })
 		switch {
-		case now.Symlink != "":
-			return errors.New(now.SymlinkWarning())
-		case now.Obstacle != "":
-			return errors.New(now.Obstacle)
 		case len(unplanned) > 0:
 			return fmt.Errorf("the agent would reset the owner or mode of %s, which the plan did not say", filepath.Join(now.Path, unplanned[0]))
 		case now.Secrets.Files > 0 && now.Secrets.Digest != plan.Secrets.Digest:

@@ -67,6 +67,11 @@ func TestRealTaskDirs(t *testing.T) {
 		if ReadyTaskDirs(t.Context(), h, plan)[0] == nil || Sh(t, secrets) == "" {
 			t.Errorf("after %q, the step went ahead with the old plan", change)
 		}
+		// A rescue resets owners and modes in any case, and the mounts may still be there.
+		harmful := want.Symlink != "" || want.Obstacle && want.Changed == ""
+		if err := SearchChroots(t.Context(), h, plan)[0]; (err != nil) != harmful {
+			t.Errorf("after %q, the search for a rescue gave %v", change, err)
+		}
 		Sh(t, enter+"umount local 2>/dev/null || true")
 	}
 
@@ -76,6 +81,8 @@ func TestRealTaskDirs(t *testing.T) {
 	Sh(t, rebootedTask+"ln -s /var/lib/outside usr/share/a/harmless; ln -s /var/lib/outside lib")
 	Equal(t, look(late), plan)
 	WantError(t, ReadyTaskDirs(late, h, plan)[0], context.Canceled)
+	WantError(t, SearchChroots(late, h, plan)[0], context.Canceled)
+	Must(t, SearchChroots(t.Context(), h, plan)[0])
 	for range 2 {
 		Must(t, ReadyTaskDirs(t.Context(), h, plan)[0])
 		Equal(t, Sh(t, secrets), "")
