@@ -22,7 +22,9 @@ func (c *Config) ChangedSince(t time.Time) string {
 				return name
 			}
 			// Renaming it into place changed the directory too.
-			settled = info.ModTime().Add(time.Second)
+			if renamed := info.ModTime().Add(time.Second); renamed.After(settled) {
+				settled = renamed
+			}
 		}
 		if info, err := os.Stat(path); err != nil || info.IsDir() && info.ModTime().After(settled) {
 			return path
