@@ -97,7 +97,7 @@ func freedPIDs(n *node.Node) []node.StoredPID {
 	all := make([]node.StoredPID, 0, 2*len(allocs))
 	survivor := false
 	for _, a := range allocs {
-		survivor = survivor || slices.ContainsFunc(a.Processes, func(p node.Process) bool { return p.Strong && p.Role != node.RolePause && p.By != node.ByContainer })
+		survivor = survivor || slices.ContainsFunc(a.Processes, func(p node.Process) bool { return p.Strong && p.Role != node.RolePause })
 		for p := range storedPIDs(a, node.PIDGone) {
 			if all = append(all, p); !a.WillRestore() {
 				continue

@@ -21,6 +21,9 @@ func TestFreedPIDs(t *testing.T) {
 		verdict{name: "after a reboot", want: "notice safe", does: []string{"executor allocations/" + webID, "logmon allocations/" + otherID}},
 		verdict{name: "the release is unknown", bend: offline, want: "notice safe"},
 		verdict{name: "only one executor has gone", bend: process(node.RoleLogShipper, true), want: "notice safe", does: []string{"!" + otherID}},
+		verdict{name: "a task's container has lived on", want: "notice safe", does: []string{"!" + otherID}, bend: func(s *scene) {
+			s.Host.Processes = []node.Process{{PID: 7, AllocID: webID, Task: "t", Role: node.RoleTask, By: node.ByContainer, Strong: true}}
+		}},
 
 		verdict{name: "after the fix", bend: func(s *scene) { s.Host.StoredPIDs = nil }},
 		verdict{name: "no reboot, and its task cannot be seen", bend: both(process(node.RoleLogShipper, true), func(s *scene) { s.local.Tasks[0].Driver = "virt" })},

@@ -23,6 +23,7 @@ type tie struct {
 }
 
 // tie keeps one tie for each allocation: the first strong one, completed by the others.
+// A container outranks the rest, since its processes are stopped through its engine.
 func (p *proc) tie(t tie) {
 	i := slices.IndexFunc(p.ties, func(old tie) bool { return old.allocID == t.allocID })
 	if i < 0 {
@@ -30,7 +31,7 @@ func (p *proc) tie(t tie) {
 		return
 	}
 	best, other := p.ties[i], t
-	if t.strong && !best.strong {
+	if t.strong && (!best.strong || t.by == node.ByContainer) {
 		best, other = other, best
 	}
 	best.task, best.allocDir = cmp.Or(best.task, other.task), cmp.Or(best.allocDir, other.allocDir)

@@ -114,6 +114,8 @@ func TestContainerProcesses(t *testing.T) {
 		{pid: 6, parent: 5},
 		{pid: 7, cgroups: "0::/system.slice/docker-" + PodmanID + ".scope\n", role: node.RoleTask},
 		{pid: 8}, // only shares a number with a container's PID
+		// A real task has Nomad's variables too, and must still be stopped through its engine.
+		{pid: 9, cgroups: "0::/docker/" + PodmanID + "\n", role: node.RoleTask, ties: []tie{{allocID: IDB, task: "web", by: node.ByEnvironment, strong: true}}},
 	}}
 	for _, p := range table.procs {
 		table.byPID[p.pid] = p
@@ -124,6 +126,7 @@ func TestContainerProcesses(t *testing.T) {
 	}, nil), []node.Process{
 		{PID: 6, AllocID: IDA, Role: node.RolePause, By: node.ByContainer, Strong: true},
 		{PID: 7, AllocID: IDB, Task: "web", Role: node.RoleTask, By: node.ByContainer, Strong: true},
+		{PID: 9, AllocID: IDB, Task: "web", Role: node.RoleTask, By: node.ByContainer, Strong: true},
 	})
 }
 
