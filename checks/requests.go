@@ -98,8 +98,9 @@ func Forget(n *node.Node, allocID string, stop bool) (Finding, error) {
 
 // leftovers ends and removes everything of an allocation that is on the host.
 func leftovers(a *node.Alloc) (steps step.List) {
-	if slices.ContainsFunc(a.TaskProcesses(""), func(p node.Process) bool { return p.By != node.ByContainer }) {
-		steps = step.List{step.StopTasks{AllocID: a.ID}}
+	containers := a.OwnContainers("")
+	if len(containers) > 0 || slices.ContainsFunc(a.TaskProcesses(""), func(p node.Process) bool { return p.By != node.ByContainer }) {
+		steps = step.List{step.StopTasks{AllocID: a.ID, Containers: containers}}
 	}
 	helpers := slices.DeleteFunc(slices.Clone(a.Processes), func(p node.Process) bool { return p.Role == node.RoleTask })
 	// An approval compares steps by value, and a live task changes these two.
@@ -110,7 +111,7 @@ func leftovers(a *node.Alloc) (steps step.List) {
 	for i := range network.Namespaces {
 		network.Namespaces[i].Occupants = 0
 	}
-	return slices.Concat(steps, step.Stop(helpers, a.OwnContainers("")), step.ReleaseNetwork(network),
+	return slices.Concat(steps, step.Stop(helpers, containers), step.ReleaseNetwork(network),
 		step.RemoveContainers(a.ExitedContainers(), false), step.SetAsideAll(a.Dirs), step.RemoveCgroupsOf(a))
 }
 

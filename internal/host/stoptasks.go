@@ -7,7 +7,9 @@ import (
 	"slices"
 
 	"github.com/sourcegraph/conc/iter"
+	"github.com/sourcegraph/conc/pool"
 
+	"github.com/statedoctor/statedoctor/internal/host/containers"
 	"github.com/statedoctor/statedoctor/internal/host/machine"
 	"github.com/statedoctor/statedoctor/internal/node"
 )
@@ -15,9 +17,19 @@ import (
 // maxStopRounds bounds the chase of a task that starts new processes as it is stopped.
 const maxStopRounds = 5
 
-// StopTasks ends every process of an allocation's tasks that is not in a container,
+// StopTasks ends an allocation's tasks, and these containers of theirs. Each may take seconds to end, so all are signalled at once.
+func (h *Host) StopTasks(ctx context.Context, allocID string, running []node.Container) error {
+	stops := pool.New().WithErrors()
+	for _, c := range running {
+		stops.Go(func() error { return containers.Stop(ctx, h.machine(), c) })
+	}
+	stops.Go(func() error { return h.stopProcesses(ctx, allocID) })
+	return stops.Wait()
+}
+
+// stopProcesses ends every process of an allocation's tasks that is not in a container,
 // and looks again until none is left. It fails if one remains that Nomad did not start.
-func (h *Host) StopTasks(ctx context.Context, allocID string) error {
+func (h *Host) stopProcesses(ctx context.Context, allocID string) error {
 	// Only these tie a process to its allocation. The others include a search of every chroot.
 	needed := slices.DeleteFunc(slices.Clone(sources), func(s source) bool {
 		return !slices.Contains([]string{"docker", "namespaces", "podman", "processes"}, s.name)
@@ -36,7 +48,6 @@ func (h *Host) StopTasks(ctx context.Context, allocID string) error {
 		if round == maxStopRounds {
 			return fmt.Errorf("process %d (%q) is still running", left[0].PID, left[0].Comm)
 		}
-		// Each may take seconds to end, so all are signalled at once.
 		stop := iter.Mapper[node.Process, error]{MaxGoroutines: min(len(left), 256)}
 		if err := errors.Join(stop.Map(left, func(p *node.Process) error { return h.StopProcess(ctx, *p) })...); err != nil {
 			return err

@@ -29,7 +29,7 @@ type Env struct {
 type Host interface {
 	Plugins
 	StopProcess(context.Context, node.Process) error
-	StopTasks(ctx context.Context, allocID string) error
+	StopTasks(ctx context.Context, allocID string, running []node.Container) error
 	RemoveContainer(ctx context.Context, c node.Container, stop bool) error
 	RemoveNamespaces(context.Context, []node.Namespace) []error
 	RemoveRules(context.Context, []node.RuleGroup) []error

@@ -34,8 +34,8 @@ func (s *stage) did(what string) error {
 	return nil
 }
 
-func (s *stage) StopProcess(context.Context, node.Process) error { return s.did("signal") }
-func (s *stage) StopTasks(context.Context, string) error         { return s.did("tasks") }
+func (s *stage) StopProcess(context.Context, node.Process) error           { return s.did("signal") }
+func (s *stage) StopTasks(context.Context, string, []node.Container) error { return s.did("tasks") }
 func (s *stage) RemoveContainer(context.Context, node.Container, bool) error {
 	return s.did("container")
 }

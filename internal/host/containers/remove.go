@@ -18,6 +18,18 @@ import (
 // Remove removes a container, and never its volumes. A running one is refused
 // (ErrChanged) unless stop is set, or it is a pause container whose network no other shares.
 func Remove(ctx context.Context, h *machine.Host, c node.Container, stop bool) error {
+	return actOn(ctx, h, c, "remove", func(ctx context.Context, engine *client.Client, running bool) error {
+		return removeContainer(ctx, engine, c, running, stop)
+	})
+}
+
+// Stop has the engine send a container its stop signal, and SIGKILL after [processes.StopGrace].
+func Stop(ctx context.Context, h *machine.Host, c node.Container) error {
+	return actOn(ctx, h, c, "stop", func(ctx context.Context, engine *client.Client, _ bool) error { return stopContainer(ctx, engine, c) })
+}
+
+// actOn calls act if the engine still has that very container. One that has gone is no error.
+func actOn(ctx context.Context, h *machine.Host, c node.Container, verb string, act func(_ context.Context, _ *client.Client, running bool) error) error {
 	if !h.Live() {
 		return machine.ErrUnavailable
 	}
@@ -28,8 +40,12 @@ func Remove(ctx context.Context, h *machine.Host, c node.Container, stop bool) e
 		return err
 	}
 	defer engine.Close()
-	if err := removeContainer(ctx, engine, c, stop); err != nil && !errdefs.IsNotFound(err) {
-		return fmt.Errorf("remove container %q: %w", c.Name, err)
+	running, err := stillRuns(ctx, engine, c)
+	if err == nil {
+		err = act(ctx, engine, running)
+	}
+	if err != nil && !errdefs.IsNotFound(err) {
+		return fmt.Errorf("%s container %q: %w", verb, c.Name, err)
 	}
 	return nil
 }
@@ -41,17 +57,25 @@ func engineOf(h *machine.Host, c node.Container) (*client.Client, error) {
 	return dockerClient(h)
 }
 
-func removeContainer(ctx context.Context, engine *client.Client, c node.Container, stop bool) error {
+func stillRuns(ctx context.Context, engine *client.Client, c node.Container) (bool, error) {
 	details, err := engine.ContainerInspect(ctx, c.ID, client.ContainerInspectOptions{})
 	if err != nil {
-		return err
+		return false, err
 	}
 	now := details.Container
 	// The engine also takes a name, or a prefix, for an ID.
 	if now.ID != c.ID || strings.TrimPrefix(now.Name, "/") != c.Name || now.State == nil {
-		return fsutil.ErrChanged
+		return false, fsutil.ErrChanged
 	}
-	running := isRunning(now.State.Status)
+	return isRunning(now.State.Status), nil
+}
+
+func stopContainer(ctx context.Context, engine *client.Client, c node.Container) error {
+	_, err := engine.ContainerStop(ctx, c.ID, client.ContainerStopOptions{Timeout: new(int(processes.StopGrace.Seconds()))})
+	return err
+}
+
+func removeContainer(ctx context.Context, engine *client.Client, c node.Container, running, stop bool) error {
 	switch {
 	case !running:
 	case c.Pause && c.Name == pausePrefix+c.AllocID:
@@ -61,15 +85,14 @@ func removeContainer(ctx context.Context, engine *client.Client, c node.Containe
 			}
 		}
 	case stop:
-		grace := int(processes.StopGrace.Seconds())
-		if _, err := engine.ContainerStop(ctx, c.ID, client.ContainerStopOptions{Timeout: &grace}); err != nil {
+		if err := stopContainer(ctx, engine, c); err != nil {
 			return err
 		}
 	default:
 		return fmt.Errorf("it is running: %w", fsutil.ErrChanged)
 	}
 	// Without Force the engine itself refuses one that has started since.
-	_, err = engine.ContainerRemove(ctx, c.ID, client.ContainerRemoveOptions{Force: running})
+	_, err := engine.ContainerRemove(ctx, c.ID, client.ContainerRemoveOptions{Force: running})
 	return err
 }
 
