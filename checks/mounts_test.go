@@ -69,6 +69,8 @@ func TestRescueBuildsNoDirectoryWithASymlink(t *testing.T) {
 	expect(t, allocMissing, both(rebooted, unrecorded, copyFetched, withoutMounts),
 		verdict{name: "no symlink", want: "error safe"},
 		verdict{name: "a symlink", bend: linkedTmp, want: "error advice"},
+		verdict{name: "no chroot_env", bend: taskDir(func(d *node.TaskDir) { d.Obstacle, d.Unsearchable = "no config", "no config" }), want: "error advice"},
+		verdict{name: "a file in a folder's place", bend: taskDir(func(d *node.TaskDir) { d.Obstacle = "tmp is not a directory" }), want: "error safe"},
 		verdict{name: "directories unreadable", bend: func(s *scene) { s.Host.Sources.Directories, s.Host.TaskDirs = unreadable, nil }, want: "error advice"},
 	)
 }
@@ -78,8 +80,11 @@ func TestRescueSearchesEveryChrootThatItHasBuilt(t *testing.T) {
 	const search = "search " + allocDir + "/" + webID + "/t for symlinks"
 	expect(t, allocMissing, both(driver("exec"), rebooted, unrecorded, copyFetched),
 		verdict{name: "after a reboot", bend: withoutMounts, want: "error safe", does: []string{search}},
-		verdict{name: "with its mounts", want: "error safe", does: []string{search}},
+		verdict{name: "of which the look says nothing", want: "error safe", does: []string{search}},
 
+		verdict{name: "with its mounts, so kept as it is", want: "error safe", does: []string{"keep-task-files", "!search"}, bend: func(s *scene) {
+			s.Host.Directories[0].Mounts = []node.Mount{{Path: allocDir + "/" + webID + "/t/secrets"}}
+		}},
 		verdict{name: "no chroot", bend: driver("raw_exec"), want: "error safe", does: []string{"!search"}},
 		verdict{name: "no directory", bend: func(s *scene) { s.Host.Directories = nil }, want: "error safe", does: []string{"!search"}},
 	)

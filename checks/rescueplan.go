@@ -32,6 +32,8 @@ type rescuePlan struct {
 	ghosts []string
 	// finished tasks have done their work, which their records do not show.
 	finished []string
+	// built tasks are idle, and keep their directory as it is: the agent will not build it again.
+	built []string
 	// reruns are tasks that would start although they may have done their work.
 	reruns []string
 	// anonymous tasks use their default workload identity, which a copy lacks unless it was fetched as the node.
@@ -132,6 +134,9 @@ func (p *rescuePlan) addIdleTask(t rescuedTask) {
 	// source is gone it would fail the task, and the agent would then kill the others.
 	if exists, unmounted := t.alloc.TaskDirState(t.Name); exists && t.hasRun() && !t.local.HasLocalState {
 		p.edits = append(p.edits, boltstate.KeepTaskFiles(t.alloc.ID, t.Name, unmounted))
+		if !unmounted {
+			p.built = append(p.built, t.Name)
+		}
 	}
 	if rerun {
 		p.reruns = append(p.reruns, t.Name)
@@ -208,7 +213,12 @@ func (p *rescuePlan) steps(a *node.Alloc, unmanagedAs string) step.List {
 	if unmanagedAs == boltstate.TaskPending {
 		restarted = p.unmanaged
 	}
-	return slices.Concat(p.others, step.Rescue(a.ChrootsToBuild(restarted), p.risks(), edits...))
+	return slices.Concat(p.others, step.Rescue(p.chroots(a, restarted), p.risks(), edits...))
+}
+
+// chroots returns those that the agent will build again, given the live tasks that it is to start afresh.
+func (p *rescuePlan) chroots(a *node.Alloc, restarted []string) []node.TaskDir {
+	return slices.DeleteFunc(a.ChrootsToBuild(restarted), func(d node.TaskDir) bool { return slices.Contains(p.built, d.Task) })
 }
 
 // strays returns all that runs for the unmanaged tasks, executors and log shippers included.

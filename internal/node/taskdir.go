@@ -33,6 +33,8 @@ type TaskDir struct {
 	Symlink string `json:"symlink,omitempty"`
 	// Obstacle is any other reason why it must not, as a clause.
 	Obstacle string `json:"obstacle,omitempty"`
+	// Unsearchable is an Obstacle that could hide a symlink.
+	Unsearchable string `json:"unsearchable,omitempty"`
 	// Changed are the folders whose owner or mode it would reset.
 	Changed []string `json:"changed,omitempty"`
 }
@@ -118,11 +120,12 @@ func (a *Alloc) linkedTaskDir() string {
 		slices.ContainsFunc(a.Server.Tasks, func(t ServerTask) bool { return a.buildsDirOf(t.Name) }) {
 		return "its directory could not be searched for a symlink, through which the agent would run chmod and chown as root"
 	}
-	i := slices.IndexFunc(a.taskDirs, func(d TaskDir) bool { return d.Symlink != "" && a.buildsDirOf(d.Task) })
-	if i < 0 {
-		return ""
+	for _, d := range a.taskDirs {
+		if risk := d.SymlinkRisk(); risk != "" && a.buildsDirOf(d.Task) {
+			return risk
+		}
 	}
-	return a.taskDirs[i].SymlinkWarning()
+	return ""
 }
 
 // ChrootsToBuild returns the chroots that new records would have the agent build again, in
@@ -147,6 +150,17 @@ func (a *Alloc) buildsDirOf(task string) bool {
 		return t.Name == task && t.State == boltstate.TaskDead
 	})
 	return !a.dirBuilt(task) && !finished && !a.SeenRunning(task)
+}
+
+// SymlinkRisk says why a symlink would, or could, lead the agent out of the directory, as a clause. It is empty if none was found.
+func (d TaskDir) SymlinkRisk() string {
+	switch {
+	case d.Symlink != "":
+		return d.SymlinkWarning()
+	case d.Unsearchable != "":
+		return d.Path + " cannot be searched for symlinks: " + d.Unsearchable
+	}
+	return ""
 }
 
 // SymlinkWarning says what is wrong with Symlink, as a clause.

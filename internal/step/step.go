@@ -56,7 +56,8 @@ func (final) MayBeMade() bool                    { return false }
 type Phase int
 
 const (
-	phaseProcesses Phase = iota
+	phaseBeforeStop Phase = iota
+	phaseProcesses
 	phaseContainers
 	phaseNamespaces
 	phaseRules

@@ -56,18 +56,15 @@ func SearchChroots(ctx context.Context, h *machine.Host, chroots []node.TaskDir)
 	return errs
 }
 
-// search looks at all of a task's directory, and fails if the agent must not build it again.
+// search looks at all of a task's directory, and fails unless it is free of symlinks that the agent would follow.
 func (b *builder) search(ctx context.Context, d *node.TaskDir) error {
 	if b.inspectTop(d); d.Chroot {
 		if err := b.inspectChroot(ctx, d); err != nil {
 			return fmt.Errorf("there was no time to search its chroot for symlinks: %w", err)
 		}
 	}
-	switch {
-	case d.Symlink != "":
-		return errors.New(d.SymlinkWarning())
-	case d.Obstacle != "":
-		return errors.New(d.Obstacle)
+	if risk := d.SymlinkRisk(); risk != "" {
+		return errors.New(risk)
 	}
 	return nil
 }
@@ -102,7 +99,7 @@ func (b *builder) inspectTop(d *node.TaskDir) {
 		}
 	}
 	if d.Chroot && b.host.ChrootEnv == nil {
-		d.Obstacle = "the agent's config was not read, so its chroot_env is unknown"
+		noteUnsearchable(d, "the agent's config was not read, so its chroot_env is unknown")
 	}
 }
 
@@ -119,7 +116,7 @@ func folderAt(d *node.TaskDir, folder string) fs.FileInfo {
 	switch info, err := os.Lstat(name); {
 	case errors.Is(err, fs.ErrNotExist):
 	case err != nil:
-		d.Obstacle = name + " could not be read"
+		noteUnsearchable(d, name+" could not be read")
 	case info.Mode()&fs.ModeSymlink != 0:
 		d.Symlink = folder
 	case !info.IsDir():
@@ -129,6 +126,8 @@ func folderAt(d *node.TaskDir, folder string) fs.FileInfo {
 	}
 	return nil
 }
+
+func noteUnsearchable(d *node.TaskDir, why string) { d.Obstacle, d.Unsearchable = why, why }
 
 func noteChanged(d *node.TaskDir, folder string) {
 	if !slices.Contains(d.Changed, folder) {
@@ -148,9 +147,9 @@ func (b *builder) inspectChroot(ctx context.Context, d *node.TaskDir) error {
 		top, _, _ := strings.Cut(dest, "/")
 		switch {
 		case err != nil:
-			d.Obstacle = "the chroot's source " + source + " could not be read"
+			noteUnsearchable(d, "the chroot's source "+source+" could not be read")
 		case top == ".." || top == sharedDir:
-			d.Obstacle = "chroot_env copies " + source + " out of the task's own folders"
+			noteUnsearchable(d, "chroot_env copies "+source+" out of the task's own folders")
 		case !b.inspectPath(d, filepath.Dir(dest)):
 		case info.IsDir():
 			if err := b.inspectCopy(ctx, d, source, dest); err != nil {
@@ -200,7 +199,7 @@ func (b *builder) inspectCopy(ctx context.Context, d *node.TaskDir, source, dest
 		return names, err
 	})
 	if err != nil {
-		d.Obstacle = "the chroot's source " + source + " could not be read"
+		noteUnsearchable(d, "the chroot's source "+source+" could not be read")
 	}
 	for _, name := range names {
 		if err := b.inspectCopy(ctx, d, filepath.Join(source, name), filepath.Join(dest, name)); err != nil {

@@ -201,6 +201,8 @@ func ReadyTaskDirs(ctx context.Context, h *machine.Host, planned []node.TaskDir)
 		}
 		unplanned := slices.DeleteFunc(now.Changed, func(folder string) bool { return slices.Contains(plan.Changed, folder) })
 		switch {
+		case now.Obstacle != "":
+			return errors.New(now.Obstacle)
 		case len(unplanned) > 0:
 			return fmt.Errorf("the agent would reset the owner or mode of %s, which the plan did not say", filepath.Join(now.Path, unplanned[0]))
 		case now.Secrets.Files > 0 && now.Secrets.Digest != plan.Secrets.Digest:

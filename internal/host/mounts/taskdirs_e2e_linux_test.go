@@ -67,9 +67,7 @@ func TestRealTaskDirs(t *testing.T) {
 		if ReadyTaskDirs(t.Context(), h, plan)[0] == nil || Sh(t, secrets) == "" {
 			t.Errorf("after %q, the step went ahead with the old plan", change)
 		}
-		// A rescue resets owners and modes in any case, and the mounts may still be there.
-		harmful := want.Symlink != "" || want.Obstacle && want.Changed == ""
-		if err := SearchChroots(t.Context(), h, plan)[0]; (err != nil) != harmful {
+		if err := SearchChroots(t.Context(), h, plan)[0]; (err != nil) != (want.Symlink != "") {
 			t.Errorf("after %q, the search for a rescue gave %v", change, err)
 		}
 		Sh(t, enter+"umount local 2>/dev/null || true")
@@ -83,6 +81,10 @@ func TestRealTaskDirs(t *testing.T) {
 	WantError(t, ReadyTaskDirs(late, h, plan)[0], context.Canceled)
 	WantError(t, SearchChroots(late, h, plan)[0], context.Canceled)
 	Must(t, SearchChroots(t.Context(), h, plan)[0])
+	unconfigured := *h
+	if unconfigured.ChrootEnv = nil; SearchChroots(t.Context(), &unconfigured, plan)[0] == nil {
+		t.Error("a chroot passed with no chroot_env to search by")
+	}
 	for range 2 {
 		Must(t, ReadyTaskDirs(t.Context(), h, plan)[0])
 		Equal(t, Sh(t, secrets), "")
