@@ -48,7 +48,8 @@ var orphanProcess = Check{
 	ID:    "host.orphan-process",
 	Title: "a stopped allocation's process or container has no record in state.db",
 	Finds: "An executor, log shipper, task or container belongs to a stopped allocation, and state.db has no handle for it. The " +
-		"agent will never stop it, and will not remove such a container after it has exited.",
+		"running agent will not stop it, or remove such a container after it has exited. From Nomad 1.7 the agent's next start " +
+		"may kill an exec or raw_exec task, but leaves its executor and log shipper.",
 	Fixes: "The process is stopped, after a check that its PID has not been reused, or the container is removed. This needs " +
 		"confirming. If a task is among them, it also needs --only host.orphan-process.",
 	Symptom: "a task lives on after job stop",
@@ -70,7 +71,7 @@ var orphanProcess = Check{
 		f := Finding{
 			Severity: Warning, Subject: describeStrays(processes, containers),
 			Evidence: []string{serverSays(a), "state.db has no handle for them"},
-			Message:  "Nothing will ever stop " + describeStrays(processes, containers) + ".",
+			Message:  "Nomad has lost track of " + describeStrays(processes, containers) + ", which may run on for good.",
 		}
 		if a.Server == nil && !a.Gone && !a.Tied() {
 			return

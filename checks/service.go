@@ -78,7 +78,8 @@ var consulLeftover = Check{
 	ID:    "service.consul-leftover",
 	Title: "a dead allocation's Consul service is still registered",
 	Finds: "The local Consul agent has a service or a sidecar proxy of an allocation that is dead. Nomad's own entries, other " +
-		"programs' services and another client's services are never touched.",
+		"programs' services and another client's services are never touched. A starting agent may remove such a service by itself: Nomad 1.4.9 " +
+		"does so at once if it has the allocation's record, and after a minute if not.",
 	Fixes: "The service is deregistered with its checks, which is safe. If nothing shows that the allocation ran on this node, its " +
 		"checks must be failing, and the fix needs confirming.",
 	Symptom: "Consul lists instances of allocations that no longer exist",
