@@ -6,7 +6,7 @@ GOLANGCI_LINT ?= golangci-lint
 LABS ?= 5
 FUZZTIME ?= 10m
 
-.PHONY: build install demo test lint docs lab e2e vm zoo soak long-outage forecast-score fixtures sweep fuzz bench package clean
+.PHONY: build install demo test lint docs lab e2e vm zoo soak in-time long-outage forecast-score fixtures sweep fuzz bench package clean
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/statedoctor ./cmd/statedoctor
@@ -51,6 +51,9 @@ zoo: lab
 
 soak: lab
 	$(GO) test -tags e2e,soak -v -count 1 -parallel 2 -timeout 3h -run '^TestSoak$$' ./fixtures/e2e
+
+in-time: lab
+	$(GO) test -tags e2e,soak -v -count 1 -parallel 3 -timeout 30m -run '^TestFixesComeInTime$$' ./fixtures/e2e
 
 long-outage: lab
 	$(GO) test -tags e2e,soak -v -count 1 -timeout 30m -run '^TestTemplatesOutlastALongOutage$$' ./fixtures/e2e
