@@ -271,6 +271,9 @@ func TestFleetWithTroubledServers(t *testing.T) {
 		b.fleet().exits(report.ExitCannotRun, "policy-fleet.hcl")
 		c.wantJobRemoved()
 	}
+	// A follower learns of a new token a moment after the leader.
+	c.refuse("PUT /v1/jobs/parse", http.StatusForbidden, 1)
+	b.fleet().exits(report.ExitClean, "1 clean")
 	// A change of leader fails a few requests.
 	for _, request := range []string{"GET /v1/job/", "GET /v1/client/fs/logs/", "DELETE"} {
 		c.refuse(request, http.StatusInternalServerError, 2)

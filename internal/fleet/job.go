@@ -25,11 +25,27 @@ const (
 	// stopTimeout bounds the wait for the job's tasks to end, and removeTimeout the whole removal.
 	stopTimeout   = 5 * time.Second
 	removeTimeout = 30 * time.Second
+
+	// replicationLag bounds the wait for a follower to learn of a new token or policy.
+	replicationLag = 2 * time.Second
 )
+
+// parse has the agent read the packaged job. The leader has accepted the token for the list
+// of nodes, but a follower checks this request by itself, and may be a moment behind.
+func (s *Scan) parse(ctx context.Context) (*api.Job, error) {
+	patience, cancel := context.WithTimeout(ctx, replicationLag)
+	defer cancel()
+	for {
+		job, err := s.API.Parse(ctx, packaging.FleetJob)
+		if !cluster.IsDenied(err) || !pause(patience, pollInterval) {
+			return job, err
+		}
+	}
+}
 
 // job returns the packaged job, aimed at these nodes.
 func (s *Scan) job(ctx context.Context, id string, nodes []api.NodeListStub) (*api.Job, error) {
-	job, err := s.API.Parse(ctx, packaging.FleetJob)
+	job, err := s.parse(ctx)
 	if err != nil {
 		return nil, err
 	}
