@@ -1,10 +1,17 @@
 package main
 
 import (
+	"io"
+	"maps"
+	"net/http"
+	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/statedoctor/statedoctor/boltstate"
+	"github.com/statedoctor/statedoctor/internal/damage"
 	"github.com/statedoctor/statedoctor/internal/doctor"
+	"github.com/statedoctor/statedoctor/internal/report"
 )
 
 // lockAsAgent holds state.db as a running agent does.
@@ -51,4 +58,34 @@ func TestUndoBesideTheAgent(t *testing.T) {
 	b.run("undo", "--force").exits(5, "agent is running")
 	b.run("undo", "--run=0009-20260101T000000Z").exits(3, "there is no run")
 	b.is(before)
+}
+
+func TestLiveDisagreementMustBeSeenTwice(t *testing.T) {
+	// In each case, the looks at which the server has a finished allocation as running. No check minds that.
+	for name, behind := range map[string][2]bool{"first": {true, false}, "second": {false, true}, "both": {true, true}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			b := newBench(t, "1.7.7")
+			// Its finding would call for a second look by itself.
+			damage.Open(t, b.stateDB()).Delete("allocations", b.Allocs["stopped"])
+			var looks atomic.Int32
+			b.intercept(func(w http.ResponseWriter, r *http.Request) bool {
+				if !strings.HasPrefix(r.URL.Path, "/v1/node/") || !strings.HasSuffix(r.URL.Path, "/allocations") || !behind[looks.Add(1)-1] {
+					return false
+				}
+				recorded := b.replayed(r)
+				maps.Copy(w.Header(), recorded.Header())
+				_, _ = io.WriteString(w, strings.ReplaceAll(recorded.Body.String(), `"ClientStatus":"complete"`, `"ClientStatus":"running"`))
+				return true
+			})
+			marked := map[string]bool{}
+			for _, row := range decoded[report.AllocList](b.run("allocs", "--live", "--format=json")).Allocations {
+				marked[row.Job] = row.Disagreement != ""
+			}
+			// The task of metrics has no process at either look.
+			if got, listed := marked["backup"]; !listed || got != (behind[0] && behind[1]) || !marked["metrics"] {
+				t.Errorf("marked: %v", marked)
+			}
+		})
+	}
 }

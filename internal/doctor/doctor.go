@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"slices"
 	"time"
 
 	"github.com/statedoctor/statedoctor/boltstate"
@@ -123,38 +122,6 @@ func (d *Doctor) look(ctx context.Context, live bool) (n *node.Node, err error) 
 	n.Live = live
 	d.Gather(ctx, n)
 	return n, context.Cause(ctx)
-}
-
-// secondLook is the pause before a live finding is looked at again.
-const secondLook = 2 * time.Second
-
-// Scan examines the node and writes nothing. Beside a running agent the sources
-// are read at different moments, so a finding counts only if it is seen twice.
-func (d *Doctor) Scan(ctx context.Context, live bool) (*Result, error) {
-	n, err := d.look(ctx, live)
-	if err != nil {
-		return nil, err
-	}
-	first := Judge(n)
-	if !live || !slices.ContainsFunc(first.Findings, func(f checks.Finding) bool { return f.AllocID != "" }) {
-		return first, nil
-	}
-	if err := sleep(ctx, secondLook); err != nil {
-		return nil, err
-	}
-	if n, err = d.look(ctx, live); err != nil {
-		return nil, err
-	}
-	seen := map[[2]string]bool{}
-	for _, f := range first.Findings {
-		seen[[2]string{f.Check, f.AllocID}] = true
-	}
-	for _, f := range Judge(n).Findings {
-		if f.AllocID != "" && !seen[[2]string{f.Check, f.AllocID}] {
-			n.Changing = append(n.Changing, f.AllocID)
-		}
-	}
-	return Judge(n), nil
 }
 
 // Dump streams records as JSON. o.AllocID may be the start of an ID. If there is no agent, the

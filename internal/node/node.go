@@ -63,6 +63,8 @@ type Node struct {
 	Starting bool `json:"-"`
 	// Changing lists the allocations whose findings differed between two live looks.
 	Changing []string `json:"changing,omitempty"`
+	// DisagreedOnce lists those whose sources conflicted in the second of two live looks only.
+	DisagreedOnce []string `json:"disagreed_once,omitempty"`
 
 	allocs       map[string]*Alloc
 	sorted, ours []*Alloc

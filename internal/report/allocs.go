@@ -44,20 +44,18 @@ func NewAllocList(r *doctor.Result) *AllocList {
 	for _, f := range r.Findings {
 		byAlloc[f.AllocID] = append(byAlloc[f.AllocID], f)
 	}
-	for _, a := range r.Node.AllAllocs() {
-		if a.Local != nil || a.Ours() {
-			list.Allocations = append(list.Allocations, newAllocRow(r.Node, a, byAlloc[a.ID]))
-		}
+	for _, a := range r.Node.Listed() {
+		list.Allocations = append(list.Allocations, newAllocRow(a, byAlloc[a.ID]))
 	}
 	slices.SortStableFunc(list.Allocations, func(a, b AllocRow) int { return cmp.Compare(a.Job, b.Job) })
 	return list
 }
 
-func newAllocRow(n *node.Node, a *node.Alloc, findings []checks.Finding) AllocRow {
+func newAllocRow(a *node.Alloc, findings []checks.Finding) AllocRow {
 	spec := a.Spec()
 	row := AllocRow{
 		ID: a.ID, Namespace: spec.Namespace, Job: spec.Job, Group: spec.Group, Type: string(spec.Type),
-		Local: localView(a), Host: hostView(a), Server: "unknown", Disagreement: disagreement(a, n.Live), Checks: []string{},
+		Local: localView(a), Host: hostView(a), Server: "unknown", Disagreement: a.Disagreement(), Checks: []string{},
 	}
 	if a.Gone {
 		row.Server = "gone"
@@ -92,29 +90,6 @@ func hostView(a *node.Alloc) string {
 		return "leftovers"
 	}
 	return "nothing"
-}
-
-func disagreement(a *node.Alloc, live bool) string {
-	local, alive := localView(a), a.Alive()
-	serverRuns := a.Server != nil && a.Server.ClientStatus == node.Running
-	switch {
-	case a.InMotion():
-	case live && local == "running" && alive == node.Yes && !a.WillRestore():
-		// The agent has heard of the stop. shutdown_delay and kill_timeout can be long.
-	case local == "corrupt":
-		return "its record cannot be read"
-	case a.Gone && a.Local != nil:
-		return "the server no longer has it"
-	case a.Server != nil && !a.Server.Wanted() && (a.WillRestore() || alive == node.Yes):
-		return "the server has stopped it, and the node has not"
-	case alive == node.Yes && !a.WillRestore():
-		return "it is alive, and state.db does not have it running"
-	case serverRuns && !a.WillRestore():
-		return "the server has it running, and state.db does not"
-	case alive == node.No && local == "running":
-		return "state.db has it running, and nothing is alive"
-	}
-	return ""
 }
 
 // Allocs writes the list as a table. show gives the command that tells one allocation's story.

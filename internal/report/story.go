@@ -93,7 +93,7 @@ func NewStory(r *doctor.Result, a *node.Alloc, others []*node.Alloc, messages Me
 		return slices.DeleteFunc(slices.Clone(r.Findings), func(f checks.Finding) bool { return f.AllocID != a.ID })
 	}
 	s := &Story{
-		Schema: Schema, Node: summarize(r.Node), Sources: r.Node.Sources(), Allocation: newAllocRow(r.Node, a, findingsOf(a)),
+		Schema: Schema, Node: summarize(r.Node), Sources: r.Node.Sources(), Allocation: newAllocRow(a, findingsOf(a)),
 		Tasks: tasksOf(a, messages), Network: cmp.Or(a.Spec().NetworkMode, "host"), Addresses: addressesOf(a), Ports: []boltstate.Port{},
 		Services: servicesOf(a), Volumes: volumesOf(a), Findings: findingsOf(a), Timeline: timelineOf(a, messages),
 	}
@@ -101,7 +101,7 @@ func NewStory(r *doctor.Result, a *node.Alloc, others []*node.Alloc, messages Me
 		s.Ports = append(s.Ports, a.Local.Ports...)
 	}
 	for _, other := range others {
-		s.Others = append(s.Others, newAllocRow(r.Node, other, findingsOf(other)))
+		s.Others = append(s.Others, newAllocRow(other, findingsOf(other)))
 	}
 	return s
 }
