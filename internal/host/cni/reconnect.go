@@ -278,6 +278,9 @@ func RemoveInterface(ctx context.Context, r node.Reconnection, earlier fsutil.Sa
 // Check runs CHECK on an allocation's network, as a starting agent does. host-local takes
 // its lock for that, so the caller must not hold it.
 func Check(ctx context.Context, r node.Reconnection) error {
+	if err := context.Cause(ctx); err != nil {
+		return fmt.Errorf("it is back, but the plugins' CHECK was not run: %w", err)
+	}
 	return withPlugins(ctx, r, func(ctx context.Context, p *rerun) error {
 		err := p.library(filepath.Dir(filepath.Dir(r.Result.Path))).CheckNetworkList(ctx, p.list, p.runtime)
 		if err == nil || errors.Is(err, libcni.ErrorCheckNotSupp) || p.checkIsBroken(ctx) {
