@@ -2,6 +2,8 @@ package doctor
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/statedoctor/statedoctor/checks"
@@ -37,9 +39,9 @@ func (d *Doctor) Scan(ctx context.Context, live bool) (*Result, error) {
 			n.Changing = append(n.Changing, f.AllocID)
 		}
 	}
-	for _, a := range n.Listed() {
-		if a.Disagreement() != "" && !disagreed[a.ID] {
-			n.DisagreedOnce = append(n.DisagreedOnce, a.ID)
+	for _, id := range slices.Sorted(maps.Keys(disagreements(n))) {
+		if !disagreed[id] {
+			n.DisagreedOnce = append(n.DisagreedOnce, id)
 		}
 	}
 	return Judge(n), nil

@@ -5,13 +5,13 @@ import "slices"
 // Disagreement says how state.db, the host and the servers conflict about the
 // allocation. It is empty if they do not, or were only read at different moments.
 func (a *Alloc) Disagreement() string {
-	alive, corrupt := a.Alive(), a.Local != nil && !a.Local.Usable
-	storedRunning := !corrupt && a.LocalStatus() == Running
+	alive, unreadable := a.Alive(), a.Local != nil && !a.Local.Usable
+	storedRunning := !unreadable && a.LocalStatus() == Running
 	switch {
 	case a.InMotion() || slices.Contains(a.node.DisagreedOnce, a.ID):
 	case a.node.Live && storedRunning && alive == Yes && !a.WillRestore():
 		// The agent has heard of the stop. shutdown_delay and kill_timeout can be long.
-	case corrupt:
+	case unreadable:
 		return "its record cannot be read"
 	case a.Gone && a.Local != nil:
 		return "the server no longer has it"
