@@ -61,7 +61,7 @@ func salvage(n *node.Node, f *Finding) {
 		switch a := n.Alloc(local.ID); {
 		case len(local.Salvaged) == 0:
 			intact++
-		case gate.Allows(n, step.Effect{Act: step.LeavesOut, AllocID: a.ID}):
+		case gate.MayLeaveOut(n, a.ID):
 			rebuild.LeaveOut = append(rebuild.LeaveOut, a.ID)
 		default:
 			rebuild.Keep = append(rebuild.Keep, a.ID)

@@ -12,15 +12,6 @@ import (
 	"github.com/statedoctor/statedoctor/internal/text"
 )
 
-// reattached are the processes that an agent kills if their socket does not answer.
-var reattached = map[node.Role]boltstate.PIDRole{
-	node.RoleExecutor:     boltstate.PIDExecutor,
-	node.RoleLogShipper:   boltstate.PIDLogmon,
-	node.RoleDockerLogger: boltstate.PIDDockerLogger,
-	node.RoleDriverPlugin: boltstate.PIDDriverPlugin,
-	node.RoleDevicePlugin: boltstate.PIDDevicePlugin,
-}
-
 var allocStalePID = Check{
 	ID:    "alloc.stale-pid",
 	Title: "a stored PID may lead Nomad to kill another process",
@@ -42,11 +33,11 @@ var allocStalePID = Check{
 			f := Finding{
 				Severity: Warning, AllocID: p.AllocID, Subject: fmt.Sprint(p.PID),
 				Message:  fmt.Sprintf("PID %d is now %s, which Nomad before %s may kill.", p.PID, p.Comm, node.SparesReusedPID.Since()),
-				Evidence: []string{fmt.Sprintf("it is stored as the %s of task %s", reattached[p.Role], p.Task), "that process does not belong to the allocation"},
+				Evidence: []string{fmt.Sprintf("it is stored as the %s of task %s", p.Reattached(), p.Task), "that process does not belong to the allocation"},
 				Fix:      gate.Propose("forget the PID", forget(p)),
 			}
 			if p.AllocID == "" {
-				f.Evidence = []string{fmt.Sprintf("it is stored as the %s %s", reattached[p.Role], p.Task), "that process does not have the plugin's socket"}
+				f.Evidence = []string{fmt.Sprintf("it is stored as the %s %s", p.Reattached(), p.Task), "that process does not have the plugin's socket"}
 			}
 			if harmless {
 				f.Severity = Notice
@@ -70,7 +61,7 @@ var allocStalePID = Check{
 func storedPIDs(a *node.Alloc, state node.PIDState) iter.Seq[node.StoredPID] {
 	return func(yield func(node.StoredPID) bool) {
 		for _, p := range a.StoredPIDs {
-			if p.State == state && reattached[p.Role] != "" && !yield(p) {
+			if p.State == state && p.Reattached() != "" && !yield(p) {
 				return
 			}
 		}
@@ -116,7 +107,7 @@ func freedPIDs(n *node.Node) []node.StoredPID {
 func forget(pids ...node.StoredPID) step.List {
 	edits := make([]boltstate.Edit, len(pids))
 	for i, p := range pids {
-		edits[i] = boltstate.NeutralizePID(p.AllocID, p.Task, reattached[p.Role])
+		edits[i] = boltstate.NeutralizePID(p.AllocID, p.Task, p.Reattached())
 	}
 	return step.Edits(edits...)
 }

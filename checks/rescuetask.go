@@ -74,7 +74,7 @@ func (t rescuedTask) adoptable() bool {
 // leftDaemon reports whether what is alive is only what the task left behind when it ended.
 func (t rescuedTask) leftDaemon() bool {
 	ended := t.State == boltstate.TaskDead && t.once() || t.local.State == boltstate.TaskDead && t.local.Handle != nil
-	return ended && len(t.containers)+len(t.inRole(node.RoleExecutor)) == 0
+	return ended && !t.alloc.HasRunner(t.Name)
 }
 
 // rebuild returns the fields of a new handle, if the host leaves no doubt about them.

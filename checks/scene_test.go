@@ -1,31 +1,26 @@
 package checks
 
 import (
-	"net/netip"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/node"
+	"github.com/statedoctor/statedoctor/internal/node/nodetest"
 )
 
 const (
-	nodeID   = "0f0f0f0f-0000-4000-8000-000000000000"
-	webID    = "aaaaaaaa-0000-4000-8000-000000000000"
+	nodeID   = nodetest.NodeID
+	webID    = nodetest.WebID
 	otherID  = "bbbbbbbb-0000-4000-8000-000000000000"
-	allocDir = "/data/alloc"
-	cniDir   = "/var/lib/cni/networks/nomad"
+	allocDir = nodetest.AllocDir
+	cniDir   = nodetest.CNIDir
 )
 
-var (
-	now   = time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
-	webIP = netip.MustParseAddr("172.26.64.2")
-)
+var now, webIP = nodetest.Now, nodetest.WebIP
 
-// scene is a node for a test to bend. It starts healthy and stopped, with one
-// live raw_exec allocation in bridge mode that has a Nomad service.
+// scene is a node for a test to bend. It starts as nodetest.Healthy.
 type scene struct {
 	*node.Node
 	local  *boltstate.Alloc
@@ -33,55 +28,8 @@ type scene struct {
 }
 
 func newScene() *scene {
-	local := &boltstate.Alloc{
-		ID: webID, Usable: true, Reachable: true, Origin: boltstate.OriginIntact, NodeID: nodeID,
-		Namespace: "default", JobID: "web", JobType: "service", Group: "g", DesiredStatus: "run", StoredClientStatus: "pending",
-		CreateIndex: 10, ModifyIndex: 10, AllocModifyIndex: 10, NetworkMode: "bridge",
-		Services: []boltstate.Service{{Name: "web", Provider: "nomad"}},
-		Network:  &boltstate.NetworkStatus{Interface: "eth0", Address: webIP.String()},
-		Tasks: []boltstate.Task{{
-			Name: "t", Driver: "raw_exec", State: boltstate.TaskRunning, HasTaskState: true, HasLocalState: true, DirBuilt: true,
-			Handle: &boltstate.Handle{Executor: boltstate.Plugin{PID: 100}, TaskPID: 101},
-		}},
-	}
-	server := &node.ServerAlloc{
-		ID: webID, Name: "web.g[0]", NodeID: nodeID, Namespace: "default", JobID: "web", JobType: "service", Group: "g",
-		DesiredStatus: "run", ClientStatus: "running", CreateIndex: 10, AllocModifyIndex: 10, NetworkMode: "bridge",
-		Tasks: []node.ServerTask{{Name: "t", Driver: "raw_exec", State: "running"}},
-	}
-	ok := node.Reading{Status: node.ReadOK}
-	return &scene{local: local, server: server, Node: &node.Node{
-		Now:      now,
-		Layout:   node.Layout{DataDir: "/data", StateDB: "/data/client/state.db", AllocDir: allocDir},
-		Settings: node.Settings{Subnets: []string{"172.26.64.0/20"}},
-		Identity: node.Identity{ID: nodeID, IDFile: node.IDSound, SecretFile: node.IDSound},
-		State:    &boltstate.State{Schema: 3, Allocs: []*boltstate.Alloc{local}},
-		Reach:    node.Reach{Address: "http://server:4646"},
-		Consul:   &node.ConsulView{},
-		Cluster: &node.Cluster{
-			Node:       &node.ServerNode{Status: "ready", Eligible: true, Hostname: "node1", Version: "1.11.3"},
-			AllocIndex: 20, ServerVersion: "1.11.3", Peers: []string{"192.0.2.1:4647"},
-			Allocs: map[string]*node.ServerAlloc{webID: server}, Gone: map[string]bool{},
-			Services:          []node.Registration{{ID: "_nomad-task-" + webID + "-web", Name: "web", Namespace: "default", AllocID: webID}},
-			ServiceNamespaces: []string{"default"},
-		},
-		Host: node.Host{
-			Hostname: "node1",
-			Sources:  node.HostReadings{Processes: ok, Mounts: ok, Namespaces: ok, CNI: ok, Docker: ok, Firewall: ok, Directories: ok},
-			Processes: []node.Process{
-				{PID: 100, Comm: "nomad", AllocID: webID, Task: "t", Role: node.RoleExecutor, Strong: true, AllocDir: allocDir},
-				{PID: 101, Comm: "httpd", AllocID: webID, Task: "t", Role: node.RoleTask, Strong: true, AllocDir: allocDir},
-			},
-			Namespaces: []node.Namespace{{
-				AllocID: webID, Path: "/run/netns/" + webID, Mounted: true,
-				Interfaces: []node.Interface{{Name: "eth0", Addresses: []netip.Prefix{netip.PrefixFrom(webIP, 20)}}},
-			}},
-			Networks:     []node.CNINetwork{{Name: node.BridgeNetwork, Dirs: []string{cniDir}}},
-			Reservations: []node.Reservation{{Network: node.BridgeNetwork, Dir: cniDir, IP: webIP, Owner: webID, Interface: "eth0"}},
-			AllocDir:     node.AllocDirState{Exists: true, Entries: 1},
-			Directories:  []node.Directory{{Kind: node.DirAlloc, Path: allocDir + "/" + webID, AllocID: webID}},
-		},
-	}}
+	n := nodetest.Healthy()
+	return &scene{Node: n, local: n.State.Allocs[0], server: n.Cluster.Allocs[webID]}
 }
 
 // A bend is one change to a scene.

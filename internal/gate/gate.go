@@ -1,9 +1,11 @@
 // Package gate is the one place that decides whether a fix is safe, needs confirming, or may not be applied at
-// all. It compares what each step does to an allocation with that allocation's protections.
+// all. It refuses by default: each act of each step needs a permit that allows it, on facts that were read.
+// The rules then set what the fix does to an allocation against that allocation's protections.
 package gate
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/statedoctor/statedoctor/internal/node"
 	"github.com/statedoctor/statedoctor/internal/step"
@@ -42,40 +44,56 @@ func Decide(n *node.Node, offered *Fix) Decision {
 	return best
 }
 
-// Allows reports whether an effect could be part of a fix at all.
-func Allows(n *node.Node, e step.Effect) bool {
-	return !slices.ContainsFunc(rules, func(r rule) bool {
-		needs, _ := r.judge(n, e)
-		return needs == never
-	})
+// MayLeaveOut reports whether a rebuilt state.db may do without an allocation's salvaged records.
+func MayLeaveOut(n *node.Node, allocID string) bool {
+	return Decide(n, Propose("", step.List{step.Rebuild{Damaged: true, Lossy: true, LeaveOut: []string{allocID}}})).Fix != nil
+}
+
+// verdict is what the permits and the rules have said of a fix so far.
+type verdict struct {
+	needs    level
+	warnings []string
+	// refusal is set if needs is never.
+	refusal Decision
+}
+
+// note adds one answer. why is a clause, and advice says what to do instead of an act that is never allowed.
+func (v *verdict) note(needs level, why, advice string) {
+	switch {
+	case v.needs == never:
+	case needs == never:
+		v.refusal = Decision{Refusal: why, Advice: strings.TrimSpace(text.Sentence(why) + " " + advice)}
+	case needs > unattended && !slices.Contains(v.warnings, why):
+		v.warnings = append(v.warnings, why)
+	}
+	v.needs = max(v.needs, needs)
+}
+
+// decide gives the fix as judged, or the first reason to refuse it.
+func (v *verdict) decide(n *node.Node, f *Fix) Decision {
+	if v.needs == never {
+		return v.refusal
+	}
+	judged := &Fix{Summary: f.Summary, Safety: Confirm, StopsTask: v.needs == named, steps: f.steps, warnings: v.warnings}
+	judged.racesAgent = slices.ContainsFunc(effectsOf(f), func(e step.Effect) bool { return racesAgent(n, e) })
+	if v.needs == unattended {
+		judged.Safety = Safe
+	}
+	return Decision{Fix: judged, Warnings: v.warnings}
 }
 
 func judge(n *node.Node, f *Fix) (Decision, level) {
-	if len(f.steps) == 0 {
-		const refusal = "the fix has no steps, which is a fault in statedoctor"
-		return Decision{Refusal: refusal, Advice: text.Sentence(refusal)}, never
-	}
-	var warnings []string
-	needs, races := unattended, false
+	var v verdict
+	// A protection gives a better reason to refuse than the lack of a permit does, so the rules go first.
 	for _, e := range effectsOf(f) {
-		races = races || racesAgent(n, e)
 		e = afterStops(n, f, e)
 		for _, r := range rules {
-			verdict, why := r.judge(n, e)
-			if verdict == never {
-				return Decision{Refusal: why, Advice: text.Sentence(why) + " " + r.advice}, never
-			}
-			if verdict > unattended && !slices.Contains(warnings, why) {
-				warnings = append(warnings, why)
-			}
-			needs = max(needs, verdict)
+			needs, why := r.judge(n, e)
+			v.note(needs, why, r.advice)
 		}
 	}
-	judged := &Fix{Summary: f.Summary, Safety: Confirm, StopsTask: needs == named, steps: f.steps, warnings: warnings, racesAgent: races}
-	if needs == unattended {
-		judged.Safety = Safe
-	}
-	return Decision{Fix: judged, Warnings: warnings}, needs
+	v.seekPermits(n, f)
+	return v.decide(n, f), v.needs
 }
 
 // effectsOf gives one effect for each allocation that a fix touches.
@@ -97,9 +115,6 @@ func effectsOf(f *Fix) []step.Effect {
 func (r rule) judge(n *node.Node, e step.Effect) (level, string) {
 	if r.acts&e.Act == 0 {
 		return unattended, ""
-	}
-	if r.protections == 0 {
-		return r.needs, r.why
 	}
 	why := n.Protects(e.AllocID, r.protections)
 	if why == "" {

@@ -1,11 +1,8 @@
 package gate
 
 import (
-	"slices"
-
 	"github.com/statedoctor/statedoctor/internal/node"
 	"github.com/statedoctor/statedoctor/internal/step"
-	"github.com/statedoctor/statedoctor/internal/text"
 )
 
 // outweighed are the protections that only keep an allocation's work or results. They
@@ -30,36 +27,27 @@ func DecideRequested(n *node.Node, offered *Fix) (first Decision) {
 }
 
 func judgeRequested(n *node.Node, f *Fix) Decision {
-	judged := &Fix{Summary: f.Summary, Safety: Confirm, steps: f.steps}
+	v, stopsTask := verdict{needs: confirmed}, false
 	for _, e := range effectsOf(f) {
-		judged.StopsTask = judged.StopsTask || e.Act&step.StopsTask != 0
+		stopsTask = stopsTask || e.Act&step.StopsTask != 0
 		waived := waivedFor(n, e)
-		for _, whole := range rules {
-			for _, r := range whole.split() {
-				verdict, why := r.judge(n, e)
-				if verdict == never && r.protections&waived == 0 {
-					return Decision{Refusal: why, Advice: text.Sentence(why) + " " + r.advice}
+		for _, r := range rules {
+			// Each protection is judged by itself, so that one does not hide another.
+			for protection := range bits(r.protections) {
+				needs, why := rule{acts: r.acts, protections: protection, needs: r.needs}.judge(n, e)
+				if protection&waived != 0 {
+					needs = min(needs, confirmed)
 				}
-				if verdict > unattended && !slices.Contains(judged.warnings, why) {
-					judged.warnings = append(judged.warnings, why)
-				}
+				v.note(needs, why, r.advice)
 			}
 		}
 	}
-	return Decision{Fix: judged, Warnings: judged.warnings}
-}
-
-// split gives a rule for each protection, so that one does not hide another.
-func (r rule) split() (parts []rule) {
-	if r.protections == 0 {
-		return []rule{r}
+	v.seekPermits(n, f)
+	decision := v.decide(n, f)
+	if decision.Fix != nil {
+		decision.Fix.StopsTask = stopsTask
 	}
-	for rest := r.protections; rest != 0; rest &= rest - 1 {
-		part := r
-		part.protections, part.reliesOnAgent = rest&-rest, false
-		parts = append(parts, part)
-	}
-	return parts
+	return decision
 }
 
 // waivedFor is the protections that do not forbid an effect which was asked for.

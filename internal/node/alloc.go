@@ -126,3 +126,17 @@ func (a *Alloc) Dir() (Directory, bool) {
 	}
 	return a.Dirs[i], true
 }
+
+// HasRunner reports whether a task has an executor, or a running container that Nomad started.
+func (a *Alloc) HasRunner(task string) bool {
+	return len(a.OwnContainers(task)) > 0 ||
+		slices.ContainsFunc(a.Processes, func(p Process) bool { return p.Strong && p.Task == task && p.Role == RoleExecutor })
+}
+
+// RecordedAsEnded reports whether state.db or the servers have a task as dead.
+func (a *Alloc) RecordedAsEnded(task string) bool {
+	if a.Local != nil && a.Local.Task(task) != nil && a.Local.Task(task).State == boltstate.TaskDead {
+		return true
+	}
+	return a.Server != nil && slices.ContainsFunc(a.Server.Tasks, func(t ServerTask) bool { return t.Name == task && t.State == boltstate.TaskDead })
+}

@@ -40,7 +40,7 @@ type SearchChroot struct {
 var _ = declare[SearchChroot]("search-chroot", agentStopped)
 
 func (s SearchChroot) String() string                   { return "search " + s.Dir.Path + " for symlinks" }
-func (SearchChroot) Effects() []Effect                  { return nil }
+func (s SearchChroot) Effects() []Effect                { return effect(Restores, s.Dir.AllocID) }
 func (SearchChroot) MayBeMade() bool                    { return false }
 func (SearchChroot) Revert(context.Context, *Env) error { return nil }
 

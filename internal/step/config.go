@@ -96,3 +96,29 @@ func (s WriteConfig) Revert(context.Context, *Env) error {
 	}
 	return fsutil.RestoreFile(*s.Replaced)
 }
+
+// RemoveConfig deletes a servers file, if it is a regular file that Env.MayReplace gives up.
+type RemoveConfig struct {
+	Path  string           `json:"path"`
+	Saved fsutil.SavedFile `json:"saved,omitzero"`
+}
+
+var _ = declare[RemoveConfig]("remove-config", agentMayRun)
+
+func (s RemoveConfig) String() string  { return "remove " + s.Path }
+func (RemoveConfig) Phase() Phase      { return phaseConfig }
+func (RemoveConfig) Effects() []Effect { return effect(RemovesServersFile, "") }
+func (s RemoveConfig) MayBeMade() bool { return !surelyExists(s.Path) }
+
+func (s RemoveConfig) Prepare(env *Env) (_ Step, err error) {
+	if info, err := os.Lstat(s.Path); err == nil && !info.Mode().IsRegular() {
+		return s, fmt.Errorf("%s is not a regular file, so it is left alone", s.Path)
+	}
+	if s.Saved, err = fsutil.ReadForUndo(s.Path); err == nil && !env.MayReplace(s.Saved.Content) {
+		err = fmt.Errorf("%s holds other settings, so it is left alone", s.Path)
+	}
+	return s, err
+}
+
+func (s RemoveConfig) Apply(context.Context, *Env) error  { return fsutil.RemoveFile(s.Path) }
+func (s RemoveConfig) Revert(context.Context, *Env) error { return fsutil.RestoreFile(s.Saved) }

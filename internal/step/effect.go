@@ -8,9 +8,9 @@ type Effect struct {
 
 func effect(act Act, allocID string) []Effect { return []Effect{{act, allocID}} }
 
-// Act is a set of things that a step does. The values are stored in journals, so
-// new ones go at the end.
-type Act uint
+// Act is a set of things that a step does. The gate refuses a step that has none.
+// The values are stored in journals, so new ones go at the end.
+type Act uint64
 
 // The acts.
 const (
@@ -84,7 +84,38 @@ const (
 
 	// InterruptsNetwork replaces an interface that carries traffic.
 	InterruptsNetwork
+
+	// StoresDead keeps the agent from running or managing a task, and StoresPending has it start one.
+	StoresDead
+	StoresPending
+	// Attaches stores the way to a task's executor, container or log shipper.
+	Attaches
+	ForgetsPID
+	// KeepsFiles notes that a task's directory is built.
+	KeepsFiles
+	RecordsNetwork
+	// DropsServices takes the Nomad services out of a stored job for good, and DefersServices until a server answers.
+	DropsServices
+	DefersServices
+	// DropsSpare deletes a record that the agent writes afresh, or never reads.
+	DropsSpare
+	// MendsFile rebuilds state.db with every record, or writes its schema version.
+	MendsFile
+	StoresToken
+	StoresMeta
+
+	MakesDir
+	Reserves
+	// Reconnects writes an allocation's firewall rules, or makes its interface.
+	Reconnects
+	RemovesServersFile
+
+	// endOfActs must stay last.
+	endOfActs
 )
+
+// AllActs has every act.
+const AllActs = endOfActs - 1
 
 // Destructive are the acts that take something away from an allocation.
 const Destructive = DropsRecords | LeavesOut | MarksStopped | MovesDir | RemovesNetwork | RemovesContainer | EndsHelper |

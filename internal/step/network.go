@@ -170,9 +170,9 @@ func (s Reserve) String() string {
 	return "reserve " + s.Reservation.Path() + " for " + s.Reservation.Owner
 }
 
-func (Reserve) Phase() Phase      { return phaseReserve }
-func (Reserve) Effects() []Effect { return nil }
-func (s Reserve) MayBeMade() bool { return mayExist(s.Reservation.Path()) }
+func (Reserve) Phase() Phase        { return phaseReserve }
+func (s Reserve) Effects() []Effect { return effect(Reserves, s.Reservation.Owner) }
+func (s Reserve) MayBeMade() bool   { return mayExist(s.Reservation.Path()) }
 
 func (s Reserve) Apply(ctx context.Context, env *Env) error {
 	return env.Host.Reserve(ctx, s.Reservation)

@@ -47,9 +47,9 @@ func (Reconnect) Phase() Phase { return phaseReconnect }
 
 func (s Reconnect) Effects() []Effect {
 	if s.Interrupts {
-		return effect(InterruptsNetwork, s.Network.Result.Owner)
+		return effect(Reconnects|InterruptsNetwork, s.Network.Result.Owner)
 	}
-	return nil
+	return effect(Reconnects, s.Network.Result.Owner)
 }
 
 func (s Reconnect) Prepare(*Env) (_ Step, err error) {

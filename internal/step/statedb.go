@@ -71,24 +71,38 @@ func (s Edit) Phase() Phase {
 	return phaseRecords
 }
 
-// actsOf has the kinds of edit that the gate has a rule about. The others only
-// make a record say what the host or the servers show.
+// actsOf has every kind of edit but a deletion. One that is not here has no act.
 var actsOf = map[boltstate.Op]Act{
-	boltstate.OpPrune:           DropsRecords,
-	boltstate.OpMarkStopped:     MarksStopped,
-	boltstate.OpWriteAlloc:      Restores,
-	boltstate.OpSetTaskState:    Restores,
-	boltstate.OpWriteHandle:     Restores,
-	boltstate.OpWriteHostVolume: OffersVolume,
-	boltstate.OpRemountTaskDir:  Remounts,
-	boltstate.OpResetTaskDir:    EmptiesDir,
+	boltstate.OpPrune:              DropsRecords,
+	boltstate.OpMarkStopped:        MarksStopped,
+	boltstate.OpRemoveServices:     DropsServices,
+	boltstate.OpDeferServices:      DefersServices,
+	boltstate.OpWriteAlloc:         Restores,
+	boltstate.OpSetTaskState:       Restores,
+	boltstate.OpWriteHandle:        Restores | Attaches,
+	boltstate.OpWriteLogShipper:    Attaches,
+	boltstate.OpWriteNetworkStatus: RecordsNetwork,
+	boltstate.OpNeutralizePID:      ForgetsPID,
+	boltstate.OpKeepTaskFiles:      KeepsFiles,
+	boltstate.OpRemountTaskDir:     Remounts,
+	boltstate.OpResetTaskDir:       EmptiesDir,
+	boltstate.OpWriteHostVolume:    OffersVolume,
+	boltstate.OpWriteNodeMeta:      StoresMeta,
+	boltstate.OpPutNodeToken:       StoresToken,
+	boltstate.OpPutVersion:         MendsFile,
 }
 
+var actsOfState = map[string]Act{boltstate.TaskDead: StoresDead, boltstate.TaskPending: StoresPending}
+
 func (s Edit) Effects() []Effect {
-	if s.Edit.Op == boltstate.OpDelete {
-		return effect(deletionAct(s.Edit.Path)|s.Risks, node.RecordOwner(s.Edit.Path))
+	e := s.Edit
+	switch act, known := actsOf[e.Op]; {
+	case e.Op == boltstate.OpDelete:
+		return effect(deletionAct(e.Path)|s.Risks, node.RecordOwner(e.Path))
+	case known:
+		return effect(act|actsOfState[e.State]|s.Risks, e.AllocID)
 	}
-	return effect(actsOf[s.Edit.Op]|s.Risks, s.Edit.AllocID)
+	return nil
 }
 
 func deletionAct(path boltstate.Path) Act {
@@ -96,14 +110,14 @@ func deletionAct(path boltstate.Path) Act {
 	case node.IsAllocRecord(path):
 		return DropsBadAlloc
 	case node.IsReceipt(path):
-		return DropsReceipt
+		return DropsReceipt | DropsSpare
 	case node.IsSideRecord(path):
-		return 0
+		return DropsSpare
 	case node.RecordOwner(path) != "":
 		return DropsRecords
-	case len(path) == 2 && (path[0] == "check_results" || path[0] == "allocations"):
-		// A stored check result, or a plain key where the agent reads only buckets.
-		return 0
+	case len(path) == 2 && (path[0] == "allocations" || path[0] == "check_results"):
+		// A plain key where the agent reads only buckets, or a stored check result.
+		return DropsSpare
 	}
 	return DropsNodeRecord
 }
@@ -165,7 +179,7 @@ func (s Rebuild) String() string {
 func (Rebuild) Phase() Phase { return phaseRebuild }
 
 func (s Rebuild) Effects() []Effect {
-	var effects []Effect
+	effects := effect(MendsFile, "")
 	if !s.Damaged {
 		effects = effect(Compacts, "")
 	} else if s.Lossy {

@@ -122,6 +122,7 @@ func samples(t *testing.T, root string) List {
 		Rebuild{Damaged: true, Lossy: true, Keep: []string{id}},
 		WriteConfig{Path: at("etc/servers.hcl"), Content: []byte("new"), NamesServers: true},
 		WriteConfig{Path: at("etc/other.hcl"), Content: []byte("new")},
+		RemoveConfig{Path: at("etc/servers.hcl")},
 		DeleteService{Registration: node.Registration{ID: "r", AllocID: id}},
 		Deregister{ServiceID: "s", AllocID: id},
 		Evaluate{Subject: subject, Force: true},

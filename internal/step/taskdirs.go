@@ -70,9 +70,9 @@ type MakeAllocDir struct {
 
 var _ = declare[MakeAllocDir]("make-alloc-dir", agentStopped)
 
-func (s MakeAllocDir) String() string  { return "create " + s.Path }
-func (MakeAllocDir) Effects() []Effect { return nil }
-func (s MakeAllocDir) MayBeMade() bool { return mayExist(s.Path) }
+func (s MakeAllocDir) String() string    { return "create " + s.Path }
+func (s MakeAllocDir) Effects() []Effect { return effect(MakesDir, s.AllocID) }
+func (s MakeAllocDir) MayBeMade() bool   { return mayExist(s.Path) }
 
 // Phase comes after the edits: the missing directory is the only sign that they are needed.
 func (MakeAllocDir) Phase() Phase { return phaseConfig }
