@@ -1,0 +1,79 @@
+package gate
+
+import (
+	"github.com/statedoctor/statedoctor/boltstate"
+	"github.com/statedoctor/statedoctor/internal/node"
+	"github.com/statedoctor/statedoctor/internal/step"
+)
+
+// The acts are spelled out here, so that a change to a set in rules.go shows.
+const (
+	recordActs  = step.DropsRecords | step.MarksStopped
+	catalogActs = step.Deregisters | step.DeregistersFromConsul
+	idleActs    = recordActs | catalogActs | step.LeavesOut | step.MovesDir | step.RemovesNetwork | step.RemovesContainer |
+		step.RemovesCgroup | step.DropsServices | step.Remounts
+)
+
+func mayBeClone(s scene) { s.Cluster.OtherAgent = node.OtherAgentUnknown }
+
+func unsentResult(s scene) {
+	dead(s)
+	batch(s)
+	s.server.ClientStatus = node.Lost
+}
+
+func uncollectedResult(s scene) {
+	batch(s)
+	s.Host.Processes, s.server.DesiredStatus, s.server.ClientStatus = s.Host.Processes[:1], "stop", node.Lost
+}
+
+func csiMounted(s scene) {
+	s.Host.Directories = append(s.Host.Directories, node.Directory{Kind: node.DirCSI, AllocID: web, Mounts: []node.Mount{{Path: "/v"}}})
+}
+
+func poststopOwed(s scene) {
+	s.local.Tasks = append(s.local.Tasks, boltstate.Task{Name: "last", Driver: "raw_exec", Hook: "poststop", State: boltstate.TaskPending})
+}
+
+func stickyDisk(s scene) { s.server.StickyDisk = true }
+
+func skipped(s scene) {
+	s.State.BadRecords = []boltstate.BadRecord{{Path: record("deploy_status"), Problem: boltstate.ProblemUndecodable, Effect: boltstate.EffectSkip}}
+}
+
+// ruleRows have each protection, with every act that it holds back.
+var ruleRows = []row{
+	{name: "a clone", node: on(dead, mayBeClone), acts: catalogActs | step.Restores | step.OffersVolume | step.Evaluates | step.Retires, want: never, says: "another machine"},
+	{name: "alive", acts: idleActs, want: never, says: "is alive"},
+	{name: "may be alive", node: on(dead, driver("virt")), acts: idleActs, want: never, says: "may be alive"},
+	{name: "a symlink", node: on(rebooted, unrecorded, taskDir(node.TaskDir{Symlink: "secrets"})), acts: step.Restores, want: never, says: "symlink"},
+	{name: "processes unread", node: on(procHidden), acts: step.EndsHelper | step.StopsTask, want: never, says: "process table"},
+	{name: "disconnected", node: on(rebooted, serverHas(node.StatusUnknown)), want: never, says: "reconnect",
+		acts: recordActs | catalogActs | step.EndsHelper | step.StopsTask | step.LeavesOut | step.MovesDir},
+	{name: "unfinished", node: on(rebooted), acts: step.DropsRecords | step.LeavesOut | step.MovesDir | catalogActs, want: never, says: "that it is over"},
+	{name: "wanted", node: on(rebooted), acts: step.MarksStopped | step.RemovesStray, want: never, says: "may want it"},
+
+	{name: "an unsent result", node: on(unsentResult), acts: recordActs | step.DropsReceipt | step.LeavesOut, want: never, says: "no server has received"},
+	{name: "an unsent result that the agent cannot send", node: on(unsentResult, skipped), acts: recordActs, want: confirmed, says: "cannot restore it"},
+	{name: "an uncollected result", node: on(uncollectedResult), acts: recordActs, want: never, says: "yet to collect"},
+	{name: "a CSI volume", node: on(dead, csiMounted), acts: recordActs | step.LeavesOut, want: never, says: "CSI volume"},
+	{name: "a poststop task", node: on(dead, poststopOwed), acts: recordActs, want: never, says: "poststop"},
+	{name: "an awaited disk", node: on(dead, stickyDisk), acts: step.DropsRecords | step.MovesDir | step.LeavesOut, want: never, says: "ephemeral disk"},
+	{name: "an update", node: on(func(s scene) { s.server.JobType = node.SystemJob }), acts: step.Evaluates, want: never, says: "update"},
+	{name: "another cluster", node: on(func(s scene) { s.Cluster.Node = nil }), acts: step.NamesServers, want: never, says: "does not know this node"},
+
+	{name: "the helper of an unseen task", node: on(dead, driver("virt")), acts: step.EndsHelper, want: named, says: "may be alive"},
+	{name: "the helper of a live task", acts: step.EndsHelper, want: confirmed, says: "is alive"},
+	{name: "a volume in the directory", node: on(dead, func(s scene) { s.Host.Directories[0].Mounts = []node.Mount{{Path: "/v", Foreign: true}} }),
+		acts: step.MovesDir, want: confirmed, says: "to be unmounted"},
+	{name: "an unrecorded directory", node: on(dead, unrecorded), acts: step.MovesDir, want: confirmed, says: "no record"},
+	{name: "another runtime's address", node: on(untied, func(s scene) { s.Host.Reservations[0].Network = "custom" }),
+		acts: step.RemovesNetwork, want: confirmed, says: "another runtime"},
+	{name: "another cluster's service", node: on(untied), acts: step.DeregistersFromConsul, want: confirmed, says: "another cluster's"},
+	{name: "hidden namespaces", node: on(func(s scene) { s.Host.ContainerRuntime, s.Host.Sources.Docker = true, unreadable }),
+		acts: step.ReleasesUnowned, want: confirmed, says: "Docker could not be asked"},
+	{name: "data that may return", node: on(rebooted), acts: step.EmptiesDir, want: confirmed, says: "without what they wrote"},
+	{name: "a live task's directory", node: on(diskWiped), acts: step.EmptiesDir, want: confirmed, says: "is alive"},
+	{name: "an unseen task's directory", node: on(diskWiped, procHidden), acts: step.EmptiesDir, want: confirmed, says: "may be alive"},
+	{name: "a finished task's files", node: on(diskWiped, rebooted, taskEnded), acts: step.EmptiesDir, want: confirmed, says: "has finished"},
+}
