@@ -11,6 +11,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/statedoctor/statedoctor/internal/doctor"
+	"github.com/statedoctor/statedoctor/internal/host/systemd"
 	"github.com/statedoctor/statedoctor/internal/report"
 	"github.com/statedoctor/statedoctor/internal/settings"
 	"github.com/statedoctor/statedoctor/internal/text"
@@ -106,15 +107,16 @@ func (p *program) hookDoctor(c *cli.Context, log doctor.Log) (*doctor.Doctor, er
 	return d, nil
 }
 
-// runHook does work within --timeout, whatever the work does: systemd fails the
-// unit on its own timeout, even for a command marked with "-".
-func (p *program) runHook(c *cli.Context, work func(context.Context) (*report.Document, error)) error {
-	return p.runHookUntil(c.Context, c.Duration("timeout"), hookGrace, work)
+// takeTurn keeps other hooks off the node until this one has written its record.
+func (p *program) takeTurn(ctx context.Context, d *doctor.Doctor) error {
+	release, err := systemd.TakeTurn(ctx, d.Layout.StateDir())
+	p.endTurn.Store(&release)
+	return err
 }
 
-// runHookUntil is runHook for work that may also be ended by its context. If that
-// is because a lease is over, it gets only leaseGrace to wind up.
-func (p *program) runHookUntil(ctx context.Context, limit, leaseGrace time.Duration, work func(context.Context) (*report.Document, error)) error {
+// runHook does work within limit, whatever the work does: systemd fails the unit on its own timeout, even
+// for a command marked with "-". Work that is ended by a lease gets only leaseGrace to wind up.
+func (p *program) runHook(ctx context.Context, limit, leaseGrace time.Duration, work func(context.Context) (*report.Document, error)) error {
 	// A journal that has gone away must not end the hook.
 	signal.Ignore(syscall.SIGPIPE)
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("the %s allowed are over", limit))

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/statedoctor/statedoctor/internal/agentconf"
@@ -23,6 +24,8 @@ type hookState struct {
 	recordTime time.Duration
 	// hookRan is false if the command line was refused, or only asked for help.
 	hookRan bool
+	// endTurn is set by the work, which may outlast the hook.
+	endTurn atomic.Pointer[func()]
 }
 
 func (p *program) beginRecord(hook string) {
@@ -30,6 +33,9 @@ func (p *program) beginRecord(hook string) {
 }
 
 func (p *program) finishRecord(line commandLine, failure error) {
+	if end := p.endTurn.Load(); end != nil {
+		defer (*end)()
+	}
 	if !p.hookRan && failure == nil {
 		return
 	}

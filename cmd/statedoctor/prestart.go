@@ -13,6 +13,8 @@ import (
 	"github.com/statedoctor/statedoctor/internal/report"
 )
 
+const lastWatcherTime = 500 * time.Millisecond
+
 func (p *program) prestartCommand() *cli.Command {
 	return &cli.Command{
 		Name: "prestart", Usage: "for ExecStartPre: apply safe fixes, wait out an outage", ArgsUsage: "[DIR]",
@@ -35,7 +37,11 @@ func (p *program) prestart(c *cli.Context) error {
 	limit := c.Duration("timeout")
 	ctx, lease := doctor.NewLease(c.Context, min(c.Duration("budget"), limit))
 	defer func() { p.recordTime = lease.ToWindUp(p.recordTime) }()
-	err = p.runHookUntil(ctx, limit, lease.ExitTime()/2, func(ctx context.Context) (*report.Document, error) {
+	if unit := p.ownUnit(); unit != nil {
+		// The first look does not wait for systemd's answer.
+		go func() { lease.EndWithin(timeInUnit(ctx, unit)) }()
+	}
+	err = p.runHook(ctx, limit, lease.ExitTime()/2, func(ctx context.Context) (*report.Document, error) {
 		d, err := p.hookDoctor(c, log)
 		if errors.Is(err, agentconf.ErrNoClient) {
 			log.Printf(doctor.LogInfo, "nothing to check: %s", err)
@@ -43,6 +49,10 @@ func (p *program) prestart(c *cli.Context) error {
 		} else if err != nil {
 			return nil, err
 		}
+		// The watcher of the last start ends with its agent, and has only its record to write.
+		moment, cancel := context.WithTimeout(ctx, lastWatcherTime)
+		_ = p.takeTurn(moment, d) // One that takes longer must not hold the start back.
+		cancel()
 		result, err := d.Prestart(ctx, log, doctor.PrestartOptions{
 			Lease: lease, Timeout: limit, RequireServer: c.Bool("require-server"), NoHeartbeat: c.Bool("no-heartbeat"),
 			ServersFile: c.String("write-servers"), Waiting: waiting.Store, Staging: staging, Record: p.record,

@@ -26,7 +26,7 @@ func protectedBench(t *testing.T) *bench {
 	b.write(b.path("usr/bin/statedoctor"), "")
 	token := " --token-file " + b.path(settings.TokenPath)
 	b.unit = &systemd.Unit{
-		Name: systemd.DefaultUnit, StartTimeout: 5 * time.Minute, StartPre: hookLine("prestart" + token), StartPost: hookLine("poststart" + token),
+		Name: systemd.DefaultUnit, StartTimeout: 90 * time.Second, StartPre: hookLine("prestart" + token), StartPost: hookLine("poststart" + token),
 		Agent: systemd.AgentFlags{Configs: []string{"/etc/nomad.d"}, Complete: true},
 		Stop:  node.UnitStop{Unit: systemd.DefaultUnit, KillMode: "process", Signals: []int{2}},
 	}
@@ -75,9 +75,9 @@ func TestStatus(t *testing.T) {
 		"not root":      {func(b *bench) { b.unit.User = "nomad" }, "hooks warning", false, "runs as nomad"},
 		"observing":     {func(b *bench) { b.setSettings("dry_run = true") }, "settings warning", true, "the hooks only observe"},
 		"mistake":       {func(b *bench) { b.setSettings("dry_run = no") }, "settings error", true, "line 1"},
-		"short timeout": {func(b *bench) { b.unit.StartTimeout = 45 * time.Second }, "timeouts error", true, "prestart may take 1m0s"},
+		"short timeout": {bend: func(b *bench) { b.unit.StartTimeout = 45 * time.Second }, says: "40s of its 1m0s"},
 		"no timeout":    {bend: func(b *bench) { b.unit.StartTimeout = 0 }},
-		"long wait":     {func(b *bench) { b.setSettings("dry_run = false\nprestart_timeout = \"10m\"") }, "timeouts error", true, "to 22m or more"},
+		"long wait":     {bend: func(b *bench) { b.setSettings("dry_run = false\nprestart_timeout = \"10m\"") }, says: "1m25s of its 10m0s"},
 		"KillMode":      {func(b *bench) { b.unit.Stop.KillMode = "control-group" }, "stop error", true, "KillMode=control-group"},
 		"drains": {func(b *bench) {
 			b.write(b.path("etc/nomad.d/drain.hcl"), "leave_on_interrupt = true\nclient {\ndrain_on_shutdown {}\n}")

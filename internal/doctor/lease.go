@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -19,6 +20,8 @@ type Lease struct {
 	mu    sync.Mutex
 	ends  time.Time
 	timer *time.Timer
+	// longest, if set, is how long after began it ends, whatever extends it.
+	longest time.Duration
 }
 
 // NewLease returns a context that ends with the lease, whatever the work is doing then.
@@ -44,7 +47,25 @@ func (l *Lease) limit(to time.Duration) {
 	l.reset(to)
 }
 
+// EndWithin makes the lease end this long after it began, at the latest. Zero is no limit.
+func (l *Lease) EndWithin(longest time.Duration) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.longest = longest
+	l.reset(time.Until(l.ends))
+}
+
+// within is timeout, or less if the lease cannot last that long.
+func (l *Lease) within(timeout time.Duration) time.Duration {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return min(timeout, cmp.Or(l.longest, timeout))
+}
+
 func (l *Lease) reset(to time.Duration) {
+	if l.longest > 0 {
+		to = min(to, l.longest-time.Since(l.began))
+	}
 	if l.timer.Stop() {
 		l.ends = time.Now().Add(to)
 		l.timer.Reset(to)

@@ -133,7 +133,8 @@ func unsafeWait(trouble error) error {
 func (p *Prestart) watch(ctx context.Context) error {
 	began, outcomes := time.Now(), map[*dependency]string{}
 	// The last look and its fixes come out of the time allowed too.
-	polls, cancel := context.WithDeadlineCause(ctx, p.Lease.began.Add(p.Timeout-min(p.Lease.budget, p.Timeout/4)), fmt.Errorf("the %s allowed are over", p.Timeout))
+	timeout := p.Lease.within(p.Timeout)
+	polls, cancel := context.WithDeadlineCause(ctx, p.Lease.began.Add(timeout-min(p.Lease.budget, timeout/4)), fmt.Errorf("the %s allowed are over", timeout))
 	defer cancel()
 	for waiting := p.missing(); len(waiting) > 0; {
 		for _, w := range waiting {

@@ -276,7 +276,7 @@ func (w *watch) conclude(cause error) (Fates, error) {
 	}
 	switch problem := w.last.unanswered(); {
 	case w.waitingFor != "":
-		w.log.Printf(LogWarning, "the time ran out while waiting for %s; what follows was seen before that", w.waitingFor)
+		w.log.Printf(LogWarning, "the watch ended while waiting for %s; what follows was seen before that", w.waitingFor)
 	case problem != "":
 		w.log.Printf(LogWarning, "not everything could be checked: %s", problem)
 	}

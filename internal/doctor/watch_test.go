@@ -37,7 +37,7 @@ func TestWatchWaitsOnlyWhereThatCanHelp(t *testing.T) {
 		plot{name: "the agent dies in an outage", change: twists(leaderless, between(9, 99, noAgent)), says: []string{"is not running"}, from: 9, to: 9},
 		plot{name: "a leader comes", change: between(0, 30, leaderless), says: []string{allWell, noWarnings}, from: 31, to: 31},
 		plot{name: "no leader comes", change: leaderless, says: []string{"gave up waiting for a leader (the server reports no leader)"}, from: 45, to: 45},
-		plot{name: "the leader goes", change: between(1, 99, leaderless), says: []string{"ran out while waiting for a leader", allWell}, from: 45, to: 45},
+		plot{name: "the leader goes", change: between(1, 99, leaderless), says: []string{"ended while waiting for a leader", allWell}, from: 45, to: 45},
 		plot{name: "the node's record fails for long", change: between(0, 30, nodeUnread), says: []string{allWell, noWarnings}, from: 31, to: 31},
 		plot{name: "one refusal", change: between(0, 1, refused), says: []string{allWell, noWarnings}, from: 2, to: 2},
 		plot{name: "refused for good", change: refused, says: []string{"cannot watch the node", "403"}, from: 2, to: 2},

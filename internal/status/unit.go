@@ -104,28 +104,17 @@ func judgeSettings(f *Facts) (items []Item) {
 	return orOK(items, "They let the hooks apply every safe fix.")
 }
 
-const (
-	// windUp is how long a hook may run past its timeout.
-	windUp = 3 * time.Second
-	// shortestTTL is how soon servers give up on a silent node, by default.
-	shortestTTL = 10 * time.Second
-)
+// shortestTTL is how soon servers give up on a silent node, by default.
+const shortestTTL = 10 * time.Second
 
 func judgeTimeouts(f *Facts) (items []Item) {
 	if f.Unit == nil {
 		return nil
 	}
-	limit, both := f.Unit.StartTimeout, f.Hooks[0].Timeout+f.Hooks[1].Timeout
-	advice := fmt.Sprintf("Set TimeoutStartSec to %s or more in a drop-in whose name sorts after statedoctor.conf, or lower the hooks' timeouts in %s.",
-		strings.TrimSuffix(max(5*time.Minute, 2*both).Round(time.Minute).String(), "0s"), settings.Path)
-	var tooLong []string
-	for _, h := range f.Hooks {
-		if h.Line != nil && limit != 0 && h.Timeout+windUp > limit {
-			tooLong = append(tooLong, fmt.Sprintf("%s may take %s", h.Name, h.Timeout))
-		}
-	}
-	if tooLong != nil {
-		items = append(items, item(Error, fmt.Sprintf("systemd fails the start after %s (TimeoutStartSec), and %s.", limit, strings.Join(tooLong, " and ")), advice))
+	prestart, limit := f.Hooks[0], f.Unit.StartTimeout
+	if fits := systemd.TimeToWork(limit); prestart.Line != nil && limit != 0 && fits < prestart.Timeout {
+		items = append(items, item(Notice, fmt.Sprintf("systemd fails the start after %s (TimeoutStartSec), so prestart takes at most %s of its %s.", limit, fits, prestart.Timeout),
+			"To let it wait longer, raise TimeoutStartSec under [Service]:", f.editUnit()))
 	}
 	if f.Unit.RestartDelay >= shortestTTL {
 		items = append(items, item(Notice, fmt.Sprintf("After a crash systemd waits %s (RestartSec), and the servers may give up on the node after %s.", f.Unit.RestartDelay, shortestTTL),
@@ -134,7 +123,7 @@ func judgeTimeouts(f *Facts) (items []Item) {
 	if f.Hooks[0].Line == nil && f.Hooks[1].Line == nil {
 		return items
 	}
-	return orOK(items, "TimeoutStartSec leaves the hooks their time.")
+	return orOK(items, "TimeoutStartSec leaves prestart its time.")
 }
 
 func judgeStop(f *Facts) (items []Item) {
