@@ -112,7 +112,7 @@ func leftovers(a *node.Alloc) (steps step.List) {
 		network.Namespaces[i].Occupants = 0
 	}
 	return slices.Concat(steps, step.Stop(helpers, containers), step.ReleaseNetwork(network),
-		step.RemoveContainers(a.ExitedContainers(), false), step.SetAsideAll(a.Dirs), step.RemoveCgroupsOf(a))
+		step.RemoveContainers(a.ExitedContainers(), false), step.SetAsideOf(a), step.RemoveCgroupsOf(a))
 }
 
 func unlist(a *node.Alloc) (steps step.List) {

@@ -27,6 +27,7 @@ const (
 	journalVersion = 2
 	journalName    = "journal.json"
 	backupName     = "state.db"
+	asideName      = "dirs"
 	// maxJournalBytes is about twenty times what pruning 10,000 allocations writes.
 	maxJournalBytes = 256 << 20
 )
@@ -121,7 +122,15 @@ func readJournal(dir string) (*journal, error) {
 func (t *Target) runsDir() string { return filepath.Join(t.Layout.DataDir, step.RunsDir) }
 
 // runName is a sequence number, which orders runs whatever the clock does, and the time.
-var runName = regexp.MustCompile(`^([0-9]{4,9})-[0-9]{8}T[0-9]{6}Z$`)
+var runName = regexp.MustCompile(`^([0-9]{4,9})-([0-9]{8}T[0-9]{6}Z)$`)
+
+const runTime = "20060102T150405Z"
+
+// timeOf is the zero time for a name that has no real date.
+func timeOf(id string) time.Time {
+	at, _ := time.Parse(runTime, runName.FindStringSubmatch(id)[2])
+	return at
+}
 
 func sequenceOf(id string) int {
 	n, _ := strconv.Atoi(runName.FindStringSubmatch(id)[1])
@@ -129,8 +138,10 @@ func sequenceOf(id string) int {
 }
 
 // runIDs lists the runs, oldest first.
-func (t *Target) runIDs() ([]string, error) {
-	entries, err := os.ReadDir(t.runsDir())
+func (t *Target) runIDs() ([]string, error) { return runsIn(t.runsDir()) }
+
+func runsIn(dir string) ([]string, error) {
+	entries, err := os.ReadDir(dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/statedoctor/statedoctor/internal/fsutil"
@@ -20,69 +21,103 @@ const (
 	keepRuns = 50
 )
 
-// Expire deletes the runs that are too old, too many or too large, the repeats
-// of a crash loop, and what a run killed before its journal left. It keeps the
-// newest sound copy of state.db whatever its age, and the newest run whatever its size.
-//
-// On a Target that does not hold state.db, the agent has started since the last run.
-// The directories of forgotten allocations, which it would have deleted by now, then
-// go as soon as they are over the limit or the disk is nearly full.
-func (t *Target) Expire(now time.Time) error {
-	ids, err := t.runIDs()
-	if err != nil {
-		return err
-	}
-	var runs []*journal
-	var errs []error
-	for _, id := range slices.Backward(ids) {
-		dir := filepath.Join(t.runsDir(), id)
-		// A journal that cannot be read is left for a person, or a newer release.
-		if j, err := readJournal(dir); err == nil {
-			runs = append(runs, j)
-		} else if errors.Is(err, fs.ErrNotExist) && isAbsent(filepath.Join(dir, "dirs")) {
-			errs = append(errs, t.discard(&journal{dir: dir}))
+// Expire deletes every run that is over 30 days old. It deletes a younger one if there are too many,
+// if their backups take too much room, or if it is a repeat in a crash loop, but never a directory that
+// Nomad itself would have kept. A run that is being made or undone is left alone.
+func (t *Target) Expire(now time.Time) error { return t.ExpireSinceStart(now, time.Time{}) }
+
+// ExpireSinceStart is Expire for a node whose agent was seen to have started at the given time. From the
+// runs before that, it also deletes the directories that the agent would have deleted.
+func (t *Target) ExpireSinceStart(now, agentStarted time.Time) error {
+	runs, err := t.lockRuns()
+	errs := []error{err}
+	t.judge(runs, now, agentStarted)
+	// Deleting can take long, and must not hold up an undo of another run.
+	for _, r := range runs {
+		if r.expire == nil {
+			r.unlock()
 		}
 	}
-	lastGood := slices.IndexFunc(runs, func(j *journal) bool { return j.Backup != nil && j.Backup.Sound })
-	started := t.DB == nil && !isAbsent(t.Layout.StateDB)
-	var total int64
-	for i, j := range runs {
-		var size int64
-		if len(runs) > 1 || started {
-			size = j.size()
-		}
-		if started && (total+size > step.KeepBytes || t.diskNearlyFull()) {
-			errs = append(errs, j.discardForgotten())
-			size = j.size()
-		}
-		repeat := j.repeats(nearest(slices.Backward(runs[:i]), j.Command)) && j.repeats(nearest(slices.All(runs[i+1:]), j.Command))
-		full := i > 0 && (total+size > step.KeepBytes || i >= keepRuns)
-		switch {
-		case !repeat && !full && now.Sub(j.Started) <= keepAge:
-			total += size
-		case i != lastGood:
-			errs = append(errs, t.discard(j))
-		default:
-			errs = append(errs, j.discardDirs())
+	for _, r := range runs {
+		if r.expire != nil {
+			errs = append(errs, r.expire())
+			r.unlock()
 		}
 	}
-	return errors.Join(errs...)
+	return errors.Join(append(errs, t.expireStrays(now))...)
 }
 
-func (t *Target) diskNearlyFull() bool {
-	return slices.ContainsFunc([]string{t.Layout.DataDir, t.Layout.AllocDir}, func(dir string) bool {
-		free, total, err := fsutil.FreeSpace(dir)
-		return err == nil && node.Disk{Free: free, Total: total}.Spare() < 0
-	})
+// storedRun is a past run whose lock expiry holds.
+type storedRun struct {
+	*journal
+	unlock func()
+	// unread is why the journal could not be read. The run then has only what its name tells.
+	unread error
+	// expire deletes what is due, and is nil if nothing is.
+	expire func() error
+}
+
+// lockRuns returns the runs that nobody else is using, newest first.
+func (t *Target) lockRuns() (runs []*storedRun, err error) {
+	ids, err := t.runIDs()
+	for _, id := range slices.Backward(ids) {
+		dir := filepath.Join(t.runsDir(), id)
+		unlock, failed := fsutil.LockDir(dir)
+		if failed != nil {
+			if !errors.Is(failed, fsutil.ErrLocked) && !errors.Is(failed, fs.ErrNotExist) {
+				err = errors.Join(err, failed)
+			}
+			continue
+		}
+		r := &storedRun{unlock: unlock}
+		if r.journal, r.unread = readJournal(dir); r.unread != nil {
+			r.journal = &journal{ID: id, Started: timeOf(id), dir: dir}
+		}
+		runs = append(runs, r)
+	}
+	return runs, err
+}
+
+// judge decides what is to be deleted of each run.
+func (t *Target) judge(runs []*storedRun, now, agentStarted time.Time) {
+	room := int64(step.KeepBytes)
+	if free, total, err := fsutil.FreeSpace(t.Layout.DataDir); err == nil && (node.Disk{Free: free, Total: total}).Spare() < 0 {
+		room = 0
+	}
+	lastBackup := slices.IndexFunc(runs, func(r *storedRun) bool { return r.Backup != nil })
+	lastSound := slices.IndexFunc(runs, func(r *storedRun) bool { return r.Backup != nil && r.Backup.Sound })
+	for i, r := range runs {
+		untilStart, lasting := t.setAside(r.journal)
+		if !r.Started.Before(agentStarted) {
+			untilStart = nil
+		}
+		copies, size := r.copies()
+		spared := i == 0 || i == lastBackup || i == lastSound
+		tooLarge := !spared && size > 0 && size > room
+		repeat := r.repeats(nearest(slices.Backward(runs[:i]), r.Command)) && r.repeats(nearest(slices.All(runs[i+1:]), r.Command))
+		switch surplus := tooLarge || !spared && (repeat || i >= keepRuns); {
+		case now.Sub(r.Started) > keepAge,
+			// It was killed before it wrote its journal, or while it was being deleted.
+			errors.Is(r.unread, fs.ErrNotExist) && len(lasting) == 0,
+			surplus && r.unread == nil && len(lasting) == 0:
+			r.expire = func() error { return t.discard(r.journal) }
+		case tooLarge && r.unread == nil:
+			r.expire = func() error { return removeAll(slices.Concat(copies, untilStart)) }
+		default:
+			if room -= size; len(untilStart) > 0 {
+				r.expire = func() error { return removeAll(untilStart) }
+			}
+		}
+	}
 }
 
 // nearest returns the first of the runs that is by the same command, or nil if a person's run comes before it.
-func nearest(runs iter.Seq2[int, *journal], command string) *journal {
-	for _, j := range runs {
-		if j.Command == command {
-			return j
+func nearest(runs iter.Seq2[int, *storedRun], command string) *journal {
+	for _, r := range runs {
+		if r.Command == command {
+			return r.journal
 		}
-		if j.Command == "repair" {
+		if r.Command == "repair" {
 			break
 		}
 	}
@@ -96,63 +131,107 @@ func (j *journal) repeats(other *journal) bool {
 		slices.EqualFunc(j.Steps, other.Steps, func(a, b step.Entry) bool { return a.What == b.What })
 }
 
-// besideDirs lists the places outside the run's own directory where it set things aside.
-func (j *journal) besideDirs() []string {
-	var dirs []string
-	for _, c := range j.Steps {
-		moved, _ := c.Step.(step.SetAside)
-		dir := filepath.Dir(moved.Dest)
-		ours := filepath.Base(dir) == j.ID && filepath.Base(filepath.Dir(dir)) == step.BesideDir
-		if ours && !slices.Contains(dirs, dir) {
+// copies lists the run's files other than its journal, which are copies of state.db, with their size in all.
+func (j *journal) copies() (paths []string, size int64) {
+	entries, _ := os.ReadDir(j.dir)
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil && !entry.IsDir() && entry.Name() != journalName {
+			paths, size = append(paths, filepath.Join(j.dir, entry.Name())), size+info.Size()
+		}
+	}
+	return paths, size
+}
+
+// besideRoots are the folders in which runs keep what is on another filesystem.
+func (t *Target) besideRoots() (roots []string) {
+	for _, dir := range []string{t.Layout.AllocDir, t.Layout.AllocMountsDir} {
+		if dir != "" {
+			roots = append(roots, filepath.Join(dir, step.BesideDir))
+		}
+	}
+	return roots
+}
+
+// besideDirs lists the places outside the run's own directory where it may have set things aside.
+func (t *Target) besideDirs(j *journal) (dirs []string) {
+	roots := t.besideRoots()
+	// A copy of a data directory has journals that name the original's files.
+	if t.madeHere(j) {
+		for _, c := range j.Steps {
+			moved, _ := c.Step.(step.SetAside)
+			if root := filepath.Dir(filepath.Dir(moved.Dest)); filepath.Base(root) == step.BesideDir && !slices.Contains(roots, root) {
+				roots = append(roots, root)
+			}
+		}
+	}
+	for _, root := range roots {
+		if dir := filepath.Join(root, j.ID); !isAbsent(dir) {
 			dirs = append(dirs, dir)
 		}
 	}
 	return dirs
 }
 
-func (j *journal) size() int64 {
-	var total int64
-	for _, dir := range append(j.besideDirs(), j.dir) {
-		size, _, _ := fsutil.TreeSize(dir, step.SizeEntries)
-		total += size
-	}
-	return total
+func (t *Target) madeHere(j *journal) bool {
+	return j.StateDB != "" && fsutil.Same(filepath.Dir(j.StateDB), t.Layout.StateDir())
 }
 
-// discardForgotten deletes the directories that the run set aside as it pruned their allocations.
-func (j *journal) discardForgotten() error {
-	pruned := map[string]bool{}
+// setAside lists the directories that the run still holds. One is lasting unless its journal says
+// that Nomad would have deleted it, which those of earlier releases never do.
+func (t *Target) setAside(j *journal) (untilStart, lasting []string) {
+	collected := map[string]bool{}
 	for _, e := range j.Steps {
-		if edit, _ := e.Step.(step.Edit); len(edit.Records) > 0 && len(edit.Records[0]) == 2 {
-			pruned[edit.Records[0][1]] = true
+		if moved, _ := e.Step.(step.SetAside); moved.UntilStart {
+			collected[filepath.Base(moved.Dest)] = true
 		}
 	}
-	places := append(j.besideDirs(), filepath.Join(j.dir, "dirs"))
+	for _, place := range append(t.besideDirs(j), filepath.Join(j.dir, asideName)) {
+		entries, err := os.ReadDir(place)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			lasting = append(lasting, place)
+		}
+		for _, entry := range entries {
+			if path := filepath.Join(place, entry.Name()); collected[strings.TrimSuffix(entry.Name(), expiredSuffix)] {
+				untilStart = append(untilStart, path)
+			} else {
+				lasting = append(lasting, path)
+			}
+		}
+	}
+	return untilStart, lasting
+}
+
+// expiredSuffix marks what is being deleted, so that undo never puts back half a directory.
+const expiredSuffix = ".expired"
+
+func removeAll(paths []string) error {
 	var errs []error
-	for _, e := range j.Steps {
-		if moved, _ := e.Step.(step.SetAside); pruned[moved.Dir.AllocID] && slices.Contains(places, filepath.Dir(moved.Dest)) {
-			errs = append(errs, fsutil.RemoveTree(moved.Dest))
+	for _, path := range paths {
+		// On a full disk the rename may fail, and deleting matters all the more.
+		if marked := strings.TrimSuffix(path, expiredSuffix) + expiredSuffix; marked != path && fsutil.Move(path, marked) == nil {
+			path = marked
+		}
+		errs = append(errs, fsutil.RemoveTree(path))
+		if place := filepath.Dir(path); filepath.Base(filepath.Dir(place)) == step.BesideDir {
+			removeIfEmpty(place)
 		}
 	}
 	return errors.Join(errs...)
 }
 
-// discardDirs deletes the directories that the run set aside.
-func (j *journal) discardDirs() error {
-	for _, dir := range j.besideDirs() {
-		if err := fsutil.RemoveTree(dir); err != nil {
-			return err
-		}
-		_ = os.Remove(filepath.Dir(dir)) // Goes with the last run that used it.
-	}
-	return fsutil.RemoveTree(filepath.Join(j.dir, "dirs"))
-}
+// removeIfEmpty removes a run's folder, and the folder of such folders with the last of them.
+func removeIfEmpty(dir string) { _, _ = os.Remove(dir), os.Remove(filepath.Dir(dir)) }
 
-// discard deletes a run. The journal goes before the backup, so that what a
-// crash leaves is never taken for a whole run.
+// discard deletes a run. The journal goes before the backup, so that what a crash leaves is never taken
+// for a whole run. A directory that cannot be deleted, as with a mount in it, does not keep the backup.
 func (t *Target) discard(j *journal) error {
-	if err := j.discardDirs(); err != nil {
-		return err
+	untilStart, lasting := t.setAside(j)
+	copies, _ := j.copies()
+	if err := removeAll(slices.Concat(untilStart, lasting)); err != nil {
+		return errors.Join(err, removeAll(copies))
+	}
+	for _, dir := range t.besideDirs(j) {
+		removeIfEmpty(dir)
 	}
 	if err := os.Remove(filepath.Join(j.dir, journalName)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -160,8 +239,23 @@ func (t *Target) discard(j *journal) error {
 	if err := fsutil.RemoveTree(j.dir); err != nil {
 		return err
 	}
-	_ = os.Remove(t.runsDir()) // Goes with the last run.
+	removeIfEmpty(j.dir)
 	return nil
+}
+
+// expireStrays deletes, when its 30 days are over, what was set aside by a run that somebody has deleted.
+func (t *Target) expireStrays(now time.Time) error {
+	var errs []error
+	for _, root := range t.besideRoots() {
+		ids, _ := runsIn(root)
+		for _, id := range ids {
+			if dir := filepath.Join(root, id); now.Sub(timeOf(id)) > keepAge && isAbsent(filepath.Join(t.runsDir(), id)) {
+				errs = append(errs, fsutil.RemoveTree(dir))
+				removeIfEmpty(dir)
+			}
+		}
+	}
+	return errors.Join(errs...)
 }
 
 // isAbsent is false too if it cannot be told.

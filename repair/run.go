@@ -56,7 +56,9 @@ func (t *Target) host() *host.Host { return cmp.Or(t.Host, &host.Host{}) }
 // from its first change.
 type Run struct {
 	*Target
-	journal   *journal
+	journal *journal
+	// unlock frees the run's directory, which is locked against expiry and undo until Finish.
+	unlock    func()
 	command   string
 	touched   bool
 	backupErr error
@@ -99,6 +101,21 @@ func (r *Run) open() error {
 	if err != nil {
 		return err
 	}
+	// Until it is locked, an empty run looks to expiry like one that was killed. And two runs may pick one name.
+	const attempts = 10
+	for range attempts {
+		if err = r.claim(before); !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrExist) && !errors.Is(err, fsutil.ErrLocked) {
+			break
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return errors.Join(fsutil.SyncDir(r.runsDir()), fsutil.SyncDir(r.Layout.DataDir))
+}
+
+// claim makes and locks the directory of the next run.
+func (r *Run) claim(before *boltstate.Fingerprint) error {
 	ids, err := r.runIDs()
 	if err != nil {
 		return err
@@ -107,7 +124,7 @@ func (r *Run) open() error {
 	if len(ids) > 0 {
 		sequence += sequenceOf(ids[len(ids)-1])
 	}
-	id := fmt.Sprintf("%04d-%s", sequence, now.Format("20060102T150405Z"))
+	id := fmt.Sprintf("%04d-%s", sequence, now.Format(runTime))
 	if err := os.Mkdir(r.runsDir(), 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
@@ -116,20 +133,24 @@ func (r *Run) open() error {
 		_ = os.Remove(r.runsDir())
 		return err
 	}
+	if r.unlock, err = fsutil.LockDir(dir); err != nil {
+		return err
+	}
 	r.journal = &journal{
 		Version: journalVersion, ID: id, Command: r.command, Started: now,
 		StateDB: r.Layout.StateDB, Before: before, After: before, Live: r.besideAgent(), dir: dir,
 	}
-	return errors.Join(fsutil.SyncDir(r.runsDir()), fsutil.SyncDir(r.Layout.DataDir))
+	return nil
 }
 
 // Finish closes the run and returns its ID. A run that changed nothing has no
 // ID and leaves nothing behind.
 func (r *Run) Finish() (string, error) {
-	switch {
-	case r.journal == nil:
+	if r.journal == nil {
 		return "", nil
-	case !r.touched:
+	}
+	defer r.unlock()
+	if !r.touched {
 		return "", r.discard(r.journal)
 	}
 	r.journal.Finished = true

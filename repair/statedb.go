@@ -16,7 +16,7 @@ type stepRun struct{ *Run }
 func (r stepRun) Aside(path string) string {
 	parent, name := filepath.Dir(path), filepath.Base(path)
 	if _, known := r.asideDirs[parent]; !known {
-		r.asideDirs[parent] = filepath.Join(r.journal.dir, "dirs")
+		r.asideDirs[parent] = filepath.Join(r.journal.dir, asideName)
 		if r.host().CanMove(path, filepath.Join(r.journal.dir, name)) != nil {
 			r.asideDirs[parent] = filepath.Join(parent, step.BesideDir, r.journal.ID)
 		}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 
@@ -27,10 +26,11 @@ type Undone struct {
 // If state.db has changed since, it refuses unless forced; it then puts back only the records
 // that the run edited. Without the lock on state.db it reverts only a run that was made without it too.
 func (t *Target) Undo(ctx context.Context, id string, force bool) (*Undone, error) {
-	j, err := t.findRun(id)
+	j, unlock, err := t.lockRun(id)
 	if err != nil {
 		return nil, err
 	}
+	defer unlock()
 	if !j.Live && t.besideAgent() {
 		return nil, fmt.Errorf("run %s was made on a stopped agent, and can be undone only while the agent is stopped: %w", j.ID, boltstate.ErrLocked)
 	}
@@ -46,6 +46,10 @@ func (t *Target) Undo(ctx context.Context, id string, force bool) (*Undone, erro
 		}
 		return nil, fmt.Errorf("state.db has changed since run %s: the agent or a later repair has run; --force reverts it all the same%s", j.ID, cost)
 	}
+	lostBackup := j.Backup != nil && isAbsent(filepath.Join(j.dir, backupName))
+	if lostBackup && !force {
+		return nil, fmt.Errorf("the backup of state.db has been deleted from run %s, so its records cannot be put back; --force reverts the rest", j.ID)
+	}
 	env := t.env()
 	env.Running = t.running
 	if (!untouched || j.Live) && has[step.RemoveRules](j, nil) {
@@ -55,7 +59,11 @@ func (t *Target) Undo(ctx context.Context, id string, force bool) (*Undone, erro
 	}
 	// Records go back first: a directory without its record would be a leak again.
 	var spared map[int]string
-	if (j.Backup != nil || j.Before == nil) && has(j, step.ChangesStateDB) && !sameFingerprint(now, j.Before) {
+	switch {
+	case j.Backup == nil && j.Before != nil || !has(j, step.ChangesStateDB) || sameFingerprint(now, j.Before):
+	case lostBackup:
+		spared = j.editsOfStateDB("the run's backup of state.db has been deleted")
+	default:
 		if spared, err = t.revertStateDB(j, untouched); err != nil {
 			return nil, err
 		}
@@ -74,11 +82,39 @@ func (t *Target) Undo(ctx context.Context, id string, force bool) (*Undone, erro
 			}
 		}
 	}
-	for _, dir := range j.besideDirs() {
-		_, _ = os.Remove(dir), os.Remove(filepath.Dir(dir)) // Only if they are empty.
+	for _, dir := range t.besideDirs(j) {
+		removeIfEmpty(dir)
 	}
 	j.Undone = true
 	return result, j.save()
+}
+
+// editsOfStateDB gives one reason to each step that changed state.db, by its place in the journal.
+func (j *journal) editsOfStateDB(reason string) map[int]string {
+	reasons := map[int]string{}
+	for i, c := range j.Steps {
+		if step.ChangesStateDB(c.Step) {
+			reasons[i] = reason
+		}
+	}
+	return reasons
+}
+
+// lockRun finds the run to undo, and keeps expiry and other undos away from it.
+func (t *Target) lockRun(id string) (j *journal, unlock func(), err error) {
+	if j, err = t.findRun(id); err != nil {
+		return nil, nil, err
+	}
+	if unlock, err = fsutil.LockDir(j.dir); errors.Is(err, fsutil.ErrLocked) {
+		return nil, nil, fmt.Errorf("another statedoctor is using run %s; try again when it has finished", j.ID)
+	} else if err != nil {
+		return nil, nil, err
+	}
+	// The last holder of the lock may have changed it.
+	if j, err = t.findRun(j.ID); err != nil {
+		unlock()
+	}
+	return j, unlock, err
 }
 
 func (t *Target) findRun(id string) (*journal, error) {
@@ -99,13 +135,13 @@ func (t *Target) findRun(id string) (*journal, error) {
 			continue
 		}
 		// A copy of a data directory has journals that name the original's files.
-		if err == nil && !fsutil.Same(filepath.Dir(j.StateDB), t.Layout.StateDir()) {
+		if err == nil && !t.madeHere(j) {
 			return nil, fmt.Errorf("run %s was made on %s, not on this directory", j.ID, j.StateDB)
 		}
 		return j, err
 	}
 	if id != "" {
-		return nil, fmt.Errorf("there is no run %s in %s; --list shows them", id, t.runsDir())
+		return nil, fmt.Errorf("there is no run %s in %s; --list shows those that have not expired", id, t.runsDir())
 	}
 	return nil, fmt.Errorf("there is no run to undo in %s", t.runsDir())
 }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -14,18 +12,13 @@ import (
 	"github.com/statedoctor/statedoctor/internal/gate"
 	"github.com/statedoctor/statedoctor/internal/node"
 	"github.com/statedoctor/statedoctor/internal/step"
-	"github.com/statedoctor/statedoctor/repair"
 )
 
 // errLeftForLater is why housekeeping was not done, or not finished.
 var errLeftForLater = errors.New("there was no time before the start")
 
-const (
-	// slowDiskRate is a write speed, in bytes a second, that a backup is expected to reach.
-	slowDiskRate = 50 << 20
-	// neglectedRuns is more runs than poststart would ever leave.
-	neglectedRuns = 60
-)
+// slowDiskRate is a write speed, in bytes a second, that a backup is expected to reach.
+const slowDiskRate = 50 << 20
 
 // backupState says whether the run has a copy of state.db from before its first edit.
 type backupState int
@@ -135,33 +128,22 @@ func (p *Prestart) fitHousekeeping() (plan []Repair) {
 	return p.fitUrgent(plan)
 }
 
-// asideRoom is how much more may be set aside. Without the fix, Nomad deletes a
-// forgotten allocation's directory at the start, so keeping it must cost nothing.
-type asideRoom struct {
-	measured bool
-	bytes    int64
-}
+// asideRoom counts the bytes that are set aside in place of being deleted. Without the fix, Nomad
+// deletes a forgotten allocation's directory at the start, so keeping it must cost nothing.
+type asideRoom struct{ taken int64 }
 
-// take reserves room for the directories that a fix sets aside, or says why there is none.
+// take reserves room for those of a fix's directories that Nomad would delete, or says why there is none.
 func (room *asideRoom) take(n *node.Node, f *gate.Fix, until time.Time) (why string) {
-	var size int64
-	for _, s := range gate.Steps(f) {
-		moved, ok := s.(step.SetAside)
-		if !ok {
-			continue
-		}
+	size := room.taken
+	for _, dir := range keptUntilStart(f) {
 		if time.Now().After(until) {
 			return errLeftForLater.Error()
 		}
-		if !room.measured {
-			kept := sizeOf(filepath.Join(n.Layout.DataDir, step.RunsDir)) + sizeOf(filepath.Join(n.Layout.AllocDir, step.BesideDir))
-			room.measured, room.bytes = true, min(step.KeepBytes-kept, n.Host.AllocDisk.Spare())
-		}
-		if size += sizeOf(moved.Dir.Path); size > room.bytes {
+		if size += sizeOf(dir); size > min(step.KeepBytes, n.Host.AllocDisk.Spare()) {
 			return "there is no room to keep its directory, which Nomad deletes at the start"
 		}
 	}
-	room.bytes -= size
+	room.taken = size
 	return ""
 }
 
@@ -172,20 +154,4 @@ func sizeOf(dir string) int64 {
 		return step.KeepBytes + 1
 	}
 	return size
-}
-
-// expire deletes old runs, once the agent has started and time is no longer short.
-func (d *Doctor) expire(log Log) {
-	if err := (&repair.Target{Layout: d.Layout, Host: d.Host}).Expire(time.Now()); err != nil {
-		log.Printf(LogWarning, "an old run could not be deleted: %s", err)
-	}
-}
-
-// expireNeglected is for a node that runs prestart without poststart. Each run may hold a copy of state.db.
-func (p *Prestart) expireNeglected() {
-	runs, _ := os.ReadDir(filepath.Join(p.Layout.DataDir, step.RunsDir))
-	neglected := len(runs) > neglectedRuns || int64(len(runs))*p.look().State.FileBytes > step.KeepBytes
-	if neglected && p.Lease.left() > 0 && p.look().Copied == "" {
-		_ = p.session.target.Expire(time.Now()) // What cannot be deleted is tried again next time.
-	}
 }

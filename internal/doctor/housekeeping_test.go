@@ -1,10 +1,10 @@
 package doctor
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/checks"
@@ -48,20 +48,44 @@ func TestWhenAFixGoesWithoutABackup(t *testing.T) {
 	}
 }
 
-func TestBackupsDoNotPileUpWithoutPoststart(t *testing.T) {
-	for fileBytes, kept := range map[int64]int{step.KeepBytes / 100: 5, step.KeepBytes / 4: 0} {
-		onStoppedNode(t, func(s *stoppedNode) {
-			runs := filepath.Join(s.Layout.DataDir, step.RunsDir)
-			// Expiry deletes any run that was killed before its journal, so these show whether it ran.
-			for i := range 5 {
-				s.must(os.MkdirAll(filepath.Join(runs, fmt.Sprintf("%04d-20000101T000000Z", i+1)), 0o700))
-			}
-			_, p := s.begun()
-			p.look().State.FileBytes = fileBytes
-			p.expireNeglected()
-			if left, _ := os.ReadDir(runs); len(left) != kept {
-				s.t.Errorf("with a state.db of %d bytes, %d runs are left, want %d", fileBytes, len(left), kept)
-			}
-		})
+func TestRunsExpireWithoutPoststart(t *testing.T) {
+	onStoppedNode(t, func(s *stoppedNode) {
+		old := filepath.Join(s.Layout.DataDir, step.RunsDir, "0001-19900101T000000Z")
+		s.must(os.MkdirAll(filepath.Join(old, "dirs", watchedID), 0o700))
+		s.prestart()
+		if _, err := os.Stat(old); err == nil {
+			s.t.Error("the old run is still there")
+		}
+	})
+}
+
+func TestOnlyARegistrationShowsAStart(t *testing.T) {
+	for name, c := range map[string]struct {
+		status           node.NodeStatus
+		registered, want time.Time
+	}{
+		"ready":                       {node.NodeReady, agentStarted.Add(-time.Hour), agentStarted.Add(-time.Hour)},
+		"marked down":                 {"down", agentStarted.Add(-time.Hour), time.Time{}},
+		"the servers' clock is ahead": {node.NodeReady, agentStarted.Add(time.Hour), agentStarted},
+	} {
+		n := &node.Node{Cluster: &node.Cluster{Node: &node.ServerNode{Status: c.status, StatusUpdatedAt: c.registered}}}
+		if got := lastRegistered(n, agentStarted); !got.Equal(c.want) {
+			t.Errorf("%s: got %s, want %s", name, got, c.want)
+		}
+	}
+}
+
+func TestOnlyWhatNomadWouldDeleteNeedsRoom(t *testing.T) {
+	dir := t.TempDir()
+	if err := os.WriteFile(filepath.Join(dir, "data"), make([]byte, 600), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	n := &node.Node{Host: node.Host{AllocDisk: node.Disk{Free: 2000, Total: 10_000}}}
+	var room asideRoom
+	for i, c := range []struct{ untilStart, fits bool }{{true, true}, {true, false}, {false, true}} {
+		fix := gate.Propose("prune", step.List{step.SetAside{Dir: node.Directory{Path: dir}, UntilStart: c.untilStart}})
+		if why := room.take(n, fix, time.Now().Add(time.Hour)); (why == "") != c.fits {
+			t.Errorf("directory %d: %q", i, why)
+		}
 	}
 }

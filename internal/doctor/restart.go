@@ -167,6 +167,9 @@ func (r *restart) start(ctx context.Context, result *Result, stoppedAt time.Time
 				result.Repairs[i].Status = Applied
 			}
 		}
+		if err == nil {
+			r.expireAfterRestart(ctx, result)
+		}
 	}
 	return err
 }

@@ -14,6 +14,8 @@ var (
 	ErrChanged = errors.New("changed since it was observed")
 	// ErrMounted marks an operation that was refused because of a mount.
 	ErrMounted = errors.New("something is mounted there")
+	// ErrLocked marks a directory whose lock another holds.
+	ErrLocked = errors.New("it is locked")
 )
 
 // MkdirAll makes a directory and its missing parents, mode 0700, durably.

@@ -2,6 +2,8 @@ package step
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"path/filepath"
 
 	"github.com/statedoctor/statedoctor/internal/fsutil"
@@ -15,11 +17,24 @@ const (
 	// BesideDir holds what cannot be renamed into a run's own directory because
 	// it is on another filesystem. Nomad never looks through alloc_dir for it.
 	BesideDir = ".statedoctor"
-	// KeepBytes is the most that past runs take up.
+	// KeepBytes is the most that past runs' backups take up.
 	KeepBytes = 1 << 30
 	// SizeEntries bounds the work of measuring one directory.
 	SizeEntries = 20_000
 )
+
+// SetAsideOf is SetAsideAll for a fix that takes the allocation's record too. Its directories then last
+// no longer than they would have with the agent.
+func SetAsideOf(a *node.Alloc) List {
+	steps := SetAsideAll(a.Dirs)
+	for i, s := range steps {
+		if moved, ok := s.(SetAside); ok {
+			moved.UntilStart = a.CollectedAtStart()
+			steps[i] = moved
+		}
+	}
+	return steps
+}
 
 // SetAsideAll clears an allocation's directories out of Nomad's way. A symlink is
 // left where it is, and so is a CSI folder with anything in it.
@@ -41,11 +56,19 @@ func SetAsideAll(dirs []node.Directory) List {
 type SetAside struct {
 	Dir  node.Directory `json:"dir"`
 	Dest string         `json:"dest,omitempty"`
+	// UntilStart says that the agent would have deleted it, so it is kept only until the agent has started.
+	UntilStart bool `json:"until_start,omitempty"`
 }
 
 var _ = declare[SetAside]("set-aside", agentStopped)
 
-func (s SetAside) String() string    { return "set aside " + s.Dir.Path }
+func (s SetAside) String() string {
+	if s.UntilStart {
+		return "set aside " + s.Dir.Path + " until the agent has started"
+	}
+	return "set aside " + s.Dir.Path
+}
+
 func (s SetAside) Effects() []Effect { return effect(MovesDir, s.Dir.AllocID) }
 
 // MayBeMade matters here: left out of the journal, the directory would be deleted with its run.
@@ -70,7 +93,17 @@ func (s SetAside) Apply(_ context.Context, env *Env) error {
 	return env.Host.SetAside(s.Dir, s.Dest)
 }
 
-func (s SetAside) Revert(_ context.Context, env *Env) error { return env.Host.MoveBack(s.Dir, s.Dest) }
+func (s SetAside) Revert(_ context.Context, env *Env) error {
+	switch err := env.Host.MoveBack(s.Dir, s.Dest); {
+	case errors.Is(err, fsutil.ErrChanged):
+		return Kept("another directory has taken its place; until the run expires, the old one is " + s.Dest)
+	case !errors.Is(err, fs.ErrNotExist) || mayExist(s.Dest):
+		return err
+	case s.UntilStart:
+		return Kept("it was deleted after the agent's start, as Nomad would have deleted it")
+	}
+	return Kept("it has been deleted from the run")
+}
 
 // RemoveEmpty removes a tree of empty folders that a CSI plugin left.
 type RemoveEmpty struct {
