@@ -31,6 +31,8 @@ type UnitState struct {
 	Running, Retrying bool
 	// Warnings are sentences for the operator.
 	Warnings []string
+	// Validate returns why the agent would refuse its config, with these files added. It is nil if that cannot be asked.
+	Validate func(ctx context.Context, pending [][]byte) error
 }
 
 // Restarted says what a repair did to the agent's unit.
@@ -51,8 +53,9 @@ const (
 	// windUp is how long work that was told to end may go on, before the process gives up.
 	windUp = 5 * time.Second
 
-	notApproved = "it turned up after the plan was approved"
-	notNeeded   = "the same fix was no longer needed once the agent had stopped"
+	notApproved  = "it turned up after the plan was approved"
+	notValidated = "it turned up after the agent's config was validated"
+	notNeeded    = "the same fix was no longer needed once the agent had stopped"
 )
 
 var errNotStopped = errors.New("it was left running")
@@ -83,6 +86,9 @@ func (d *Doctor) Restart(ctx context.Context, unit Unit, o RepairOptions, giveUp
 			return nil, err
 		}
 		if !r.state.Running {
+			if err := r.validate(ctx, nil); err != nil {
+				return nil, err
+			}
 			return r.withoutAgent(ctx)
 		}
 		found, plan, err := r.plan(ctx)
@@ -256,6 +262,8 @@ func (r *restart) rounds(ctx context.Context, s *session) error {
 		var plan, fresh []Repair
 		for _, repair := range s.plan() {
 			switch {
+			case !s.approved[repair.key] && writesConfig(repair.Fix):
+				s.settled(repair, Held, notValidated)
 			case s.approved[repair.key] || !r.options.Waits || isDeferral(repair.Finding):
 				plan = append(plan, repair)
 			case gate.Urgent(repair.Fix):

@@ -19,11 +19,13 @@ type fakeUnit struct {
 	calls []string
 	// refusal comes from Inspect, and onStop runs as the agent stops.
 	refusal error
+	// invalid is what is wrong with its config.
+	invalid error
 	onStop  func() error
 }
 
 func (u *fakeUnit) Inspect(context.Context) (UnitState, error) {
-	return UnitState{Name: "nomad.service", Running: true}, u.refusal
+	return UnitState{Name: "nomad.service", Running: true, Validate: func(context.Context, [][]byte) error { return u.invalid }}, u.refusal
 }
 
 func (u *fakeUnit) Stop(context.Context) error {
@@ -102,6 +104,9 @@ func TestRestartLeavesTheAgentAlone(t *testing.T) {
 		"if the unit has changed": {
 			atPrompt: func(_ *stoppedNode, u *fakeUnit) { u.refusal = errors.New("would drain") }, calls: "ask", refuse: "would drain",
 		},
+		"if its config has gone wrong": {
+			atPrompt: func(_ *stoppedNode, u *fakeUnit) { u.invalid = errors.New("unexpected keys") }, calls: "ask", refuse: "unexpected keys",
+		},
 		"if a fix that the start needs is left out": {
 			options:  RepairOptions{Policy: repair.Policy{Skip: []string{"db.bad-record"}}},
 			atPrompt: func(s *stoppedNode, _ *fakeUnit) { damage.Open(s.t, s.Layout.StateDB).Delete("meta", "version") },
@@ -125,6 +130,15 @@ func TestRestartLeavesTheAgentAlone(t *testing.T) {
 				}
 			})
 		})
+	}
+}
+
+func TestAConfigFileOfThePlanIsValidatedBeforeItIsWritten(t *testing.T) {
+	var got [][]byte
+	r := &restart{state: UnitState{Validate: func(_ context.Context, pending [][]byte) error { got = pending; return nil }}}
+	fix := repair.New("name the servers", repair.WriteServers("/etc/nomad.d/servers.hcl", []string{firstServer}), repair.Compact())
+	if err := r.validate(t.Context(), []Repair{{Finding: checks.Finding{Fix: fix}}}); err != nil || len(got) != 1 || !strings.Contains(string(got[0]), firstServer) {
+		t.Errorf("got %q, %v", got, err)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/statedoctor/statedoctor/checks"
 	"github.com/statedoctor/statedoctor/internal/gate"
 	"github.com/statedoctor/statedoctor/internal/node"
+	"github.com/statedoctor/statedoctor/internal/step"
 )
 
 // fixedByRestart are the checks whose findings a restart fixes with no other change.
@@ -56,8 +57,30 @@ func (r *restart) plan(ctx context.Context) (found *Result, plan []Repair, err e
 				about(f.AllocID, f.Job), strings.TrimSpace(f.Message+" "+adviceBeforeRestart(found, f)))
 		}
 	}
+	if err := r.validate(ctx, plan); err != nil {
+		return found, nil, err
+	}
 	found.Notes = append(slices.Clone(r.state.Warnings), fmt.Sprintf("To apply this, statedoctor stops %s for a few seconds and starts it again. Tasks keep running meanwhile.", r.state.Name))
 	return found, plan, nil
+}
+
+// validate has the agent's own program judge its config as the plan would leave it.
+func (r *restart) validate(ctx context.Context, plan []Repair) error {
+	if r.state.Validate == nil {
+		return nil
+	}
+	var pending [][]byte
+	for _, repair := range plan {
+		for _, s := range gate.Steps(repair.Fix) {
+			if write, ok := s.(step.WriteConfig); ok {
+				pending = append(pending, write.Content)
+			}
+		}
+	}
+	if err := r.state.Validate(ctx, pending); err != nil {
+		return fmt.Errorf("%s was left as it is, since the agent may not start again: %w", r.state.Name, err)
+	}
+	return nil
 }
 
 // breaksStart reports whether a finding would keep the agent down, or fail allocations as it starts.

@@ -10,6 +10,7 @@ import (
 	"github.com/statedoctor/statedoctor/internal/agentconf"
 	"github.com/statedoctor/statedoctor/internal/fsutil"
 	"github.com/statedoctor/statedoctor/internal/host/systemd"
+	"github.com/statedoctor/statedoctor/internal/host/validate"
 	"github.com/statedoctor/statedoctor/internal/node"
 	"github.com/statedoctor/statedoctor/internal/text"
 )
@@ -17,6 +18,8 @@ import (
 const (
 	// askSystemd bounds one question to systemd.
 	askSystemd = 20 * time.Second
+	// validateTimeout bounds `nomad config validate`, which takes well under a second.
+	validateTimeout = 20 * time.Second
 	// unitStartTimeout is how long to wait for the agent. prestart may hold it back for a minute.
 	unitStartTimeout = 90 * time.Second
 )
@@ -82,8 +85,8 @@ func (s *systemdUnit) judge(ctx context.Context, u *systemd.Unit, agents []node.
 	if err != nil {
 		return state, fmt.Errorf("the agent would not start again: %w", err)
 	}
-	if layout, err := config.Locate(u.Agent.DataDir); u.Agent.StateDir == "" && (err != nil || !fsutil.Same(layout.StateDir(), s.Layout.StateDir())) {
-		return state, fmt.Errorf("its config does not lead to %s, so it would not start as this node", s.Layout.StateDir())
+	if err := s.judgeNextStart(ctx, u, config, &state); err != nil {
+		return state, err
 	}
 	shutdown := config.Shutdown
 	if state.Running {
@@ -105,6 +108,55 @@ func (s *systemdUnit) judge(ctx context.Context, u *systemd.Unit, agents []node.
 		state.Warnings = append(state.Warnings, "Warning: the files of "+u.Name+" have changed, and systemd uses the old ones until `systemctl daemon-reload`.")
 	}
 	return state, nil
+}
+
+// judgeNextStart looks at what the unit will start, which need not be what it started last. config is the running agent's.
+func (s *systemdUnit) judgeNextStart(ctx context.Context, u *systemd.Unit, config *agentconf.Config, state *UnitState) error {
+	asking, cancel := context.WithTimeout(ctx, askSystemd)
+	defer cancel()
+	next, err := systemd.NextLaunch(asking, u)
+	if err != nil {
+		return err
+	}
+	flags := u.Agent
+	if next != nil {
+		if flags = next.Flags; len(flags.Configs) > 0 {
+			if config, err = agentconf.Load(flags.Configs); err != nil {
+				return fmt.Errorf("the agent would not start again: %w", err)
+			}
+		}
+	}
+	if layout, err := config.Locate(flags.DataDir); flags.StateDir == "" && (err != nil || !fsutil.Same(layout.StateDir(), s.Layout.StateDir())) {
+		return fmt.Errorf("its config does not lead to %s, so it would not start as this node", s.Layout.StateDir())
+	}
+	running, agent := state.Running, 0
+	if running {
+		agent = u.MainPID
+	}
+	switch asRoot := slices.Contains([]string{"", "root", "0"}, u.User); {
+	case running && next == nil:
+		state.Validate = func(context.Context, [][]byte) error {
+			return errors.New("the agent's command line does not show how to validate its config")
+		}
+	// An agent that is down has nothing to lose, and no process to show its program or its user.
+	case running || next != nil && asRoot:
+		state.Validate = func(ctx context.Context, pending [][]byte) error {
+			ctx, cancel := context.WithTimeoutCause(ctx, validateTimeout, fmt.Errorf("%s are over", validateTimeout))
+			defer cancel()
+			err := validate.Config(ctx, next, agent, pending)
+			if errors.Is(err, validate.ErrTooOld) && (!running || len(pending) == 0 && s.startsAsBefore(u, next, config)) {
+				return nil
+			}
+			return err
+		}
+	}
+	return nil
+}
+
+// startsAsBefore reports whether the running agent was started from the same program and the same files.
+func (s *systemdUnit) startsAsBefore(u *systemd.Unit, next *systemd.Launch, config *agentconf.Config) bool {
+	started, err := s.Host.StartedAt(u.MainPID)
+	return err == nil && slices.Equal(next.Flags.Configs, u.Agent.Configs) && config.ChangedSince(started.Add(time.Second)) == "" && !s.Host.ProgramReplaced(u.MainPID)
 }
 
 // configOf reads the config that the unit gives its agent, or else the one that statedoctor was given.

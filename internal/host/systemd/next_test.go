@@ -1,0 +1,36 @@
+package systemd
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func TestNextLaunch(t *testing.T) {
+	dir := t.TempDir()
+	script, variables := filepath.Join(dir, "wrapper"), filepath.Join(dir, "env")
+	if err := errors.Join(os.WriteFile(script, []byte("#!/bin/sh\n"), 0o755),
+		os.WriteFile(variables, []byte("# OPTIONS=-config /old\nOPTIONS=\"-config /a \\\n -config=/b\"\n"), 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	running := &Launch{Program: "/old/nomad", Dir: "/was", Args: []string{"/new/nomad", "agent", "-config", "/my files"}, Flags: AgentFlags{Configs: []string{"/my files"}}}
+	for name, c := range map[string]struct{ line, unit, want string }{
+		"an edited unit":        {"/new/nomad agent -config /next", "", "/new/nomad in /: /next"},
+		"a relative path":       {"/new/nomad agent -config conf", "WorkingDirectory=" + dir, "/new/nomad in " + dir + ": " + dir + "/conf"},
+		"an optional folder":    {"/new/nomad agent -config conf", "WorkingDirectory=!/no/such", "/new/nomad in /: /conf"},
+		"the home directory":    {"/new/nomad agent -config conf", "WorkingDirectory=~", "/new/nomad in /was: /was/conf"},
+		"a path with a space":   {"/new/nomad agent -config /my files", "", "/new/nomad in /: /my files"},
+		"variables":             {"/new/nomad agent -config ${TOP}/d $MORE $UNSET", `Environment=TOP=/t "MORE=-config /m"`, "/new/nomad in /: /t/d,/m"},
+		"a file of variables":   {"/new/nomad agent $OPTIONS", "Environment=OPTIONS=-dev\nEnvironmentFiles=" + variables + " (ignore_errors=no)", "/new/nomad in /: /a,/b"},
+		"a shell":               {"/bin/sh -c exec nomad agent -config /next", "", "/old/nomad in /was: /my files"},
+		"a script in its place": {script + " agent -config /next", "", "/old/nomad in /was: /my files"},
+	} {
+		args := strings.Fields(c.line)
+		l := parseProperties(c.unit).launch(&Unit{Start: []Command{{Path: args[0], Args: args}}}, running)
+		if got := l.Program + " in " + l.Dir + ": " + strings.Join(l.Flags.Configs, ","); got != c.want {
+			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+	}
+}
