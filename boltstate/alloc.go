@@ -195,6 +195,10 @@ type Task struct {
 	TemplatesAskConsul bool `json:"templates_ask_consul,omitempty"`
 	// FetchesSecrets is true if an artifact goes to the secrets folder, which a reboot empties.
 	FetchesSecrets bool `json:"fetches_secrets,omitempty"`
+	// WillFetch is true if it has such an artifact, and its record has the agent fetch that at the next start.
+	WillFetch bool `json:"will_fetch,omitempty"`
+	// SecretsMB is the size of that folder's tmpfs, or 0 for Nomad's default.
+	SecretsMB int `json:"secrets_mb,omitempty"`
 	// SecretFiles are the templates that go there, by their path in the task's directory.
 	// They are the job's own text, and so are not in the JSON form.
 	SecretFiles []string `json:"-"`

@@ -30,12 +30,14 @@ func (t *transaction) applyToTask(e Edit) error {
 		return nil
 	case e.Op == OpResetTaskDir:
 		local = msgpack.Change(local, withoutKeys(dirHooks), "Hooks")
-	case e.Op == OpRemountTaskDir:
-		local, err = t.withoutMounts(local, e)
+	case e.Op == OpRerunSecretHooks:
+		local, err = t.changeByJob(local, e, withoutSecretHooks)
+	case e.Op == OpRefetchSecrets:
+		local, err = t.changeByJob(local, e, withoutSecretArtifacts)
+	case e.Op == OpKeepTaskFiles && e.Filled:
+		local = withHooksDone(local)
 	case e.Op == OpKeepTaskFiles:
-		if local = withHooksDone(local); e.Unmounted {
-			local, err = t.withoutMounts(local, e)
-		}
+		local = withDirBuilt(local)
 	default:
 		local, err = withNeutralPID(local, e.Role)
 	}

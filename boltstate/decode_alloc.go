@@ -277,6 +277,12 @@ func (d *decoder) taskSpec(g *group) (t Task, services []Service) {
 			}
 		case "Artifacts":
 			t.FetchesSecrets = d.fetchesSecrets()
+		case "Resources":
+			for name := range d.Members() {
+				if string(name) == "SecretsMB" {
+					t.SecretsMB = d.Int()
+				}
+			}
 		case "LogConfig":
 			if !d.AtNil() {
 				g.logConfigs++

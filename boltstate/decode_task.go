@@ -69,9 +69,9 @@ func (d *decoder) event() (e Event) {
 
 // localState is what a local_state record says.
 type localState struct {
-	runComplete, dirBuilt bool
-	logmon                Plugin
-	handle                *Handle
+	runComplete, dirBuilt, fetched bool
+	logmon                         Plugin
+	handle                         *Handle
 	// allocID and task are the owner that the handle names.
 	allocID, task []byte
 	driverState   []byte
@@ -87,6 +87,12 @@ func (d *decoder) localState() (l localState) {
 				switch string(hook) {
 				case "task_dir":
 					l.dirBuilt = string(d.hookData("is_done")) == "true"
+				case "artifacts":
+					for name := range d.Members() {
+						if string(name) == "PrestartDone" {
+							l.fetched = d.Bool()
+						}
+					}
 				case "logmon":
 					l.logmon = parseLogmon(d.hookData("reattach_config"))
 				}

@@ -16,8 +16,8 @@ type Edit struct {
 	Network *NetworkStatus `json:"network,omitempty"`
 	Live    *LiveTask      `json:"live,omitempty"`
 	Shipper Plugin         `json:"shipper,omitzero"`
-	// Unmounted is the argument of KeepTaskFiles.
-	Unmounted bool `json:"unmounted,omitempty"`
+	// Filled is the argument of KeepTaskFiles.
+	Filled bool `json:"filled,omitempty"`
 
 	// secret is what the servers gave: a record, a token or metadata. It stays out of the JSON form,
 	// so such an edit that has been through JSON names its paths but cannot be applied.
@@ -40,7 +40,8 @@ const (
 	OpWriteLogShipper    Op = "write-log-shipper"
 	OpWriteNetworkStatus Op = "write-network-status"
 	OpResetTaskDir       Op = "reset-task-dir"
-	OpRemountTaskDir     Op = "remount-task-dir"
+	OpRerunSecretHooks   Op = "rerun-secret-hooks"
+	OpRefetchSecrets     Op = "refetch-secrets"
 	OpKeepTaskFiles      Op = "keep-task-files"
 	OpNeutralizePID      Op = "neutralize-pid"
 	OpPutVersion         Op = "put-version"
@@ -163,11 +164,10 @@ func ResetTaskDir(allocID, task string) Edit {
 	return Edit{Op: OpResetTaskDir, AllocID: allocID, Task: task}
 }
 
-// KeepTaskFiles notes that a task's directory is built and filled, so that the agent does not
-// fetch its artifacts again. If the directory is unmounted, the agent still makes the mounts
-// and fetches what was kept in memory, as after RemountTaskDir. It must follow SetTaskState.
-func KeepTaskFiles(allocID, task string, unmounted bool) Edit {
-	return Edit{Op: OpKeepTaskFiles, AllocID: allocID, Task: task, Unmounted: unmounted}
+// KeepTaskFiles notes that a task's directory is built, so that the agent does not build it again. If it is
+// filled too, the agent does not fetch its artifacts again. It must follow SetTaskState.
+func KeepTaskFiles(allocID, task string, filled bool) Edit {
+	return Edit{Op: OpKeepTaskFiles, AllocID: allocID, Task: task, Filled: filled}
 }
 
 // NeutralizePID replaces one stored PID with a number that no process can
@@ -207,7 +207,7 @@ func (e Edit) Paths() []Path {
 		return []Path{alloc}
 	case OpSetTaskState:
 		return []Path{task.child(keyTaskState), task.child(keyLocalState)}
-	case OpWriteHandle, OpWriteLogShipper, OpResetTaskDir, OpRemountTaskDir, OpKeepTaskFiles, OpNeutralizePID:
+	case OpWriteHandle, OpWriteLogShipper, OpResetTaskDir, OpRerunSecretHooks, OpRefetchSecrets, OpKeepTaskFiles, OpNeutralizePID:
 		return []Path{task.child(keyLocalState)}
 	case OpWriteNetworkStatus:
 		return []Path{alloc.child(keyNetwork)}

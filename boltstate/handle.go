@@ -46,11 +46,15 @@ func withHandle(local []byte, e Edit) ([]byte, error) {
 // withHooksDone is for a task that has started, so these hooks have run. Run again, they
 // would mount over its directory, and write to a program that is being executed.
 func withHooksDone(local []byte) []byte {
-	local = msgpack.Set(local, msgpack.Encode("true"), "Hooks", "task_dir", "Data", "is_done")
+	local = withDirBuilt(local)
 	for _, hook := range []string{"artifacts", "dispatch_payload"} {
 		local = msgpack.Set(local, msgpack.Encode(true), "Hooks", hook, "PrestartDone")
 	}
 	return local
+}
+
+func withDirBuilt(local []byte) []byte {
+	return msgpack.Set(local, msgpack.Encode("true"), "Hooks", "task_dir", "Data", "is_done")
 }
 
 func taskConfig(e Edit, run string) msgpack.Object {

@@ -180,6 +180,7 @@ func (r *allocReader) readTask(t *Task, bucket *pages.Item) {
 		return
 	}
 	t.RunComplete, t.DirBuilt, t.Logmon, t.Handle = local.runComplete, local.dirBuilt, local.logmon, local.handle
+	t.WillFetch = t.FetchesSecrets && !local.fetched
 	if t.Handle != nil && (!r.alloc.Usable || builtinDriver(t.Driver)) {
 		r.readHandle(t, name, local.driverState)
 	}

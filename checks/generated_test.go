@@ -13,11 +13,13 @@ import (
 // truth is what a generated allocation really is. It is noted as the facts are
 // made, and owes nothing to the model under test.
 type truth struct {
-	// fragile is a task's directory that a new build would harm, or lead the agent out of.
+	// fragile is a task's directory in which a new tmpfs would cost a file, or land elsewhere.
 	fragile                             bool
 	alive, disconnected, unfinished     bool
 	unsentResult, poststop, csi, volume bool
 	awaited                             bool
+	// adopted is a live task that its driver takes over if the agent starts it, and daemon what a task left when it ended.
+	adopted, daemon bool
 }
 
 // world is a generated node.
@@ -154,6 +156,7 @@ func (w *world) addTasks(d *draft) {
 	if d.alive = w.chance(3); d.alive {
 		process(1, node.RoleTask, node.ByEnvironment)
 	}
+	d.adopted, d.daemon = d.driver == "podman", d.local.Tasks[0].State == boltstate.TaskDead
 	if w.chance(3) {
 		process(2, node.RoleLogShipper, node.ByCommand)
 	}
@@ -213,7 +216,7 @@ func (w *world) addTaskDir(d *draft) {
 	w.Host.Cgroups = append(w.Host.Cgroups, node.Cgroup{AllocID: d.id, Path: "/sys/fs/cgroup/nomad.slice/" + d.id + ".t.scope"})
 	dir := node.TaskDir{AllocID: d.id, Task: "t", Path: allocDir + "/" + d.id + "/t", SecretsUnmounted: true}
 	if d.fragile = w.chance(3); d.fragile {
-		pick(w, func() { dir.Symlink = "tmp" }, func() { dir.Changed = []string{"local"} }, func() { dir.Secrets = node.DiskSecrets{Files: 1, Own: 1} })()
+		pick(w, func() { dir.Symlink = "secrets" }, func() { dir.Secrets = node.DiskSecrets{Files: 1, Own: 1} })()
 	}
 	w.Host.TaskDirs = append(w.Host.TaskDirs, dir)
 }

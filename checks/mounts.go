@@ -1,7 +1,6 @@
 package checks
 
 import (
-	"cmp"
 	"path"
 
 	"github.com/statedoctor/statedoctor/boltstate"
@@ -11,49 +10,63 @@ import (
 	"github.com/statedoctor/statedoctor/internal/text"
 )
 
-const remountLimits = "As it does so, the agent runs chmod and chown as root. So if there is a symlink in a path that the agent would touch, " +
-	"you only get advice, and if the agent would reset an owner or a mode, the fix needs confirming. A task that is still " +
-	"running is reported and left alone."
+const remountLimits = "A task that is still running, or that has a symlink in place of a mount point, is reported and left alone."
 
 var allocLostMounts = Check{
 	ID:    "alloc.lost-mounts",
 	Title: "a task has lost its /alloc, or an artifact in its secrets folder",
 	Finds: "A task's mounts are gone, as after a reboot. Nomad does not make them a second time, so an exec or java task runs with " +
 		"an empty /alloc, and an artifact that was fetched into the secrets folder is missing.",
-	Fixes: "The agent is told to make the mounts again, and to fetch only the artifacts that are gone. This is safe. " +
-		remountLimits,
+	Fixes: "The shared folder is mounted on /alloc again, which is safe. Having the agent fetch the artifact again needs confirming, " +
+		"since the task fails if its source is gone. " + remountLimits,
 	Symptom: "after a reboot, a task finds /alloc empty",
 	needs:   node.State | node.Processes | node.Mounts | node.Directories,
 	urgent:  always,
 	run: eachUnmounted(func(u unmounted, found func(Finding)) {
-		f := Finding{Severity: Error, Subject: u.Task}
-		if u.SharedUnmounted {
-			f.Evidence = []string{"nothing is mounted at " + path.Join(u.Path, "alloc")}
-		}
-		switch {
-		case u.RunsWithoutShared:
-			f.Message = "Task " + u.Task + " runs without the allocation's shared /alloc."
-			u.adviseReplacing(&f, "What it has written to /alloc is in "+path.Join(u.Path, "alloc")+", where no other task sees it.")
-		case !u.stopped():
-			return
-		case u.SharedCovered:
-			f.Message = "Task " + u.Task + " will run without the allocation's shared /alloc."
-			u.adviseReplacing(&f, "A mount would hide what it wrote to "+path.Join(u.Path, "alloc")+
-				". Move those files to "+path.Join(path.Dir(u.Path), "alloc")+" before the agent starts, and scan again.")
-		case !u.task.DirBuilt:
-			return
-		case u.SharedUnmounted:
-			f.Message = "Task " + u.Task + " will run with an empty /alloc."
-			u.remedy(&f)
-		case u.task.FetchesSecrets && u.SecretsUnmounted:
-			f.Message = "Task " + u.Task + " will run without the artifact that was in its secrets folder."
-			f.Evidence = []string{u.noTmpfs()}
-			u.remedy(&f)
-		default:
-			return
-		}
-		found(f)
+		lostShared(u, found)
+		lostArtifact(u, found)
 	}),
+}
+
+func lostShared(u unmounted, found func(Finding)) {
+	point := path.Join(u.Path, "alloc")
+	f := Finding{Severity: Error, Subject: u.Task, Evidence: []string{"nothing is mounted at " + point}}
+	switch {
+	case u.RunsWithoutShared:
+		f.Message = "Task " + u.Task + " runs without the allocation's shared /alloc."
+		u.adviseReplacing(&f, "What it has written to /alloc is in "+point+", where no other task sees it.")
+	case !u.stopped():
+		return
+	case u.SharedCovered:
+		f.Message = "Task " + u.Task + " will run without the allocation's shared /alloc."
+		u.adviseReplacing(&f, "A mount would hide what it wrote to "+point+
+			". Move those files to "+path.Join(path.Dir(u.Path), "alloc")+" before the agent starts, and scan again.")
+	case u.SharedUnmounted && u.task.DirBuilt:
+		f.Message = "Task " + u.Task + " will run with an empty /alloc."
+		u.offer(&f, u.WhyNotMount(), "mount the shared folder on its /alloc", step.List{step.MountShared{Dir: u.TaskDir}})
+	default:
+		return
+	}
+	found(f)
+}
+
+func lostArtifact(u unmounted, found func(Finding)) {
+	// A file of the task's own on the disk may be the artifact.
+	gone := u.ArtifactGone || u.SecretsUnmounted && u.Secrets.Own == 0
+	if t := u.task; !gone || !t.FetchesSecrets || t.WillFetch || !t.DirBuilt || t.State == boltstate.TaskDead || !u.stopped() {
+		return
+	}
+	secrets := path.Join(u.Path, "secrets")
+	f := Finding{
+		Severity: Error, Subject: u.Task + "/secrets", Evidence: []string{secrets + " has none but Nomad's own files"},
+		Message: "Task " + u.Task + " will run without the artifact that was in its secrets folder.",
+	}
+	var mount step.List
+	if u.SecretsUnmounted {
+		mount = u.remountSecrets()
+	}
+	u.offer(&f, u.whyNotMountSecrets(), "have the agent fetch the artifact again", mount, step.Edits(boltstate.RefetchSecrets(u.AllocID, u.Task)))
+	found(f)
 }
 
 var allocSecretsOnDisk = Check{
@@ -61,13 +74,13 @@ var allocSecretsOnDisk = Check{
 	Title: "a task's secrets will be, or have been, written to the disk",
 	Finds: "A task's secrets folder is no longer a tmpfs, as after a reboot. Its tokens and rendered templates are then written to " +
 		"the disk, and a task that is not root cannot write to the folder.",
-	Fixes: "The secrets on the disk are deleted, and the agent is told to mount the tmpfs again. This is safe, but needs " +
-		"confirming if Nomad would not write one of those files again. " + remountLimits,
+	Fixes: "The secrets on the disk are deleted, the tmpfs is mounted again, and the agent is told to write its own " +
+		"files there again. This is safe, but needs confirming if Nomad would not write one of those files again. " + remountLimits,
 	Symptom: "after a reboot, a task's secrets folder is not a tmpfs",
 	needs:   node.State | node.Processes | node.Mounts | node.Directories,
 	urgent:  always,
 	run: eachUnmounted(func(u unmounted, found func(Finding)) {
-		f := Finding{Severity: Warning, Subject: u.Task, Evidence: []string{u.noTmpfs()}}
+		f := Finding{Severity: Warning, Subject: u.Task, Evidence: []string{"no tmpfs is mounted at " + path.Join(u.Path, "secrets")}}
 		switch {
 		case u.Secrets.Files > 0:
 			f.Message = "Task " + u.Task + " has " + text.Count(u.Secrets.Files, "secret file") + " on the disk."
@@ -80,7 +93,7 @@ var allocSecretsOnDisk = Check{
 			return
 		}
 		if u.stopped() {
-			u.remedy(&f)
+			u.offer(&f, u.whyNotMountSecrets(), "mount the tmpfs on its secrets folder", u.remountSecrets())
 		} else {
 			u.adviseReplacing(&f, "Nothing is changed under a task that may be running. Change any secret that must never have been on a disk.")
 		}
@@ -117,30 +130,27 @@ func (u unmounted) stopped() bool {
 	return u.node.Lacks(node.Stopped) == "" && u.alloc.Alive() != node.Yes
 }
 
-func (u unmounted) noTmpfs() string { return "no tmpfs is mounted at " + path.Join(u.Path, "secrets") }
-
 func (u unmounted) adviseReplacing(f *Finding, first string) {
 	f.Advice = first + " A new allocation would have all its mounts."
 	f.Commands = []string{stopCommand(u.alloc)}
 }
 
-func (u unmounted) remedy(f *Finding) {
-	obstacle := u.Obstacle
-	if u.Symlink != "" {
-		obstacle = u.SymlinkWarning()
-	} else if u.alloc.RevivesContainer(u.Task) {
-		obstacle = "with recover_stopped, the Podman driver starts the old container first, which would not see the new mounts"
+func (u unmounted) remountSecrets() step.List {
+	return step.RemountSecrets(u.node.SecretsMount(u.TaskDir, u.task.SecretsMB))
+}
+
+func (u unmounted) whyNotMountSecrets() string {
+	if u.Secrets.Files > 0 && u.alloc.RevivesContainer(u.Task) {
+		return "with recover_stopped, the Podman driver starts the old container before the agent has written its secrets again"
 	}
+	return u.WhyNotMount()
+}
+
+// offer gives a finding its fix, unless there is an obstacle.
+func (u unmounted) offer(f *Finding, obstacle, summary string, parts ...step.List) {
 	if obstacle != "" {
-		u.adviseReplacing(f, "The agent must not build the directory again: "+obstacle+".")
+		u.adviseReplacing(f, "Nothing is mounted for it: "+obstacle+".")
 		return
 	}
-	if len(u.Changed) > 0 {
-		folders := make([]string, len(u.Changed))
-		for i, folder := range u.Changed {
-			folders[i] = cmp.Or(folder, "the task's directory")
-		}
-		f.Evidence = append(f.Evidence, "the owner or mode is not the one that Nomad gives: "+text.Some(folders, 5))
-	}
-	f.Fix = gate.Propose("have the agent make the task's mounts again", step.Remount(u.TaskDir))
+	f.Fix = gate.Propose(summary, parts...)
 }

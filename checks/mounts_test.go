@@ -17,7 +17,8 @@ func taskDir(change func(*node.TaskDir)) bend { return func(s *scene) { change(&
 
 var (
 	noChroot     = taskDir(func(d *node.TaskDir) { d.Chroot, d.SharedUnmounted = false, false })
-	linkedTmp    = taskDir(func(d *node.TaskDir) { d.Symlink = "tmp" })
+	linked       = taskDir(func(d *node.TaskDir) { d.Symlink = "secrets" })
+	ownSecret    = taskDir(func(d *node.TaskDir) { d.Secrets = node.DiskSecrets{Files: 2, Own: 1} })
 	coveredAlloc = taskDir(func(d *node.TaskDir) { d.SharedCovered = true })
 	tokenOnDisk  = taskDir(func(d *node.TaskDir) { d.Secrets.Files = 1 })
 )
@@ -25,19 +26,17 @@ var (
 func toBeBuilt(s *scene) { s.local.Tasks[0].DirBuilt = false }
 
 // remountVerdicts hold for both checks that have the mounts made again.
-func remountVerdicts(severity string) []verdict {
+func remountVerdicts(severity, mount string) []verdict {
 	return []verdict{
-		{name: "after a reboot", want: severity + " safe", does: []string{"for symlinks", "remount-task-dir", "!delete"}},
+		{name: "after a reboot", want: severity + " safe", does: []string{mount, "!delete", "!reset-task-dir", "!refetch"}},
 		{name: "with no server", bend: offline, want: severity + " safe"},
 		{name: "disconnected", bend: serverHas("run", node.StatusUnknown), want: severity + " safe"},
-		{name: "a symlink", bend: linkedTmp, want: severity + " advice"},
-		{name: "a file in a folder's place", bend: taskDir(func(d *node.TaskDir) { d.Obstacle = "tmp is not a directory" }), want: severity + " advice"},
-		{name: "a changed mode", bend: taskDir(func(d *node.TaskDir) { d.Changed = []string{"local"} }), want: severity + " confirm", says: "gives: local"},
-		{name: "its own secret", bend: taskDir(func(d *node.TaskDir) { d.Secrets = node.DiskSecrets{Files: 2, Own: 1} }), want: severity + " confirm"},
+		{name: "a symlink", bend: linked, want: severity + " advice"},
+		{name: "a file in a folder's place", bend: taskDir(func(d *node.TaskDir) { d.Obstacle = "private is not a directory" }), want: severity + " advice"},
 		{name: "a task that cannot be seen", bend: both(driver("docker"), dockerDown), want: severity + " advice"},
 
-		{name: "after the fix", bend: toBeBuilt},
-		{name: "with its mounts", bend: func(s *scene) { s.Host.TaskDirs = nil }},
+		{name: "to be built anyway", bend: toBeBuilt},
+		{name: "after the fix", bend: func(s *scene) { s.Host.TaskDirs = nil }},
 		{name: "running, under an agent whose mounts are its own", bend: withLiveTask},
 		{name: "beside a running agent", bend: func(s *scene) { s.Live = true }},
 		{name: "stopped on the server", bend: serverHas("stop", "running")},
@@ -47,17 +46,33 @@ func remountVerdicts(severity string) []verdict {
 }
 
 func TestAllocLostMounts(t *testing.T) {
-	expect(t, allocLostMounts, both(rebooted, withoutMounts), append(remountVerdicts("error"),
+	expect(t, allocLostMounts, both(rebooted, withoutMounts), append(remountVerdicts("error", "/t/alloc"),
 		verdict{name: "files in its own /alloc", bend: coveredAlloc, want: "error advice"},
 		verdict{name: "running without it", bend: both(withLiveTask, taskDir(func(d *node.TaskDir) { d.RunsWithoutShared = true })), want: "error advice"},
-		verdict{name: "an artifact in secrets", bend: both(noChroot, func(s *scene) { s.local.Tasks[0].FetchesSecrets = true }), want: "error safe"},
+		verdict{name: "with a secret of its own", bend: ownSecret, want: "error safe", does: []string{"!delete"}},
 		verdict{name: "no chroot", bend: noChroot},
 	)...)
 }
 
+func TestAnArtifactInSecretsIsFetchedAgainOnlyIfConfirmed(t *testing.T) {
+	mounted := func(gone bool) bend {
+		return taskDir(func(d *node.TaskDir) { d.SecretsUnmounted, d.ArtifactGone = false, gone })
+	}
+	expect(t, allocLostMounts, both(rebooted, withoutMounts, noChroot, func(s *scene) { s.local.Tasks[0].FetchesSecrets = true }),
+		verdict{name: "after a reboot", want: "error confirm", says: "source is gone", does: []string{"refetch-secrets", "mount a tmpfs"}},
+		verdict{name: "after the tmpfs was mounted", bend: mounted(true), want: "error confirm", does: []string{"refetch-secrets", "!mount"}},
+
+		verdict{name: "after the fix", bend: func(s *scene) { s.local.Tasks[0].WillFetch = true }},
+		verdict{name: "in its tmpfs", bend: mounted(false)},
+		verdict{name: "perhaps on the disk", bend: ownSecret},
+		verdict{name: "running", bend: both(mounted(true), withLiveTask)},
+	)
+}
+
 func TestAllocSecretsOnDisk(t *testing.T) {
-	expect(t, allocSecretsOnDisk, both(rebooted, withoutMounts), append(remountVerdicts("warning"),
+	expect(t, allocSecretsOnDisk, both(rebooted, withoutMounts), append(remountVerdicts("warning", "mount a tmpfs"),
 		verdict{name: "already on the disk", bend: tokenOnDisk, want: "warning safe", does: []string{"delete 1 secret file"}},
+		verdict{name: "a secret of its own", bend: ownSecret, want: "warning confirm"},
 		verdict{name: "about to be hidden by the agent's own mount", bend: both(tokenOnDisk, toBeBuilt), want: "warning safe"},
 		verdict{name: "under a running task", bend: both(tokenOnDisk, withLiveTask), want: "warning advice"},
 		verdict{name: "files in its own /alloc", bend: coveredAlloc, want: "warning safe"},
@@ -65,31 +80,44 @@ func TestAllocSecretsOnDisk(t *testing.T) {
 	)...)
 }
 
-func TestRescueBuildsNoDirectoryWithASymlink(t *testing.T) {
-	expect(t, allocMissing, both(rebooted, unrecorded, copyFetched, withoutMounts),
-		verdict{name: "no symlink", want: "error safe"},
-		verdict{name: "a symlink", bend: linkedTmp, want: "error advice"},
-		verdict{name: "no chroot_env", bend: taskDir(func(d *node.TaskDir) { d.Obstacle, d.Unsearchable = "no config", "no config" }), want: "error advice"},
-		verdict{name: "a file in a folder's place", bend: taskDir(func(d *node.TaskDir) { d.Obstacle = "tmp is not a directory" }), want: "error safe"},
-		verdict{name: "directories unreadable", bend: func(s *scene) { s.Host.Sources.Directories, s.Host.TaskDirs = unreadable, nil }, want: "error advice"},
+func TestRescueHasNoDirectoryBuiltThatIsThere(t *testing.T) {
+	const keeps, shared, tmpfs = "keep-task-files", "/t/alloc", "mount a tmpfs"
+	expect(t, allocMissing, both(driver("exec"), rebooted, unrecorded, copyFetched, withoutMounts),
+		verdict{name: "after a reboot", want: "error safe", does: []string{keeps, shared, tmpfs, "!refetch"}},
+		verdict{name: "a task that never ran", bend: func(s *scene) { s.server.Tasks[0].State = "pending" }, want: "error safe", does: []string{keeps + " unfilled"}},
+		verdict{name: "a secret of its own", bend: ownSecret, want: "error safe", does: []string{keeps, shared, "!" + tmpfs}},
+		verdict{name: "files in its own /alloc", bend: coveredAlloc, want: "error safe", does: []string{keeps, "!" + shared, tmpfs}},
+		verdict{name: "a file in a folder's place", bend: taskDir(func(d *node.TaskDir) { d.Obstacle = "private is not a directory" }), want: "error safe", does: []string{keeps, "!mount"}},
+		verdict{name: "a symlink for a mount point", bend: linked, want: "error advice"},
+	)
+	expect(t, allocMissing, both(driver("exec"), unrecorded, copyFetched, withLiveTask, withoutMounts),
+		verdict{name: "stopped, to start afresh", want: "error stops", does: []string{keeps, "!mount"}},
 	)
 }
 
-// The look may have had no time for the chroot, so that finding no symlink proves nothing.
-func TestRescueSearchesEveryChrootThatItHasBuilt(t *testing.T) {
-	const search = "search " + allocDir + "/" + webID + "/t for symlinks"
-	expect(t, allocMissing, both(driver("exec"), rebooted, unrecorded, copyFetched),
-		verdict{name: "after a reboot", bend: withoutMounts, want: "error safe", does: []string{search}},
-		verdict{name: "of which the look says nothing", want: "error safe", does: []string{search}},
+func TestRescueLeavesToTheAgentOnlyADirectoryThatIsGone(t *testing.T) {
+	neighbour := func(status node.ClientStatus) bend {
+		return func(s *scene) {
+			s.Cluster.Allocs[otherID] = &node.ServerAlloc{ID: otherID, NodeID: nodeID, DesiredStatus: "stop", ClientStatus: status}
+			s.Host.Directories = []node.Directory{{Kind: node.DirAlloc, Path: allocDir + "/" + otherID, AllocID: otherID}}
+		}
+	}
+	itsOwn := func(d node.Directory) bend {
+		d.Kind, d.Path, d.AllocID = node.DirAlloc, allocDir+"/"+webID, webID
+		return func(s *scene) { s.Host.Directories = []node.Directory{d} }
+	}
+	expect(t, allocMissing, both(driver("exec"), rebooted, unrecorded, copyFetched, func(s *scene) { s.Host.Directories = nil }),
+		verdict{name: "only the task's is gone", bend: itsOwn(node.Directory{}), want: "error safe", does: []string{"!keep"}},
+		verdict{name: "on a wiped disk", bend: allocDisk(node.DiskMounted), want: "error safe"},
+		verdict{name: "beside a running allocation's", bend: neighbour(node.Running), want: "error safe"},
 
-		verdict{name: "with its mounts, so kept as it is", want: "error safe", does: []string{"keep-task-files", "!search"}, bend: func(s *scene) {
-			s.Host.Directories[0].Mounts = []node.Mount{{Path: allocDir + "/" + webID + "/t/secrets"}}
-		}},
-		verdict{name: "no chroot", bend: driver("raw_exec"), want: "error safe", does: []string{"!search"}},
-		verdict{name: "no directory", bend: func(s *scene) { s.Host.Directories = nil }, want: "error safe", does: []string{"!search"}},
-	)
-	expect(t, allocMissing, both(driver("exec"), unrecorded, copyFetched, withLiveTask),
-		verdict{name: "stopped, to start afresh", want: "error stops", does: []string{search}},
+		verdict{name: "in an alloc_dir that may be out of use", want: "error confirm", says: "-alloc-dir"},
+		verdict{name: "beside an old allocation's", bend: neighbour(node.Complete), want: "error confirm"},
+		verdict{name: "with no alloc_dir", bend: func(s *scene) { s.Host.AllocDir = node.AllocDirState{} }, want: "error advice"},
+		verdict{name: "on a disk that is not mounted", bend: allocDisk(node.DiskUnmounted), want: "error advice"},
+		verdict{name: "behind a symlink", bend: itsOwn(node.Directory{Symlink: true}), want: "error advice"},
+		verdict{name: "directories unreadable", bend: func(s *scene) { s.Host.Sources.Directories = unreadable }, want: "error advice"},
+		verdict{name: "the tasks' unreadable", bend: both(itsOwn(node.Directory{}), func(s *scene) { s.Host.TaskDirsUnread = true }), want: "error advice"},
 	)
 }
 

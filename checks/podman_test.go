@@ -32,11 +32,13 @@ func TestPodmanAfterAReboot(t *testing.T) {
 	noTmpfs := func(s *scene) {
 		s.Host.TaskDirs = []node.TaskDir{{AllocID: webID, Task: "t", Path: allocDir + "/" + webID + "/t", SecretsUnmounted: true}}
 	}
+	onHostNetwork := func(s *scene) { s.local.NetworkMode = "host" }
 	recovers := func(s *scene) { s.Settings.Podman.RecoverStopped = true }
 	expect(t, allocSecretsOnDisk, both(inPodman, rebooted, containerStopped, noTmpfs),
 		verdict{name: "a new container", want: "warning safe"},
 		verdict{name: "the old one cannot join its network", bend: recovers, want: "warning safe"},
-		verdict{name: "the old one starts first", bend: both(recovers, func(s *scene) { s.local.NetworkMode = "host" }), want: "warning advice"},
+		verdict{name: "the old one starts first", bend: both(recovers, onHostNetwork), want: "warning safe"},
+		verdict{name: "and would miss the secrets that are deleted", bend: both(recovers, onHostNetwork, tokenOnDisk), want: "warning advice"},
 	)
 }
 

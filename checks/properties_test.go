@@ -34,6 +34,9 @@ func plan(n *node.Node) (steps []planned) {
 			needs = 0
 		}
 		for _, s := range gate.Steps(f.Fix) {
+			if h, _ := harmOf(s); h == unlisted {
+				panic(f.Check + " would " + s.String() + ", and harmOf does not list that")
+			}
 			steps = append(steps, planned{s, f.Check, needs})
 		}
 	}
@@ -44,7 +47,9 @@ func plan(n *node.Node) (steps []planned) {
 type harm int
 
 const (
-	harmless harm = iota
+	// unlisted is a step of which harmOf says nothing. It fails every test.
+	unlisted harm = iota
+	harmless
 	prunes
 	stopsRecord
 	movesDir
@@ -53,15 +58,47 @@ const (
 	remounts
 	dropsCgroup
 	unregisters
+	// unmanages has the agent lose track of a task, and starts has it start one.
+	unmanages
+	starts
 )
+
+func (h harm) takesAway() bool { return prunes <= h && h <= unregisters }
+
+// harmsOfEdits leaves out the two kinds whose harm depends on more than their kind.
+var harmsOfEdits = map[boltstate.Op]harm{
+	boltstate.OpPrune: prunes, boltstate.OpMarkStopped: stopsRecord, boltstate.OpRemoveServices: unregisters,
+	boltstate.OpRerunSecretHooks: remounts, boltstate.OpRefetchSecrets: remounts, boltstate.OpResetTaskDir: remounts,
+
+	// These write what the servers or the host show, or forget a PID that no helper has.
+	boltstate.OpWriteAlloc: harmless, boltstate.OpWriteHandle: harmless, boltstate.OpWriteLogShipper: harmless, boltstate.OpKeepTaskFiles: harmless,
+	boltstate.OpWriteNetworkStatus: harmless, boltstate.OpNeutralizePID: harmless, boltstate.OpDeferServices: harmless,
+}
+
+func harmOfEdit(e boltstate.Edit) (harm, string) {
+	switch {
+	case e.Op == boltstate.OpDelete && node.IsSideRecord(e.Path):
+		return harmless, ""
+	case e.Op == boltstate.OpDelete && node.IsAllocRecord(e.Path):
+		return unmanages, node.RecordOwner(e.Path)
+	case e.Op == boltstate.OpSetTaskState && e.Task != "t":
+		return harmless, "" // Only task t is ever alive.
+	case e.Op == boltstate.OpSetTaskState:
+		return map[string]harm{boltstate.TaskDead: unmanages, boltstate.TaskPending: starts, boltstate.TaskRunning: harmless}[e.State], e.AllocID
+	}
+	return harmsOfEdits[e.Op], e.AllocID
+}
 
 // harmOf goes by what a step is, and not by the effects that it declares.
 func harmOf(s step.Step) (harm, string) {
 	switch s := s.(type) {
 	case step.Edit:
-		return map[boltstate.Op]harm{boltstate.OpPrune: prunes, boltstate.OpMarkStopped: stopsRecord, boltstate.OpRemountTaskDir: remounts}[s.Edit.Op], s.Edit.AllocID
-	case step.ReadyTaskDir:
-		return remounts, s.Dir.AllocID
+		return harmOfEdit(s.Edit)
+	case step.Reserve, step.MakeAllocDir, step.Rebuild:
+		// losses has what a rebuild leaves out.
+		return harmless, ""
+	case step.MountSecrets:
+		return remounts, s.Mount.Dir.AllocID
 	case step.RemoveCgroups:
 		return dropsCgroup, s.Groups[0].AllocID
 	case step.SetAside:
@@ -85,10 +122,13 @@ func harmOf(s step.Step) (harm, string) {
 	case step.Deregister:
 		return unregisters, s.AllocID
 	}
-	return harmless, ""
+	return unlisted, ""
 }
 
 func (t *truth) forbids(h harm) bool {
+	if h == starts || h == unmanages {
+		return t.alive && !(h == starts && t.adopted) && !(h == unmanages && t.daemon)
+	}
 	forgets := h == prunes || h == stopsRecord
 	return t.alive || t.fragile && h == remounts ||
 		t.disconnected && (forgets || h == movesDir || h == unregisters) ||
@@ -132,8 +172,8 @@ func TestACloneStartsNothingAndWritesNothingToTheCluster(t *testing.T) {
 		w.Cluster.OtherAgent = pick(w, node.OtherAgentAnswers, node.OtherAgentUnknown)
 		for _, p := range plan(w.Node) {
 			edit, _ := p.Step.(step.Edit)
-			starts := edit.Edit.Op == boltstate.OpWriteAlloc || edit.Edit.Op == boltstate.OpSetTaskState
-			if h, _ := harmOf(p.Step); starts || h == unregisters || h != harmless && w.Cloned() {
+			restores := edit.Edit.Op == boltstate.OpWriteAlloc || edit.Edit.Op == boltstate.OpSetTaskState
+			if h, _ := harmOf(p.Step); restores || h == unregisters && edit.Edit.Op == "" || h.takesAway() && w.Cloned() {
 				t.Fatalf("seed %d: %s would %q", seed, p.check, p)
 			}
 		}
@@ -149,7 +189,7 @@ func losses(n *node.Node) map[string]int {
 			for _, id := range rebuild.LeaveOut {
 				what = append(what, "leave out "+id)
 			}
-		} else if h, _ := harmOf(p.Step); h != harmless && h != remounts {
+		} else if h, _ := harmOf(p.Step); h.takesAway() && h != remounts {
 			// A remount readies a task to run, which it may do unless a server says otherwise.
 			what = []string{p.String()}
 		}

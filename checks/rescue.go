@@ -151,7 +151,7 @@ var allocMissing = Check{
 			f.Subject = text.Some(plan.unmanaged, 5)
 			f.Message = fmt.Sprintf("The agent cannot manage %s. They would outlive a job stop, or run twice.", describeStrays(processes, containers))
 			f.Fix = gate.Propose(plan.summary("stop those tasks, so that the agent starts them afresh"),
-				step.SearchBeforeStop(plan.chroots(a, plan.unmanaged)), step.Stop(processes, containers), plan.steps(a, boltstate.TaskPending))
+				step.Stop(processes, containers), plan.steps(a, boltstate.TaskPending))
 		default:
 			f.Fix = gate.Propose(plan.summary("write it from the server's copy"), plan.steps(a, boltstate.TaskPending))
 		}

@@ -98,7 +98,7 @@ func TestRescueAsksBeforeStartingATaskWhoseExecutorHasAChild(t *testing.T) {
 }
 
 func TestRescueKeepsTheFilesOfATaskThatHasRun(t *testing.T) {
-	const keeps = "keep-task-files"
+	const keeps = "keep-task-files allocations"
 	mounted := func(s *scene) {
 		s.Host.Directories[0].Mounts = []node.Mount{{Path: allocDir + "/" + webID + "/t/secrets"}}
 	}
@@ -109,7 +109,7 @@ func TestRescueKeepsTheFilesOfATaskThatHasRun(t *testing.T) {
 		verdict{name: "with its mounts", bend: mounted, want: "error safe", does: []string{keeps}},
 		verdict{name: "after a reboot", bend: withoutMounts, want: "error safe", does: []string{keeps}},
 		verdict{name: "waiting for a restart", bend: pendingAfter(node.EndingExit), want: "error safe", does: []string{keeps}},
-		verdict{name: "its download failed", bend: pendingAfter(node.EndingSetup), want: "error safe", does: []string{"!" + keeps}},
+		verdict{name: "its download failed", bend: pendingAfter(node.EndingSetup), want: "error safe", does: []string{"keep-task-files unfilled"}},
 		verdict{name: "its directory is gone", want: "error safe", does: []string{"!" + keeps}},
 	)
 }

@@ -32,8 +32,8 @@ type rescuePlan struct {
 	ghosts []string
 	// finished tasks have done their work, which their records do not show.
 	finished []string
-	// built tasks are idle, and keep their directory as it is: the agent will not build it again.
-	built []string
+	// mounts are those that the idle tasks lack. They come after the edits.
+	mounts step.List
 	// reruns are tasks that would start although they may have done their work.
 	reruns []string
 	// anonymous tasks use their default workload identity, which a copy lacks unless it was fetched as the node.
@@ -96,7 +96,7 @@ func (p *rescuePlan) addTask(n *node.Node, t rescuedTask) {
 	case t.adoptable():
 		p.addAdoptedTask(t)
 	case !t.alive(), t.leftDaemon():
-		p.addIdleTask(t)
+		p.addIdleTask(n, t)
 	case spot != "":
 		p.unproved = "Task " + t.Name + " is alive and cannot be examined, since " + spot + ". Correct that, and try again."
 	default:
@@ -127,15 +127,36 @@ func (p *rescuePlan) addAdoptedTask(t rescuedTask) {
 	}
 }
 
-func (p *rescuePlan) addIdleTask(t rescuedTask) {
+// keepDir keeps the agent from building a directory that is there. It would add the host's newer files to
+// a chroot, and run chown through the task's symlinks. A second fetch would overwrite what the task has
+// changed in its artifacts, or fail the task if their source is gone.
+func keepDir(a *node.Alloc, task string, filled bool) []boltstate.Edit {
+	if _, found := a.TaskDir(task); !found || a.DirBuilt(task) {
+		return nil
+	}
+	return []boltstate.Edit{boltstate.KeepTaskFiles(a.ID, task, filled)}
+}
+
+// addMounts makes those that are safe. The checks of mounts offer the others, once the records are there.
+func (p *rescuePlan) addMounts(n *node.Node, t rescuedTask) {
+	d, _ := t.alloc.TaskDir(t.Name)
+	if d.WhyNotMount() != "" || t.alloc.Alive() != node.No {
+		return
+	}
+	if d.SharedUnmounted && !d.SharedCovered && node.DriverNamed(t.Driver).Chroot {
+		p.mounts = append(p.mounts, step.MountShared{Dir: d})
+	}
+	if d.SecretsUnmounted && d.Secrets.Own == 0 {
+		p.mounts = append(p.mounts, step.RemountSecrets(n.SecretsMount(d, max(t.SecretsMB, t.local.SecretsMB)))...)
+	}
+}
+
+func (p *rescuePlan) addIdleTask(n *node.Node, t rescuedTask) {
 	state, rerun := t.idleState()
 	p.setState(t, state)
-	// A second fetch would overwrite what the task has changed in its artifacts. If their
-	// source is gone it would fail the task, and the agent would then kill the others.
-	if exists, unmounted := t.alloc.TaskDirState(t.Name); exists && t.hasRun() && !t.local.HasLocalState {
-		p.edits = append(p.edits, boltstate.KeepTaskFiles(t.alloc.ID, t.Name, unmounted))
-		if !unmounted {
-			p.built = append(p.built, t.Name)
+	if keep := keepDir(t.alloc, t.Name, t.hasRun()); keep != nil {
+		if p.edits = append(p.edits, keep...); state != boltstate.TaskDead {
+			p.addMounts(n, t)
 		}
 	}
 	if rerun {
@@ -207,18 +228,9 @@ func (p *rescuePlan) summary(does string) string {
 func (p *rescuePlan) steps(a *node.Alloc, unmanagedAs string) step.List {
 	edits := slices.Clone(p.edits)
 	for _, task := range p.unmanaged {
-		edits = append(edits, boltstate.SetTaskState(a.ID, task, unmanagedAs))
+		edits = append(append(edits, boltstate.SetTaskState(a.ID, task, unmanagedAs)), keepDir(a, task, true)...)
 	}
-	var restarted []string
-	if unmanagedAs == boltstate.TaskPending {
-		restarted = p.unmanaged
-	}
-	return slices.Concat(p.others, step.Rescue(p.chroots(a, restarted), p.risks(), edits...))
-}
-
-// chroots returns those that the agent will build again, given the live tasks that it is to start afresh.
-func (p *rescuePlan) chroots(a *node.Alloc, restarted []string) []node.TaskDir {
-	return slices.DeleteFunc(a.ChrootsToBuild(restarted), func(d node.TaskDir) bool { return slices.Contains(p.built, d.Task) })
+	return slices.Concat(p.others, step.RiskyEdits(p.risks(), edits...), p.mounts)
 }
 
 // strays returns all that runs for the unmanaged tasks, executors and log shippers included.

@@ -44,7 +44,7 @@ func (p *program) forecast(c *cli.Context) error {
 	if err = errors.Join(err, atMost(c, 1)); err != nil {
 		return err
 	}
-	result, err := p.lookAhead(c, event)
+	result, err := p.lookAhead(c)
 	if err != nil {
 		return err
 	}
@@ -68,7 +68,7 @@ func forecastEvent(c *cli.Context) (forecast.Event, error) {
 }
 
 // lookAhead reads a bundle, or the node with no lock, so that it does not matter whether the agent runs.
-func (p *program) lookAhead(c *cli.Context, event forecast.Event) (*doctor.Result, error) {
+func (p *program) lookAhead(c *cli.Context) (*doctor.Result, error) {
 	if c.String("bundle") != "" {
 		_, result, err := p.examine(c, c.Args().First())
 		return result, err
@@ -82,6 +82,6 @@ func (p *program) lookAhead(c *cli.Context, event forecast.Event) (*doctor.Resul
 	if err != nil {
 		return nil, err
 	}
-	d.LookAhead(c.Context, result.Node, c.String("unit"), event.Reboot)
+	d.LookAhead(c.Context, result.Node, c.String("unit"))
 	return result, c.Err()
 }

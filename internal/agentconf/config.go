@@ -28,8 +28,6 @@ type Config struct {
 	BridgeSubnetV6 string
 	// NetworkInterface may be a template.
 	NetworkInterface string
-	// ChrootEnv is empty if the agent uses its default. Chroot supplies that.
-	ChrootEnv map[string]string
 
 	Region string
 
@@ -101,7 +99,6 @@ func (c *Config) merge(f Config) {
 	override(&c.BridgeSubnet, f.BridgeSubnet)
 	override(&c.BridgeSubnetV6, f.BridgeSubnetV6)
 	override(&c.NetworkInterface, f.NetworkInterface)
-	c.addChroot(f.ChrootEnv)
 	override(&c.Region, f.Region)
 	override(&c.BindAddr, f.BindAddr)
 	override(&c.HTTPAddr, f.HTTPAddr)

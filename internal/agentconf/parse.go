@@ -61,7 +61,7 @@ type clientBlock struct {
 	ServerJoin       *struct {
 		RetryJoin []string `hcl:"retry_join"`
 	} `hcl:"server_join"`
-	ChrootEnv   map[string]string `hcl:"chroot_env"`
+
 	Options     map[string]string `hcl:"options"`
 	Template    *templateBlock    `hcl:"template"`
 	Meta        map[string]string `hcl:"meta"`
@@ -116,7 +116,6 @@ func decodeAgent(c *Config, top *ast.ObjectList) error {
 	c.StateDir, c.AllocDir, c.AllocMountsDir = client.StateDir, client.AllocDir, client.AllocMountsDir
 	c.CNIConfigDir, c.BridgeSubnet, c.BridgeSubnetV6 = client.CNIConfigDir, client.BridgeSubnet, client.BridgeSubnetV6
 	c.CNIPath = client.CNIPath
-	c.ChrootEnv = client.ChrootEnv
 	c.Servers, c.RetryJoin = client.Servers, orZero(client.ServerJoin).RetryJoin
 	c.Meta, c.NetworkInterface = client.Meta, client.NetworkInterface
 	c.Shutdown.Drain, c.Shutdown.LeaveOnInterrupt, c.Shutdown.LeaveOnTerminate = client.Drain != nil, f.LeaveOnInterrupt, f.LeaveOnTerminate

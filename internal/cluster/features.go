@@ -107,6 +107,9 @@ func (l featureList) addTask(t *node.ServerTask, task block) {
 		}
 	}
 
+	resources, _ := task["Resources"].(block)
+	size, _ := resources["SecretsMB"].(float64)
+	t.SecretsMB = int(size)
 	logs, _ := task["LogConfig"].(block)
 	t.NoLogs = isSet(logs["Disabled"])
 	if vault, ok := task["Vault"].(block); ok {

@@ -87,7 +87,6 @@ func (s *scene) assumptions() []string {
 		assume(true, "The disks keep their data, and no saved firewall rules are loaded at boot.")
 		assume(len(n.Host.Containers) > 0, "Docker starts before the agent.")
 		assume(len(n.Host.Containers) > 0 && n.Outlook == nil, "Every task's restart policy allows an attempt, and none is a CSI plugin. This bundle does not say.")
-		assume(!s.outlook.Searched && len(n.MountedTaskDirs()) > 0, "No task has a symlink or a changed owner where the agent would build its directory again. Not all were searched.")
 	}
 	return all
 }

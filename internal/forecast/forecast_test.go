@@ -55,7 +55,7 @@ func newMachine() *machine {
 			AllocIndex: 20, ServerVersion: "1.11.3", Peers: []string{"192.0.2.1:4647"}, Allocs: map[string]*node.ServerAlloc{webID: server},
 		},
 		Outlook: &node.Outlook{
-			Heartbeats: new(node.DefaultHeartbeats), BridgePlugin: new("v1.5.0"), Searched: true,
+			Heartbeats: new(node.DefaultHeartbeats), BridgePlugin: new("v1.5.0"),
 			Unit: &node.UnitStop{Unit: "nomad.service", KillMode: "process", Signals: []int{2}}, Hooked: true,
 		},
 		Host: node.Host{
@@ -153,14 +153,6 @@ func withVault(state node.VaultState) bend {
 	}
 }
 
-func unbuildable(change func(*node.TaskDir)) bend {
-	return func(m *machine) {
-		d := node.TaskDir{AllocID: webID, Task: "t", Path: webDir + "/t", Chroot: true, SecretsUnmounted: true, SharedUnmounted: true}
-		change(&d)
-		m.Outlook.Unbuildable = []node.TaskDir{d}
-	}
-}
-
 func prestartTask(state string) bend {
 	return func(m *machine) {
 		if state == boltstate.TaskRunning {
@@ -221,9 +213,7 @@ func TestFates(t *testing.T) {
 		"sidecar":                    {[]bend{reboot, prestartTask("running"), func(m *machine) { m.task.Sidecar = true }}, "restarts restarts", ""},
 		"chroot":                     {[]bend{reboot, driver("exec")}, "restarts fails", "empty /alloc (alloc.lost-mounts)"},
 		"chroot that has no mounts":  {[]bend{reboot, driver("exec"), func(m *machine) { m.Host.Directories[0].Mounts = nil }}, "restarts restarts", ""},
-		"chroot with a symlink":      {[]bend{reboot, driver("exec"), unbuildable(func(d *node.TaskDir) { d.Symlink = "tmp" })}, "fails fails", "cannot mend"},
-		"chroot with a new mode":     {[]bend{reboot, driver("exec"), unbuildable(func(d *node.TaskDir) { d.Changed = []string{"local"} })}, "fails fails", ""},
-		"artifact in secrets":        {[]bend{reboot, func(m *machine) { m.task.FetchesSecrets = true }}, "restarts fails", "artifact"},
+		"artifact in secrets":        {[]bend{reboot, func(m *machine) { m.task.FetchesSecrets = true }}, "fails fails", "artifact"},
 		"secret block":               {[]bend{reboot, secretBlock}, "restarts fails", "secret blocks"},
 		"CSI volume":                 {[]bend{reboot, func(m *machine) { m.local.CSIRequested = []string{"data"} }}, "unknown unknown", "CSI"},
 		"CSI plugin":                 {[]bend{reboot, inDocker, func(m *machine) { m.task.IsCSIPlugin = true }}, "unknown unknown", "health_timeout"},

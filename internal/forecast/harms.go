@@ -106,10 +106,11 @@ func corruptHarm(st *start, f checks.Finding, a *node.Alloc) verdict {
 
 func mountsHarm(_ *start, f checks.Finding, a *node.Alloc) verdict {
 	v := verdict{fate: Fails, why: clause(f.Message)}
+	task, _, _ := strings.Cut(f.Subject, "/")
 	switch {
-	case a.Local.Task(f.Subject).State == boltstate.TaskDead:
+	case a.Local.Task(task).State == boltstate.TaskDead:
 		return verdict{}
-	case len(a.TaskProcesses(f.Subject)) > 0:
+	case len(a.TaskProcesses(task)) > 0:
 		// It has done without them so far.
 		v.fate = ""
 	case f.Fix == nil:

@@ -2,6 +2,7 @@ package forecast
 
 import (
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/statedoctor/statedoctor/internal/bundle"
@@ -30,7 +31,7 @@ func TestNoPromiseWhereStoredPIDsAreInUseAgain(t *testing.T) {
 		t.Fatalf("want the whole zoo: %+v", rows)
 	}
 	for _, a := range rows {
-		if a.FateWithoutHooks.Compare(Unknown) < 0 || a.Fate == Fails {
+		if a.FateWithoutHooks.Compare(Unknown) < 0 || (a.Fate == Fails) != strings.HasPrefix(a.Job, "secret-artifact") {
 			t.Errorf("%+v", a)
 		}
 	}

@@ -140,19 +140,6 @@ func (s *scene) unmountedTaskDirs() []node.TaskDir {
 	dirs := slices.Clone(s.now.Host.TaskDirs)
 	for i, d := range dirs {
 		dirs[i].SecretsUnmounted, dirs[i].SharedUnmounted, dirs[i].RunsWithoutShared = true, d.Chroot, false
-		if strings.HasPrefix(d.Obstacle, node.MountInTheWay) {
-			dirs[i].Obstacle = ""
-		}
 	}
-	searched := map[string]node.TaskDir{}
-	for _, d := range s.outlook.Unbuildable {
-		searched[d.Path] = d
-	}
-	for _, d := range s.now.MountedTaskDirs() {
-		if found, ok := searched[d.Path]; ok {
-			d = found
-		}
-		dirs = append(dirs, d)
-	}
-	return dirs
+	return append(dirs, s.now.MountedTaskDirs()...)
 }

@@ -16,7 +16,7 @@ type start struct {
 	facts *node.Node
 	// findings are those that nothing has mended, by allocation. Those of the whole node are under "".
 	findings map[string][]checks.Finding
-	// remounted has the tasks whose directories the hooks have the agent set up again.
+	// remounted has the tasks whose tmpfs the hooks mount again.
 	remounted map[taskKey]bool
 }
 
@@ -67,8 +67,8 @@ func (s *scene) startWithHooks(bare *start) *start {
 					}
 				case step.RemoveContainer:
 					removed[change.Container.ID] = !change.Container.Pause
-				case step.ReadyTaskDir:
-					remounted[taskKey{change.Dir.AllocID, change.Dir.Task}] = true
+				case step.MountSecrets:
+					remounted[taskKey{change.Mount.Dir.AllocID, change.Mount.Dir.Task}] = true
 				}
 			}
 		}

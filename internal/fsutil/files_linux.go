@@ -64,12 +64,12 @@ func removeAt(parent int, path string, home, depth int) error {
 	if depth == maxTreeDepth {
 		return fmt.Errorf("%s is nested more than %d deep", name, maxTreeDepth)
 	}
-	fd, err := unix.Openat(parent, name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	dir, err := openDirAt(parent, path)
 	if err != nil {
-		return removeError(path, err)
+		return removeError(path, errors.Unwrap(err))
 	}
-	dir := os.NewFile(uintptr(fd), path)
 	defer dir.Close()
+	fd := int(dir.Fd())
 	if id, err := MountID(fd); err != nil {
 		return err
 	} else if id != home {

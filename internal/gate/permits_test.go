@@ -72,6 +72,7 @@ var permitRows = []row{
 	{name: "an idle task as pending", node: on(rebooted), steps: setState(web, boltstate.TaskPending)},
 	{name: "a live task as pending", steps: setState(web, boltstate.TaskPending), want: confirmed, says: "copy of itself"},
 	{name: "a stranger's task as pending", steps: onStranger(step.StoresPending), want: never},
+	{name: "having a directory built again", node: on(rebooted, unrecorded, taskDir(node.TaskDir{})), steps: setState(web, boltstate.TaskPending), want: never, says: "as it is"},
 	{name: "keeping files that are there", node: on(taskDir(node.TaskDir{})), steps: step.Edits(boltstate.KeepTaskFiles(web, "t", false))},
 	{name: "keeping files that were not seen", steps: step.Edits(boltstate.KeepTaskFiles(web, "t", false)), want: never, says: "directory is there"},
 	{name: "attaching to its executor", steps: attachTo(100)},
@@ -103,5 +104,5 @@ var permitRows = []row{
 	{name: "a stray", node: on(dead), acts: step.RemovesStray, want: confirmed, says: "cannot be put back"},
 	{name: "a stranger's stray", steps: onStranger(step.RemovesStray), want: never},
 	{name: "risks", want: confirmed, acts: step.ReleasesShared | step.InterruptsNetwork | step.Reruns | step.Duplicates | step.Endangers | step.AdoptsUntested |
-		step.GuessesVolume | step.ResetsOwners | step.DeletesOwnSecrets | step.DropsNodeRecord | step.GuessesSchema | step.Salvages | step.Compacts | step.AddsConfig | step.Retires},
+		step.GuessesVolume | step.Refetches | step.DeletesOwnSecrets | step.DropsNodeRecord | step.GuessesSchema | step.Salvages | step.Compacts | step.AddsConfig | step.Retires},
 }

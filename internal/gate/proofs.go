@@ -52,8 +52,13 @@ var (
 		return !exists && c.n.Lacks(node.Directories) == ""
 	})
 	taskDirThere = ofAlloc("the task's directory is there", func(c claim) bool {
-		exists, _ := c.a.TaskDirState(c.edit.Task)
-		return exists
+		_, found := c.a.TaskDir(c.edit.Task)
+		return found
+	})
+	// Whether a directory that was not found is really gone is for the rules to say.
+	nothingToRebuild = ofAlloc("the agent will leave the task's directory as it is", func(c claim) bool {
+		task := c.edit.Task
+		return !taskDirThere.holds(c) || c.a.DirBuilt(task) || c.fixHas(boltstate.OpKeepTaskFiles, task) || c.fixHas(boltstate.OpWriteHandle, task)
 	})
 
 	// A task that has ended may have left a daemon, which is not the task.

@@ -35,7 +35,7 @@ const (
 var rules = []rule{
 	{acts: unlists | step.Restores | step.OffersVolume | step.Evaluates | step.Retires, protections: node.MayBeClone, needs: never, advice: "See node.identity."},
 	{acts: clears | step.Remounts, protections: node.Alive | node.MayBeAlive, needs: never, advice: lookAgain},
-	{acts: step.Restores, protections: node.LinkedTaskDir, needs: never, advice: "Correct that and scan again, or have the allocation replaced."},
+	{acts: step.Restores, protections: node.LinkedTaskDir | node.UnseenDir, needs: never, advice: "Correct that and scan again, or have the allocation replaced."},
 	{acts: ends, protections: node.Unread, needs: never, advice: lookAgain},
 	{
 		acts: forgets | unlists | ends | step.LeavesOut | step.MovesDir, protections: node.Disconnected, needs: never,
@@ -63,6 +63,7 @@ var rules = []rule{
 	{acts: step.EndsHelper, protections: node.MayBeAlive, needs: named},
 
 	{acts: step.EndsHelper, protections: node.Alive, needs: confirmed},
+	{acts: step.Restores, protections: node.DirMayBeElsewhere, needs: confirmed},
 	{acts: step.MovesDir, protections: node.ForeignMount, needs: confirmed},
 	{acts: step.MovesDir, protections: node.Unrecorded, needs: confirmed},
 	{acts: step.RemovesNetwork, protections: node.OtherRuntime, needs: confirmed},

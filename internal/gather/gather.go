@@ -39,7 +39,7 @@ func NewGatherer(layout node.Layout, config *agentconf.Config, root string) *Gat
 	docker := config.Docker
 	return &Gatherer{Layout: layout, Config: config, Host: &host.Host{
 		Root: root, AllocDir: layout.AllocDir, AllocMountsDir: layout.AllocMountsDir,
-		DataDir: layout.DataDir, StateDir: layout.StateDir(), CNIConfigDir: config.CNIConfigs(), ChrootEnv: config.Chroot(),
+		DataDir: layout.DataDir, StateDir: layout.StateDir(), CNIConfigDir: config.CNIConfigs(),
 		DockerEndpoint: docker.Endpoint, DockerCA: docker.CAFile, DockerCert: docker.CertFile, DockerKey: docker.KeyFile,
 		PodmanSockets: config.Podman.Sockets,
 	}}

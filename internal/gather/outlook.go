@@ -11,24 +11,18 @@ import (
 	"github.com/statedoctor/statedoctor/internal/node"
 )
 
-// outlookTime bounds LookAhead. Searching chroots is the slow part.
+// outlookTime bounds LookAhead.
 const outlookTime = 20 * time.Second
 
 // LookAhead adds what a forecast needs to a Node that has been gathered. unit is the agent's
-// systemd unit. The tasks' directories matter only for a reboot, and are searched only for one.
-func (g *Gatherer) LookAhead(ctx context.Context, n *node.Node, unit string, reboot bool) {
+// systemd unit.
+func (g *Gatherer) LookAhead(ctx context.Context, n *node.Node, unit string) {
 	ctx, cancel := context.WithTimeout(ctx, min(g.Budget, outlookTime))
 	defer cancel()
 	o := &node.Outlook{}
 	var wg conc.WaitGroup
 	wg.Go(func() { g.askAhead(ctx, n, o) })
 	wg.Go(func() { g.readUnit(ctx, n, unit, o) })
-	if reboot {
-		wg.Go(func() {
-			found, err := g.Host.UnbuildableTaskDirs(ctx, n.MountedTaskDirs())
-			o.Unbuildable, o.Searched = found, err == nil
-		})
-	}
 	wg.Wait()
 	n.Outlook = o
 }

@@ -15,7 +15,7 @@ func taskHints(a *boltstate.Alloc) (hints []machine.TaskHint) {
 		t := &a.Tasks[i]
 		hint := machine.TaskHint{
 			Name: t.Name, Chroot: node.DriverNamed(t.Driver).Chroot, SecretFiles: t.SecretFiles,
-			BuildsAnyway: t.HasLocalState && !t.DirBuilt, Unrecorded: !t.HasLocalState,
+			Unbuilt: !t.DirBuilt, FetchedSecrets: t.FetchesSecrets && !t.WillFetch,
 		}
 		if t.Handle != nil {
 			hint.PID = t.Handle.TaskPID

@@ -37,8 +37,6 @@ type Host struct {
 	DataDir string
 	// CNIConfigDir defines the custom networks. It need not exist.
 	CNIConfigDir string
-	// ChrootEnv is the agent's chroot_env, or nil if that is unknown. Its paths are not under Root.
-	ChrootEnv map[string]string
 
 	// DockerEndpoint is the engine's address. Empty means DOCKER_HOST, then the
 	// default socket, as for the agent.
@@ -70,7 +68,7 @@ func (h *Host) machine() *machine.Host {
 	return &machine.Host{
 		Root: h.Root, AllocDir: h.AllocDir, AllocMountsDir: h.AllocMountsDir, StateDir: h.StateDir, CNIConfigDir: h.CNIConfigDir,
 		DockerEndpoint: h.DockerEndpoint, DockerCA: h.DockerCA, DockerCert: h.DockerCert, DockerKey: h.DockerKey,
-		ChrootEnv: h.ChrootEnv, PodmanSockets: h.PodmanSockets,
+		PodmanSockets: h.PodmanSockets,
 	}
 }
 
@@ -128,15 +126,11 @@ func (h *Host) CanMove(from, to string) error { return mounts.CanMove(h.machine(
 // RemoveEmptyTree is [mounts.RemoveEmptyTree].
 func (h *Host) RemoveEmptyTree(path string) error { return mounts.RemoveEmptyTree(h.machine(), path) }
 
-// SearchChroots is [mounts.SearchChroots].
-func (h *Host) SearchChroots(ctx context.Context, dirs []node.TaskDir) []error {
-	return mounts.SearchChroots(ctx, h.machine(), dirs)
-}
+// MountShared is [mounts.MountShared].
+func (h *Host) MountShared(d node.TaskDir) error { return mounts.MountShared(d) }
 
-// ReadyTaskDirs is [mounts.ReadyTaskDirs].
-func (h *Host) ReadyTaskDirs(ctx context.Context, dirs []node.TaskDir) []error {
-	return mounts.ReadyTaskDirs(ctx, h.machine(), dirs)
-}
+// MountSecrets is [mounts.MountSecrets].
+func (h *Host) MountSecrets(m node.SecretsMount) error { return mounts.MountSecrets(m) }
 
 // MakeAllocDir is [mounts.MakeAllocDir].
 func (h *Host) MakeAllocDir(path string) error { return mounts.MakeAllocDir(path) }

@@ -3,7 +3,6 @@ package host
 import (
 	"cmp"
 	"slices"
-	"time"
 
 	"github.com/statedoctor/statedoctor/internal/host/cgroups"
 	"github.com/statedoctor/statedoctor/internal/host/cni"
@@ -75,7 +74,9 @@ var sources = []source{
 		return err
 	}},
 	{"", parts{taskDirs, controlGroups}, func(l *look, f *node.Host) error {
-		f.TaskDirs, _ = taskDirs.get(l)
+		var err error
+		f.TaskDirs, err = taskDirs.get(l)
+		f.TaskDirsUnread = err != nil
 		f.Cgroups, _ = controlGroups.get(l)
 		return nil
 	}},
@@ -100,13 +101,10 @@ var (
 	taskDirs = newPart(func(l *look) ([]node.TaskDir, error) {
 		places, unplaced := layout.get(l)
 		found, err := directories.get(l)
-		// A copy of a machine has none of its mounts, owners or modes.
-		if err = cmp.Or(unplaced, err); err != nil || !l.host.Live() {
+		if err = cmp.Or(unplaced, err); err != nil {
 			return nil, err
 		}
-		ctx, cancel := machine.Share(l.ctx, 3, 5*time.Second)
-		defer cancel()
-		return places.TaskDirs(ctx, found.List, l.hints), nil
+		return places.TaskDirs(found.List, l.hints)
 	})
 	controlGroups = newPart(func(l *look) ([]node.Cgroup, error) { return cgroups.Read(l.host), nil })
 	neighbours    = newPart(func(l *look) ([]string, error) { return mounts.ReadNeighbours(l.host), nil })

@@ -215,7 +215,8 @@ type ServerTask struct {
 	Sidecar bool      `json:"sidecar,omitempty"`
 	// UsesIdentity says that it reads its default workload identity, or has a template or a secret that does.
 	UsesIdentity bool `json:"uses_identity,omitempty"`
-	// NoLogs, PortMap (Docker's port_map) and VaultCluster are known only with the allocation's Copy.
+	// SecretsMB, NoLogs, PortMap (Docker's port_map) and VaultCluster are known only with the allocation's Copy.
+	SecretsMB    int            `json:"secrets_mb,omitempty"`
 	NoLogs       bool           `json:"no_logs,omitempty"`
 	PortMap      map[string]int `json:"port_map,omitempty"`
 	VaultCluster string         `json:"vault_cluster,omitempty"`

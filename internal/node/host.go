@@ -42,9 +42,10 @@ type Host struct {
 	// From Sources.Directories; their mounts from Sources.Mounts.
 	AllocDir    AllocDirState `json:"alloc_dir"`
 	Directories []Directory   `json:"directories,omitempty"`
-	// TaskDirs and Cgroups may be incomplete, so nothing follows from their absence.
-	TaskDirs []TaskDir `json:"task_dirs,omitempty"`
-	Cgroups  []Cgroup  `json:"cgroups,omitempty"`
+	// TaskDirs is empty if TaskDirsUnread is set. Cgroups may be incomplete, so nothing follows from their absence.
+	TaskDirs       []TaskDir `json:"task_dirs,omitempty"`
+	TaskDirsUnread bool      `json:"task_dirs_unread,omitempty"`
+	Cgroups        []Cgroup  `json:"cgroups,omitempty"`
 	// Neighbours are the sorted IDs of allocations in the data directories of other
 	// clients, as far as those could be found.
 	Neighbours []string `json:"neighbours,omitempty"`

@@ -23,11 +23,6 @@ type Outlook struct {
 	UnitProblem string    `json:"unit_problem,omitempty"`
 	// Hooked says that the unit runs prestart.
 	Hooked bool `json:"hooked,omitempty"`
-
-	// Unbuildable are those of MountedTaskDirs that the agent could not build again without
-	// harm. Searched says that all were searched in full.
-	Unbuildable []TaskDir `json:"unbuildable,omitempty"`
-	Searched    bool      `json:"searched,omitempty"`
 }
 
 // Heartbeats are the servers' settings that say how long a node may be silent.

@@ -37,8 +37,11 @@ const (
 	OtherRuntime
 	// MidUpdate is a system job's rolling update, which every evaluation carries on.
 	MidUpdate
-	// LinkedTaskDir is a symlink that the agent would follow as root, as it builds a task's directory.
+	// LinkedTaskDir is a symlink in place of a task's directory, or of one of its mount points.
 	LinkedTaskDir
+	// UnseenDir is a directory that could not be looked into, and DirMayBeElsewhere one that is not proved to be gone.
+	UnseenDir
+	DirMayBeElsewhere
 	// FinishedTask is a task that has done its work, and will not do it again.
 	FinishedTask
 
@@ -98,6 +101,8 @@ var allocProtections = []struct {
 	}},
 	{MidUpdate, (*Alloc).rollingUpdate},
 	{LinkedTaskDir, (*Alloc).linkedTaskDir},
+	{UnseenDir, (*Alloc).unseenDir},
+	{DirMayBeElsewhere, (*Alloc).dirMayBeElsewhere},
 	{FinishedTask, (*Alloc).lostOutput},
 }
 

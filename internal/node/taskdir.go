@@ -1,14 +1,15 @@
 package node
 
 import (
+	"path"
 	"slices"
 	"strings"
 
 	"github.com/statedoctor/statedoctor/boltstate"
 )
 
-// TaskDir is a task's directory that lacks a mount which Nomad made for it, as after a reboot,
-// or that has a symlink and no record in state.db.
+// TaskDir is a task's directory that lacks a mount which Nomad made for it, as after a reboot, or
+// an artifact that was in one; or a directory that state.db does not have as built.
 // Paths in it are relative to it, and none is a name that the task chose.
 type TaskDir struct {
 	AllocID string `json:"alloc_id"`
@@ -21,26 +22,43 @@ type TaskDir struct {
 	SecretsUnmounted bool `json:"secrets_unmounted,omitempty"`
 	// Secrets is what lies on the disk in the folders that should be in memory.
 	Secrets DiskSecrets `json:"secrets,omitzero"`
+	// ArtifactGone says that the tmpfs is there, and lacks the artifact that was fetched into it.
+	ArtifactGone bool `json:"artifact_gone,omitempty"`
 
 	// SharedUnmounted says that the allocation's shared folder is not on the chroot's /alloc.
 	SharedUnmounted bool `json:"shared_unmounted,omitempty"`
-	// SharedCovered says that /alloc has files of its own, so that Nomad will not mount on it.
+	// SharedCovered says that /alloc has files of its own, which a mount would hide.
 	SharedCovered bool `json:"shared_covered,omitempty"`
 	// RunsWithoutShared says that the task's own process was seen to have another /alloc.
 	RunsWithoutShared bool `json:"runs_without_shared,omitempty"`
 
-	// Symlink is a path that the agent would follow as root, if it built the directory again.
+	// Symlink is a mount point, or the directory itself, that is a symlink.
 	Symlink string `json:"symlink,omitempty"`
-	// Obstacle is any other reason why it must not, as a clause.
+	// Obstacle is any other reason why nothing can be mounted, as a clause.
 	Obstacle string `json:"obstacle,omitempty"`
-	// Unsearchable is an Obstacle that could hide a symlink.
-	Unsearchable string `json:"unsearchable,omitempty"`
-	// Changed are the folders whose owner or mode it would reset.
-	Changed []string `json:"changed,omitempty"`
 }
 
-// MountInTheWay begins the one Obstacle that a reboot takes away.
-const MountInTheWay = "something is mounted at "
+// WhyNotMount says, as a clause, why nothing is mounted in the directory. It is empty if nothing is in the way.
+func (d TaskDir) WhyNotMount() string {
+	if d.Symlink != "" {
+		return path.Join(d.Path, d.Symlink) + " is a symlink"
+	}
+	return d.Obstacle
+}
+
+// SecretsMount is how a task's secrets are to be put in memory again.
+type SecretsMount struct {
+	Dir TaskDir `json:"dir"`
+	// SizeMB is 0 for Nomad's default.
+	SizeMB int `json:"size_mb,omitempty"`
+	// KeepsPrivate says that a folder named private is the task's own, and not Nomad's.
+	KeepsPrivate bool `json:"keeps_private,omitempty"`
+}
+
+// SecretsMount returns the mount that the agent would have made for a task.
+func (n *Node) SecretsMount(d TaskDir, sizeMB int) SecretsMount {
+	return SecretsMount{Dir: d, SizeMB: sizeMB, KeepsPrivate: HasPrivateDir.In(n.ClientVersion()) == No}
+}
 
 // DiskSecrets describes files without naming them.
 type DiskSecrets struct {
@@ -59,6 +77,8 @@ const (
 
 // The changes in Nomad that concern directories.
 var (
+	// HasPrivateDir gives each task a second tmpfs, which the task cannot see.
+	HasPrivateDir = Change{"1.6.0", nil}
 	// SkipsWithoutDir does not restore an allocation whose directory is gone.
 	SkipsWithoutDir = Change{"2.0.3", nil}
 	// RemountsSecrets mounts a task's tmpfs again at every restore.
@@ -98,72 +118,78 @@ func (a *Alloc) lostOutput() string {
 	return "task " + a.Local.Tasks[i].Name + " has finished, and only in a new allocation would it write its files again"
 }
 
-// TaskDirs returns those of its tasks' directories that lack a mount.
+// TaskDirs returns what the look found of its tasks' directories.
 func (a *Alloc) TaskDirs() []TaskDir { return a.taskDirs }
 
-// TaskDirState reports whether a task's directory is known to exist, and whether it lacks a mount.
-func (a *Alloc) TaskDirState(task string) (exists, unmounted bool) {
-	if slices.ContainsFunc(a.taskDirs, func(d TaskDir) bool { return d.Task == task && (d.SecretsUnmounted || d.SharedUnmounted) }) {
-		return true, true
+// TaskDir returns a task's directory, if it is known to be there.
+func (a *Alloc) TaskDir(task string) (TaskDir, bool) {
+	if i := slices.IndexFunc(a.taskDirs, func(d TaskDir) bool { return d.Task == task }); i >= 0 {
+		return a.taskDirs[i], true
 	}
 	dir, _ := a.Dir()
-	return slices.ContainsFunc(dir.Mounts, func(m Mount) bool { return strings.HasSuffix(m.Path, "/"+a.ID+"/"+task+"/secrets") }), false
+	mounted := slices.ContainsFunc(dir.Mounts, func(m Mount) bool { return strings.HasSuffix(m.Path, "/"+a.ID+"/"+task+"/secrets") })
+	return TaskDir{AllocID: a.ID, Task: task, Path: path.Join(dir.Path, task)}, mounted
+}
+
+// DirBuilt reports whether state.db has a task's directory as built.
+func (a *Alloc) DirBuilt(task string) bool {
+	return a.Local != nil && a.Local.Task(task) != nil && a.Local.Task(task).DirBuilt
 }
 
 // Cgroups returns the control groups that are named after it.
 func (a *Alloc) Cgroups() []Cgroup { return a.cgroups }
 
-// linkedTaskDir names a symlink that the agent would follow if it were given new records
-// for a task that is not running, since it then builds the task's directory.
+// startsAfresh reports whether new records would have the agent start a task that state.db knows nothing built of.
+func (a *Alloc) startsAfresh(task string) bool {
+	return !a.Finished() && !a.DirBuilt(task) && !a.RecordedAsEnded(task) && !a.SeenRunning(task)
+}
+
+// linkedTaskDir names a symlink through which the agent would write a task's secrets, as root, if it started the task.
 func (a *Alloc) linkedTaskDir() string {
-	if !a.node.Host.Sources.Directories.Known() && a.Server != nil && !a.Finished() &&
-		slices.ContainsFunc(a.Server.Tasks, func(t ServerTask) bool { return a.buildsDirOf(t.Name) }) {
-		return "its directory could not be searched for a symlink, through which the agent would run chmod and chown as root"
-	}
 	for _, d := range a.taskDirs {
-		if risk := d.SymlinkRisk(); risk != "" && a.buildsDirOf(d.Task) {
-			return risk
+		if d.Symlink != "" && a.startsAfresh(d.Task) {
+			return d.WhyNotMount() + ", which the agent would follow as root"
 		}
 	}
 	return ""
 }
 
-// ChrootsToBuild returns the chroots that new records would have the agent build again, in
-// a directory that is already there. The tasks in restarted run now, and are to be started afresh.
-func (a *Alloc) ChrootsToBuild(restarted []string) (chroots []TaskDir) {
-	dir, present := a.Dir()
-	for _, t := range a.Server.Tasks {
-		if present && DriverNamed(t.Driver).Chroot && (a.buildsDirOf(t.Name) || slices.Contains(restarted, t.Name) && !a.dirBuilt(t.Name)) {
-			chroots = append(chroots, TaskDir{AllocID: a.ID, Task: t.Name, Path: dir.Path + "/" + t.Name, Chroot: true})
-		}
-	}
-	return chroots
-}
-
-func (a *Alloc) dirBuilt(task string) bool {
-	return a.Local != nil && a.Local.Task(task) != nil && a.Local.Task(task).DirBuilt
-}
-
-// buildsDirOf reports whether new records would have the agent build a task's directory and start the task.
-func (a *Alloc) buildsDirOf(task string) bool {
-	finished := a.Server != nil && slices.ContainsFunc(a.Server.Tasks, func(t ServerTask) bool {
-		return t.Name == task && t.State == boltstate.TaskDead
+// leavesDirToAgent reports whether new records would have the agent build a task's directory, since none was found.
+// If there is one after all, the agent runs chmod and chown in it, as root and through symlinks.
+func (a *Alloc) leavesDirToAgent() bool {
+	return a.Server != nil && slices.ContainsFunc(a.Server.Tasks, func(t ServerTask) bool {
+		_, found := a.TaskDir(t.Name)
+		return !found && a.startsAfresh(t.Name)
 	})
-	return !a.dirBuilt(task) && !finished && !a.SeenRunning(task)
 }
 
-// SymlinkRisk says why a symlink would, or could, lead the agent out of the directory, as a clause. It is empty if none was found.
-func (d TaskDir) SymlinkRisk() string {
-	switch {
-	case d.Symlink != "":
-		return d.SymlinkWarning()
-	case d.Unsearchable != "":
-		return d.Path + " cannot be searched for symlinks: " + d.Unsearchable
+const buildsThroughSymlinks = ", and the agent follows symlinks as root when it builds a task's directory again"
+
+// unseenDir says why a directory that was not found may well be there.
+func (a *Alloc) unseenDir() string {
+	n := a.node
+	switch dir, found := a.Dir(); {
+	case !a.leavesDirToAgent():
+	case !n.Host.Sources.Directories.Known() || n.Host.TaskDirsUnread:
+		return "its directory could not be read" + buildsThroughSymlinks
+	case found && (dir.Symlink || dir.Unfamiliar):
+		return dir.Path + " is a symlink, or is not laid out like an allocation's" + buildsThroughSymlinks
+	case !found && !n.AllocDiskWiped() && (!n.Host.AllocDir.Exists || n.AllocDiskMayBeUnmounted()):
+		return n.Layout.AllocDir + " is missing or empty, so its directory may be elsewhere" + buildsThroughSymlinks
 	}
 	return ""
 }
 
-// SymlinkWarning says what is wrong with Symlink, as a clause.
-func (d TaskDir) SymlinkWarning() string {
-	return d.Path + "/" + d.Symlink + " is a symlink, through which the agent would run chmod and chown as root"
+// dirMayBeElsewhere says why a directory that is not in alloc_dir is not proved to be gone. The agent's
+// -alloc-dir flag leaves no trace on the disk, so it takes a wiped disk, or a running allocation's directory beside it.
+func (a *Alloc) dirMayBeElsewhere() string {
+	n := a.node
+	if _, found := a.Dir(); found || !a.leavesDirToAgent() || n.AllocDiskWiped() {
+		return ""
+	}
+	inUse := slices.ContainsFunc(n.ours, func(other *Alloc) bool {
+		_, found := other.Dir()
+		return found && other.Server != nil && other.Server.ClientStatus == Running
+	})
+	return when(!inUse, "its directory is not in "+n.Layout.AllocDir+", but may be where an -alloc-dir flag puts it"+buildsThroughSymlinks)
 }

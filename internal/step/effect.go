@@ -74,10 +74,10 @@ const (
 	// GuessesVolume does so without knowing which plugin made it.
 	GuessesVolume
 
-	// Remounts has the agent build a task's directory again around what is in it, with chmod and chown.
+	// Remounts makes a task's mounts again, or has the agent write again what was in its tmpfs.
 	Remounts
-	// ResetsOwners does so where an owner or a mode was changed.
-	ResetsOwners
+	// Refetches has the agent fetch an artifact again.
+	Refetches
 	// DeletesOwnSecrets deletes files of a secrets folder that Nomad would not write again.
 	DeletesOwnSecrets
 	RemovesCgroup
@@ -88,6 +88,8 @@ const (
 	// StoresDead keeps the agent from running or managing a task, and StoresPending has it start one.
 	StoresDead
 	StoresPending
+	// MayBuildDir has the agent build a task's directory, unless it is noted as built.
+	MayBuildDir
 	// Attaches stores the way to a task's executor, container or log shipper.
 	Attaches
 	ForgetsPID

@@ -90,13 +90,42 @@ func (c ChangeV1) Entry() (Entry, bool) {
 	return e, e.Step != nil
 }
 
+// past is a part of the steps that only an earlier release's journal has.
+type past struct{}
+
+func (past) String() string    { return "a change by an earlier release" }
+func (past) Phase() Phase      { return phaseCluster }
+func (past) Effects() []Effect { return nil }
+
+func (past) Apply(context.Context, *Env) error { return errors.New("it is only a record") }
+
 // finalV1 is a change that cannot be taken back, of which version 1 kept only the description.
-type finalV1 struct{ final }
+type finalV1 struct {
+	past
+	final
+}
 
-var _ = declare[finalV1]("final", agentStopped)
+// pastSearch looked through a task's directory for symlinks, and changed nothing.
+type pastSearch struct {
+	past
+	Dir json.RawMessage `json:"dir"`
+}
 
-func (finalV1) String() string    { return "a change by an earlier release" }
-func (finalV1) Phase() Phase      { return phaseCluster }
-func (finalV1) Effects() []Effect { return nil }
+func (pastSearch) Revert(context.Context, *Env) error { return nil }
 
-func (finalV1) Apply(context.Context, *Env) error { return errors.New("it is only a record") }
+// pastErasure also deleted the secrets that were on the disk there.
+type pastErasure struct{ pastSearch }
+
+func (s pastErasure) Revert(context.Context, *Env) error {
+	var dir node.TaskDir
+	if err := json.Unmarshal(s.Dir, &dir); err != nil || dir.Secrets.Files > 0 {
+		return Kept("no copy of a secret is kept")
+	}
+	return nil
+}
+
+var (
+	_ = declare[finalV1]("final", agentStopped)
+	_ = declare[pastSearch]("search-chroot", agentStopped)
+	_ = declare[pastErasure]("ready-task-dir", agentStopped)
+)

@@ -41,8 +41,8 @@ type Host interface {
 	SetAside(d node.Directory, dest string) error
 	MoveBack(d node.Directory, dest string) error
 	RemoveEmptyTree(path string) error
-	SearchChroots(context.Context, []node.TaskDir) []error
-	ReadyTaskDirs(context.Context, []node.TaskDir) []error
+	MountShared(node.TaskDir) error
+	MountSecrets(node.SecretsMount) error
 	MakeAllocDir(path string) error
 	RemoveEmptyCgroup(path string) error
 }

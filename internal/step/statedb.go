@@ -42,8 +42,6 @@ type Edit struct {
 	fromBackup
 	Edit  boltstate.Edit `json:"edit,omitzero"`
 	Risks Act            `json:"risks,omitempty"`
-	// AfterSearch says that the edit waits for a SearchChroot.
-	AfterSearch bool `json:"after_search,omitempty"`
 	// Unsaved says that there is no room or no time for a backup, so the edit cannot be undone.
 	Unsaved bool `json:"unsaved,omitempty"`
 	// Records are those that undo puts back.
@@ -55,21 +53,16 @@ var _ = declare[Edit]("edit", agentStopped)
 func (s Edit) String() string {
 	e := s.Edit
 	words := []string{"state.db:", string(e.Op), e.State, string(e.Role)}
+	if e.Op == boltstate.OpKeepTaskFiles && !e.Filled {
+		words = append(words, "unfilled")
+	}
 	if paths := e.Paths(); len(paths) > 0 {
 		words = append(words, paths[0].String())
 	}
 	return strings.Join(slices.DeleteFunc(words, func(word string) bool { return word == "" }), " ")
 }
 
-func (s Edit) Phase() Phase {
-	switch {
-	case s.Edit.Op == boltstate.OpRemountTaskDir:
-		return phaseRemounts
-	case s.AfterSearch:
-		return phaseLateRescues
-	}
-	return phaseRecords
-}
+func (Edit) Phase() Phase { return phaseRecords }
 
 // actsOf has every kind of edit but a deletion. One that is not here has no act.
 var actsOf = map[boltstate.Op]Act{
@@ -84,7 +77,8 @@ var actsOf = map[boltstate.Op]Act{
 	boltstate.OpWriteNetworkStatus: RecordsNetwork,
 	boltstate.OpNeutralizePID:      ForgetsPID,
 	boltstate.OpKeepTaskFiles:      KeepsFiles,
-	boltstate.OpRemountTaskDir:     Remounts,
+	boltstate.OpRerunSecretHooks:   Remounts,
+	boltstate.OpRefetchSecrets:     Remounts | Refetches,
 	boltstate.OpResetTaskDir:       EmptiesDir,
 	boltstate.OpWriteHostVolume:    OffersVolume,
 	boltstate.OpWriteNodeMeta:      StoresMeta,
@@ -92,7 +86,7 @@ var actsOf = map[boltstate.Op]Act{
 	boltstate.OpPutVersion:         MendsFile,
 }
 
-var actsOfState = map[string]Act{boltstate.TaskDead: StoresDead, boltstate.TaskPending: StoresPending}
+var actsOfState = map[string]Act{boltstate.TaskDead: StoresDead, boltstate.TaskPending: StoresPending | MayBuildDir}
 
 func (s Edit) Effects() []Effect {
 	e := s.Edit

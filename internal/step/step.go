@@ -56,8 +56,7 @@ func (final) MayBeMade() bool                    { return false }
 type Phase int
 
 const (
-	phaseBeforeStop Phase = iota
-	phaseProcesses
+	phaseProcesses Phase = iota
 	phaseContainers
 	phaseNamespaces
 	phaseRules
@@ -69,12 +68,9 @@ const (
 	phaseAllocDirs
 	phaseRecords
 	phaseRebuild
+	// A missing mount is the only sign that its edits are needed, so it is made after them.
+	phaseMounts
 	phaseConfig
-	// A search of chroots can take long, so it and its edits come after the other fixes of the node.
-	phaseChroots
-	phaseLateRescues
-	phaseTaskDirs
-	phaseRemounts
 	phaseCluster
 )
 

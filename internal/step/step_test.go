@@ -51,11 +51,8 @@ func (s *stage) Aside(path string) string {
 	return filepath.Join(s.Root, "run/dirs", filepath.Base(path))
 }
 
-func (s *stage) SearchChroots(context.Context, []node.TaskDir) []error { return []error{nil} }
-
-func (s *stage) ReadyTaskDirs(context.Context, []node.TaskDir) []error {
-	return []error{s.did("secrets")}
-}
+func (s *stage) MountShared(node.TaskDir) error       { return s.did("shared") }
+func (s *stage) MountSecrets(node.SecretsMount) error { return s.did("secrets") }
 
 func (s *stage) RestoreRules(context.Context, node.RuleGroup) error {
 	s.done = slices.DeleteFunc(s.done, func(what string) bool { return what == "rules" })
@@ -114,8 +111,8 @@ func samples(t *testing.T, root string) List {
 		Reconnect{Network: reconnection(root)},
 		SetAside{Dir: node.Directory{Kind: node.DirAlloc, AllocID: id, Path: at("alloc/" + id)}},
 		RemoveEmpty{Dir: node.Directory{Kind: node.DirCSI, AllocID: id, Path: at("csi/" + id)}},
-		SearchChroot{Dir: node.TaskDir{AllocID: id, Task: "t", Path: at("alloc/" + id + "/t"), Chroot: true}},
-		ReadyTaskDir{Dir: node.TaskDir{AllocID: id, Task: "t", Path: at("alloc/" + id + "/t"), Secrets: node.DiskSecrets{Files: 1}}},
+		MountShared{Dir: node.TaskDir{AllocID: id, Task: "t", Path: at("alloc/" + id + "/t"), Chroot: true}},
+		MountSecrets{Mount: node.SecretsMount{Dir: node.TaskDir{AllocID: id, Task: "t", Secrets: node.DiskSecrets{Files: 1}}, SizeMB: 2}},
 		MakeAllocDir{AllocID: id, Path: at("alloc/new")},
 		RemoveCgroups{Groups: []node.Cgroup{{AllocID: id, Path: at("csi/" + id)}}},
 		Edit{Edit: boltstate.Delete(boltstate.Path{"nodemeta", "\xff"}), Risks: Reruns},
@@ -130,19 +127,27 @@ func samples(t *testing.T, root string) List {
 	}
 }
 
-func TestRescueWaitsForItsSearchAndHoldsUpNoOther(t *testing.T) {
-	edit := boltstate.SetTaskState("a", "t", boltstate.TaskPending)
-	plain, searched := Rescue(nil, 0, edit), Rescue([]node.TaskDir{{}}, 0, edit)
-	phases := []Phase{plain[0].Phase(), searched[0].Phase(), searched[1].Phase(), ReadyTaskDir{}.Phase()}
-	if !slices.IsSorted(phases) || len(slices.Compact(slices.Clone(phases))) != len(phases) {
-		t.Errorf("want rising phases, got %v", phases)
+func TestTheRetiredStepsOfVersion2StillRevert(t *testing.T) {
+	for stored, kept := range map[string]bool{
+		`{"kind":"search-chroot","what":"w","step":{"dir":{"task":"t","chroot":true}}}`:                  false,
+		`{"kind":"ready-task-dir","what":"w","step":{"dir":{"task":"t","changed":["local"]}}}`:           false,
+		`{"kind":"ready-task-dir","what":"w","step":{"dir":{"task":"t","secrets":{"files":2,"own":1}}}}`: true,
+	} {
+		var entry Entry
+		if err := json.Unmarshal([]byte(stored), &entry); err != nil {
+			t.Fatal(err)
+		}
+		_, isKept := errors.AsType[Kept](entry.Step.Revert(t.Context(), nil))
+		if again, err := json.Marshal(entry); isKept != kept || err != nil || string(again) != stored {
+			t.Errorf("%s: kept is %t, and it is stored again as %s (%v)", stored, isKept, again, err)
+		}
 	}
 }
 
 func TestEveryKindHasASample(t *testing.T) {
 	have := samples(t, t.TempDir())
 	for typ := range kindsByType {
-		if typ != reflect.TypeFor[finalV1]() && !slices.ContainsFunc(have, func(s Step) bool { return reflect.TypeOf(s) == typ }) {
+		if _, retired := typ.FieldByName("past"); !retired && !slices.ContainsFunc(have, func(s Step) bool { return reflect.TypeOf(s) == typ }) {
 			t.Errorf("add a %s to samples", typ)
 		}
 	}
@@ -166,8 +171,7 @@ func TestEveryStepRevertsOrSaysThatItCannot(t *testing.T) {
 			if err := errors.Join(err, json.Unmarshal(stored, &read)); err != nil || Key(read.Step) != Key(s) || read.Step.String() != s.String() {
 				t.Fatalf("%s came back as %+v (%v)", stored, read, err)
 			}
-			_, onlyLooks := s.(SearchChroot)
-			if err := s.Apply(t.Context(), env); err != nil || cmp.Equal(before, machine.state(t)) != onlyLooks {
+			if err := s.Apply(t.Context(), env); err != nil || cmp.Equal(before, machine.state(t)) {
 				t.Fatalf("applying failed, or did not change what it should: %v", err)
 			}
 

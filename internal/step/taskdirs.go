@@ -3,64 +3,12 @@ package step
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 
-	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/node"
 	"github.com/statedoctor/statedoctor/internal/text"
 )
-
-// Remount has the agent make a task's mounts again. The edit is made only if the step before it succeeds.
-func Remount(d node.TaskDir) List {
-	return append(List{ReadyTaskDir{Dir: d}}, Edits(boltstate.RemountTaskDir(d.AllocID, d.Task))...)
-}
-
-// ReadyTaskDir fails unless a task's directory is still as harmless to build again as Dir
-// says. It then deletes the secrets that are on the disk there, and keeps no copy.
-type ReadyTaskDir struct {
-	Dir node.TaskDir `json:"dir"`
-}
-
-var _ = declare[ReadyTaskDir]("ready-task-dir", agentStopped)
-
-func (s ReadyTaskDir) String() string {
-	if files := s.Dir.Secrets.Files; files > 0 {
-		return fmt.Sprintf("search %s for symlinks, and delete %s from the disk", s.Dir.Path, text.Count(files, "secret file"))
-	}
-	return "search " + s.Dir.Path + " for symlinks"
-}
-
-func (ReadyTaskDir) Phase() Phase      { return phaseTaskDirs }
-func (s ReadyTaskDir) MayBeMade() bool { return false }
-
-func (s ReadyTaskDir) Effects() []Effect {
-	acts := Remounts
-	if len(s.Dir.Changed) > 0 {
-		acts |= ResetsOwners
-	}
-	if s.Dir.Secrets.Own > 0 {
-		acts |= DeletesOwnSecrets
-	}
-	return effect(acts, s.Dir.AllocID)
-}
-
-func (s ReadyTaskDir) Apply(ctx context.Context, env *Env) error { return alone(ctx, env, s) }
-
-// ApplyAll reads the sources of the chroots once.
-func (ReadyTaskDir) ApplyAll(ctx context.Context, env *Env, fixes []List) []error {
-	ctx, cancel := context.WithTimeout(ctx, searchTime)
-	defer cancel()
-	return inOneCall(ctx, fixes, func(s ReadyTaskDir) node.TaskDir { return s.Dir }, env.Host.ReadyTaskDirs)
-}
-
-func (s ReadyTaskDir) Revert(context.Context, *Env) error {
-	if s.Dir.Secrets.Files > 0 {
-		return Kept("no copy of a secret is kept")
-	}
-	return nil
-}
 
 // MakeAllocDir makes an allocation's directory, empty. From 2.0.3 Nomad does not restore one that has none.
 type MakeAllocDir struct {

@@ -24,9 +24,10 @@ type TaskHint struct {
 	Name string
 	// Chroot says that its driver builds one. With GuessChroot, the directory shows that.
 	Chroot, GuessChroot bool
-	// BuildsAnyway says that the agent will build the directory whatever is found in it.
-	// Unrecorded says that it would after a rescue, whether or not the mounts are there.
-	BuildsAnyway, Unrecorded bool
+	// Unbuilt says that state.db does not have the directory as built.
+	Unbuilt bool
+	// FetchedSecrets says that the agent has fetched an artifact into its secrets folder, and will not again.
+	FetchedSecrets bool
 	// PID is the stored PID of its process, if any.
 	PID int
 	// SecretFiles are the paths of the templates that belong in memory.

@@ -20,7 +20,6 @@ type Host struct {
 	AllocDir, AllocMountsDir, StateDir, CNIConfigDir string
 	DockerEndpoint, DockerCA, DockerCert, DockerKey  string
 	PodmanSockets                                    []string
-	ChrootEnv                                        map[string]string
 }
 
 // ErrUnavailable marks what needs a real Linux machine, asked of another system or of a Host with a Root.

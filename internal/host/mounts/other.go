@@ -7,6 +7,7 @@ import (
 	"os"
 
 	"github.com/statedoctor/statedoctor/internal/host/machine"
+	"github.com/statedoctor/statedoctor/internal/node"
 )
 
 // Parse needs Linux.
@@ -18,4 +19,12 @@ func makePrivate(Entry) (bool, error) { return false, machine.ErrUnavailable }
 
 func rmdir(path string) error { return os.Remove(path) }
 
-func ownerOf(os.FileInfo) owner { return owner{-1, -1} }
+func ownedByRoot(string) bool { return false }
+
+func eraseSecrets(string) error { return machine.ErrUnavailable }
+
+// MountShared needs Linux.
+func MountShared(node.TaskDir) error { return machine.ErrUnavailable }
+
+// MountSecrets needs Linux.
+func MountSecrets(node.SecretsMount) error { return machine.ErrUnavailable }

@@ -7,7 +7,7 @@ import (
 	"github.com/statedoctor/statedoctor/boltstate/internal/msgpack"
 )
 
-func TestRemountRunsAgainOnlyWhatIsGone(t *testing.T) {
+func TestOnlyWhatWasInMemoryIsWrittenAgain(t *testing.T) {
 	artifact := func(dest string) msgpack.Object {
 		return msgpack.Object{"GetterSource": "https://example.com/a", "GetterMode": "any", "RelativeDest": dest}
 	}
@@ -21,7 +21,7 @@ func TestRemountRunsAgainOnlyWhatIsGone(t *testing.T) {
 		done         bool
 	}{
 		"nothing in secrets": {dests: []string{kept}, listed: []string{kept}, hooks: []string{"artifacts", "dispatch_payload", "logmon"}, skips: []string{kept}, done: true},
-		"all in secrets":     {dests: []string{gone}, listed: []string{gone}, payload: "../secrets/p", hooks: []string{"logmon"}},
+		"all in secrets":     {dests: []string{gone}, listed: []string{gone}, payload: "../secrets/p", hooks: []string{"artifacts", "logmon"}},
 		"one of each":        {dests: []string{kept, gone}, listed: []string{kept, gone}, hooks: []string{"artifacts", "dispatch_payload", "logmon"}, skips: []string{kept}},
 		"after a rescue":     {dests: []string{kept, gone}, hooks: []string{"artifacts", "dispatch_payload", "logmon"}, skips: []string{kept}},
 	} {
@@ -36,7 +36,7 @@ func TestRemountRunsAgainOnlyWhatIsGone(t *testing.T) {
 				fetched[key(dest)] = "1"
 			}
 			task := msgpack.Object{
-				"Name": a.Tasks[0].Name, "Artifacts": artifacts, "DispatchPayload": msgpack.Object{"File": c.payload},
+				"Name": a.Tasks[0].Name, "Artifacts": artifacts, "Resources": msgpack.Object{"SecretsMB": 7}, "DispatchPayload": msgpack.Object{"File": c.payload},
 				"Templates": []any{msgpack.Object{"DestPath": "/secrets/env"}, msgpack.Object{"DestPath": "local/private"}},
 			}
 			n.patch(n.at("bridge", keyAlloc), []any{msgpack.Object{"Name": a.Group, "Tasks": []any{task}}}, "Alloc", "Job", "TaskGroups")
@@ -47,20 +47,24 @@ func TestRemountRunsAgainOnlyWhatIsGone(t *testing.T) {
 			}, "Hooks")
 			read := n.alloc("bridge").Tasks[0]
 			equal(t, "FetchesSecrets", read.FetchesSecrets, slices.Contains(c.dests, gone))
+			equal(t, "SecretsMB", read.SecretsMB, 7)
 			equal(t, "SecretFiles", read.SecretFiles, []string{"secrets/env"})
 
-			n.apply(RemountTaskDir(a.ID, read.Name))
+			n.apply(RerunSecretHooks(a.ID, read.Name))
+			equal(t, "WillFetch with no refetch", n.alloc("bridge").Tasks[0].WillFetch, false)
+			n.apply(RefetchSecrets(a.ID, read.Name))
+			equal(t, "WillFetch", n.alloc("bridge").Tasks[0].WillFetch, read.FetchesSecrets)
 			once := n.value(at)
 			var hooks []string
 			for _, hook := range msgpack.MembersOf(msgpack.Lookup(once, "Hooks")) {
 				hooks = append(hooks, msgpack.StringOf(hook.Key))
 			}
-			equal(t, "hooks", hooks, c.hooks)
+			equal(t, "hooks", hooks, append(c.hooks, "task_dir"))
 			equal(t, "done", slices.Equal(msgpack.Lookup(once, "Hooks", "artifacts", "PrestartDone"), msgpack.Encode(true)), c.done)
 			for _, dest := range c.dests {
 				equal(t, dest+" is skipped", msgpack.Lookup(once, "Hooks", "artifacts", "Data", key(dest)) != nil, slices.Contains(c.skips, dest))
 			}
-			n.apply(RemountTaskDir(a.ID, read.Name))
+			n.apply(RerunSecretHooks(a.ID, read.Name), RefetchSecrets(a.ID, read.Name))
 			equal(t, "after a second edit", n.value(at), once)
 		})
 	}

@@ -13,11 +13,15 @@ import (
 	"github.com/statedoctor/statedoctor/boltstate/internal/msgpack"
 )
 
-// RemountTaskDir makes the agent mount a task's secrets and /alloc again, and run again
-// only the hooks whose results were kept in memory. The agent then runs chmod and
-// chown as root in the task's directory and follows symlinks, so inspect that first.
-func RemountTaskDir(allocID, task string) Edit {
-	return Edit{Op: OpRemountTaskDir, AllocID: allocID, Task: task}
+// RerunSecretHooks makes the agent run again the hooks of a task whose results were kept only in
+// memory, as after a reboot. It leaves out artifacts, whose source may be gone.
+func RerunSecretHooks(allocID, task string) Edit {
+	return Edit{Op: OpRerunSecretHooks, AllocID: allocID, Task: task}
+}
+
+// RefetchSecrets makes the agent fetch again those of a task's artifacts that were kept in memory.
+func RefetchSecrets(allocID, task string) Edit {
+	return Edit{Op: OpRefetchSecrets, AllocID: allocID, Task: task}
 }
 
 // tmpfsPath returns a destination of a task's template or artifact, relative to the
@@ -41,19 +45,27 @@ func (d *decoder) fetchesSecrets() (found bool) {
 	return found
 }
 
-// withoutMounts returns a task's local_state without the notes that a reboot has made untrue.
-func (t *transaction) withoutMounts(local []byte, e Edit) ([]byte, error) {
+// changeByJob changes a task's local_state in a way that depends on the task's block in the stored job.
+func (t *transaction) changeByJob(local []byte, e Edit, change func(local, task []byte) []byte) ([]byte, error) {
 	alloc := msgpack.Lookup(t.sound(AllocPath(e.AllocID).child(keyAlloc)), "Alloc")
 	group := named(msgpack.Lookup(alloc, "Job", "TaskGroups"), msgpack.StringOf(msgpack.Lookup(alloc, "TaskGroup")))
 	task := named(msgpack.Lookup(group, "Tasks"), e.Task)
 	if task == nil {
 		return nil, errors.New("the stored job has no such task")
 	}
+	return change(local, task), nil
+}
+
+func withoutSecretHooks(local, task []byte) []byte {
 	// The values of secret blocks were only in the agent's memory. The last three hooks write only to the secrets folder.
-	undone := []string{"task_dir", "secrets", "consul_si_token", "connect_native", "envoy_bootstrap"}
+	undone := []string{"secrets", "consul_si_token", "connect_native", "envoy_bootstrap"}
 	if _, gone := tmpfsPath("local/" + msgpack.StringOf(msgpack.Lookup(task, "DispatchPayload", "File"))); gone {
 		undone = append(undone, "dispatch_payload")
 	}
+	return msgpack.Change(local, withoutKeys(undone), "Hooks")
+}
+
+func withoutSecretArtifacts(local, task []byte) []byte {
 	var kept, gone []string
 	for _, artifact := range msgpack.ElementsOf(msgpack.Lookup(task, "Artifacts")) {
 		if _, inMemory := tmpfsPath(msgpack.StringOf(msgpack.Lookup(artifact, "RelativeDest"))); inMemory {
@@ -62,13 +74,10 @@ func (t *transaction) withoutMounts(local []byte, e Edit) ([]byte, error) {
 			kept = append(kept, artifactKeys(artifact)...)
 		}
 	}
-	if len(gone) > 0 {
-		if len(kept) == 0 {
-			undone = append(undone, "artifacts")
-		}
-		local = msgpack.Change(local, func(hook []byte) []byte { return fetchingOnly(hook, gone, kept) }, "Hooks", "artifacts")
+	if len(gone) == 0 {
+		return local
 	}
-	return msgpack.Change(local, withoutKeys(undone), "Hooks"), nil
+	return msgpack.Change(local, func(hook []byte) []byte { return fetchingOnly(hook, gone, kept) }, "Hooks", "artifacts")
 }
 
 // fetchingOnly has the artifacts hook run again for those that are gone. Fetching

@@ -1,0 +1,56 @@
+package step
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/statedoctor/statedoctor/boltstate"
+	"github.com/statedoctor/statedoctor/internal/node"
+	"github.com/statedoctor/statedoctor/internal/text"
+)
+
+// MountShared binds an allocation's shared folder on a chroot's /alloc. Nomad unmounts it when it collects the allocation.
+type MountShared struct {
+	final
+	Dir node.TaskDir `json:"dir"`
+}
+
+var _ = declare[MountShared]("mount-shared", agentStopped)
+
+func (s MountShared) String() string    { return "mount " + s.Dir.Path + "/alloc" }
+func (MountShared) Phase() Phase        { return phaseMounts }
+func (s MountShared) Effects() []Effect { return effect(Remounts, s.Dir.AllocID) }
+
+func (s MountShared) Apply(_ context.Context, env *Env) error { return env.Host.MountShared(s.Dir) }
+
+// RemountSecrets gives a task its tmpfs again, and has the agent write again what its hooks kept there.
+func RemountSecrets(m node.SecretsMount) List {
+	return append(Edits(boltstate.RerunSecretHooks(m.Dir.AllocID, m.Dir.Task)), MountSecrets{Mount: m})
+}
+
+// MountSecrets deletes a task's secrets from the disk, keeping no copy, and mounts a tmpfs in their place.
+type MountSecrets struct {
+	final
+	Mount node.SecretsMount `json:"mount"`
+}
+
+var _ = declare[MountSecrets]("mount-secrets", agentStopped)
+
+func (s MountSecrets) String() string {
+	mount := "mount a tmpfs on " + s.Mount.Dir.Path + "/secrets"
+	if files := s.Mount.Dir.Secrets.Files; files > 0 {
+		return fmt.Sprintf("delete %s from the disk, and %s", text.Count(files, "secret file"), mount)
+	}
+	return mount
+}
+
+func (MountSecrets) Phase() Phase { return phaseMounts }
+
+func (s MountSecrets) Effects() []Effect {
+	if s.Mount.Dir.Secrets.Own > 0 {
+		return effect(Remounts|DeletesOwnSecrets, s.Mount.Dir.AllocID)
+	}
+	return effect(Remounts, s.Mount.Dir.AllocID)
+}
+
+func (s MountSecrets) Apply(_ context.Context, env *Env) error { return env.Host.MountSecrets(s.Mount) }
