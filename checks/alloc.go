@@ -42,7 +42,7 @@ var allocOrphaned = Check{
 func prune(a *node.Alloc) *gate.Fix {
 	return gate.Propose("release its network, set its directory aside and prune its records",
 		step.Stop(a.Processes, nil), releaseNetwork(a), step.RemoveContainers(a.ExitedContainers(), false),
-		step.SetAsideAll(a.Dirs), step.RemoveCgroupsOf(a), step.Edits(boltstate.Prune(a.ID)))
+		step.SetAsideOf(a), step.RemoveCgroupsOf(a), step.Edits(boltstate.Prune(a.ID)))
 }
 
 // refetch removes the records of a dead allocation that the server still has. The

@@ -27,6 +27,7 @@ func TestAllocOrphaned(t *testing.T) {
 	unfinished := func(s *scene) { s.local.DesiredStatus, s.local.Tasks[0].State = "run", boltstate.TaskRunning }
 	expect(t, allocOrphaned, both(finished, forgotten),
 		verdict{name: "forgotten", want: "warning safe", does: []string{"set aside " + allocDir, "prune allocations/" + webID}},
+		verdict{name: "its directory lasts no longer than with the agent", want: "warning safe", does: []string{"until the agent has started"}},
 		verdict{name: "with its address", want: "warning safe", does: []string{"release " + cniDir},
 			bend: func(s *scene) { s.Host.Reservations = newScene().Host.Reservations }},
 		verdict{name: "still running by state.db", bend: unfinished, want: "warning safe"},

@@ -28,10 +28,6 @@ func keptUntilStart(f *gate.Fix) (dirs []string) {
 	return dirs
 }
 
-func (d *Doctor) expireRuns(agentStarted time.Time) error {
-	return (&repair.Target{Layout: d.Layout, Host: d.Host}).ExpireSinceStart(time.Now(), agentStarted)
-}
-
 // upSince is a time at which the agent had state.db open and its API up, or zero if that is not so now.
 func (d *Doctor) upSince(ctx context.Context) time.Time {
 	now := time.Now()
@@ -53,7 +49,9 @@ func lastRegistered(n *node.Node, began time.Time) time.Time {
 // expireUntil waits for expiry only as long as ctx lasts. What is left is deleted next time.
 func (d *Doctor) expireUntil(ctx context.Context, agentStarted time.Time) error {
 	done := make(chan error, 1)
-	go func() { done <- d.expireRuns(agentStarted) }()
+	go func() {
+		done <- (&repair.Target{Layout: d.Layout, Host: d.Host}).ExpireSinceStart(time.Now(), agentStarted)
+	}()
 	select {
 	case err := <-done:
 		return err
@@ -62,15 +60,20 @@ func (d *Doctor) expireUntil(ctx context.Context, agentStarted time.Time) error 
 	}
 }
 
-// expire deletes old runs, once the agent has started and time is no longer short.
-func (p *Poststart) expire(log Log) {
-	if err := p.expireRuns(p.upSince(context.Background())); err != nil {
+// expire deletes old runs, also after a watch that has used up its time.
+func (p *Poststart) expire(ctx context.Context, log Log) {
+	if ctx.Err() != nil {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), expiryInAHurry)
+		defer cancel()
+	}
+	if err := p.expireUntil(ctx, p.upSince(ctx)); err != nil {
 		log.Printf(LogWarning, "an old run could not be deleted: %s", err)
 	}
 }
 
-// expireNeglected is for a node on which poststart does not run.
-func (p *Prestart) expireNeglected() {
+// expire does not count on poststart, which the unit may not run.
+func (p *Prestart) expire() {
 	if left := p.Lease.left(); left > 0 && p.look().Copied == "" {
 		ctx, cancel := context.WithTimeout(context.Background(), min(left, expiryInAHurry))
 		defer cancel()

@@ -58,8 +58,8 @@ func (p *Poststart) Run(ctx context.Context) (*Result, Fates, error) {
 	}
 	run := p.changes.finish()
 	p.Record.Run(run)
-	if p.onNode && ctx.Err() == nil && !p.Staging.DryRun {
-		p.expire(p.Log)
+	if p.onNode && !p.Staging.DryRun {
+		p.expire(ctx, p.Log)
 	}
 	if err != nil {
 		return nil, Fates{}, err

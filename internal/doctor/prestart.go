@@ -79,7 +79,7 @@ func (d *Doctor) Prestart(ctx context.Context, log Log, o PrestartOptions) (*Res
 	if result != nil {
 		p.conclude(result, err == nil)
 		if !o.DryRun {
-			p.expireNeglected()
+			p.expire()
 		}
 	}
 	return result, errors.Join(err, finishErr)

@@ -117,6 +117,7 @@ func (d *Doctor) Repair(ctx context.Context, o RepairOptions) (*Result, error) {
 		result.Repairs = untried(result, o, nil)
 		return result, nil
 	}
+	began := time.Now()
 	s, err := d.begin(o)
 	if err != nil {
 		return nil, err
@@ -131,9 +132,9 @@ func (d *Doctor) Repair(ctx context.Context, o RepairOptions) (*Result, error) {
 	if err != nil {
 		return result, err
 	}
-	if !s.declined && result.Node.Copied == "" {
+	if !s.declined && !o.restarting && result.Node.Copied == "" {
 		// What cannot expire now, because of a mount, say, is tried again next time.
-		_ = s.target.Expire(time.Now())
+		_ = d.expireUntil(ctx, lastRegistered(result.Node, began))
 	}
 	return result, finishErr
 }
