@@ -45,7 +45,7 @@ func (p *program) bundle(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	d.LookAhead(c.Context, result.Node, c.String("unit"))
+	p.addOutlook(c, d, result.Node)
 	write := func(w io.Writer) error { return bundle.Write(w, result.Node, strings.HasSuffix(path, "gz")) }
 	if path == "-" {
 		return write(p.stdout)

@@ -322,6 +322,9 @@ func TestFleetForecastSaysWhichNodesNeedADrain(t *testing.T) {
 		}
 	}
 
+	b.write(b.path("older.json"), strings.Replace(with(true, forecast.Restarts, forecast.Restarts), `"downtime_seconds": 300`, `"downtime_seconds": 0`, 1))
+	b.run("report", "--forecast", b.path("older.json")).exits(report.ExitIncomplete, "0 with no need of a drain", "a reboot takes no time")
+
 	b.fleet("--reboot").exits(report.ExitCannotRun, "--reboot needs --forecast")
 	b.fleet("--forecast", "--to=1.9").exits(report.ExitCannotRun, "whole release")
 }

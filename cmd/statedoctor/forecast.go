@@ -11,7 +11,10 @@ import (
 	"github.com/statedoctor/statedoctor/internal/doctor"
 	"github.com/statedoctor/statedoctor/internal/forecast"
 	"github.com/statedoctor/statedoctor/internal/host/systemd"
+	"github.com/statedoctor/statedoctor/internal/laststart"
+	"github.com/statedoctor/statedoctor/internal/node"
 	"github.com/statedoctor/statedoctor/internal/report"
+	"github.com/statedoctor/statedoctor/internal/status"
 )
 
 func (p *program) forecastCommand() *cli.Command {
@@ -29,7 +32,7 @@ func (p *program) forecastCommand() *cli.Command {
 func eventFlags() []cli.Flag {
 	return []cli.Flag{
 		switchFlag("reboot", "forecast a reboot of the machine"),
-		&cli.DurationFlag{Name: "downtime", Usage: "`TIME` until the agent is back", DefaultText: "in time"},
+		&cli.DurationFlag{Name: "downtime", Usage: "`TIME` until the agent is back", DefaultText: "assumed"},
 		&cli.StringFlag{Name: "to", Usage: "forecast an upgrade to Nomad `RELEASE`, such as 1.11.3"},
 		unitFlag(),
 	}
@@ -82,6 +85,15 @@ func (p *program) lookAhead(c *cli.Context) (*doctor.Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	d.LookAhead(c.Context, result.Node, c.String("unit"))
+	p.addOutlook(c, d, result.Node)
 	return result, c.Err()
+}
+
+// addOutlook adds the facts that only a forecast needs. It reads prestart's line and settings as that would.
+func (p *program) addOutlook(c *cli.Context, d *doctor.Doctor, n *node.Node) {
+	var h status.Hook
+	p.parseHook(c.Context, d.LookAhead(c.Context, n, c.String("unit")), laststart.Prestart, &h)
+	// A shell's line cannot be parsed, and may still show the flag.
+	observes := h.DryRun || h.Opaque && strings.Contains(strings.Join(h.Line.Args, " "), "-dry-run")
+	n.Outlook.Prestart = node.HookLimits{Broken: h.Err != nil, Observes: observes, Offline: h.Offline, Only: h.Only, Skip: h.Skip, Allow: h.Allow}
 }

@@ -38,20 +38,34 @@ func TestForecastOfTheDemo(t *testing.T) {
 		run := func(args ...string) outcome {
 			return b.run(append(append([]string{"forecast"}, source...), args...)...)
 		}
-		d := run("--reboot", "--format=json").exits(report.ExitFindings).forecast()
+		d := run("--reboot", "--downtime=5s", "--format=json").exits(report.ExitFindings).forecast()
 		if diff := cmp.Diff([]string{"reruns/reruns", "restarts/fails"}, fates(d)); diff != "" {
 			t.Errorf("%v: %s", source, diff)
 		}
-		text := run("--reboot").exits(report.ExitFindings, "after a reboot", "RESTARTS with the hooks, FAILS without", "(cni.stale-reservation)", "default heartbeat_grace (10s)")
+		text := run("--reboot", "--downtime=5s").exits(report.ExitFindings, "after a reboot", "RESTARTS with the hooks, FAILS without", "(cni.stale-reservation)", "default heartbeat_grace (10s)")
 		for line := range strings.Lines(text.stdout) {
 			if len(line) > 81 {
 				t.Errorf("too wide: %s", line)
 			}
 		}
+		run("--reboot").exits(report.ExitFindings, "outlasts the node's heartbeat", "With the hooks: 2 lost", "The reboot takes 1m30s")
 		run("--downtime=5m").exits(report.ExitFindings, "With the hooks: 2 lost")
 		run("--to=v1.9.5").exits(report.ExitFindings, "into Nomad 1.9.5", "Without the hooks: 1 reruns, 1 restarts")
 	}
 	b.untouched(before)
+}
+
+func TestForecastGoesByTheHooksSettings(t *testing.T) {
+	b := newBench(t, "demo")
+	b.setSettings("dry_run = false\nskip = [\"cni.stale-reservation\"]")
+	file := b.path("node.json.gz")
+	b.run("bundle", "-o", file).exits(0)
+	for _, source := range [][]string{nil, {"--bundle", file}} {
+		d := b.run(append([]string{"forecast", "--reboot", "--downtime=5s", "--format=json"}, source...)...).forecast()
+		if diff := cmp.Diff([]string{"fails/fails", "reruns/reruns"}, fates(d)); diff != "" {
+			t.Errorf("%v: %s", source, diff)
+		}
+	}
 }
 
 func TestForecastOfABundleIsThatOfItsNode(t *testing.T) {

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/statedoctor/statedoctor/internal/node"
 	"github.com/statedoctor/statedoctor/internal/text"
@@ -16,7 +15,9 @@ type Basis struct {
 	Event           string  `json:"event"`
 	Summary         string  `json:"summary"`
 	DowntimeSeconds float64 `json:"downtime_seconds"`
-	To              string  `json:"to,omitempty"`
+	// DowntimeAssumed says that no downtime was given for a reboot.
+	DowntimeAssumed bool   `json:"downtime_assumed"`
+	To              string `json:"to,omitempty"`
 	// HooksOn says that the agent's unit is known to run prestart, and not only to observe.
 	HooksOn bool `json:"hooks_on"`
 
@@ -46,7 +47,7 @@ func (s *scene) basis() *Basis {
 	b := &Basis{
 		Event: "restart", Summary: "a restart of the agent", DowntimeSeconds: s.Downtime.Seconds(), To: s.To,
 		HeartbeatGraceSeconds: beats.Grace.Seconds(), MinHeartbeatTTLSeconds: beats.MinTTL.Seconds(), HeartbeatsAssumed: s.outlook.Heartbeats == nil,
-		Assumptions: s.assumptions(), HooksOn: s.outlook.Hooked,
+		Assumptions: s.assumptions(), HooksOn: s.hooksOn(), DowntimeAssumed: s.downtimeAssumed,
 	}
 	if s.Reboot {
 		b.Event, b.Summary = "reboot", "a reboot"
@@ -54,7 +55,9 @@ func (s *scene) basis() *Basis {
 	if s.To != "" {
 		b.Summary += " into Nomad " + s.To
 	}
-	if s.Downtime > 0 {
+	if s.downtimeAssumed && s.unwatched() == "" {
+		b.Summary += " that outlasts the node's heartbeat"
+	} else if s.Downtime > 0 && !s.downtimeAssumed {
 		b.Summary += " that takes " + span(s.Downtime)
 	}
 	earliest, latest := beats.Window()
@@ -78,6 +81,7 @@ func (s *scene) assumptions() []string {
 	assume(watched && s.outlook.Heartbeats == nil, fmt.Sprintf("The servers have the default heartbeat_grace (%s) and min_heartbeat_ttl (%s). Their settings were not read: %s.",
 		span(beats.Grace), span(beats.MinTTL), s.outlook.HeartbeatProblem))
 	assume(watched && s.Downtime == 0, "The agent is back within "+span(beats.Grace)+". For a longer time, pass --downtime.")
+	assume(watched && s.downtimeAssumed, "The reboot takes "+span(s.Downtime)+", which is longer than the servers wait. To give its real time, pass --downtime.")
 	assume(n.Reach.Outage != "", "The servers stay out for longer than prestart waits.")
 	assume(n.Reach.Outage == "" && n.Distrust() != "", "The servers are up, and still want every allocation in state.db to run.")
 	assume(slices.ContainsFunc(n.Vault, node.Vault.Out), "Vault stays out for longer than prestart waits.")
@@ -85,23 +89,18 @@ func (s *scene) assumptions() []string {
 	assume(s.agentRuns && s.outlook.Unit == nil, "Stopping the agent ends no other process. Its systemd unit was not read: "+strings.TrimSuffix(s.outlook.UnitProblem, ".")+".")
 	if s.Reboot {
 		assume(true, "The disks keep their data, and no saved firewall rules are loaded at boot.")
-		assume(len(n.Host.Containers) > 0, "Docker starts before the agent.")
+		assume(len(n.Host.Containers) > 0, "Docker is up by the time that the agent starts.")
 		assume(len(n.Host.Containers) > 0 && n.Outlook == nil, "Every task's restart policy allows an attempt, and none is a CSI plugin. This bundle does not say.")
 	}
 	return all
 }
 
-// longAbsence is a downtime beyond any heartbeat, and within the usual disconnect window.
-const longAbsence = time.Minute
-
-func (s *scene) plan(affected []*node.Alloc, rows []Alloc) *Plan {
+func (s *scene) plan(r Result) *Plan {
 	p := &Plan{Advice: []Step{}}
 	advise := func(command, format string, args ...any) {
 		p.Advice = append(p.Advice, Step{fmt.Sprintf(format, args...), command})
 	}
-	harmed := count(rows, func(a Alloc) bool { return a.Fate.Harmful() })
-	earliest, latest := s.heartbeats().Window()
-	exposed := count(affected, func(a *node.Alloc) bool { return s.downtimeVerdict(a, latest+longAbsence).fate.Harmful() })
+	harmed := len(r.Harmed())
 	drain := ""
 	if s.now.Identity.ID != "" {
 		drain = text.Command("nomad", "node", "drain", "-enable", "-yes", s.now.Identity.ID)
@@ -115,19 +114,22 @@ func (s *scene) plan(affected []*node.Alloc, rows []Alloc) *Plan {
 	case harmed > 0 && canDrain:
 		p.DrainFirst = true
 		advise(drain, "Drain the node first, unless you can remove the cause: %s may fare worse than a restart.", text.Count(harmed, "allocation"))
-	case harmed > 0 && s.agentRuns:
+	case r.Harmful() && s.agentRuns:
 		advise("", "Leave the agent running until the servers are back.")
-	case s.Reboot && s.Downtime == 0 && exposed > 0 && canDrain && earliest < 5*longAbsence:
-		advise(drain, "Drain the node first, unless the agent will be back within %s. Few machines boot that fast, and after that %s may be lost.",
-			span(earliest), text.Count(exposed, "allocation"))
 	}
-	saved := count(rows, func(a Alloc) bool { return a.FateWithoutHooks.Harmful() && a.FateWithoutHooks.Compare(a.Fate) > 0 })
-	switch {
-	case saved == 0 || s.outlook.Hooked:
+	saved := count(r.Forecast, func(a Alloc) bool { return a.FateWithoutHooks.Harmful() && a.FateWithoutHooks.Compare(a.Fate) > 0 })
+	switch helped := text.Count(saved, "allocation"); {
+	case saved == 0 || s.hooksOn():
+	case s.outlook.Hooked && s.now.Given.Observing:
+		advise("sudo statedoctor-hooks on", "The hooks only observe, and would help %s. Let them repair first:", helped)
+	case s.outlook.Hooked:
+		advise("sudo statedoctor status", "The unit runs prestart in a way that keeps it from repairing, and it would help %s. This says what to correct first:", helped)
 	case s.outlook.Unit != nil:
-		advise("sudo statedoctor-hooks on", "The hooks are off for %s, and would help %s. Turn them on first:", s.outlook.Unit.Unit, text.Count(saved, "allocation"))
+		advise("sudo statedoctor-hooks on", "The hooks are off for %s, and would help %s. Turn them on first:", s.outlook.Unit.Unit, helped)
+	case s.observing():
+		advise("", "Set dry_run = false in the settings, and make sure that `statedoctor prestart` runs before the agent starts: it helps %s.", helped)
 	default:
-		advise("", "Make sure that `statedoctor prestart` runs before the agent starts: it helps %s.", text.Count(saved, "allocation"))
+		advise("", "Make sure that `statedoctor prestart` runs before the agent starts: it helps %s.", helped)
 	}
 	if s.stop.Server != "" {
 		advise("", "%s.", capitalized(s.stop.Server))

@@ -42,7 +42,8 @@ func (s *scene) unwatched() string {
 	return ""
 }
 
-func (s *scene) downtimeVerdict(a *node.Alloc, downtime time.Duration) verdict {
+func (s *scene) downtimeVerdict(a *node.Alloc) verdict {
+	downtime := s.Downtime
 	earliest, latest := s.heartbeats().Window()
 	switch {
 	case a.Gone:

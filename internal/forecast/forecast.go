@@ -14,7 +14,8 @@ import (
 // Event is what is about to happen to the agent. The zero value is a quick restart.
 type Event struct {
 	Reboot bool
-	// Downtime runs from the agent's stop until it is back. Zero means before the servers miss it.
+	// Downtime runs from the agent's stop until it is back. Zero means that it was not given: a restart
+	// is then taken to end before the servers miss the agent, and a reboot after.
 	Downtime time.Duration
 	// To is the release of Nomad that will start, if that is another.
 	To string
@@ -72,25 +73,38 @@ func (r Result) Harmful() bool {
 	return slices.ContainsFunc(r.Forecast, func(a Alloc) bool { return a.Fate.Harmful() })
 }
 
+// Harmed returns the allocations that fare worse than a restart on the node as it is. Unless its
+// hooks are known to repair, Fate is the worse of an allocation's two fates.
+func (r Result) Harmed() (allocs []Alloc) {
+	for _, a := range r.Forecast {
+		if !r.Basis.HooksOn && a.FateWithoutHooks.Compare(a.Fate) > 0 {
+			a.Fate = a.FateWithoutHooks
+		}
+		if a.Fate.Harmful() {
+			allocs = append(allocs, a)
+		}
+	}
+	return allocs
+}
+
 // Predict forecasts an event. It does not change n.
 func Predict(n *node.Node, e Event) Result {
 	s := newScene(n, e)
 	bare := s.startWithoutHooks()
 	hooked := s.startWithHooks(bare)
 	r := Result{Forecast: []Alloc{}}
-	var affected []*node.Alloc
 	for _, a := range n.Allocs() {
 		if !atStake(a) || a.IsFleetScan() {
 			continue
 		}
-		affected = append(affected, a)
-		cluster := []verdict{s.stopVerdict(a), s.downtimeVerdict(a, e.Downtime), s.releaseVerdict(a)}
+		cluster := []verdict{s.stopVerdict(a), s.downtimeVerdict(a), s.releaseVerdict(a)}
 		r.Forecast = append(r.Forecast, describe(a, decide(cluster, hooked.verdicts(a.ID)), decide(cluster, bare.verdicts(a.ID))))
 	}
 	slices.SortStableFunc(r.Forecast, func(a, b Alloc) int {
 		return cmp.Or(b.Fate.Compare(a.Fate), b.FateWithoutHooks.Compare(a.FateWithoutHooks), cmp.Compare(a.Job, b.Job))
 	})
-	r.Basis, r.Plan = s.basis(), s.plan(affected, r.Forecast)
+	r.Basis = s.basis()
+	r.Plan = s.plan(r)
 	return r
 }
 

@@ -1,6 +1,7 @@
 package forecast
 
 import (
+	"cmp"
 	"encoding/json"
 	"net/netip"
 	"slices"
@@ -90,7 +91,11 @@ func predict(t *testing.T, bends ...bend) Result {
 	return r
 }
 
-func reboot(m *machine)  { m.Reboot = true }
+// reboot is over before the servers miss the node, unless a time was given.
+func reboot(m *machine) { m.Reboot, m.Downtime = true, cmp.Or(m.Downtime, 5*time.Second) }
+
+func untimedReboot(m *machine) { m.Reboot = true }
+
 func stopped(m *machine) { m.Host.Agents = nil }
 func died(m *machine)    { m.Host.Processes = nil }
 func noRetry(m *machine) { m.task.NeverRestarts = true }
@@ -109,6 +114,8 @@ func driver(name string) bend {
 func jobType(kind string) bend {
 	return func(m *machine) { m.local.JobType, m.server.JobType = kind, node.JobType(kind) }
 }
+
+func limited(l node.HookLimits) bend { return func(m *machine) { m.Outlook.Prestart = l } }
 
 func disconnect(d boltstate.Disconnect) bend { return func(m *machine) { m.local.Disconnect = d } }
 
@@ -248,6 +255,17 @@ func TestFates(t *testing.T) {
 		"downgrade":                   {[]bend{to("1.9.7")}, "unknown unknown", "downgrade"},
 		"patch downgrade":             {[]bend{to("1.11.1")}, "keeps-running keeps-running", ""},
 
+		"a reboot with no time given": {[]bend{untimedReboot}, "lost lost", "mark the node down"},
+		"the same, a long grace":      {[]bend{untimedReboot, func(m *machine) { m.Outlook.Heartbeats.Grace = time.Hour }}, "lost lost", ""},
+		"the same, waited for":        {[]bend{untimedReboot, reconcile("keep_original")}, "restarts restarts", "wait for the node"},
+		"the same, a short window":    {[]bend{untimedReboot, disconnect(boltstate.Disconnect{LostAfter: 30 * time.Second})}, "lost lost", "30s"},
+		"the same, the only server":   {[]bend{untimedReboot, func(m *machine) { m.Settings.IsServer = true }}, "restarts restarts", ""},
+
+		"a skipped fix":    {[]bend{outage, limited(node.HookLimits{Skip: []string{"start.no-servers"}})}, "fails fails", ""},
+		"only another fix": {[]bend{outage, limited(node.HookLimits{Only: []string{"db.damaged"}})}, "fails fails", ""},
+		"only this fix":    {[]bend{outage, limited(node.HookLimits{Only: []string{"start.no-servers"}})}, "keeps-running fails", ""},
+		"an allowed fix":   {[]bend{stopped, damaged(true), limited(node.HookLimits{Allow: []string{"db.damaged"}})}, "keeps-running unknown", ""},
+
 		"within the grace":   {[]bend{away(10 * time.Second)}, "keeps-running keeps-running", ""},
 		"within the window":  {[]bend{away(20 * time.Second)}, "unknown unknown", "10s to 30s"},
 		"beyond the window":  {[]bend{away(31 * time.Second)}, "lost lost", "mark the node down"},
@@ -341,9 +359,9 @@ func TestAdvice(t *testing.T) {
 		says string
 	}{
 		"a restart":             {nil, false, ""},
-		"a reboot":              {[]bend{reboot}, false, "within 10s. Few machines boot that fast, and after that 1 allocation may be lost. " + drain},
+		"a reboot":              {[]bend{untimedReboot}, true, drain},
 		"a quick reboot":        {[]bend{reboot, away(5 * time.Second)}, false, ""},
-		"a reboot it waits out": {[]bend{reboot, disconnect(boltstate.Disconnect{LostAfter: time.Hour, Replace: new(false)})}, false, ""},
+		"a reboot it waits out": {[]bend{untimedReboot, disconnect(boltstate.Disconnect{LostAfter: time.Hour, Replace: new(false)})}, false, ""},
 		"a slow reboot":         {[]bend{reboot, away(time.Minute)}, true, drain},
 		"too late to drain":     {[]bend{away(time.Minute), stopped}, false, ""},
 		"it drains itself":      {[]bend{drainsOnStop}, false, "nomad node eligibility -enable " + nodeID},
@@ -358,6 +376,29 @@ func TestAdvice(t *testing.T) {
 		}
 		if plan.DrainFirst != c.drainFirst || len(plan.Advice) != min(len(c.says), 1) || !strings.Contains(said, c.says) {
 			t.Errorf("%s: %+v", name, plan)
+		}
+	}
+}
+
+func TestOnlyHooksThatRepairProtect(t *testing.T) {
+	for name, c := range map[string]struct {
+		bend bend
+		// advice is empty if the hooks protect.
+		advice string
+	}{
+		"repairing":             {func(*machine) {}, ""},
+		"off":                   {func(m *machine) { m.Outlook.Hooked = false }, "hooks are off"},
+		"not seen":              {func(m *machine) { m.Outlook.Hooked, m.Outlook.Unit = false, nil }, "Make sure"},
+		"observing by settings": {func(m *machine) { m.Given.Observing = true }, "only observe"},
+		"observing by a flag":   {limited(node.HookLimits{Observes: true}), "keeps it from repairing"},
+		"unable to run":         {limited(node.HookLimits{Broken: true}), "keeps it from repairing"},
+		"offline":               {limited(node.HookLimits{Offline: true}), "keeps it from repairing"},
+	} {
+		r := predict(t, reboot, on("1.7.7"), bridged(onDisk), c.bend)
+		protects := c.advice == ""
+		advised := slices.ContainsFunc(r.Plan.Advice, func(s Step) bool { return strings.Contains(s.Text, c.advice) })
+		if r.Harmful() || r.Basis.HooksOn != protects || (len(r.Harmed()) == 0) != protects || r.Plan.DrainFirst == protects || advised == protects {
+			t.Errorf("%s: %+v, %+v, %+v", name, r.Forecast, r.Basis, r.Plan)
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/statedoctor/statedoctor/internal/bundle"
 	"github.com/statedoctor/statedoctor/internal/node"
@@ -26,7 +27,7 @@ func recorded(t *testing.T, name string) *node.Node {
 
 // This agent of Nomad 1.7.7 had started its tasks soon after a boot. After the next, with no hooks, it died in its restore.
 func TestNoPromiseWhereStoredPIDsAreInUseAgain(t *testing.T) {
-	rows := Predict(recorded(t, "early-pids"), Event{Reboot: true}).Forecast
+	rows := Predict(recorded(t, "early-pids"), Event{Reboot: true, Downtime: time.Second}).Forecast
 	if len(rows) != 23 {
 		t.Fatalf("want the whole zoo: %+v", rows)
 	}

@@ -16,6 +16,8 @@ type scene struct {
 	now     *node.Node
 	outlook node.Outlook
 	stop    node.StopEffect
+	// downtimeAssumed says that Downtime was not given, and is that of a slow reboot.
+	downtimeAssumed bool
 	// release is the one that will start. It is empty if that is unknown.
 	release string
 	// agentRuns says that the agent has yet to be stopped.
@@ -26,10 +28,17 @@ type scene struct {
 	longestWindow time.Duration
 }
 
+// slowReboot is how long a reboot is taken to go on after the servers have marked the node down.
+const slowReboot = time.Minute
+
 func newScene(n *node.Node, e Event) *scene {
 	s := &scene{Event: e, now: n, release: cmp.Or(e.To, n.ClientVersion())}
 	const old = "the bundle is from a release of statedoctor that did not look"
 	s.outlook = *cmp.Or(n.Outlook, &node.Outlook{HeartbeatProblem: old, UnitProblem: old})
+	if s.downtimeAssumed = e.Reboot && e.Downtime == 0; s.downtimeAssumed {
+		_, latest := s.heartbeats().Window()
+		s.Downtime = latest + slowReboot
+	}
 	s.earlyPIDs = count(n.Host.StoredPIDs, func(p node.StoredPID) bool { return p.Role != node.RoleTask && p.PID < bootPIDs })
 	for _, a := range n.Allocs() {
 		if atStake(a) {
@@ -42,6 +51,13 @@ func newScene(n *node.Node, e Event) *scene {
 	}
 	return s
 }
+
+// hooksOn reports whether prestart is known to run at the next start, and to repair.
+func (s *scene) hooksOn() bool {
+	return s.outlook.Hooked && !s.observing() && !s.outlook.Prestart.Broken && !s.outlook.Prestart.Offline
+}
+
+func (s *scene) observing() bool { return s.now.Given.Observing || s.outlook.Prestart.Observes }
 
 // after returns the facts as prestart would find them once the event is over.
 func (s *scene) after() *node.Node {

@@ -41,7 +41,13 @@ func (s *scene) look(n *node.Node, mended func(checks.Finding) bool) *start {
 }
 
 // hooksMend reports whether prestart would apply a finding's fix.
-func (s *scene) hooksMend(f checks.Finding) bool { return f.Fix != nil && f.Fix.Safety == gate.Safe }
+func (s *scene) hooksMend(f checks.Finding) bool {
+	limits := s.outlook.Prestart
+	if f.Fix == nil || slices.Contains(limits.Skip, f.Check) || len(limits.Only) > 0 && !slices.Contains(limits.Only, f.Check) {
+		return false
+	}
+	return f.Fix.Safety == gate.Safe || slices.Contains(limits.Allow, f.Check) && !f.Fix.StopsTask
+}
 
 // startWithHooks takes a finding with a fix that prestart applies for mended. Only where a
 // fix bears on other findings, or on how a task starts, are the facts changed too.

@@ -15,16 +15,17 @@ import (
 const outlookTime = 20 * time.Second
 
 // LookAhead adds what a forecast needs to a Node that has been gathered. unit is the agent's
-// systemd unit.
-func (g *Gatherer) LookAhead(ctx context.Context, n *node.Node, unit string) {
+// systemd unit. It returns the unit, or nil if that could not be read.
+func (g *Gatherer) LookAhead(ctx context.Context, n *node.Node, unit string) (read *systemd.Unit) {
 	ctx, cancel := context.WithTimeout(ctx, min(g.Budget, outlookTime))
 	defer cancel()
 	o := &node.Outlook{}
 	var wg conc.WaitGroup
 	wg.Go(func() { g.askAhead(ctx, n, o) })
-	wg.Go(func() { g.readUnit(ctx, n, unit, o) })
+	wg.Go(func() { read = g.readUnit(ctx, n, unit, o) })
 	wg.Wait()
 	n.Outlook = o
+	return read
 }
 
 func (g *Gatherer) askAhead(ctx context.Context, n *node.Node, o *node.Outlook) {
@@ -51,20 +52,21 @@ func (g *Gatherer) askAhead(ctx context.Context, n *node.Node, o *node.Outlook) 
 	}
 }
 
-func (g *Gatherer) readUnit(ctx context.Context, n *node.Node, name string, o *node.Outlook) {
+func (g *Gatherer) readUnit(ctx context.Context, n *node.Node, name string, o *node.Outlook) *systemd.Unit {
 	if g.Host.Root != "" || n.Copied != "" {
 		o.UnitProblem = "the directory is not this host's"
-		return
+		return nil
 	}
 	unit, err := systemd.Read(ctx, name)
 	if err != nil {
 		o.UnitProblem = err.Error()
-		return
+		return nil
 	}
 	// A wrapper script may be the unit's main process, so only an idle unit is known not to be the agent's.
 	if unit.MainPID == 0 && slices.ContainsFunc(n.Host.Agents, g.OwnedBy) {
 		o.UnitProblem = "the agent is running, and " + unit.Name + " is not"
-		return
+		return nil
 	}
 	o.Unit, o.Hooked = &unit.Stop, unit.Hook("prestart") != nil
+	return unit
 }

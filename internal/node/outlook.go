@@ -21,8 +21,21 @@ type Outlook struct {
 	// Unit is nil if the agent's systemd unit could not be read, and UnitProblem is why.
 	Unit        *UnitStop `json:"unit,omitempty"`
 	UnitProblem string    `json:"unit_problem,omitempty"`
-	// Hooked says that the unit runs prestart.
-	Hooked bool `json:"hooked,omitempty"`
+	// Hooked says that the unit runs prestart, and Prestart is what that may do.
+	Hooked   bool       `json:"hooked,omitempty"`
+	Prestart HookLimits `json:"prestart,omitzero"`
+}
+
+// HookLimits is how the settings file and its line in the unit narrow or widen what a hook does.
+type HookLimits struct {
+	// Broken says that it cannot run, Observes that it changes nothing, and Offline that it asks no server.
+	Broken   bool `json:"broken,omitempty"`
+	Observes bool `json:"observes,omitempty"`
+	Offline  bool `json:"offline,omitempty"`
+	// These are check IDs.
+	Only  []string `json:"only,omitempty"`
+	Skip  []string `json:"skip,omitempty"`
+	Allow []string `json:"allow,omitempty"`
 }
 
 // Heartbeats are the servers' settings that say how long a node may be silent.

@@ -26,27 +26,16 @@ func (n *FleetNode) judgeForecast() {
 		n.Verdict, n.ExitCode, n.Problem = VerdictNotChecked, ExitCannotRun, cmp.Or(n.report.Error, "the report has no forecast")
 	case n.Harmful():
 		n.Verdict, n.ExitCode = VerdictDrainFirst, ExitFindings
-	case len(n.harmed()) > 0:
+	case len(n.Harmed()) > 0:
 		n.Verdict, n.ExitCode = VerdictNeedsHooks, ExitFindings
+	case n.Basis.Event == "reboot" && n.Basis.DowntimeSeconds == 0:
+		n.Verdict, n.ExitCode = VerdictNotChecked, ExitIncomplete
+		n.Problem = "its older statedoctor assumed that a reboot takes no time; pass --downtime"
 	case n.Problem != "":
 		n.Verdict, n.ExitCode = VerdictNotChecked, ExitIncomplete
 	default:
 		n.Verdict, n.ExitCode = VerdictNoDrain, ExitClean
 	}
-}
-
-// harmed returns the allocations that fare worse than a restart. Unless the
-// node's hooks are known to be on, Fate is the worse of an allocation's two fates.
-func (n *FleetNode) harmed() (allocs []forecast.Alloc) {
-	for _, a := range n.Forecast {
-		if !n.Basis.HooksOn && a.FateWithoutHooks.Compare(a.Fate) > 0 {
-			a.Fate = a.FateWithoutHooks
-		}
-		if a.Fate.Harmful() {
-			allocs = append(allocs, a)
-		}
-	}
-	return allocs
 }
 
 // fleetForecast says which nodes need a drain before the event, and which do not.
@@ -65,11 +54,7 @@ func (p *Page) fleetForecast(f *Fleet) {
 	p.harmedNodes("HOOKS OFF", "no drain is needed once statedoctor-hooks is on; until then", unhooked)
 	if len(ready) > 0 {
 		p.Blank()
-		meaning := "every allocation keeps running or restarts"
-		if b := ready[0].Basis; b.Event == "reboot" && b.DowntimeSeconds == 0 {
-			meaning += ", but only if the node is back before the servers miss it. Few machines boot that fast, so pass --downtime with the time that yours take"
-		}
-		p.heading("NO DRAIN", meaning+":")
+		p.heading("NO DRAIN", "every allocation keeps running or restarts:")
 		for _, n := range ready {
 			p.Command("    ", n.label())
 		}
@@ -92,7 +77,7 @@ func (p *Page) harmedNodes(status, meaning string, nodes []*FleetNode) {
 	p.heading(status, meaning+":")
 	for _, n := range nodes {
 		var parts []string
-		for _, same := range groups(n.harmed(), func(a forecast.Alloc) forecast.Fate { return a.Fate }) {
+		for _, same := range groups(n.Harmed(), func(a forecast.Alloc) forecast.Fate { return a.Fate }) {
 			jobs := make([]string, len(same))
 			for i, a := range same {
 				jobs[i] = clip(cmp.Or(a.Job, text.ShortID(a.AllocID)), 40)

@@ -21,7 +21,7 @@ type ForecastDocument struct {
 func NewForecast(r *doctor.Result, f forecast.Result) *ForecastDocument {
 	d := &ForecastDocument{*New(r), f}
 	switch {
-	case f.Harmful():
+	case len(f.Harmed()) > 0:
 		d.ExitCode = ExitFindings
 	case len(d.unavailable()) > 0:
 		d.ExitCode = ExitIncomplete
@@ -41,6 +41,9 @@ func (p *Page) Forecast(d *ForecastDocument) {
 	if len(d.Forecast) > 0 {
 		p.item("  With the hooks:    ", tallyFates(d.Forecast, func(a forecast.Alloc) forecast.Fate { return a.Fate }))
 		p.item("  Without the hooks: ", tallyFates(d.Forecast, func(a forecast.Alloc) forecast.Fate { return a.FateWithoutHooks }))
+		if !d.Basis.HooksOn && slices.ContainsFunc(d.Forecast, func(a forecast.Alloc) bool { return a.Fate != a.FateWithoutHooks }) {
+			p.Say("The hooks are not known to repair on this node, so expect the fates without them.")
+		}
 	}
 	for _, same := range groups(d.Forecast, func(a forecast.Alloc) [2]forecast.Fate { return [2]forecast.Fate{a.Fate, a.FateWithoutHooks} }) {
 		p.Blank()
