@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -73,5 +75,21 @@ func TestAProgramThatIsGoneOrHangsIsAFailure(t *testing.T) {
 	l.Program += ".gone"
 	if err := Config(t.Context(), l, 0, nil); !errors.Is(err, os.ErrNotExist) {
 		t.Errorf("gone: %v", err)
+	}
+}
+
+func TestTheProgramRunsAsTheAgentsUser(t *testing.T) {
+	if os.Getuid() != 0 {
+		t.Skip("only root can run a program as another user")
+	}
+	agent := exec.CommandContext(t.Context(), "sleep", "9999")
+	agent.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65533, Groups: []uint32{65532}}}
+	l := launch(t, `echo "$(id -u) $(id -G) $(cat "$4")"; exit 1`, "", "-client")
+	if err := errors.Join(os.Chmod(filepath.Dir(l.Dir), 0o755), os.Chmod(l.Dir, 0o755), agent.Start()); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = agent.Wait() })
+	if err := Config(t.Context(), l, agent.Process.Pid, nil); err == nil || !strings.Contains(err.Error(), `65534 65533 65532 {"client"`) {
+		t.Errorf("got %v", err)
 	}
 }
