@@ -77,8 +77,6 @@ type look struct {
 	hinted  map[string]bool
 	// withPlugins has the hints of the agent's own plugins too.
 	withPlugins []machine.Hint
-	// identities tell the namespaces among the facts apart, in the same order.
-	identities []string
 	// started holds, for each part, a function that returns its one Future.
 	started sync.Map
 }

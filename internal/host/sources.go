@@ -60,7 +60,9 @@ var sources = []source{
 			more, moreErr := sandboxes.get(l)
 			found, err = slices.Concat(found, more), cmp.Or(err, moreErr)
 		}
-		f.Namespaces, l.identities = namespaces.Describe(found, f.Containers)
+		// The read that finds the other namespaces may still be using the first list.
+		f.Namespaces = slices.Clone(found)
+		namespaces.NotePauses(f.Namespaces, f.Containers)
 		return err
 	}},
 	{"podman", parts{podman}, func(l *look, f *node.Host) error {
@@ -70,8 +72,16 @@ var sources = []source{
 	}},
 	{"processes", parts{procs}, func(l *look, f *node.Host) error {
 		table, err := procs.get(l)
-		table.Describe(f, l.withPlugins, l.identities)
+		table.Describe(f, l.withPlugins)
 		return err
+	}},
+	{"", parts{otherSpaces}, func(l *look, f *node.Host) error {
+		found, err := otherSpaces.get(l)
+		f.OtherNamespaces = namespaces.Without(found, f.Namespaces)
+		if err != nil {
+			f.OtherNamespaces = append(f.OtherNamespaces, node.Namespace{Unreadable: err.Error()})
+		}
+		return nil
 	}},
 	{"", parts{taskDirs, controlGroups}, func(l *look, f *node.Host) error {
 		var err error
@@ -107,7 +117,13 @@ var (
 		return places.TaskDirs(found.List, l.hints)
 	})
 	controlGroups = newPart(func(l *look) ([]node.Cgroup, error) { return cgroups.Read(l.host), nil })
-	neighbours    = newPart(func(l *look) ([]string, error) { return mounts.ReadNeighbours(l.host), nil })
+	neighbours    = newPart(func(l *look) ([]string, error) {
+		places, err := layout.get(l)
+		if places == nil {
+			return nil, err
+		}
+		return places.Neighbours(), nil
+	})
 
 	procs = newPart(func(l *look) (processes.Table, error) {
 		places, unplaced := layout.get(l)
@@ -138,14 +154,19 @@ var (
 		return containers.ReadPodman(l.ctx, l.host, places, l.hinted)
 	})
 
-	namedSpaces = newPart(func(l *look) ([]namespaces.Found, error) { return namespaces.ReadNamed(l.host, l.hints) })
-	sandboxes   = newPart(func(l *look) ([]namespaces.Found, error) {
+	namedSpaces = newPart(func(l *look) ([]node.Namespace, error) { return namespaces.ReadNamed(l.host, l.hints) })
+	sandboxes   = newPart(func(l *look) ([]node.Namespace, error) {
 		list, err := docker.get(l)
 		if len(list) == 0 {
 			return nil, err
 		}
 		known, _ := namedSpaces.get(l)
 		return namespaces.ReadSandboxes(l.host, list, known)
+	})
+	otherSpaces = newPart(func(l *look) ([]node.Namespace, error) {
+		table, _ := procs.get(l)
+		known, _ := namedSpaces.get(l)
+		return namespaces.ReadOthers(l.host, table.NetNamespaces(), known)
 	})
 
 	cniFiles = newPart(func(l *look) (cni.State, error) { return cni.Read(l.host) })

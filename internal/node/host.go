@@ -28,6 +28,11 @@ type Host struct {
 
 	// From Sources.Namespaces.
 	Namespaces []Namespace `json:"namespaces,omitempty"`
+	// OtherNamespaces are all the rest that have an interface or could not be read, the host's own
+	// among them. They have no AllocID, and the list is whole only with Sources.Processes.
+	OtherNamespaces []Namespace `json:"other_namespaces,omitempty"`
+	// NetNS is the ID of the host's own network namespace.
+	NetNS string `json:"netns,omitempty"`
 
 	// From Sources.CNI.
 	Networks     []CNINetwork   `json:"networks,omitempty"`
@@ -46,8 +51,8 @@ type Host struct {
 	TaskDirs       []TaskDir `json:"task_dirs,omitempty"`
 	TaskDirsUnread bool      `json:"task_dirs_unread,omitempty"`
 	Cgroups        []Cgroup  `json:"cgroups,omitempty"`
-	// Neighbours are the sorted IDs of allocations in the data directories of other
-	// clients, as far as those could be found.
+	// Neighbours are the sorted IDs of allocations with a directory or a mount of another
+	// client's, as far as those could be found.
 	Neighbours []string `json:"neighbours,omitempty"`
 
 	// DataDisk and AllocDisk hold the data directory and alloc_dir. They may be one filesystem.
@@ -154,6 +159,8 @@ type Process struct {
 	// process names it: exactly Host.AllocDir if it is that directory under any name,
 	// another path for another client's, and empty if the process names none.
 	AllocDir string `json:"alloc_dir,omitempty"`
+	// NetNS is the ID of its network namespace.
+	NetNS string `json:"netns,omitempty"`
 	// Suspended says that a signal such as SIGSTOP has stopped it.
 	Suspended bool `json:"suspended,omitempty"`
 	// Plugin is set for an executor or a log helper.
@@ -235,8 +242,10 @@ func (c Container) Derived() bool {
 	return c.AllocDir == "" && (c.Podman != "" || !strings.HasSuffix(c.Name, c.AllocID))
 }
 
-// Namespace is an allocation's network namespace file. A path that does not exist is not listed.
+// Namespace is a network namespace, or the file that an allocation's has left. A path that does not exist is not listed.
 type Namespace struct {
+	// ID tells one namespace from another while both exist. It is empty for a plain file.
+	ID      string `json:"id,omitempty"`
 	AllocID string `json:"alloc_id"`
 	Path    string `json:"path"`
 	// ContainerID is the pause container whose sandbox this is, if any.

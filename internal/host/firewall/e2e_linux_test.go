@@ -218,6 +218,5 @@ func observe(t testing.TB, h *machine.Host) *node.Host {
 	Must(t, err)
 	found, err := namespaces.ReadNamed(h, nil)
 	Must(t, err)
-	spaces, _ := namespaces.Describe(found, nil)
-	return &node.Host{RuleGroups: rules.Groups(files, nil), Reservations: files.Reservations, Results: files.Results, Namespaces: spaces}
+	return &node.Host{RuleGroups: rules.Groups(files, nil), Reservations: files.Reservations, Results: files.Results, Namespaces: found}
 }

@@ -11,11 +11,24 @@ import (
 	"github.com/statedoctor/statedoctor/internal/uuid"
 )
 
-// ReadNeighbours lists the allocations that have a directory under another
-// client's data directory. A client that is stopped, with no task alive, gives
-// no other sign of itself. Only places that are named like this client's are
-// looked at, since any other may be a dead mount.
-func ReadNeighbours(h *machine.Host) []string {
+// Neighbours lists, in order, the allocations that have a directory or a mount of another
+// client's. A client that is stopped, with no task alive, gives no other sign of itself.
+func (l *Layout) Neighbours() []string {
+	ids := inLookalikeDirs(l.host)
+	// Until a reboot, the mount of a task's secrets shows its allocation wherever that client keeps it.
+	for _, m := range l.table {
+		id := filepath.Base(filepath.Dir(filepath.Dir(m.point)))
+		if _, _, own := l.allocs.split(m.point); !own && filepath.Base(m.point) == "secrets" && uuid.Is(id) {
+			ids = append(ids, id)
+		}
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids)
+}
+
+// inLookalikeDirs lists the allocations under another client's data directory. Only places
+// that are named like this client's are looked at, since any other may be a dead mount.
+func inLookalikeDirs(h *machine.Host) []string {
 	pattern := lookalikePattern(strings.TrimPrefix(filepath.Dir(h.StateDir), h.Root))
 	if pattern == "" {
 		return nil
@@ -37,7 +50,6 @@ func ReadNeighbours(h *machine.Host) []string {
 			ids = append(ids, slices.DeleteFunc(names, func(name string) bool { return !uuid.Is(name) })...)
 		}
 	}
-	slices.Sort(ids)
 	return ids
 }
 

@@ -25,8 +25,14 @@ func TestNeighbours(t *testing.T) {
 		client(own, "this node", IDA)
 		client(others[0], "another node", IDB)
 		client(others[1], "this node", IDA)
-		if got := ReadNeighbours(h); !slices.Equal(got, []string{IDB}) {
-			t.Errorf("beside %s: got %q, want only the other node's allocation", own, got)
+		const farAway = "cccccccc-0000-4000-8000-000000000000"
+		l := &Layout{host: h, allocs: named(h.AllocDir), table: Table{
+			{point: filepath.Join(h.AllocDir, IDA, "web", "secrets")},
+			{point: h.Path("/srv/batch/alloc/" + farAway + "/web/secrets")},
+			{point: h.Path("/var/lib/kubelet/pods/dddddddd-0000-4000-8000-000000000000/volumes/token")},
+		}}
+		if got := l.Neighbours(); !slices.Equal(got, []string{IDB, farAway}) {
+			t.Errorf("beside %s: got %q, want only the other nodes' allocations", own, got)
 		}
 	}
 }

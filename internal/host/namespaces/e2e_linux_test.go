@@ -28,9 +28,8 @@ func observe(t testing.TB, h *machine.Host) *node.Host {
 	Must(t, err)
 	table, err := processes.Read(h, l, nil, nil)
 	Must(t, err)
-	list, identities := Describe(found, nil)
-	facts := &node.Host{Namespaces: list}
-	table.Describe(facts, nil, identities)
+	facts := &node.Host{Namespaces: found}
+	table.Describe(facts, nil)
 	return facts
 }
 
@@ -48,7 +47,7 @@ func TestRealNamespaces(t *testing.T) {
 	occupant, spaces := facts.Processes[0], facts.Namespaces
 	Equal(t, occupant.By, node.ByNamespace)
 	Equal(t, spaces, []node.Namespace{
-		{AllocID: IDA, Path: "/var/run/netns/" + IDA, Mounted: true, Occupants: 1},
+		{ID: occupant.NetNS, AllocID: IDA, Path: "/var/run/netns/" + IDA, Mounted: true, Occupants: 1},
 		{AllocID: IDB, Path: "/var/run/netns/" + IDB},
 	})
 	ended, cancel := context.WithCancel(t.Context())

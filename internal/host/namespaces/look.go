@@ -4,7 +4,7 @@ import "github.com/statedoctor/statedoctor/internal/node"
 
 // Look reads the interfaces of the namespace at path.
 func Look(path string) (node.Namespace, error) {
-	ns := Found{Namespace: node.Namespace{Path: path}}
-	err := ns.enter()
-	return ns.Namespace, err
+	ns := node.Namespace{Path: path}
+	err := enter(&ns)
+	return ns, err
 }

@@ -15,10 +15,9 @@ func TestLeftoverFiles(t *testing.T) {
 	Write(t, h.Root+"/run/netns/cni-"+IDB, "")
 	found, err := ReadNamed(h, []machine.Hint{{AllocID: IDA, NetNS: "/var/run/netns/" + IDA}})
 	Must(t, err)
-	list, _ := Describe(found, nil)
-	Equal(t, list, []node.Namespace{{AllocID: IDA, Path: h.Root + "/var/run/netns/" + IDA}})
+	Equal(t, found, []node.Namespace{{AllocID: IDA, Path: h.Root + "/var/run/netns/" + IDA}})
 	for range 2 {
-		Must(t, Remove(t.Context(), h, list)[0])
+		Must(t, Remove(t.Context(), h, found)[0])
 	}
 	left, err := machine.ReadNames(h.Root + "/run/netns")
 	Must(t, err)

@@ -4,9 +4,14 @@ package namespaces
 
 import (
 	"github.com/statedoctor/statedoctor/internal/host/machine"
+	"github.com/statedoctor/statedoctor/internal/node"
 )
 
-func (*Found) enter() error { return machine.ErrUnavailable }
+func enter(*node.Namespace) error { return machine.ErrUnavailable }
+
+func survey(map[string][]string, []node.Namespace) ([]node.Namespace, error) {
+	return nil, machine.ErrUnavailable
+}
 
 func namespaceIdentity(string) (string, error) { return "", machine.ErrUnavailable }
 

@@ -1,4 +1,4 @@
-// Package namespaces reads the allocations' network namespaces, and removes them.
+// Package namespaces reads the host's network namespaces, and removes those of allocations.
 package namespaces
 
 import (
@@ -13,24 +13,17 @@ import (
 	"github.com/statedoctor/statedoctor/internal/uuid"
 )
 
-// Found is a namespace that was read.
-type Found struct {
-	node.Namespace
-	// identity is what its occupants' ns/net links read; empty for a plain file.
-	identity string
-}
-
 // ReadNamed reads the namespaces that are named after an allocation, or that a hint names.
-func ReadNamed(h *machine.Host, hints []machine.Hint) ([]Found, error) {
+func ReadNamed(h *machine.Host, hints []machine.Hint) ([]node.Namespace, error) {
 	var trouble machine.Problems
-	var wanted []Found
+	var wanted []node.Namespace
 	dirs := h.DistinctDirs([]string{h.Path("/var/run/netns"), h.Path("/run/netns")}, &trouble)
 	for _, dir := range dirs {
 		entries, err := os.ReadDir(dir)
 		trouble.AddUnlessMissing(err)
 		for _, entry := range entries {
 			if uuid.Is(entry.Name()) {
-				wanted = append(wanted, Found{Namespace: node.Namespace{AllocID: entry.Name(), Path: filepath.Join(dir, entry.Name())}})
+				wanted = append(wanted, node.Namespace{AllocID: entry.Name(), Path: filepath.Join(dir, entry.Name())})
 			}
 		}
 	}
@@ -41,7 +34,7 @@ func ReadNamed(h *machine.Host, hints []machine.Hint) ([]Found, error) {
 		case strings.HasPrefix(hint.NetNS, "/proc/"):
 			// It names a PID, which may be anyone's by now.
 		default:
-			wanted = append(wanted, Found{Namespace: node.Namespace{AllocID: hint.AllocID, Path: h.Rooted(hint.NetNS)}})
+			wanted = append(wanted, node.Namespace{AllocID: hint.AllocID, Path: h.Rooted(hint.NetNS)})
 		}
 	}
 	return readNamespaces(h, wanted, &trouble), trouble.Err()
@@ -51,43 +44,41 @@ func ReadNamed(h *machine.Host, hints []machine.Hint) ([]Found, error) {
 type sandbox struct{ allocID, path string }
 
 // ReadSandboxes reads the namespaces of the pause containers that are not known yet.
-func ReadSandboxes(h *machine.Host, containers []node.Container, known []Found) ([]Found, error) {
+func ReadSandboxes(h *machine.Host, containers []node.Container, known []node.Namespace) ([]node.Namespace, error) {
 	seen := make(map[sandbox]bool, len(known))
 	for _, ns := range known {
 		seen[sandbox{ns.AllocID, ns.Path}] = true
 	}
 	var trouble machine.Problems
-	var wanted []Found
+	var wanted []node.Namespace
 	for _, c := range containers {
 		if c.Pause && c.SandboxKey != "" && !seen[sandbox{c.AllocID, c.SandboxKey}] {
-			wanted = append(wanted, Found{Namespace: node.Namespace{AllocID: c.AllocID, Path: c.SandboxKey}})
+			wanted = append(wanted, node.Namespace{AllocID: c.AllocID, Path: c.SandboxKey})
 		}
 	}
 	return readNamespaces(h, wanted, &trouble), trouble.Err()
 }
 
-// Describe lists the namespaces, each with its pause container, and what their occupants' ns/net links read.
-func Describe(found []Found, containers []node.Container) (list []node.Namespace, identities []string) {
+// NotePauses gives each namespace its pause container.
+func NotePauses(list []node.Namespace, containers []node.Container) {
 	pauses := map[sandbox]string{}
 	for _, c := range containers {
 		if c.Pause {
 			pauses[sandbox{c.AllocID, c.SandboxKey}] = c.ID
 		}
 	}
-	for _, ns := range found {
-		ns.ContainerID = pauses[sandbox{ns.AllocID, ns.Path}]
-		list, identities = append(list, ns.Namespace), append(identities, ns.identity)
+	for i, ns := range list {
+		list[i].ContainerID = pauses[sandbox{ns.AllocID, ns.Path}]
 	}
-	return list, identities
 }
 
-func readNamespaces(h *machine.Host, wanted []Found, trouble *machine.Problems) []Found {
+func readNamespaces(h *machine.Host, wanted []node.Namespace, trouble *machine.Problems) []node.Namespace {
 	missing := make([]bool, len(wanted))
 	machine.Each(len(wanted), func(i int) {
 		ns := &wanted[i]
 		var err error
 		if h.Live() {
-			err = ns.enter()
+			err = enter(ns)
 		} else {
 			_, err = os.Lstat(ns.Path)
 		}
@@ -96,7 +87,7 @@ func readNamespaces(h *machine.Host, wanted []Found, trouble *machine.Problems) 
 			trouble.Add(err)
 		}
 	})
-	var found []Found
+	var found []node.Namespace
 	for i, ns := range wanted {
 		// Docker unmounts a sandbox first and collects its file later, by itself.
 		dockersLeftover := !ns.Mounted && ns.Unreadable == "" && filepath.Base(ns.Path) != ns.AllocID

@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netns"
@@ -16,7 +17,12 @@ import (
 
 // openNamespace opens path and returns its identity, which is empty for a plain file.
 func openNamespace(path string) (fd int, identity string, err error) {
-	fd, err = unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
+	flags := unix.O_RDONLY | unix.O_CLOEXEC | unix.O_NONBLOCK
+	// The kernel shows a process's namespace as a link. Any other link may lead anywhere.
+	if !strings.HasPrefix(path, "/proc/") {
+		flags |= unix.O_NOFOLLOW
+	}
+	fd, err = unix.Open(path, flags, 0)
 	if err != nil {
 		return 0, "", &fs.PathError{Op: "open", Path: path, Err: err}
 	}
@@ -48,13 +54,13 @@ func namespaceIdentity(path string) (string, error) {
 var fallbackTunnels = []string{"tunl0", "sit0", "ip6tnl0", "gre0", "gretap0", "erspan0", "ip6gre0", "ip_vti0", "ip6_vti0"}
 
 // enter fills in what the namespace at ns.Path holds.
-func (ns *Found) enter() error {
+func enter(ns *node.Namespace) error {
 	fd, identity, err := openNamespace(ns.Path)
 	if err != nil {
 		return err
 	}
 	defer unix.Close(fd)
-	if ns.identity, ns.Mounted = identity, identity != ""; !ns.Mounted {
+	if ns.ID, ns.Mounted = identity, identity != ""; !ns.Mounted {
 		return nil
 	}
 	if ns.Interfaces, err = readInterfaces(fd); err != nil {
@@ -72,11 +78,11 @@ func readInterfaces(fd int) ([]node.Interface, error) {
 		return nil, err
 	}
 	defer handle.Close()
-	links, err := handle.LinkList()
+	links, err := settled(handle.LinkList)
 	if err != nil {
 		return nil, err
 	}
-	addrs, err := handle.AddrList(nil, netlink.FAMILY_ALL)
+	addrs, err := settled(func() ([]netlink.Addr, error) { return handle.AddrList(nil, netlink.FAMILY_ALL) })
 	if err != nil {
 		return nil, err
 	}

@@ -44,6 +44,6 @@ func observe(t *testing.T, h *machine.Host, hints ...machine.Hint) *node.Host {
 	Must(t, err)
 	table, err := Read(h, l, hints, machine.Hinted(hints))
 	facts := &node.Host{Sources: node.HostReadings{Processes: machine.ReadingOf(err)}}
-	table.Describe(facts, hints, nil)
+	table.Describe(facts, hints)
 	return facts
 }

@@ -37,10 +37,18 @@ func FindRuntime(h *machine.Host) Runtime {
 	}
 }
 
+// NetNamespaces is Table.NetNamespaces, and much cheaper than Read. With an error there may be more.
+func NetNamespaces(h *machine.Host) (map[string][]string, error) {
+	procs, _, err := scan(h, noteNetNS)
+	return Table{procs: procs, self: os.Getpid()}.NetNamespaces(), err
+}
+
+func noteNetNS(p *proc) { p.netns = p.link("ns/net") }
+
 // Occupants returns one process of each network namespace that has any, by the namespace's identity.
 // With an error there may be more.
 func Occupants(h *machine.Host) (map[string]node.Process, error) {
-	procs, _, err := scan(h, func(p *proc) { p.netns = p.link("ns/net") })
+	procs, _, err := scan(h, noteNetNS)
 	found := map[string]node.Process{}
 	for _, p := range slices.Backward(procs) {
 		// A thread of this process may be visiting a namespace.

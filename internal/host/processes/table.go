@@ -65,25 +65,32 @@ func Read(h *machine.Host, l *mounts.Layout, hints []machine.Hint, hinted map[st
 }
 
 // Describe fills in the facts that come from processes, with no further I/O. It takes the containers
-// from f, and counts the occupants of f's namespaces, whose identities are given in the same order.
-func (t Table) Describe(f *node.Host, hints []machine.Hint, identities []string) {
-	f.Agents, f.ContainerRuntime = t.agents, t.runtime
+// from f, and counts the occupants of f's namespaces.
+func (t Table) Describe(f *node.Host, hints []machine.Hint) {
+	f.Agents, f.ContainerRuntime, f.NetNS = t.agents, t.runtime, t.netns
 	f.ContainerMonitor = slices.ContainsFunc(t.procs, (*proc).isConmon)
-	occupants := map[string]int{}
-	for _, p := range t.procs {
-		if p.netns != "" && p.pid != t.self {
-			occupants[p.netns]++
-		}
-	}
+	occupants := t.NetNamespaces()
 	owners := map[string][]string{}
-	for i, identity := range identities {
-		f.Namespaces[i].Occupants = occupants[identity]
-		if identity != "" && identity != t.netns {
-			owners[identity] = append(owners[identity], f.Namespaces[i].AllocID)
+	for i, ns := range f.Namespaces {
+		f.Namespaces[i].Occupants = len(occupants[ns.ID])
+		if ns.ID != "" && ns.ID != t.netns {
+			owners[ns.ID] = append(owners[ns.ID], ns.AllocID)
 		}
 	}
 	f.Processes = t.identify(f.Containers, owners)
 	f.StoredPIDs = t.storedPIDs(hints, f.Processes)
+}
+
+// NetNamespaces gives, by the ID of each network namespace, the path to it of every process in it.
+func (t Table) NetNamespaces() map[string][]string {
+	paths := map[string][]string{}
+	for _, p := range t.procs {
+		// A thread of this process may be visiting a namespace.
+		if p.netns != "" && p.pid != t.self {
+			paths[p.netns] = append(paths[p.netns], p.dir+"/ns/net")
+		}
+	}
+	return paths
 }
 
 // follow looks at what holds a stored PID.
@@ -142,7 +149,7 @@ func (t Table) identify(containers []node.Container, owners map[string][]string)
 			}
 			found = append(found, node.Process{
 				PID: p.pid, StartTicks: p.startTicks, Comm: p.comm, AllocID: tie.allocID, Task: tie.task,
-				Role: role, By: tie.by, Strong: tie.strong, AllocDir: tie.allocDir, Plugin: plugin, Suspended: p.suspended,
+				Role: role, By: tie.by, Strong: tie.strong, AllocDir: tie.allocDir, Plugin: plugin, Suspended: p.suspended, NetNS: p.netns,
 			})
 		}
 	}
