@@ -18,7 +18,8 @@ var missingRules = Check{
 		"allocation no longer has, as when saved rules are loaded at boot. The old rule comes first, and takes the port's " +
 		"traffic.",
 	Fixes: "The CNI plugins write the rules again. If the allocation's network is gone, the old rules are removed, and the agent " +
-		"writes new ones as it restores the allocation. This is safe, and needs no server.",
+		"writes new ones as it restores the allocation. This is safe, and needs no server. If a task runs outside the " +
+		"allocation's namespace, you only get advice.",
 	Symptom: "after a firewall reload or a reboot, a running allocation's port gets no traffic",
 	needs:   node.State | node.Processes | node.Namespaces | node.Firewall,
 	urgent:  always,
@@ -32,6 +33,10 @@ var missingRules = Check{
 			if gaps := t.RuleGaps(); !gaps.None() {
 				f := describeGaps(gaps)
 				f.Subject = t.Result.Addresses[0].String()
+				if task := a.TaskOutside(); task != "" && len(gaps.Misdirected) > 0 {
+					f.Message = "Its task " + task + " runs outside the namespace that the agent now has for it. Its old firewall rules " +
+						"may still reach it there, but not once it has restarted."
+				}
 				if others := mayFilter(t); len(others) > 0 && (gaps.Accepts || gaps.Masquerade) {
 					adviseReplacing(a, &f, "With its rules back, it could run without the restrictions of these CNI plugins, "+
 						"whose own rules cannot be checked: "+text.Some(others, 3)+".")

@@ -91,7 +91,7 @@ func TestStaleRules(t *testing.T) {
 func TestLeakedNamespace(t *testing.T) {
 	expect(t, leakedNamespace, both(finished, withNamespace),
 		verdict{name: "Nomad's own", want: "warning safe", does: []string{"remove namespace /run/netns/" + webID}},
-		verdict{name: "known only by its address", bend: both(unknownHere, func(s *scene) { s.Host.Reservations = newScene().Host.Reservations }), want: "warning safe"},
+		verdict{name: "known only by its address", bend: both(unknownHere, func(s *scene) { s.Host.Reservations = newScene().Host.Reservations }), want: "warning confirm", says: "second client"},
 		verdict{name: "left empty by a failed unmount", bend: both(unknownHere, func(s *scene) { s.Host.Namespaces[0].Interfaces = nil }), want: "warning safe"},
 		verdict{name: "a plain file", bend: func(s *scene) { s.Host.Namespaces[0].Mounted = false }, want: "warning safe"},
 		verdict{name: "a pause container", bend: inPauseContainer, want: "warning safe",
@@ -150,7 +150,8 @@ func TestContainerThatHoldsAResultStays(t *testing.T) {
 	)
 	stopped := func(s *scene) { s.local.DesiredStatus, s.server.ClientStatus = "stop", "failed" }
 	expect(t, leakedNamespace, both(rebootedInDocker, stopped),
-		verdict{name: "a poststop task", bend: task(func(t *boltstate.Task) { t.Hook = "poststop" }), want: "warning safe", does: stays},
+		verdict{name: "a poststop task", want: "warning safe", does: stays,
+			bend: both(task(func(t *boltstate.Task) { t.Hook = "poststop" }), func(s *scene) { s.Host.Namespaces, s.Host.Containers[0].Running = nil, false })},
 		verdict{name: "a batch task that was stopped", bend: jobType("batch"), want: "warning safe", does: goes},
 	)
 }

@@ -2,7 +2,6 @@ package checks
 
 import (
 	"fmt"
-	"net/netip"
 	"slices"
 	"strings"
 
@@ -21,19 +20,23 @@ var staleReservation = Check{
 	Symptom: "duplicate allocation is not allowed",
 	needs:   node.State | node.Processes | node.Namespaces | node.CNI | node.Stopped,
 	urgent:  always,
-	run: eachAlloc(func(_ *node.Node, a *node.Alloc, found func(Finding)) {
+	run: eachAlloc(func(n *node.Node, a *node.Alloc, found func(Finding)) {
 		// One that the server is about to hand over is set up in the same way.
 		arriving := a.Local == nil && a.Server != nil && a.Server.Wanted() && a.Server.ClientStatus == node.Pending
 		if len(a.Reservations) == 0 || !a.WillRestore() && !arriving || !a.NetworkGone() {
 			return
 		}
 		for _, r := range a.Reservations {
-			found(Finding{
+			f := Finding{
 				Severity: Error, Subject: r.IP.String(),
 				Message:  fmt.Sprintf("It will fail at the next start: it still holds %s, but its network is gone.", r.IP),
 				Evidence: []string{r.Path() + " names it", "it has no network namespace", nothingAlive},
 				Fix:      gate.Propose("release the address", releaseNetwork(a)),
-			})
+			}
+			if user := n.UserOf(r.IP, a); user != "" {
+				f.Fix, f.Advice = nil, "The address is in use in "+user+", so it cannot be released until that has gone."
+			}
+			found(f)
 		}
 	}),
 }
@@ -43,8 +46,9 @@ var leakedReservation = Check{
 	Title: "an address is reserved, and no allocation uses it",
 	Finds: "An address is reserved by a dead allocation, or by an empty file that a power loss left. Once the range is full, no " +
 		"allocation can start. This is an error when nine tenths of the range are taken.",
-	Fixes: "The address is released, which is safe. In a custom network, which another container runtime may share, it needs " +
-		"confirming if the file is empty or nothing shows that its owner was a Nomad allocation.",
+	Fixes: "The address is released, which is safe. It needs confirming if its owner may be an allocation of a stopped second " +
+		"client. So it does in a custom network, which another container runtime may share, if the file is empty or nothing shows " +
+		"that its owner was a Nomad allocation. An address that any namespace has is never released.",
 	Symptom: "no IP addresses available in range set",
 	needs:   node.State | node.Processes | node.Namespaces | node.CNI,
 	urgent:  ifError,
@@ -55,11 +59,13 @@ var leakedReservation = Check{
 			// host-local creates the file first and names the owner next.
 			beingWritten := n.Live && n.Now.Sub(r.ModTime) < node.SettleTime
 			switch a := n.Alloc(r.Owner); {
+			case n.UserOf(r.IP, a) != "":
+				continue
 			case a != nil && a.Abandoned():
 				f.AllocID, f.Message = a.ID, fmt.Sprintf("%s is held by a dead allocation.", r.IP)
 				f.Evidence = deathEvidence(a, r.Path()+" names it")
 				f.Fix = gate.Propose("release the address", releaseNetwork(a))
-			case r.Owner == "" && !beingWritten && !usedByOthers(n, r.IP):
+			case r.Owner == "" && !beingWritten:
 				f.Message = fmt.Sprintf("%s is held by an empty file, which nothing will ever release.", r.IP)
 				f.Evidence = []string{r.Path() + " is empty"}
 				f.Fix = gate.Propose("release the address", step.List{step.Release{Reservation: r}})
@@ -77,19 +83,13 @@ var leakedReservation = Check{
 	},
 }
 
-// usedByOthers reports whether a namespace has the address, and this client
-// will not be the one to reserve it again for its holder.
-func usedByOthers(n *node.Node, ip netip.Addr) bool {
-	return slices.ContainsFunc(n.Holders(ip), func(a *node.Alloc) bool { return !a.Ours() || a.Spec().CNINetwork() == "" })
-}
-
 var missingReservation = Check{
 	ID:    "cni.missing-reservation",
 	Title: "an address in use is not reserved, or two allocations have it",
 	Finds: "A live allocation uses an address that CNI has recorded as free, or as another allocation's. The next allocation can " +
 		"be given the same address.",
-	Fixes: "The address is reserved, which is safe. If two allocations already have it, or CNI's reservation directory is gone, " +
-		"you only get advice.",
+	Fixes: "The address is reserved, in place of a dead allocation's or an empty reservation if there is one. This is safe. If " +
+		"two allocations already have it, or CNI's reservation directory is gone, you only get advice.",
 	Symptom: "two allocations have the same address",
 	needs:   node.State | node.Processes | node.Namespaces | node.CNI,
 	urgent:  always,
@@ -123,7 +123,8 @@ func activeDir(n *node.Node, network *node.CNINetwork) string {
 
 func checkReserved(n *node.Node, a *node.Alloc, want node.Reservation, found func(Finding)) {
 	f := Finding{Severity: Error, Subject: want.IP.String(), Evidence: []string{"its namespace has " + want.IP.String() + " on " + want.Interface}}
-	rival, stale := "", false
+	var rival string
+	var stale *node.Reservation
 	for _, other := range n.Holders(want.IP) {
 		if other != a && !other.Abandoned() && other.Spec().CNINetwork() == want.Network {
 			rival = other.ID
@@ -137,7 +138,7 @@ func checkReserved(n *node.Node, a *node.Alloc, want node.Reservation, found fun
 			return
 		case r.Dir != want.Dir:
 		case r.Owner == "" || owner != nil && (owner.Abandoned() || owner.WillRestore() && owner.NetworkGone()):
-			stale = true
+			stale = &r
 		default:
 			rival = r.Owner
 		}
@@ -147,14 +148,12 @@ func checkReserved(n *node.Node, a *node.Alloc, want node.Reservation, found fun
 	case rival != "":
 		f.Message = fmt.Sprintf("%s is held both by this allocation and by %s.", want.IP, text.ShortID(rival))
 		f.Advice, f.Commands = "Have one of the two replaced.", []string{stopCommand(a)}
-	case stale:
-		f.Advice = "A dead allocation or an empty file still has the reservation. A repair releases that, and then reserves the address."
 	case want.Dir == "":
 		f.Advice = "The reservation directory is gone. Creating it could suppress Nomad's own migration, " +
 			"so have the allocation replaced before others start."
 		f.Commands = []string{stopCommand(a)}
 	default:
-		f.Fix = gate.Propose("reserve the address", step.List{step.Reserve{Reservation: want}})
+		f.Fix = gate.Propose("reserve the address", step.List{step.Reserve{Reservation: want, Replaces: stale}})
 	}
 	found(f)
 }

@@ -54,8 +54,8 @@ func TestLeakedReservation(t *testing.T) {
 		verdict{name: "an empty file in a shared network", bend: both(reservedFor(""), shared), want: "warning confirm"},
 		verdict{name: "an allocation's in a shared network", bend: shared, want: "warning safe"},
 		verdict{name: "a bare UUID's in a shared network", bend: both(stranger, shared), want: "warning confirm", says: "another runtime"},
-		verdict{name: "attached where Nomad does", bend: both(stranger, shared, attachedIn("/var/run/netns/"+otherID)), want: "warning safe"},
-		verdict{name: "attached elsewhere", bend: both(stranger, shared, attachedIn("/run/pods/"+otherID+"/ns")), want: "warning confirm"},
+		verdict{name: "attached where Nomad does", bend: both(stranger, shared, attachedIn("/var/run/netns/"+otherID)), want: "warning confirm", says: "second client"},
+		verdict{name: "attached elsewhere", bend: both(stranger, shared, attachedIn("/run/pods/"+otherID+"/ns")), want: "warning confirm", says: "another runtime"},
 
 		verdict{name: "after the fix", bend: released},
 		verdict{name: "the server has not heard", bend: serverHas("stop", "running")},
@@ -76,7 +76,7 @@ func TestMissingReservation(t *testing.T) {
 			bend: both(reservedFor(webID), func(s *scene) { s.Host.Networks[0].Dirs = []string{cniDir, runDir} })},
 		verdict{name: "no directory", bend: func(s *scene) { s.Host.Networks[0].Dirs = nil }, want: "error advice"},
 		verdict{name: "reserved for someone else", bend: reservedFor(otherID), want: "error advice", says: "held both"},
-		verdict{name: "behind an empty file", bend: reservedFor(""), want: "error advice", says: "not reserved"},
+		verdict{name: "behind an empty file", bend: reservedFor(""), want: "error safe", does: []string{"reserve ", "!release"}},
 
 		verdict{name: "after the fix", bend: reservedFor(webID)},
 		verdict{name: "an address that the task gave itself", bend: func(s *scene) {

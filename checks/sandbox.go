@@ -3,7 +3,6 @@ package checks
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/gate"
@@ -62,7 +61,7 @@ func attachmentOf(n *node.Node, a *node.Alloc) (node.Attachment, bool) {
 // will look at. It is empty if they have not.
 func stranded(n *node.Node, a *node.Alloc) string {
 	own := a.OwnContainers("")
-	joined := slices.ContainsFunc(own, func(c node.Container) bool { return strings.HasPrefix(c.NetworkMode, "container:") })
+	joined := slices.ContainsFunc(own, node.Container.Joined)
 	if joined && n.Host.Sources.Docker.Status == node.ReadOK && !slices.ContainsFunc(a.Containers, func(c node.Container) bool { return c.Pause && c.Running }) {
 		return "its pause container is not running"
 	}
@@ -166,6 +165,10 @@ func offerInterface(n *node.Node, a *node.Alloc, f *Finding) {
 
 // offerReconnect proposes a step for addresses that are the allocation's own, and reserves those that are free.
 func offerReconnect(n *node.Node, a *node.Alloc, t node.Attachment, f *Finding, summary string, reconnect step.Reconnect) {
+	if task := a.TaskOutside(); task != "" {
+		adviseReplacing(a, f, "Its task "+task+" runs outside the allocation's namespace, so a repair of that namespace would not reach it.")
+		return
+	}
 	if rival := t.Rival(); rival != "" {
 		adviseReplacing(a, f, "Its address is held by "+rival+" too.")
 		return

@@ -27,7 +27,7 @@ var permits = []permit{
 	{acts: step.Restores | step.Evaluates, given: knownToServers},
 	{acts: step.Reserves | step.Reconnects | step.Remounts, given: toBeRestored},
 	{acts: step.MakesDir, given: dirGone},
-	{acts: step.ReleasesUnowned, given: namespacesRead},
+	{acts: step.ReleasesOwned | step.ReleasesUnowned, given: addressFree},
 
 	{acts: step.StoresDead, given: taskOver},
 	{acts: step.StoresDead, given: knownToServers, needs: confirmed, why: "a task that may be alive is stored as dead, and the agent will not manage it"},
@@ -52,7 +52,7 @@ var permits = []permit{
 	{acts: step.StopsTask, given: ours, needs: named, why: "it stops a running task"},
 	{acts: step.RemovesStray, given: ours, needs: confirmed, why: "it cannot be put back, and Nomad itself would leave it"},
 	{acts: step.DropsBadAlloc, given: recordIsBad, needs: confirmed, why: "the agent does not manage the allocation until its record is restored"},
-	{acts: step.ReleasesShared, given: namespacesRead, needs: confirmed, why: "another runtime may share this network, and be using the address"},
+	{acts: step.ReleasesShared, given: addressFree, needs: confirmed, why: "another runtime may share this network, and be using the address"},
 	{acts: step.InterruptsNetwork, needs: confirmed, why: "its traffic pauses while the interface is replaced"},
 	{acts: step.Reruns, needs: confirmed, why: "a task could repeat work that must be done only once"},
 	{acts: step.Duplicates, needs: confirmed, why: mayDuplicate},

@@ -40,6 +40,10 @@ func recordAddress(ip string) step.List {
 	return step.Edits(boltstate.WriteNetworkStatus(web, boltstate.NetworkStatus{Address: ip}))
 }
 
+func release(owner, network string) step.List {
+	return step.List{step.Release{Reservation: node.Reservation{Network: network, IP: nodetest.WebIP, Owner: owner}}}
+}
+
 // permitRows have each permit where it holds, and where it does not.
 var permitRows = []row{
 	{name: "no steps", want: never, says: "no steps"},
@@ -57,13 +61,22 @@ var permitRows = []row{
 	{name: "emptying a wiped directory", node: on(rebooted, diskWiped), acts: step.EmptiesDir},
 
 	{name: "a live allocation's upkeep", acts: step.Restores | step.Evaluates | step.Reserves | step.Reconnects | step.DefersServices |
-		step.ReleasesUnowned | step.OffersVolume | step.StoresMeta | step.StoresToken | step.NamesServers},
+		step.OffersVolume | step.StoresMeta | step.StoresToken | step.NamesServers},
 	{name: "with no server", node: on(offline), acts: step.Restores | step.Evaluates | step.OffersVolume | step.StoresMeta, want: never, says: "nothing shows"},
 	{name: "mounting after a reboot", node: on(rebooted), acts: step.Remounts},
 	{name: "setting a dead allocation up", node: on(dead), acts: step.Reserves | step.Reconnects | step.Remounts | step.DefersServices, want: never, says: "nothing shows"},
 	{name: "making a missing directory", node: on(dirMissing), acts: step.MakesDir},
 	{name: "making a directory that is there", acts: step.MakesDir, want: never, says: "directory is gone"},
-	{name: "an unowned address, unread", node: on(procHidden), acts: step.ReleasesUnowned | step.ReleasesShared, want: never, says: "no namespace has"},
+
+	{name: "a dead allocation's address", node: on(dead), steps: release(web, node.BridgeNetwork)},
+	{name: "the address of its own namespace", node: on(dead, keepsNamespace), steps: release(web, node.BridgeNetwork)},
+	{name: "an address that another allocation has", node: on(dead, heldBy(stranger)), steps: release(web, node.BridgeNetwork), want: never, says: "no other namespace"},
+	{name: "an unowned address", node: on(dead), steps: release("", node.BridgeNetwork)},
+	{name: "an unowned address in use", node: on(dead, heldBy("")), steps: release("", node.BridgeNetwork), want: never, says: "no other namespace"},
+	{name: "an unowned address, unread", node: on(dead, procHidden), steps: release("", node.BridgeNetwork), want: never, says: "no other namespace"},
+	{name: "a shared address", node: on(dead), steps: release("", "custom"), want: confirmed, says: "another runtime"},
+	{name: "a shared address in use", node: on(dead, heldBy("")), steps: release("", "custom"), want: never, says: "no other namespace"},
+	{name: "a shared address, with a namespace unread", node: on(dead, namespaceUnread), steps: release("", "custom"), want: never, says: "no other namespace"},
 
 	{name: "an idle task as dead", node: on(rebooted), steps: setState(web, boltstate.TaskDead)},
 	{name: "a live task as dead", steps: setState(web, boltstate.TaskDead), want: confirmed, says: "stored as dead"},
@@ -103,6 +116,6 @@ var permitRows = []row{
 	{name: "stopping a stranger", steps: onStranger(step.StopsTask), want: never},
 	{name: "a stray", node: on(dead), acts: step.RemovesStray, want: confirmed, says: "cannot be put back"},
 	{name: "a stranger's stray", steps: onStranger(step.RemovesStray), want: never},
-	{name: "risks", want: confirmed, acts: step.ReleasesShared | step.InterruptsNetwork | step.Reruns | step.Duplicates | step.Endangers | step.AdoptsUntested |
+	{name: "risks", want: confirmed, acts: step.InterruptsNetwork | step.Reruns | step.Duplicates | step.Endangers | step.AdoptsUntested |
 		step.GuessesVolume | step.Refetches | step.DeletesOwnSecrets | step.DropsNodeRecord | step.GuessesSchema | step.Salvages | step.Compacts | step.AddsConfig | step.Retires},
 }

@@ -109,10 +109,15 @@ var (
 			return b.Problem == boltstate.ProblemNoVersion || b.Problem == boltstate.ProblemBadVersion
 		})
 	}}
-	nodeKnown      = &proof{"the servers know this node", func(c claim) bool { return c.n.Lacks(node.Server) == "" }}
-	metaLost       = &proof{"state.db has lost the node's metadata", func(c claim) bool { return nodeKnown.holds(c) && !c.n.State.HasNodeMeta }}
-	hasDiscovery   = &proof{"the agent can find its servers without the file", func(c claim) bool { return c.n.Settings.Discovery != "" }}
-	namespacesRead = &proof{"no namespace has the address", func(c claim) bool { return c.n.Lacks(node.Namespaces|node.Processes) == "" }}
+	nodeKnown    = &proof{"the servers know this node", func(c claim) bool { return c.n.Lacks(node.Server) == "" }}
+	metaLost     = &proof{"state.db has lost the node's metadata", func(c claim) bool { return nodeKnown.holds(c) && !c.n.State.HasNodeMeta }}
+	hasDiscovery = &proof{"the agent can find its servers without the file", func(c claim) bool { return c.n.Settings.Discovery != "" }}
+
+	// The owner's own namespace goes before its address does.
+	addressFree = &proof{"no other namespace has the address", func(c claim) bool {
+		release, ok := c.step.(step.Release)
+		return ok && c.n.AddressesUnread() == "" && c.n.UserOf(release.Reservation.IP, c.a) == ""
+	}}
 )
 
 func taskIsIdle(c claim) bool { return c.a.BlindSpot() == "" && !c.a.SeenRunning(c.edit.Task) }

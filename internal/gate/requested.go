@@ -8,7 +8,7 @@ import (
 // outweighed are the protections that only keep an allocation's work or results. They
 // become warnings when an operator names the allocation. The others still refuse.
 const outweighed = node.Disconnected | node.Unfinished | node.MayBeWanted | node.UnsentResult |
-	node.UncollectedResult | node.PoststopOwed | node.CSIMount | node.AwaitedDisk
+	node.UncollectedResult | node.PoststopOwed | node.PoststopNetwork | node.CSIMount | node.AwaitedDisk
 
 // DecideRequested judges a fix that an operator asked for by naming an allocation. It
 // takes the first of the fix and its fallbacks that is allowed, which always needs

@@ -56,6 +56,9 @@ var rules = []rule{
 		advice: "Start the agent and let it hand the disk over.",
 	},
 	{acts: step.LeavesOut, protections: node.UnsentResult | node.CSIMount | node.AwaitedDisk, needs: never, advice: "Keep what was salvaged of it."},
+	{acts: step.RemovesNetwork, protections: node.NetworkInUse, needs: never, advice: lookAgain},
+	{acts: step.RemovesNetwork, protections: node.PoststopNetwork, needs: never, reliesOnAgent: true, advice: "Scan again once it has finished."},
+	{acts: step.Reconnects, protections: node.TaskOutside, needs: never, advice: "Have the allocation replaced."},
 	{acts: step.Evaluates, protections: node.MidUpdate, needs: never, advice: "Correct or revert the job."},
 	{acts: step.NamesServers, protections: node.OtherCluster, needs: never, advice: "Its servers are not written to the agent's config."},
 
@@ -66,9 +69,8 @@ var rules = []rule{
 	{acts: step.Restores, protections: node.DirMayBeElsewhere, needs: confirmed},
 	{acts: step.MovesDir, protections: node.ForeignMount, needs: confirmed},
 	{acts: step.MovesDir, protections: node.Unrecorded, needs: confirmed},
-	{acts: step.RemovesNetwork, protections: node.OtherRuntime, needs: confirmed},
+	{acts: step.RemovesNetwork, protections: node.OtherRuntime | node.OtherClient, needs: confirmed},
 	{acts: step.DeregistersFromConsul, protections: node.Untied, needs: confirmed},
-	{acts: step.ReleasesUnowned, protections: node.HiddenNamespaces, needs: confirmed},
 	{acts: step.EmptiesDir, protections: node.DataMayReturn, needs: confirmed},
 	{acts: step.EmptiesDir, protections: node.Alive | node.MayBeAlive | node.FinishedTask, needs: confirmed},
 }

@@ -3,6 +3,7 @@ package gate
 import (
 	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/node"
+	"github.com/statedoctor/statedoctor/internal/node/nodetest"
 )
 
 // stranger is an allocation that no source names.
@@ -63,4 +64,22 @@ func record(below ...string) boltstate.Path { return append(boltstate.AllocPath(
 func taskDir(d node.TaskDir) change {
 	d.AllocID, d.Task, d.SecretsUnmounted = web, "t", true
 	return func(s scene) { s.Host.TaskDirs = []node.TaskDir{d} }
+}
+
+func keepsNamespace(s scene) { s.Host.Namespaces = nodetest.Healthy().Host.Namespaces }
+
+// heldBy puts the allocation's address in the namespace of another allocation, or of none.
+func heldBy(allocID string) change {
+	return func(s scene) {
+		ns := nodetest.Healthy().Host.Namespaces[0]
+		if ns.ID, ns.AllocID = "net:[2]", allocID; allocID == "" {
+			s.Host.OtherNamespaces = append(s.Host.OtherNamespaces, ns)
+		} else {
+			s.Host.Namespaces = append(s.Host.Namespaces, ns)
+		}
+	}
+}
+
+func namespaceUnread(s scene) {
+	s.Host.OtherNamespaces = []node.Namespace{{Unreadable: "permission denied"}}
 }

@@ -92,7 +92,7 @@ func TestZeroHostCanUndo(t *testing.T) {
 	Must(t, h.Reserve(t.Context(), r))
 	saved, err := fsutil.ReadForUndo(r.Path())
 	Must(t, err)
-	Must(t, h.ReleaseAll(t.Context(), []node.Reservation{r})[0])
+	Must(t, os.Remove(r.Path()))
 	Must(t, h.RestoreReservation(t.Context(), saved))
 	Must(t, h.MoveBack(node.Directory{Path: dir + "/back"}, r.Path()))
 	content, err := os.ReadFile(dir + "/back")

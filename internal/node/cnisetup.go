@@ -34,6 +34,12 @@ type MappedPort struct {
 	HostPort uint16     `json:"host_port"`
 }
 
+// Takes reports whether a TCP connection to a place on the host is for this port.
+func (p MappedPort) Takes(place netip.AddrPort) bool {
+	everywhere := !p.HostIP.IsValid() || p.HostIP.IsUnspecified()
+	return p.Protocol == "tcp" && p.HostPort == place.Port() && (everywhere || p.HostIP == place.Addr())
+}
+
 // LinkState is the state of a veth. It is empty if it is unknown.
 type LinkState string
 
@@ -95,11 +101,8 @@ func (t Attachment) HasAddresses() bool { return t.Sandbox.HasAll(t.Result.Addre
 
 // HasAll reports whether each of the addresses is on one of the namespace's interfaces.
 func (ns Namespace) HasAll(ips []netip.Addr) bool {
-	return !slices.ContainsFunc(ips, func(ip netip.Addr) bool {
-		return !slices.ContainsFunc(ns.Interfaces, func(nic Interface) bool {
-			return slices.ContainsFunc(nic.Addresses, func(p netip.Prefix) bool { return p.Addr() == ip })
-		})
-	})
+	has := ns.Addresses()
+	return !slices.ContainsFunc(ips, func(ip netip.Addr) bool { return !slices.Contains(has, ip) })
 }
 
 // HasInterface reports whether the namespace has the interface that the plugins made, or one of its name.

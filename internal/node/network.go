@@ -24,6 +24,9 @@ type Network struct {
 type addressBook struct {
 	// holders have the address on an interface.
 	holders map[netip.Addr][]*Alloc
+	// others have it too, and no allocation names them. unread is why that list may be short.
+	others map[netip.Addr][]Namespace
+	unread string
 	// reservations include other runtimes'.
 	reservations map[netip.Addr][]Reservation
 	// accepts are the firewall plugin's rules, which name nothing but the address.
@@ -31,7 +34,18 @@ type addressBook struct {
 }
 
 func (n *Node) indexAddresses() addressBook {
-	book := addressBook{map[netip.Addr][]*Alloc{}, map[netip.Addr][]Reservation{}, map[netip.Addr][]RuleGroup{}}
+	book := addressBook{
+		holders: map[netip.Addr][]*Alloc{}, others: map[netip.Addr][]Namespace{},
+		reservations: map[netip.Addr][]Reservation{}, accepts: map[netip.Addr][]RuleGroup{},
+	}
+	for _, ns := range n.Host.OtherNamespaces {
+		if ns.Unreadable != "" {
+			book.unread = "not every network namespace could be read (" + ns.Unreadable + ")"
+		}
+		for _, ip := range ns.Addresses() {
+			book.others[ip] = append(book.others[ip], ns)
+		}
+	}
 	for _, a := range n.sorted {
 		for _, ip := range a.Addresses() {
 			book.holders[ip] = append(book.holders[ip], a)
@@ -67,11 +81,9 @@ func (a *Alloc) Sandbox() (Namespace, bool) {
 func (a *Alloc) Addresses() []netip.Addr {
 	var ips []netip.Addr
 	for _, ns := range a.Namespaces {
-		for _, nic := range ns.Interfaces {
-			for _, prefix := range nic.Addresses {
-				if !slices.Contains(ips, prefix.Addr()) {
-					ips = append(ips, prefix.Addr())
-				}
+		for _, ip := range ns.Addresses() {
+			if !slices.Contains(ips, ip) {
+				ips = append(ips, ip)
 			}
 		}
 	}
@@ -86,12 +98,11 @@ func (a *Alloc) NetworkGone() bool {
 		!slices.ContainsFunc(a.Containers, func(c Container) bool { return c.Running })
 }
 
-// Network collects what must go for the allocation's network to be released.
+// Network collects what must go for the allocation's network to be released. An address that
+// another allocation has stays reserved, until that one takes the reservation over.
 func (a *Alloc) Network() Network {
-	net := Network{
-		AllocID: a.ID, Reservations: a.Reservations, Results: a.Results,
-		Rules: slices.Concat(a.Rules, a.acceptRules()),
-	}
+	net := Network{AllocID: a.ID, Results: a.Results, Rules: slices.Concat(a.Rules, a.acceptRules())}
+	net.Reservations = slices.DeleteFunc(slices.Clone(a.Reservations), func(r Reservation) bool { return a.node.holderBesides(r.IP, a) != nil })
 	for _, ns := range a.Namespaces {
 		if ns.ContainerID == "" {
 			net.Namespaces = append(net.Namespaces, ns)
@@ -131,25 +142,16 @@ func (a *Alloc) holdsResult(c Container) bool {
 // the address may since have gone to someone else.
 func (a *Alloc) acceptRules() []RuleGroup {
 	n := a.node
-	if !n.Host.Sources.CNI.Known() || !n.Host.Sources.Namespaces.Known() {
+	if !n.Host.Sources.CNI.Known() || n.AddressesUnread() != "" {
 		return nil
 	}
-	ips := a.Addresses()
-	for _, r := range a.Reservations {
-		ips = append(ips, r.IP)
-	}
-	for _, g := range a.Rules {
-		ips = append(ips, g.Addresses...)
-	}
-	for _, r := range a.Results {
-		ips = append(ips, r.Addresses...)
-	}
+	ips := append(a.Addresses(), a.givenAddresses()...)
 	slices.SortFunc(ips, netip.Addr.Compare)
 	stranger := func(other *Alloc) bool { return other != a && (other == nil || !other.Abandoned()) }
 	var groups []RuleGroup
 	for _, ip := range slices.Compact(ips) {
 		reserved := slices.ContainsFunc(n.ReservationsOf(ip), func(r Reservation) bool { return stranger(n.Alloc(r.Owner)) })
-		if !reserved && !slices.ContainsFunc(n.Holders(ip), stranger) {
+		if !reserved && !slices.ContainsFunc(n.Holders(ip), stranger) && n.strangerWith(ip, a) == "" {
 			groups = append(groups, n.addresses.accepts[ip]...)
 		}
 	}

@@ -111,9 +111,11 @@ func (a *Alloc) WillRestore() bool {
 	return a.Local != nil && a.Local.Usable && !a.Local.TerminalAtRestore()
 }
 
-// Abandoned reports whether the allocation is dead and Nomad will never tear
-// down its network, which it does only for one that it restored as live.
-func (a *Alloc) Abandoned() bool { return a.Dead() && !a.WillRestore() }
+// Abandoned reports whether the allocation is dead, nothing has a use for its network, and
+// Nomad will never tear that down, which it does only for one that it restored as live.
+func (a *Alloc) Abandoned() bool {
+	return a.Dead() && !a.WillRestore() && !a.poststopNeedsNetwork() && a.networkUser() == ""
+}
 
 // Disconnected reports whether the cluster is waiting for the allocation to reconnect.
 func (a *Alloc) Disconnected() bool { return a.Server != nil && a.Server.ClientStatus == StatusUnknown }

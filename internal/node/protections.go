@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -35,6 +36,14 @@ const (
 	Untied
 	// OtherRuntime is the chance that it is no allocation, but another runtime's container.
 	OtherRuntime
+	// OtherClient is the chance that it belongs to a second client, which is stopped.
+	OtherClient
+	// NetworkInUse is its address in a namespace that is not its own, and that no other allocation names.
+	NetworkInUse
+	// PoststopNetwork is a namespace in which a poststop task has yet to run.
+	PoststopNetwork
+	// TaskOutside is a task that runs outside its namespace.
+	TaskOutside
 	// MidUpdate is a system job's rolling update, which every evaluation carries on.
 	MidUpdate
 	// LinkedTaskDir is a symlink in place of a task's directory, or of one of its mount points.
@@ -48,8 +57,6 @@ const (
 	// The protections of the node, which hold for every allocation too.
 
 	MayBeClone
-	// HiddenNamespaces are those of a container runtime that cannot be asked.
-	HiddenNamespaces
 	// OtherCluster is a cluster that does not know this node.
 	OtherCluster
 	// DataMayReturn is the lack of proof that alloc_dir's disk was wiped.
@@ -99,6 +106,17 @@ var allocProtections = []struct {
 	{OtherRuntime, func(a *Alloc) string {
 		return when(a.mayBeOtherRuntimes(), "only its ID looks like Nomad's: if another runtime shares the network, it may be a live container")
 	}},
+	{OtherClient, func(a *Alloc) string {
+		return when(a.mayBeOtherClients(), "nothing shows that it ran on this node, so it may belong to a second client that is stopped")
+	}},
+	{NetworkInUse, func(a *Alloc) string { return cmp.Or(a.networkUser(), a.node.AddressesUnread()) }},
+	{PoststopNetwork, func(a *Alloc) string {
+		return when(a.poststopNeedsNetwork(), "its poststop task has yet to run, and needs its network")
+	}},
+	{TaskOutside, func(a *Alloc) string {
+		task := a.TaskOutside()
+		return cmp.Or(when(task != "", "its task "+task+" runs outside the allocation's namespace"), a.node.namespacesUnread())
+	}},
 	{MidUpdate, (*Alloc).rollingUpdate},
 	{LinkedTaskDir, (*Alloc).linkedTaskDir},
 	{UnseenDir, (*Alloc).unseenDir},
@@ -112,9 +130,6 @@ var nodeProtections = []struct {
 }{
 	{MayBeClone, func(n *Node) string {
 		return when(n.MayBeClone(), "another machine may be running under this node's ID")
-	}},
-	{HiddenNamespaces, func(n *Node) string {
-		return when(n.Host.ContainerRuntime && n.Host.Sources.Docker.Status != ReadOK, "a container may be using it, and Docker could not be asked")
 	}},
 	{DataMayReturn, func(n *Node) string {
 		return when(!n.AllocDiskWiped(), "the tasks start again without what they wrote")

@@ -111,6 +111,8 @@ const (
 	// Reconnects writes an allocation's firewall rules, or makes its interface.
 	Reconnects
 	RemovesServersFile
+	// ReleasesOwned frees an address whose file names an allocation.
+	ReleasesOwned
 
 	// endOfActs must stay last.
 	endOfActs
@@ -121,4 +123,4 @@ const AllActs = endOfActs - 1
 
 // Destructive are the acts that take something away from an allocation.
 const Destructive = DropsRecords | LeavesOut | MarksStopped | MovesDir | RemovesNetwork | RemovesContainer | EndsHelper |
-	RemovesStray | StopsTask | ReleasesUnowned | ReleasesShared | Deregisters | DeregistersFromConsul
+	RemovesStray | StopsTask | ReleasesOwned | ReleasesUnowned | ReleasesShared | Deregisters | DeregistersFromConsul

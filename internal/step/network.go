@@ -72,11 +72,19 @@ func (s RemoveRules) Apply(ctx context.Context, env *Env) error { return alone(c
 
 // ApplyAll changes each firewall table once.
 func (RemoveRules) ApplyAll(ctx context.Context, env *Env, fixes []List) []error {
+	return inOneCall(ctx, fixes, func(s RemoveRules) RemoveRules { return s },
+		func(ctx context.Context, steps []RemoveRules) []error { return removeGuarded(ctx, env, steps) })
+}
+
+func removeRules(ctx context.Context, env *Env, steps []RemoveRules) []error {
 	if env.Running != nil {
-		return inOneCall(ctx, fixes, func(s RemoveRules) RemoveRules { return s },
-			func(ctx context.Context, steps []RemoveRules) []error { return removeRulesBeside(ctx, env, steps) })
+		return removeRulesBeside(ctx, env, steps)
 	}
-	return inOneCall(ctx, fixes, func(s RemoveRules) node.RuleGroup { return s.Rules }, env.Host.RemoveRules)
+	groups := make([]node.RuleGroup, len(steps))
+	for i, s := range steps {
+		groups[i] = s.Rules
+	}
+	return env.Host.RemoveRules(ctx, groups)
 }
 
 func (s RemoveRules) Revert(ctx context.Context, env *Env) error {
@@ -136,7 +144,7 @@ func (s Release) MayBeMade() bool { return !surelyExists(s.Saved.Path) }
 func (s Release) Effects() []Effect {
 	switch r := s.Reservation; {
 	case r.Owner != "":
-		return effect(RemovesNetwork, r.Owner)
+		return effect(RemovesNetwork|ReleasesOwned, r.Owner)
 	case r.Network == node.BridgeNetwork:
 		return effect(ReleasesUnowned, "")
 	}
@@ -162,6 +170,8 @@ func (s Release) Revert(ctx context.Context, env *Env) error {
 // Reserve records an address that is in use.
 type Reserve struct {
 	Reservation node.Reservation `json:"reservation"`
+	// Replaces is a dead allocation's or an empty reservation of the same address, if there is one.
+	Replaces *node.Reservation `json:"replaces,omitempty"`
 }
 
 var _ = declare[Reserve]("reserve-address", agentMayRun)
@@ -170,16 +180,30 @@ func (s Reserve) String() string {
 	return "reserve " + s.Reservation.Path() + " for " + s.Reservation.Owner
 }
 
-func (Reserve) Phase() Phase        { return phaseReserve }
-func (s Reserve) Effects() []Effect { return effect(Reserves, s.Reservation.Owner) }
-func (s Reserve) MayBeMade() bool   { return mayExist(s.Reservation.Path()) }
+func (Reserve) Phase() Phase      { return phaseReserve }
+func (s Reserve) MayBeMade() bool { return mayExist(s.Reservation.Path()) }
+
+func (s Reserve) Effects() []Effect {
+	effects := effect(Reserves, s.Reservation.Owner)
+	if s.Replaces != nil && s.Replaces.Owner != "" {
+		effects = append(effects, effect(RemovesNetwork, s.Replaces.Owner)...)
+	}
+	return effects
+}
 
 func (s Reserve) Apply(ctx context.Context, env *Env) error {
+	if s.Replaces != nil {
+		return env.Host.HandOver(ctx, s.Reservation, s.Replaces.Owner)
+	}
 	return env.Host.Reserve(ctx, s.Reservation)
 }
 
+// Revert leaves the address reserved for as long as any namespace has it.
 func (s Reserve) Revert(ctx context.Context, env *Env) error {
-	return alone(ctx, env, Release{Reservation: s.Reservation})
+	if err := alone(ctx, env, Release{Reservation: s.Reservation}); err != nil && ctx.Err() == nil {
+		return Kept(err.Error())
+	}
+	return ctx.Err()
 }
 
 func surelyExists(path string) bool {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 
 	"github.com/statedoctor/statedoctor/internal/fsutil"
@@ -13,9 +14,12 @@ import (
 
 // Plugins is the part of the machine that the CNI plugins share with the agent.
 type Plugins interface {
+	Ports
+	AddressesInUse() (map[netip.Addr]node.Namespace, error)
 	// LockAddresses keeps the plugins from giving out or releasing an address until unlock is called.
 	LockAddresses(context.Context) (unlock func(), err error)
 	Reservations() ([]node.Reservation, error)
+	HandOver(ctx context.Context, r node.Reservation, former string) error
 	// Reconnect and RemoveInterface need that lock, and CheckNetworks needs it free.
 	Reconnect(context.Context, []node.Reconnection) []error
 	RemoveInterface(ctx context.Context, r node.Reconnection, earlier fsutil.SavedFile) error
@@ -68,8 +72,15 @@ const lockedTogether = 8
 // ApplyAll works on several allocations side by side, and checks them once all are back.
 func (Reconnect) ApplyAll(ctx context.Context, env *Env, fixes []List) []error {
 	return inOneCall(ctx, fixes, func(s Reconnect) Reconnect { return s }, func(ctx context.Context, steps []Reconnect) (errs []error) {
+		var ports []node.MappedPort
+		for _, s := range steps {
+			ports = append(ports, s.ports()...)
+		}
+		guard := guardPorts(env, ports)
 		for some := range slices.Chunk(steps, lockedTogether) {
-			errs = append(errs, reconnect(ctx, env, some)...)
+			for i, err := range reconnect(ctx, env, some) {
+				errs = append(errs, some[i].verify(ctx, guard, err))
+			}
 		}
 		onSound(ctx, steps, errs, env.Host.CheckNetworks)
 		return errs
@@ -103,7 +114,7 @@ func reconnect(ctx context.Context, env *Env, steps []Reconnect) []error {
 	// it may have passed the rules that were just written, and they would outlive the allocation.
 	for i, err := range stillTheirs(env, steps) {
 		if refused[i] == nil && errors.Is(err, fsutil.ErrChanged) {
-			errs[i] = errors.Join(err, steps[i].removeNewRules(context.WithoutCancel(ctx), env))
+			errs[i] = errors.Join(err, steps[i].removeRulesBut(context.WithoutCancel(ctx), env, steps[i].Network.Had))
 		}
 	}
 	return errs
@@ -157,7 +168,12 @@ func (s Reconnect) Revert(ctx context.Context, env *Env) error {
 			return err
 		}
 	}
-	if err := s.removeNewRules(ctx, env); err != nil || !s.Network.Interface && !s.Network.ClearPorts {
+	keep := s.Network.Had
+	if s.Network.ClearPorts {
+		// A rule that is put back goes last, and the first of a port's rules gets its traffic. So all are written again, in their order.
+		keep = slices.DeleteFunc(slices.Clone(keep), func(g node.RuleGroup) bool { return g.Owner != "" })
+	}
+	if err := s.removeRulesBut(ctx, env, keep); err != nil || !s.Network.Interface && !s.Network.ClearPorts {
 		return err
 	}
 	for _, group := range s.Network.Had {
@@ -166,15 +182,15 @@ func (s Reconnect) Revert(ctx context.Context, env *Env) error {
 	return err
 }
 
-// removeNewRules removes the allocation's chains and rules that it did not have before the step.
-func (s Reconnect) removeNewRules(ctx context.Context, env *Env) error {
+// removeRulesBut removes the allocation's chains and rules, apart from those to keep.
+func (s Reconnect) removeRulesBut(ctx context.Context, env *Env, keep []node.RuleGroup) error {
 	groups, err := env.Host.RulesOf(ctx, s.Network.Result)
 	if err != nil {
 		return err
 	}
 	for i := range groups {
 		g := &groups[i]
-		for _, had := range s.Network.Had {
+		for _, had := range keep {
 			g.Chains = slices.DeleteFunc(g.Chains, func(c node.Chain) bool { return slices.Contains(had.Chains, c) })
 			g.Rules = slices.DeleteFunc(g.Rules, func(r node.Rule) bool { return slices.Contains(had.Rules, r) })
 		}

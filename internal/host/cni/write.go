@@ -81,11 +81,32 @@ func (Files) Reserve(ctx context.Context, r node.Reservation) error {
 	if held, err := isHeld(r); held || err != nil {
 		return err
 	}
-	content := r.Owner
-	if r.Interface != "" {
-		content += "\r\n" + r.Interface
+	return fsutil.RestoreFile(fsutil.SavedFile{Path: r.Path(), Content: contentOf(r), Mode: 0o600, UID: -1, GID: -1})
+}
+
+// HandOver is Reserve for an address whose file may still name the former owner, or be empty if that is "".
+// The file is swapped, so that the address is at no moment free.
+func (f Files) HandOver(ctx context.Context, r node.Reservation, former string) error {
+	unlock, err := lockReservations(ctx, r.Dir)
+	if err != nil {
+		return err
 	}
-	return fsutil.RestoreFile(fsutil.SavedFile{Path: r.Path(), Content: []byte(content), Mode: 0o600, UID: -1, GID: -1})
+	old := r
+	old.Owner = former
+	// Reserve reports whatever else the file holds.
+	if held, _ := isHeld(old); held {
+		defer unlock()
+		return fsutil.WriteFile(r.Path(), 0o600, contentOf(r))
+	}
+	unlock()
+	return f.Reserve(ctx, r)
+}
+
+func contentOf(r node.Reservation) []byte {
+	if r.Interface == "" {
+		return []byte(r.Owner)
+	}
+	return []byte(r.Owner + "\r\n" + r.Interface)
 }
 
 // RestoreReservation is RestoreFile under host-local's lock.
