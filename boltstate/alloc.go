@@ -43,6 +43,9 @@ type Alloc struct {
 	CreateTime         time.Time `json:"create_time,omitzero"`
 	ModifyTime         time.Time `json:"modify_time,omitzero"`
 
+	// ConsulTokens are stored from Nomad 1.10.5.
+	ConsulTokens []ConsulToken `json:"consul_tokens,omitempty"`
+
 	// NetworkMode is that of the group's first network: "", "host", "bridge",
 	// "none" or "cni/NAME".
 	NetworkMode string `json:"network_mode,omitempty"`

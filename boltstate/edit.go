@@ -16,6 +16,8 @@ type Edit struct {
 	Network *NetworkStatus `json:"network,omitempty"`
 	Live    *LiveTask      `json:"live,omitempty"`
 	Shipper Plugin         `json:"shipper,omitzero"`
+	// Keys are those of WriteNodeMeta.
+	Keys []string `json:"keys,omitempty"`
 	// Filled is the argument of KeepTaskFiles.
 	Filled bool `json:"filled,omitempty"`
 

@@ -3,6 +3,7 @@ package boltstate
 import (
 	"encoding/json"
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/statedoctor/statedoctor/boltstate/internal/msgpack"
@@ -14,11 +15,11 @@ func WriteHostVolume(id string, recordJSON []byte) Edit {
 	return Edit{Op: OpWriteHostVolume, Path: HostVolume{ID: id}.Record(), secret: recordJSON}
 }
 
-// WriteNodeMeta stores the node's dynamic metadata, unless it has a record that decodes.
+// WriteNodeMeta adds to the node's dynamic metadata those keys that its record lacks.
 func WriteNodeMeta(meta map[string]string) Edit {
 	// A map of strings always has a JSON form.
 	text, _ := json.Marshal(meta)
-	return Edit{Op: OpWriteNodeMeta, Path: nodeMetaPath(), secret: text}
+	return Edit{Op: OpWriteNodeMeta, Path: nodeMetaPath(), Keys: slices.Sorted(maps.Keys(meta)), secret: text}
 }
 
 // Record returns where the volume is stored.
@@ -31,7 +32,8 @@ func (t *transaction) writeNodeRecord(e Edit) error {
 	if !isVolume && (e.Op != OpWriteNodeMeta || !slices.Equal(e.Path, nodeMetaPath())) {
 		return errors.New("that is not the record's place")
 	}
-	if t.sound(e.Path) != nil {
+	old := t.sound(e.Path)
+	if isVolume && old != nil {
 		return nil
 	}
 	typ, _ := typeAt(e.Path)
@@ -43,7 +45,15 @@ func (t *transaction) writeNodeRecord(e Edit) error {
 	if isVolume && (record["ID"] != e.Path[1] || record["CreateReq"] == nil) {
 		return errors.New("the record is another volume's, or has no request")
 	}
-	return t.putChecked(e.Path, msgpack.Encode(record))
+	if old == nil {
+		return t.putChecked(e.Path, msgpack.Encode(record))
+	}
+	for _, key := range e.Keys {
+		if msgpack.Lookup(old, key) == nil {
+			old = msgpack.Set(old, msgpack.Encode(record[key]), key)
+		}
+	}
+	return t.putChecked(e.Path, old)
 }
 
 func volumeName(id string, record []byte) VolumeName {

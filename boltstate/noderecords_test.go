@@ -21,11 +21,12 @@ func TestNodeRecordsAreWrittenOnlyWhereLost(t *testing.T) {
 	equal(t, "metadata once deleted", n.read().HasNodeMeta, false)
 
 	n.apply(volume("v", "db"), WriteNodeMeta(map[string]string{"rack": "r42"}))
-	n.apply(volume("v", "later"), WriteNodeMeta(map[string]string{"rack": "later"}))
+	n.apply(volume("v", "later"), WriteNodeMeta(map[string]string{"rack": "later", "room": "a"}))
 	state := n.read()
 	equal(t, "volumes", state.HostVolumes, []HostVolume{{ID: "v", Path: "/v"}})
 	equal(t, "names", state.VolumeNames, []VolumeName{{ID: "v", Name: "db", Namespace: "shop"}})
 	equal(t, "metadata", state.HasNodeMeta, true)
+	equal(t, "keys", state.NodeMetaKeys, []string{"rack", "room"})
 	equal(t, "rack", msgpack.StringOf(msgpack.Lookup(n.value(nodeMetaPath()), "rack")), "r42")
 }
 

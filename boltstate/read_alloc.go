@@ -148,6 +148,8 @@ func (r *allocReader) readSideRecord(record *pages.Item) {
 			a.CSIMounted = d.csiVolumes()
 		case keyIdentities:
 			d.signedIdentities(a)
+		case keyConsulTokens:
+			a.ConsulTokens = d.consulTokens()
 		}
 	}
 	if !r.decoded(d, typ.effect, key) {

@@ -82,6 +82,9 @@ func (t *tally) addRecord(path Path, value []byte) {
 		}
 	case bucketNodeMeta:
 		s.HasNodeMeta = true
+		for key := range d.Entries() {
+			s.NodeMetaKeys = append(s.NodeMetaKeys, string(key))
+		}
 	case bucketIdentity:
 		s.Identity = parseIdentity(d.stringMember("SignedIdentity"))
 	case bucketNode:

@@ -54,6 +54,8 @@ type State struct {
 	// HasNodeMeta says that there is a record of dynamic node metadata. From
 	// Nomad 1.5 the agent writes one at every start, even an empty one.
 	HasNodeMeta bool `json:"has_node_meta,omitempty"`
+	// NodeMetaKeys are those in that record, even one that unsets a value.
+	NodeMetaKeys []string `json:"-"`
 }
 
 // CheckResult is the last stored outcome of a Nomad-provider service check.

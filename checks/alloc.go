@@ -16,8 +16,8 @@ var allocOrphaned = Check{
 		"again, and tries to delete services that are long gone.",
 	Fixes: "Its idle executor and log shipper are ended, its network is released, its directory is set aside, and its empty " +
 		"cgroups and its records are removed. This is safe, but needs confirming if a volume is mounted in the directory. The " +
-		"allocation is kept if it has a batch result that no server received, a mounted CSI volume or a poststop task still to " +
-		"run.",
+		"allocation is kept if it has a batch result that no server received, a mounted CSI volume, a poststop task still to " +
+		"run or a Consul token that the agent will revoke.",
 	Symptom: "attempted to delete non-existent service registration (once)",
 	needs:   provesDeath | node.Directories | node.Mounts,
 	run: eachAlloc(func(_ *node.Node, a *node.Alloc, found func(Finding)) {
@@ -58,8 +58,8 @@ var allocStale = Check{
 	Finds: "The servers have stopped or lost an allocation and none of its tasks is alive, but state.db still says to run it. The " +
 		"agent sets it up before it hears from a server, and starts a system job's tasks at once.",
 	Fixes: "Its network is released and its record is marked as stopped, or removed if the servers already have its result. This " +
-		"is safe. You only get advice if it has a CSI volume, a poststop task still to run, a batch result still to collect or " +
-		"a sticky disk still to hand over, since only Nomad can deal with those.",
+		"is safe. You only get advice if it has a CSI volume, a poststop task still to run, a batch result still to collect, " +
+		"a sticky disk still to hand over or a Consul token to revoke, since only Nomad can deal with those.",
 	Symptom: "a stopped system job runs again for a moment after a reboot",
 	needs:   provesDeath | node.Directories | node.Stopped,
 	urgent:  always,

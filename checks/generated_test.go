@@ -17,7 +17,7 @@ type truth struct {
 	fragile                             bool
 	alive, disconnected, unfinished     bool
 	unsentResult, poststop, csi, volume bool
-	awaited                             bool
+	loggedIn, awaited                   bool
 	// adopted is a live task that its driver takes over if the agent starts it, and daemon what a task left when it ended.
 	adopted, daemon bool
 }
@@ -120,6 +120,9 @@ func (w *world) addRecords(d *draft) {
 	heard := d.server == nil && l.Acknowledged.ClientStatus == "complete" ||
 		d.server != nil && (d.server.ClientStatus == node.Complete || d.server.ClientStatus == node.Failed)
 	d.unsentResult = l.JobType == "batch" && l.Tasks[0].State == boltstate.TaskDead && !d.poststop && !heard
+	if d.loggedIn = w.chance(5) && !l.TerminalAtRestore(); d.loggedIn {
+		l.ConsulTokens = []boltstate.ConsulToken{{Cluster: node.DefaultConsul}}
+	}
 	if len(w.State.Damage) > 0 && w.chance(2) {
 		l.Salvaged = []boltstate.Path{boltstate.AllocPath(d.id)}
 	}
@@ -139,7 +142,7 @@ func (w *world) addRecords(d *draft) {
 		l.Tasks[0].Handle, l.Tasks[0].HasLocalState = nil, false
 	}
 	if spoil(8, boltstate.ProblemNilAlloc, boltstate.EffectPanic, "alloc") {
-		l.Usable = false
+		l.Usable, d.loggedIn = false, false
 	}
 }
 

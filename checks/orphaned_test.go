@@ -23,6 +23,8 @@ func mounted(foreign bool) bend {
 	}
 }
 
+func loggedIn(s *scene) { s.local.ConsulTokens = []boltstate.ConsulToken{{Cluster: "default"}} }
+
 func TestAllocOrphaned(t *testing.T) {
 	unfinished := func(s *scene) { s.local.DesiredStatus, s.local.Tasks[0].State = "run", boltstate.TaskRunning }
 	expect(t, allocOrphaned, both(finished, forgotten),
@@ -30,6 +32,8 @@ func TestAllocOrphaned(t *testing.T) {
 		verdict{name: "its directory lasts no longer than with the agent", want: "warning safe", does: []string{"until the agent has started"}},
 		verdict{name: "with its address", want: "warning safe", does: []string{"release " + cniDir},
 			bend: func(s *scene) { s.Host.Reservations = newScene().Host.Reservations }},
+		verdict{name: "with a Consul token that the agent will revoke", bend: both(unfinished, loggedIn), want: "warning advice"},
+		verdict{name: "with one that it will never read", bend: loggedIn, want: "warning safe"},
 		verdict{name: "still running by state.db", bend: unfinished, want: "warning safe"},
 		verdict{name: "an executor alone is no task", bend: process(node.RoleExecutor, true), want: "warning safe", does: []string{"stop process 7"}},
 		verdict{name: "Nomad's own mounts", bend: mounted(false), want: "warning safe"},

@@ -134,6 +134,7 @@ func (t *truth) forbids(h harm) bool {
 		t.disconnected && (forgets || h == movesDir || h == unregisters) ||
 		t.unfinished && (h == prunes || h == movesDir || h == unregisters) ||
 		(t.unsentResult || t.poststop || t.csi) && (forgets || h == movesDir) ||
+		t.loggedIn && forgets ||
 		t.volume && h == movesDir ||
 		t.awaited && (h == prunes || h == movesDir)
 }

@@ -85,7 +85,7 @@ func Forget(n *node.Node, allocID string, stop bool) (Finding, error) {
 		}
 	}
 	if a.Ours() {
-		host := leftovers(a)
+		host := append(leftovers(a), logOut(n, a)...)
 		offer("remove its records and all that it left", host, unlist(a), records)
 		offer("remove its records and what it left on the host, but not its services", host, records)
 	}
@@ -113,6 +113,15 @@ func leftovers(a *node.Alloc) (steps step.List) {
 	}
 	return slices.Concat(steps, step.Stop(helpers, containers), step.ReleaseNetwork(network),
 		step.RemoveContainers(a.ExitedContainers(), false), step.SetAsideOf(a), step.RemoveCgroupsOf(a))
+}
+
+// logOut does what the agent would have at its next start, if Consul answers.
+func logOut(n *node.Node, a *node.Alloc) step.List {
+	elsewhere := func(t boltstate.ConsulToken) bool { return t.Cluster != node.DefaultConsul }
+	if a.Local == nil || len(a.Local.ConsulTokens) == 0 || n.Consul == nil || slices.ContainsFunc(a.Local.ConsulTokens, elsewhere) {
+		return nil
+	}
+	return step.List{step.LogOut{AllocID: a.ID, Tokens: a.Local.ConsulTokens}}
 }
 
 func unlist(a *node.Alloc) (steps step.List) {

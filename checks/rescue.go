@@ -115,11 +115,11 @@ var allocMissing = Check{
 	Finds: "The servers say that an allocation is running on this node, but its records are lost or out of date, as after state.db " +
 		"was deleted. If its tasks are gone, it shows as running although nothing runs. If they are alive, nomad job stop no " +
 		"longer stops them.",
-	Fixes: "The records are written from the servers' copy, along with the allocation's host volumes and network and the node's " +
-		"dynamic metadata. A finished task stays finished, a vanished one is started again, and a live one gets a rebuilt " +
+	Fixes: "The records are written from the servers' copy, along with the allocation's host volumes and network and the " +
+		"node metadata that it reads. A finished task stays finished, a vanished one is started again, and a live one gets a rebuilt " +
 		"handle. This is safe, but needs confirming if a batch or prestart task could run twice, or if a live task's job has a " +
-		"feature that is not known to survive a rescue or needs something that cannot be put back. If a live task's handle " +
-		"cannot be rebuilt, the finding names it, and stopping it needs --only alloc.missing.",
+		"feature that is not known to survive a rescue or needs something that is not there, such as a variable. It also " +
+		"does while Consul has no leader, if the job has a Consul identity. If a live task's handle cannot be rebuilt, the finding names it, and stopping it needs --only alloc.missing.",
 	Symptom: "an allocation shows as running and nothing runs",
 	needs:   node.State | node.Server,
 	urgent:  always,

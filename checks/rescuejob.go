@@ -5,7 +5,6 @@ import (
 
 	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/node"
-	"github.com/statedoctor/statedoctor/internal/text"
 )
 
 // addSurroundings adds what the allocation needs beyond its own and its tasks' records. All of it is in the one
@@ -23,7 +22,7 @@ func (p *rescuePlan) addSurroundings(n *node.Node, a *node.Alloc) {
 	// Left as it is, a record that panics the agent costs every task on the node. A bundle
 	// with no features is from a release that did not gather what these judgements need.
 	if a.BadRecordCauses(boltstate.EffectPanic) || len(a.Server.Features) == 0 {
-		p.lacks = nil
+		p.lacks, p.leaderless = nil, nil
 	}
 }
 
@@ -36,6 +35,16 @@ func (p *rescuePlan) addDependencies(n *node.Node, a *node.Alloc) {
 	}
 	if n.ConsulProblem != "" && slices.ContainsFunc(a.Server.Features, func(f node.Feature) bool { return slices.Contains(node.ReadsConsul, f) }) {
 		p.lacks = append(p.lacks, "Consul, which its template reads and which could not be asked")
+	}
+	for _, cluster := range a.Server.ConsulLogins {
+		if a.Server.Wanted() && (cluster != node.DefaultConsul || !n.ConsulLeader) {
+			p.leaderless = append(p.leaderless, cluster)
+		}
+	}
+	for _, t := range a.Server.Tasks {
+		if t.LacksInput {
+			p.lacks = append(p.lacks, "a variable or Vault secret that task "+t.Name+" reads, which was not found or has a computed path")
+		}
 	}
 	if _, exists := a.Dir(); !exists && n.Lacks(node.Directories) == "" {
 		p.lacks = append(p.lacks, "its directory")
@@ -56,18 +65,23 @@ func (p *rescuePlan) addVolumes(n *node.Node, a *node.Alloc) {
 	}
 }
 
-// addNodeMeta keeps a template from changing, and the scheduler from finding a constraint no longer met.
+// addNodeMeta keeps a template from changing, and the scheduler from finding a constraint no longer met. A key that
+// the job does not read is left out: it may be from the agent's -meta flag, or have just been taken out of its config.
 func (p *rescuePlan) addNodeMeta(n *node.Node, a *node.Alloc) {
-	meta := n.Cluster.Node.Meta
-	if n.State.HasNodeMeta {
-		return
+	meta, reads := n.Cluster.Node.Meta, a.Server.Meta
+	if p.meta = reads.Lost; len(p.meta) > 0 {
+		values := map[string]string{}
+		for _, key := range p.meta {
+			values[key] = meta.All[key]
+		}
+		p.edits = append(p.edits, boltstate.WriteNodeMeta(values))
 	}
-	if meta.Dynamic > 0 {
-		p.edits = append(p.edits, boltstate.WriteNodeMeta(meta.Lost))
-		p.meta = text.Count(meta.Dynamic, "key")
-	}
-	if meta.Unclear && slices.Contains(a.Server.Features, node.ReadsNodeMeta) {
+	switch {
+	case !slices.Contains(a.Server.Features, node.ReadsNodeMeta):
+	case meta.Unclear:
 		p.lacks = append(p.lacks, "node metadata that its template may read, where the config and the servers differ")
+	case reads.Unknown:
+		p.lacks = append(p.lacks, "node metadata that its template may read, and that the servers do not have")
 	}
 }
 

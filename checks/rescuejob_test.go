@@ -39,6 +39,10 @@ func TestOnlyTestedFeaturesAreRescuedUnattended(t *testing.T) {
 
 func TestARescueBringsWhatTheTaskNeeds(t *testing.T) {
 	meta := func(m node.NodeMeta) bend { return func(s *scene) { s.Cluster.Node.Meta = m } }
+	readsMeta := func(m node.MetaReads) bend { return func(s *scene) { s.server.Meta = m } }
+	logsIn := func(leader bool, clusters ...string) bend {
+		return func(s *scene) { s.server.ConsulLogins, s.ConsulLeader = clusters, leader }
+	}
 	static := func(absent bool) bend { return serverVolume(func(v *node.HostVolume) { v.ID, v.Absent = "", absent }) }
 	expect(t, allocMissing, both(executorListens, unrecorded, copyFetched, features()),
 		verdict{name: "its network", want: "error safe", does: []string{"write-network-status", "!write-node-meta", "!write-host-volume"}},
@@ -51,7 +55,14 @@ func TestARescueBringsWhatTheTaskNeeds(t *testing.T) {
 		verdict{name: "one that the node no longer reports", bend: usesVolume, want: "error confirm", says: "without: host volume db"},
 		verdict{name: "a static volume", bend: both(usesVolume, static(false)), want: "error safe", does: []string{"!write-host-volume"}},
 		verdict{name: "one that has left the config", bend: both(usesVolume, static(true)), want: "error confirm", says: "host volume db"},
-		verdict{name: "dynamic metadata", bend: meta(node.NodeMeta{Dynamic: 2}), want: "error safe", does: []string{"write-node-meta"}, says: "2 keys"},
+		verdict{name: "dynamic metadata", bend: readsMeta(node.MetaReads{Lost: []string{"rack", "room"}}), want: "error safe", does: []string{"write-node-meta rack room"}, says: "rack, room"},
+		verdict{name: "metadata that the servers lack", bend: both(readsMeta(node.MetaReads{Unknown: true}), features(node.ReadsNodeMeta)), want: "error confirm", says: "do not have"},
+		verdict{name: "the same, in a constraint", bend: readsMeta(node.MetaReads{Unknown: true}), want: "error safe"},
+		verdict{name: "a deleted variable", bend: func(s *scene) { s.server.Tasks[0].LacksInput = true }, want: "error confirm", says: "variable or Vault secret that task t"},
+		verdict{name: "Consul has a leader", bend: logsIn(true, "default"), want: "error safe"},
+		verdict{name: "Consul has none", bend: logsIn(false, "default"), want: "error confirm", says: "log in to Consul"},
+		verdict{name: "nor for a task that is to start", bend: both(rebooted, logsIn(false, "default")), want: "error confirm", says: "log in to Consul"},
+		verdict{name: "a second Consul cluster", bend: logsIn(true, "default", "east"), want: "error confirm", says: "leader: east"},
 		verdict{name: "unclear metadata that nothing reads", bend: meta(node.NodeMeta{Unclear: true}), want: "error safe"},
 		verdict{name: "unclear metadata in a template", bend: both(meta(node.NodeMeta{Unclear: true}), features(node.ReadsNodeMeta)), want: "error confirm"},
 		verdict{name: "Vault is ready", bend: needsVault(node.VaultReady), want: "error safe"},

@@ -3,6 +3,7 @@ package checks
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/node"
@@ -18,8 +19,10 @@ type rescuePlan struct {
 	// others are the steps that put back the host volumes named in volumes.
 	others  step.List
 	volumes []string
-	// meta says how much dynamic node metadata the edits put back.
-	meta string
+	// meta are the keys of dynamic node metadata that the edits put back.
+	meta []string
+	// leaderless are the Consul clusters that the agent will log in to, and that were not seen to have a leader.
+	leaderless []string
 	// lacks are the things without which the agent may kill or restart the tasks.
 	lacks []string
 	// untested are the features of the job that a live task is not known to survive a rescue with.
@@ -204,6 +207,9 @@ func (p *rescuePlan) risks() (acts step.Act) {
 	if len(p.doubtful) > 0 {
 		acts |= step.Duplicates
 	}
+	if len(p.leaderless) > 0 {
+		acts |= step.FailsLogin
+	}
 	if len(p.untested) > 0 {
 		acts |= step.AdoptsUntested
 	}
@@ -215,8 +221,11 @@ func (p *rescuePlan) risks() (acts step.Act) {
 
 func (p *rescuePlan) hasLiveTask() bool { return len(p.kept)+len(p.rebuilt) > 0 }
 
-// summary adds to a fix's summary what is left to do, since that is all that prestart logs.
+// summary adds to a fix's summary what it does to the node and what is left to do, since that is all that prestart logs.
 func (p *rescuePlan) summary(does string) string {
+	if len(p.meta) > 0 {
+		does += ", and put back the node metadata that it reads: " + strings.Join(p.meta, ", ")
+	}
 	if len(p.anonymous) == 0 {
 		return does
 	}
@@ -260,9 +269,8 @@ func (p *rescuePlan) evidence(a *node.Alloc) []string {
 	list("result unknown, so would run again", p.reruns)
 	list("without its workload identity until the agent's second start, and may fail in minutes", p.anonymous)
 	list("host volume to record again", p.volumes)
-	if p.meta != "" {
-		lines = append(lines, "node metadata that only the servers have, to store as dynamic: "+p.meta)
-	}
+	list("node metadata that only the servers have, to store as dynamic", p.meta)
+	list("Consul cluster that it logs in to, and that was not seen to have a leader", p.leaderless)
 	if p.hasLiveTask() {
 		list("the agent will be without", p.lacks)
 	}

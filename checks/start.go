@@ -17,7 +17,7 @@ var noServers = Check{
 		"mounted. If the agent starts now, the allocation fails and its tasks are killed. prestart also runs this check " +
 		"whenever it cannot confirm that the agent will reach a leader at once.",
 	Fixes: "The Nomad services are deferred: the agent restores the allocation without them, and registers them once it reaches a " +
-		"server. This is safe. For the other needs, prestart waits for a leader.",
+		"server. This is safe. It is not done for a group with a disconnect block, whose services might never come back. For the other needs, prestart waits for a leader.",
 	Symptom: `pre-run hook "group_services" failed`,
 	needs:   node.State,
 	urgent:  always,

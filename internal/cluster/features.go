@@ -49,10 +49,15 @@ func DescribeCopy(a *node.ServerAlloc) {
 	list := featureList{}
 	list.addBlock("job", whole.Job, "TaskGroups")
 	list.addBlock("group", group, "Tasks")
+	logins := consulLogins(group)
 	for i := range a.Tasks {
-		list.addTask(&a.Tasks[i], named(group["Tasks"], a.Tasks[i].Name))
+		t := &a.Tasks[i]
+		task := named(group["Tasks"], t.Name)
+		list.addTask(t, task)
+		t.Inputs, logins = inputsOf(task, a.Namespace), append(logins, consulLogins(task)...)
 	}
 	a.Features = slices.Sorted(maps.Keys(list))
+	a.ConsulLogins, a.MetaNamed = sortedSet(logins), sortedSet(metaKeysIn(metaKeysIn(nil, whole.Job), group))
 }
 
 // addBlock adds each field that is set, but for those that the caller sees to.
@@ -113,8 +118,7 @@ func (l featureList) addTask(t *node.ServerTask, task block) {
 	logs, _ := task["LogConfig"].(block)
 	t.NoLogs = isSet(logs["Disabled"])
 	if vault, ok := task["Vault"].(block); ok {
-		cluster, _ := vault["Cluster"].(string)
-		t.VaultCluster = cmp.Or(cluster, node.DefaultVault)
+		t.VaultCluster = cmp.Or(textOf(vault, "Cluster"), node.DefaultVault)
 	}
 	var literal bool
 	if t.PortMap, literal = portMapOf(config); !literal {
@@ -141,24 +145,32 @@ func portMapOf(config block) (ports map[string]int, literal bool) {
 
 // functionsOf lists the functions that a template's text calls.
 func functionsOf(template block) (names []string) {
-	field := func(name string) string { s, _ := template[name].(string); return s }
-	trees, root := map[string]*parse.Tree{}, parse.New("")
-	root.Mode = parse.SkipFuncCheck
-	if _, err := root.Parse(field("EmbeddedTmpl"), field("LeftDelim"), field("RightDelim"), trees); err != nil {
+	nodes, err := nodesOf(template)
+	if err != nil {
 		return []string{"unreadable"}
 	}
-	var pending []parse.Node
-	for _, tree := range trees {
-		pending = append(pending, tree.Root)
-	}
-	for len(pending) > 0 {
-		last := pending[len(pending)-1]
-		if function, ok := last.(*parse.IdentifierNode); ok {
+	for _, n := range nodes {
+		if function, ok := n.(*parse.IdentifierNode); ok {
 			names = append(names, function.Ident)
 		}
-		pending = append(pending[:len(pending)-1], partsOf(last)...)
 	}
 	return names
+}
+
+// nodesOf parses a template's text, and returns every part of it.
+func nodesOf(template block) (nodes []parse.Node, err error) {
+	trees, root := map[string]*parse.Tree{}, parse.New("")
+	root.Mode = parse.SkipFuncCheck
+	if _, err := root.Parse(textOf(template, "EmbeddedTmpl"), textOf(template, "LeftDelim"), textOf(template, "RightDelim"), trees); err != nil {
+		return nil, err
+	}
+	for _, tree := range trees {
+		nodes = append(nodes, tree.Root)
+	}
+	for i := 0; i < len(nodes); i++ {
+		nodes = append(nodes, partsOf(nodes[i])...)
+	}
+	return nodes, nil
 }
 
 func partsOf(n parse.Node) (parts []parse.Node) {
@@ -169,8 +181,10 @@ func partsOf(n parse.Node) (parts []parse.Node) {
 		}
 	case *parse.PipeNode:
 		for i := 0; n != nil && i < len(n.Cmds); i++ {
-			parts = append(parts, n.Cmds[i].Args...)
+			parts = append(parts, n.Cmds[i])
 		}
+	case *parse.CommandNode:
+		return n.Args
 	case *parse.ActionNode:
 		return []parse.Node{n.Pipe}
 	case *parse.TemplateNode:
@@ -185,6 +199,16 @@ func partsOf(n parse.Node) (parts []parse.Node) {
 		return []parse.Node{n.Pipe, n.List, n.ElseList}
 	}
 	return parts
+}
+
+func textOf(b block, field string) string {
+	text, _ := b[field].(string)
+	return text
+}
+
+func sortedSet(names []string) []string {
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 func word(name string) string {

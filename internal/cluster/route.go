@@ -41,6 +41,8 @@ type route interface {
 	evaluateJob(ctx context.Context, namespace, id string, force bool) error
 	collectGarbage(ctx context.Context) error
 
+	hasVariable(ctx context.Context, namespace, path string) (bool, error)
+
 	// nodeVolumes lists dynamic host volumes, and leaves out what the credential may not see.
 	nodeVolumes(ctx context.Context, nodeID string) ([]wireVolume, error)
 	volume(ctx context.Context, namespace, id string) (*wireVolume, error)

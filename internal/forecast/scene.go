@@ -123,7 +123,7 @@ func endProcesses(h *node.Host, ends func(node.Process) bool) {
 // reboot ends every process, mount, namespace and firewall rule, and empties /run.
 func (s *scene) reboot(h *node.Host) {
 	endProcesses(h, func(node.Process) bool { return true })
-	h.Agents, h.Cgroups, h.RuleGroups = nil, nil, nil
+	h.Agents, h.Cgroups, h.RuleGroups, h.OtherNamespaces = nil, nil, nil, nil
 	certain := node.Reading{Status: node.ReadOK}
 	h.Sources.Processes, h.Sources.Namespaces, h.Sources.Firewall = certain, certain, certain
 

@@ -54,6 +54,8 @@ var permits = []permit{
 	{acts: step.DropsBadAlloc, given: recordIsBad, needs: confirmed, why: "the agent does not manage the allocation until its record is restored"},
 	{acts: step.ReleasesShared, given: addressFree, needs: confirmed, why: "another runtime may share this network, and be using the address"},
 	{acts: step.InterruptsNetwork, needs: confirmed, why: "its traffic pauses while the interface is replaced"},
+	{acts: step.LogsOut, given: recorded, needs: confirmed, why: "its Consul tokens are revoked"},
+	{acts: step.FailsLogin, needs: confirmed, why: "the agent fails the allocation if it cannot log in to Consul"},
 	{acts: step.Reruns, needs: confirmed, why: "a task could repeat work that must be done only once"},
 	{acts: step.Duplicates, needs: confirmed, why: mayDuplicate},
 	{acts: step.Endangers, needs: confirmed, why: "the agent may kill a live task, or leave it unmanaged"},

@@ -108,7 +108,8 @@ var permitRows = []row{
 	{name: "a rebuild that loses nothing", node: on(freelistBad), steps: step.List{step.Rebuild{Damaged: true}}},
 	{name: "a rebuild that only says so", node: on(pageLost), steps: step.List{step.Rebuild{Damaged: true}}, want: never, says: "has all its records"},
 	{name: "a version over a sound one", steps: step.Edits(boltstate.PutVersion(2)), want: never, says: "is faulty"},
-	{name: "metadata over the stored", node: on(func(s scene) { s.State.HasNodeMeta = true }), acts: step.StoresMeta, want: never, says: "has lost"},
+	{name: "metadata over the stored", node: on(func(s scene) { s.State.NodeMetaKeys = []string{"rack"} }),
+		steps: step.Edits(boltstate.WriteNodeMeta(map[string]string{"rack": "r1"})), want: never, says: "has lost"},
 	{name: "a servers file beside discovery", node: on(func(s scene) { s.Settings.Discovery = "Consul" }), acts: step.RemovesServersFile},
 	{name: "the only list of servers", acts: step.RemovesServersFile, want: never, says: "without the file"},
 
@@ -116,6 +117,8 @@ var permitRows = []row{
 	{name: "stopping a stranger", steps: onStranger(step.StopsTask), want: never},
 	{name: "a stray", node: on(dead), acts: step.RemovesStray, want: confirmed, says: "cannot be put back"},
 	{name: "a stranger's stray", steps: onStranger(step.RemovesStray), want: never},
-	{name: "risks", want: confirmed, acts: step.InterruptsNetwork | step.Reruns | step.Duplicates | step.Endangers | step.AdoptsUntested |
+	{name: "a logout", node: on(dead), acts: step.LogsOut, want: confirmed, says: "revoked"},
+	{name: "a stranger's logout", steps: onStranger(step.LogsOut), want: never},
+	{name: "risks", want: confirmed, acts: step.InterruptsNetwork | step.FailsLogin | step.Reruns | step.Duplicates | step.Endangers | step.AdoptsUntested |
 		step.GuessesVolume | step.Refetches | step.DeletesOwnSecrets | step.DropsNodeRecord | step.GuessesSchema | step.Salvages | step.Compacts | step.AddsConfig | step.Retires},
 }

@@ -109,8 +109,10 @@ var (
 			return b.Problem == boltstate.ProblemNoVersion || b.Problem == boltstate.ProblemBadVersion
 		})
 	}}
-	nodeKnown    = &proof{"the servers know this node", func(c claim) bool { return c.n.Lacks(node.Server) == "" }}
-	metaLost     = &proof{"state.db has lost the node's metadata", func(c claim) bool { return nodeKnown.holds(c) && !c.n.State.HasNodeMeta }}
+	nodeKnown = &proof{"the servers know this node", func(c claim) bool { return c.n.Lacks(node.Server) == "" }}
+	metaLost  = &proof{"state.db has lost those keys of the node's metadata", func(c claim) bool {
+		return nodeKnown.holds(c) && !slices.ContainsFunc(c.edit.Keys, func(key string) bool { return slices.Contains(c.n.State.NodeMetaKeys, key) })
+	}}
 	hasDiscovery = &proof{"the agent can find its servers without the file", func(c claim) bool { return c.n.Settings.Discovery != "" }}
 
 	// The owner's own namespace goes before its address does.

@@ -8,7 +8,7 @@ import (
 // outweighed are the protections that only keep an allocation's work or results. They
 // become warnings when an operator names the allocation. The others still refuse.
 const outweighed = node.Disconnected | node.Unfinished | node.MayBeWanted | node.UnsentResult |
-	node.UncollectedResult | node.PoststopOwed | node.PoststopNetwork | node.CSIMount | node.AwaitedDisk
+	node.UncollectedResult | node.PoststopOwed | node.PoststopNetwork | node.CSIMount | node.AwaitedDisk | node.ConsulToken
 
 // DecideRequested judges a fix that an operator asked for by naming an allocation. It
 // takes the first of the fix and its fallbacks that is allowed, which always needs
@@ -33,7 +33,7 @@ func judgeRequested(n *node.Node, f *Fix) Decision {
 		waived := waivedFor(n, e)
 		for _, r := range rules {
 			// Each protection is judged by itself, so that one does not hide another.
-			for protection := range bits(r.protections) {
+			for protection := range bits(r.protections &^ met(e)) {
 				needs, why := rule{acts: r.acts, protections: protection, needs: r.needs}.judge(n, e)
 				if protection&waived != 0 {
 					needs = min(needs, confirmed)
@@ -48,6 +48,14 @@ func judgeRequested(n *node.Node, f *Fix) Decision {
 		decision.Fix.StopsTask = stopsTask
 	}
 	return decision
+}
+
+// met is the protections that the fix itself takes care of.
+func met(e step.Effect) node.Protection {
+	if e.Act&step.LogsOut != 0 {
+		return node.ConsulToken
+	}
+	return 0
 }
 
 // waivedFor is the protections that do not forbid an effect which was asked for.

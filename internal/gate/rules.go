@@ -26,7 +26,7 @@ const (
 	ends = step.EndsHelper | step.StopsTask
 	// clears are the acts that are right only for an allocation with nothing alive.
 	clears = forgets | unlists | step.LeavesOut | step.MovesDir | step.RemovesNetwork | step.RemovesContainer |
-		step.RemovesCgroup | step.DropsServices
+		step.RemovesCgroup | step.DropsServices | step.LogsOut
 
 	lookAgain = "Scan again once that has changed."
 )
@@ -59,6 +59,7 @@ var rules = []rule{
 	{acts: step.RemovesNetwork, protections: node.NetworkInUse, needs: never, advice: lookAgain},
 	{acts: step.RemovesNetwork, protections: node.PoststopNetwork, needs: never, reliesOnAgent: true, advice: "Scan again once it has finished."},
 	{acts: step.Reconnects, protections: node.TaskOutside, needs: never, advice: "Have the allocation replaced."},
+	{acts: forgets | step.LeavesOut, protections: node.ConsulToken, needs: never, reliesOnAgent: true, advice: "Start the agent and let it log the allocation out."},
 	{acts: step.Evaluates, protections: node.MidUpdate, needs: never, advice: "Correct or revert the job."},
 	{acts: step.NamesServers, protections: node.OtherCluster, needs: never, advice: "Its servers are not written to the agent's config."},
 

@@ -11,7 +11,7 @@ const (
 	recordActs  = step.DropsRecords | step.MarksStopped
 	catalogActs = step.Deregisters | step.DeregistersFromConsul
 	idleActs    = recordActs | catalogActs | step.LeavesOut | step.MovesDir | step.RemovesNetwork | step.RemovesContainer |
-		step.RemovesCgroup | step.DropsServices | step.Remounts
+		step.RemovesCgroup | step.DropsServices | step.Remounts | step.LogsOut
 )
 
 func mayBeClone(s scene) { s.Cluster.OtherAgent = node.OtherAgentUnknown }
@@ -68,6 +68,8 @@ var ruleRows = []row{
 	{name: "a poststop task whose network is gone", node: on(dead, poststopOwed), acts: step.RemovesNetwork},
 	{name: "a task in another namespace", node: on(func(s scene) { s.Host.Processes[1].NetNS = "net:[2]" }), acts: step.Reconnects, want: never, says: "runs outside"},
 	{name: "a task that may be in another", node: on(procHidden), acts: step.Reconnects, want: never, says: "could not all be read"},
+	{name: "a Consul token", node: on(rebooted, serverHas(node.Lost), func(s scene) { s.local.ConsulTokens = make([]boltstate.ConsulToken, 1) }),
+		acts: recordActs | step.LeavesOut, want: never, says: "Consul token"},
 	{name: "an update", node: on(func(s scene) { s.server.JobType = node.SystemJob }), acts: step.Evaluates, want: never, says: "update"},
 	{name: "another cluster", node: on(func(s scene) { s.Cluster.Node = nil }), acts: step.NamesServers, want: never, says: "does not know this node"},
 

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sourcegraph/conc"
+
 	"github.com/statedoctor/statedoctor/internal/host/machine"
 	"github.com/statedoctor/statedoctor/internal/node"
 )
@@ -35,13 +37,18 @@ func (g *Gatherer) lookForRescue(ctx context.Context, n *node.Node) {
 			v.Absent = err != nil
 		}
 	}
-	if !n.State.HasNodeMeta && node.DynamicMeta.In(n.ClientVersion()) == node.Yes {
-		g.compareMeta(&n.Cluster.Node.Meta)
+	if node.DynamicMeta.In(n.ClientVersion()) == node.Yes {
+		g.compareMeta(n)
 	}
+	var wg conc.WaitGroup
+	defer wg.Wait()
+	wg.Go(func() { g.askInputs(ctx, n) })
+	wg.Go(func() { g.askConsulLeader(ctx, n) })
 
 	var clusters []string
 	for _, a := range n.Cluster.Allocs {
-		for _, t := range a.Tasks {
+		for i := range a.Tasks {
+			t := &a.Tasks[i]
 			asked := slices.ContainsFunc(n.Vault, func(v node.Vault) bool { return v.Cluster == t.VaultCluster })
 			if t.VaultCluster != "" && a.Wanted() && !asked {
 				clusters = append(clusters, t.VaultCluster)
@@ -52,26 +59,35 @@ func (g *Gatherer) lookForRescue(ctx context.Context, n *node.Node) {
 	n.Vault = append(n.Vault, g.AskVault(ctx, slices.Compact(clusters))...)
 }
 
-// compareMeta finds the dynamic metadata, which the servers have only mixed with the config's.
-func (g *Gatherer) compareMeta(meta *node.NodeMeta) {
-	meta.Lost = map[string]string{}
+// compareMeta finds the dynamic metadata that state.db has lost and a job reads. The servers have it only mixed with the config's.
+func (g *Gatherer) compareMeta(n *node.Node) {
+	meta, stored := &n.Cluster.Node.Meta, n.State.HasNodeMeta
+	lost := map[string]bool{}
 	for key, value := range meta.All {
 		configured, inConfig := g.Config.Meta[key]
 		switch {
-		case slices.Contains(defaultMeta, key):
+		case slices.Contains(defaultMeta, key), slices.Contains(n.State.NodeMetaKeys, key):
 		case inConfig && configured == value:
 		case inConfig, len(g.Config.Paths) == 0:
 			// Stored as dynamic, it would override the config from then on.
-			meta.Unclear = true
+			meta.Unclear = !stored
 		default:
-			meta.Lost[key] = value
+			lost[key] = true
 		}
 	}
 	for key := range g.Config.Meta {
 		// A dynamic value can also unset one of the config's.
 		if _, reported := meta.All[key]; !reported {
-			meta.Unclear = true
+			meta.Unclear = !stored
 		}
 	}
-	meta.Dynamic = len(meta.Lost)
+	for _, a := range n.Cluster.Allocs {
+		for _, key := range a.MetaNamed {
+			if lost[key] {
+				a.Meta.Lost = append(a.Meta.Lost, key)
+			} else if _, reported := meta.All[key]; !reported && !stored {
+				a.Meta.Unknown = true
+			}
+		}
+	}
 }

@@ -1,7 +1,8 @@
 package gather
 
 import (
-	"maps"
+	"cmp"
+	"reflect"
 	"testing"
 
 	"github.com/statedoctor/statedoctor/boltstate"
@@ -9,26 +10,36 @@ import (
 	"github.com/statedoctor/statedoctor/internal/node"
 )
 
-func TestOnlyMetadataBeyondTheConfigIsDynamic(t *testing.T) {
-	files := []string{"/etc/nomad.d"}
+func TestOnlyMetadataBeyondTheConfigThatAJobReadsIsPutBack(t *testing.T) {
+	config := func(meta map[string]string) agentconf.Config {
+		return agentconf.Config{Paths: []string{"/etc/nomad.d"}, Meta: meta}
+	}
+	plain, all := config(map[string]string{"room": "a"}), []string{"connect.log_level", "rack", "room"}
 	for name, c := range map[string]struct {
-		config  agentconf.Config
-		release string
-		stored  bool
-		lost    map[string]string
-		unclear bool
+		config        agentconf.Config
+		release       string
+		stored, reads []string
+		want          node.MetaReads
+		unclear       bool
 	}{
-		"one key":           {config: agentconf.Config{Paths: files, Meta: map[string]string{"room": "a"}}, release: "1.11.3", lost: map[string]string{"rack": "r42"}},
-		"a changed value":   {config: agentconf.Config{Paths: files, Meta: map[string]string{"room": "a", "rack": "r1"}}, release: "1.11.3", unclear: true},
-		"no config":         {release: "1.11.3", unclear: true},
-		"still in state.db": {config: agentconf.Config{Paths: files}, release: "1.11.3", stored: true},
-		"an old release":    {config: agentconf.Config{Paths: files}, release: "1.4.9"},
+		"one key":                {config: plain, reads: all, want: node.MetaReads{Lost: []string{"rack"}}},
+		"which nothing reads":    {config: plain, reads: []string{"room"}},
+		"one that may be new":    {config: plain, reads: []string{"row"}, want: node.MetaReads{Unknown: true}},
+		"a changed value":        {config: config(map[string]string{"room": "a", "rack": "r1"}), reads: all, unclear: true},
+		"no config":              {reads: all, unclear: true},
+		"still in state.db":      {config: plain, stored: []string{"rack"}, reads: append(all, "row")},
+		"after another's rescue": {config: plain, stored: []string{"shelf"}, reads: all, want: node.MetaReads{Lost: []string{"rack"}}},
+		"an old release":         {config: plain, release: "1.4.9", reads: all},
 	} {
-		server := &node.ServerNode{Version: c.release, Meta: node.NodeMeta{All: map[string]string{"room": "a", "rack": "r42", "connect.log_level": "info"}}}
-		n := &node.Node{State: &boltstate.State{HasNodeMeta: c.stored}, Cluster: &node.Cluster{Node: server}}
+		server := &node.ServerNode{Version: cmp.Or(c.release, "1.11.3"), Meta: node.NodeMeta{All: map[string]string{"room": "a", "rack": "r42", "connect.log_level": "info"}}}
+		job := &node.ServerAlloc{MetaNamed: c.reads}
+		n := &node.Node{
+			State:   &boltstate.State{HasNodeMeta: c.stored != nil, NodeMetaKeys: c.stored},
+			Cluster: &node.Cluster{Node: server, Allocs: map[string]*node.ServerAlloc{"a": job}},
+		}
 		NewGatherer(node.Layout{}, &c.config, "").lookForRescue(t.Context(), n)
-		if got := server.Meta; !maps.Equal(got.Lost, c.lost) || got.Dynamic != len(c.lost) || got.Unclear != c.unclear {
-			t.Errorf("%s: got %+v", name, got)
+		if !reflect.DeepEqual(job.Meta, c.want) || server.Meta.Unclear != c.unclear {
+			t.Errorf("%s: got %+v, and unclear is %t", name, job.Meta, server.Meta.Unclear)
 		}
 	}
 }

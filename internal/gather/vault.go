@@ -21,9 +21,13 @@ func (g *Gatherer) AskVault(ctx context.Context, clusters []string) []node.Vault
 			continue
 		}
 		wg.Go(func() {
-			answers[i] = vault.Ask(ctx, vault.Options{Agent: g.Config, Timeout: g.Cluster.RequestTimeout, Dial: g.Cluster.Dial}, name)
+			answers[i] = vault.Ask(ctx, g.vaultOptions(), name)
 		})
 	}
 	wg.Wait()
 	return answers
+}
+
+func (g *Gatherer) vaultOptions() vault.Options {
+	return vault.Options{Agent: g.Config, Timeout: g.Cluster.RequestTimeout, Dial: g.Cluster.Dial}
 }

@@ -180,6 +180,11 @@ type ServerAlloc struct {
 	CopyMissed bool `json:"copy_missed,omitempty"`
 	// Features are those of its job, worked out from Copy.
 	Features []Feature `json:"features,omitempty"`
+	// ConsulLogins are the Consul clusters that it has an identity for. They too are worked out from Copy.
+	ConsulLogins []string `json:"consul_logins,omitempty"`
+	// MetaNamed are the keys of the node's metadata that its job names. They are the job's own text.
+	MetaNamed []string  `json:"-"`
+	Meta      MetaReads `json:"meta,omitzero"`
 	// HostVolumes are the names of the host volumes that its group asks for.
 	HostVolumes []string `json:"host_volumes,omitempty"`
 }
@@ -220,6 +225,9 @@ type ServerTask struct {
 	NoLogs       bool           `json:"no_logs,omitempty"`
 	PortMap      map[string]int `json:"port_map,omitempty"`
 	VaultCluster string         `json:"vault_cluster,omitempty"`
+	// Inputs are from the Copy too. LacksInput says that it is alive, and one of them was not seen to be there.
+	Inputs     []Input `json:"-"`
+	LacksInput bool    `json:"lacks_input,omitempty"`
 	// State is empty until the client has reported one.
 	State      TaskState `json:"state,omitempty"`
 	Failed     bool      `json:"failed,omitempty"`

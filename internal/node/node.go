@@ -49,6 +49,8 @@ type Node struct {
 	ClusterProblem string      `json:"cluster_problem,omitempty"`
 	Consul         *ConsulView `json:"consul,omitempty"`
 	ConsulProblem  string      `json:"consul_problem,omitempty"`
+	// ConsulLeader says that Consul was seen to have one. It is asked only for a rescue that needs a login.
+	ConsulLeader bool `json:"consul_leader,omitempty"`
 
 	// Vault has an entry for each cluster that a stored task uses.
 	Vault []Vault `json:"vault,omitempty"`

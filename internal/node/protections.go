@@ -53,6 +53,8 @@ const (
 	DirMayBeElsewhere
 	// FinishedTask is a task that has done its work, and will not do it again.
 	FinishedTask
+	// ConsulToken is one that only the agent's restore of the allocation would revoke.
+	ConsulToken
 
 	// The protections of the node, which hold for every allocation too.
 
@@ -121,6 +123,9 @@ var allocProtections = []struct {
 	{LinkedTaskDir, (*Alloc).linkedTaskDir},
 	{UnseenDir, (*Alloc).unseenDir},
 	{DirMayBeElsewhere, (*Alloc).dirMayBeElsewhere},
+	{ConsulToken, func(a *Alloc) string {
+		return when(a.HoldsConsulToken(), "its record holds a Consul token, which would stay valid for good")
+	}},
 	{FinishedTask, (*Alloc).lostOutput},
 }
 

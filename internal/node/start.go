@@ -90,7 +90,14 @@ func (a *Alloc) TasksToRun() []*boltstate.Task {
 // to register once it has fetched the job again. One that is to be stopped never gets its services
 // back, so the agent would leave them registered through its shutdown_delay, and beyond.
 func (a *Alloc) CanDefer() bool {
-	return a.WillRestore() && !a.NeedsServerCopy() && !a.toBeStopped() && len(a.Services("nomad")) > 0
+	return a.WillRestore() && !a.NeedsServerCopy() && !a.toBeStopped() && !a.mayReconnect() && len(a.Services("nomad")) > 0
+}
+
+// mayReconnect reports whether the servers may have it as unknown when the agent reaches them. The agent
+// then takes their index without their job, and gets the job only if the scheduler happens to update it.
+func (a *Alloc) mayReconnect() bool {
+	d := a.Local.Disconnect
+	return d.LostAfter > 0 || d.Replace != nil && !*d.Replace || a.Disconnected() || a.Server != nil && a.Server.LostAfter > 0
 }
 
 // Deferred reports whether its stored job is without its Nomad services for now.

@@ -27,16 +27,12 @@ type HostVolume struct {
 	Record []byte `json:"-"`
 }
 
-// NodeMeta compares the metadata that the servers have for the node with the agent's
-// config. It is worked out only if state.db has lost the node's dynamic metadata.
+// NodeMeta compares the metadata that the servers have for the node with the agent's config and state.db.
 type NodeMeta struct {
-	// Dynamic counts the keys that are not the config's or Nomad's own.
-	Dynamic int `json:"dynamic,omitempty"`
-	// Unclear says that some value may be either a dynamic one or an earlier config's.
+	// Unclear says that state.db has lost the dynamic metadata, and some value may be either a dynamic one or an earlier config's.
 	Unclear bool `json:"unclear,omitempty"`
-	// All is what the servers have, and Lost the part that Dynamic counts. Both may be secret.
-	All  map[string]string `json:"-"`
-	Lost map[string]string `json:"-"`
+	// All is what the servers have. It may be secret.
+	All map[string]string `json:"-"`
 }
 
 // StoresVolume reports whether state.db has a record of a dynamic host volume, even a bad one.

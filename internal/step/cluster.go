@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 
+	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/node"
+	"github.com/statedoctor/statedoctor/internal/text"
 )
 
 // onNomad is a part of the steps that write to the cluster.
@@ -12,7 +14,10 @@ type onNomad struct{ final }
 
 func (onNomad) Phase() Phase { return phaseCluster }
 
-var errNoServer = errors.New("no server can be reached")
+var (
+	errNoServer = errors.New("no server can be reached")
+	errNoConsul = errors.New("no Consul agent can be reached")
+)
 
 // DeleteService removes a registration from Nomad's catalog.
 type DeleteService struct {
@@ -47,9 +52,32 @@ func (s Deregister) Effects() []Effect { return effect(DeregistersFromConsul, s.
 
 func (s Deregister) Apply(ctx context.Context, env *Env) error {
 	if env.Consul == nil {
-		return errors.New("no Consul agent can be reached")
+		return errNoConsul
 	}
 	return env.Consul.Deregister(ctx, s.ServiceID)
+}
+
+// LogOut revokes an allocation's Consul tokens. The journal has none of their secrets.
+type LogOut struct {
+	final
+	AllocID string                  `json:"alloc_id"`
+	Tokens  []boltstate.ConsulToken `json:"tokens"`
+}
+
+var _ = declare[LogOut]("log-out-of-consul", agentStopped)
+
+func (s LogOut) String() string    { return "revoke " + text.Count(len(s.Tokens), "Consul token") }
+func (LogOut) Phase() Phase        { return phaseLogout }
+func (s LogOut) Effects() []Effect { return effect(LogsOut, s.AllocID) }
+
+func (s LogOut) Apply(ctx context.Context, env *Env) (err error) {
+	if env.Consul == nil {
+		return errNoConsul
+	}
+	for _, token := range s.Tokens {
+		err = errors.Join(err, env.Consul.LogOut(ctx, token))
+	}
+	return err
 }
 
 // Subject names an allocation and its job to the scheduler.

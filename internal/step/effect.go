@@ -105,6 +105,10 @@ const (
 	MendsFile
 	StoresToken
 	StoresMeta
+	// FailsLogin has the agent log an allocation in to a Consul that may have no leader.
+	FailsLogin
+	// LogsOut revokes every Consul token of an allocation.
+	LogsOut
 
 	MakesDir
 	Reserves

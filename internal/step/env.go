@@ -58,6 +58,7 @@ type Nomad interface {
 // Consul is the local Consul agent.
 type Consul interface {
 	Deregister(ctx context.Context, id string) error
+	LogOut(context.Context, boltstate.ConsulToken) error
 }
 
 // Run is the run under way, which guards state.db with a backup and its journal.

@@ -53,6 +53,7 @@ var _ = declare[Edit]("edit", agentStopped)
 func (s Edit) String() string {
 	e := s.Edit
 	words := []string{"state.db:", string(e.Op), e.State, string(e.Role)}
+	words = append(words, e.Keys...)
 	if e.Op == boltstate.OpKeepTaskFiles && !e.Filled {
 		words = append(words, "unfilled")
 	}

@@ -58,6 +58,7 @@ type Phase int
 const (
 	phaseProcesses Phase = iota
 	phaseContainers
+	phaseLogout
 	phaseNamespaces
 	phaseRules
 	phaseResults

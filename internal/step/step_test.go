@@ -44,6 +44,7 @@ func (s *stage) EvaluateJob(context.Context, string, string, bool) error { retur
 func (s *stage) CollectGarbage(context.Context) error                    { return s.did("collection") }
 func (s *stage) AwaitRetired(context.Context, string) error              { return nil }
 func (s *stage) Deregister(context.Context, string) error                { return s.did("consul") }
+func (s *stage) LogOut(context.Context, boltstate.ConsulToken) error     { return s.did("logout") }
 func (s *stage) BackUp(bool) error                                       { return nil }
 func (s *stage) Commit([]boltstate.Edit) error                           { return s.did("state.db") }
 func (s *stage) Rebuild([]string) error                                  { return s.did("state.db") }
@@ -122,6 +123,7 @@ func samples(t *testing.T, root string) List {
 		RemoveConfig{Path: at("etc/servers.hcl")},
 		DeleteService{Registration: node.Registration{ID: "r", AllocID: id}},
 		Deregister{ServiceID: "s", AllocID: id},
+		LogOut{AllocID: id, Tokens: []boltstate.ConsulToken{{Cluster: "default", SecretID: "s"}}},
 		Evaluate{Subject: subject, Force: true},
 		Retire{Subject: subject, Collect: true},
 	}

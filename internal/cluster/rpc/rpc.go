@@ -49,7 +49,7 @@ type Args struct {
 	AllocIDs                 []string
 	JobID                    string
 	EvalOptions              struct{ ForceReschedule bool }
-	ServiceName, ID          string
+	ServiceName, ID, Path    string
 }
 
 // Request is one call, with its limits.

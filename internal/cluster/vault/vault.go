@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
@@ -37,32 +38,41 @@ type Options struct {
 // Ask returns the state of the cluster that the agent's config has under that name.
 func Ask(ctx context.Context, o Options, cluster string) node.Vault {
 	v := node.Vault{Cluster: cmp.Or(cluster, node.DefaultVault)}
-	block, enabled := o.Agent.Vault(v.Cluster)
+	c, _, err := open(o, v.Cluster)
+	if c != nil {
+		v.Address = c.address.String()
+	}
+	if err != nil {
+		v.Problem = err.Error()
+	} else if v.State, err = c.state(ctx, o.Timeout); err != nil {
+		v.Problem = fmt.Sprintf("Vault at %s %v", c.address, err)
+	}
+	return v
+}
+
+// open returns a client for a cluster, and its settings. With an error, a client has only its address.
+func open(o Options, cluster string) (*client, agentconf.Vault, error) {
+	block, enabled := o.Agent.Vault(cluster)
 	if !enabled {
-		v.Problem = fmt.Sprintf("the agent's config enables no Vault cluster named %q", v.Cluster)
-		return v
+		return nil, block, fmt.Errorf("the agent's config enables no Vault cluster named %q", cluster)
 	}
 	// The agent's Vault library prefers this variable to the config.
 	address, err := httpapi.Parse(cmp.Or(os.Getenv("VAULT_AGENT_ADDR"), block.Address), "https")
 	if err != nil {
-		v.Problem = "Vault's address " + err.Error()
-		return v
+		return nil, block, errors.New("Vault's address " + err.Error()) //nolint:staticcheck // Vault is a name.
 	}
-	v.Address = address.String()
 	c, err := newClient(address, block, o.Dial)
 	if err != nil {
-		v.Problem = "the TLS files for Vault: " + err.Error()
-		return v
+		return &client{address: address}, block, fmt.Errorf("the TLS files for Vault: %w", err)
 	}
-	if v.State, err = c.state(ctx, o.Timeout); err != nil {
-		v.Problem = fmt.Sprintf("Vault at %s %v", address, err)
-	}
-	return v
+	return c, block, nil
 }
 
 type client struct {
 	http    *http.Client
 	address httpapi.Address
+	// header is nil for the endpoints that take no token, which are served only in the root namespace.
+	header http.Header
 	// connected says that something accepted a connection.
 	connected atomic.Bool
 }
@@ -166,8 +176,7 @@ func (c *client) state(outer context.Context, timeout time.Duration) (node.Vault
 	return node.VaultReady, nil
 }
 
-// get leaves out as it is if the reply is not JSON. It names no namespace, since
-// these endpoints are served only in the root one.
+// get leaves out as it is if the reply is not JSON.
 func (c *client) get(ctx context.Context, path, query string, out any) (status int, err error) {
 	u := c.address.URL.JoinPath("v1", path)
 	u.User, u.RawQuery = c.address.User, query
@@ -175,6 +184,7 @@ func (c *client) get(ctx context.Context, path, query string, out any) (status i
 	if err != nil {
 		return 0, err
 	}
+	maps.Copy(req.Header, c.header)
 	resp, err := c.http.Do(req)
 	if err != nil {
 		return 0, err

@@ -42,20 +42,12 @@ func inTaskDir(path string, work func(taskTree) error) error {
 	return work(taskTree{alloc, task})
 }
 
-// forAgent is inTaskDir in the mount namespace from which the agent will get its mounts.
+// forAgent is inTaskDir for a mount, which the agent must be going to see.
 func forAgent(path string, work func(taskTree) error) error {
-	here, err := os.Lstat(path)
-	if err != nil {
-		return err
+	if hasOwnMounts() {
+		return errors.New(ownMounts)
 	}
-	return inHostMounts(func() error {
-		return inTaskDir(path, func(t taskTree) error {
-			if there, err := t.task.Stat(); err != nil || !os.SameFile(here, there) {
-				return errors.Join(err, fmt.Errorf("%s is another directory for process 1, so the agent would not see a mount in it", path))
-			}
-			return work(t)
-		})
-	})
+	return inTaskDir(path, work)
 }
 
 // openUnmounted opens a folder of the task. It is nil, with no error, if something is mounted on it.

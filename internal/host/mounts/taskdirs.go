@@ -80,6 +80,9 @@ func (l *Layout) taskDir(alloc node.Directory, task machine.TaskHint, mounts []i
 		return d, task.Unbuilt
 	}
 	d.SecretsUnmounted, d.SharedUnmounted = !mounted(secretsDir), d.Chroot && !mounted(sharedDir)
+	if !complete && hasOwnMounts() {
+		d.Obstacle = ownMounts
+	}
 	switch {
 	case d.Symlink != "":
 	case d.SecretsUnmounted:
@@ -98,6 +101,16 @@ func (l *Layout) taskDir(alloc node.Directory, task machine.TaskHint, mounts []i
 		d.RunsWithoutShared = root != "" && !fsutil.Same(root+"/"+sharedDir, filepath.Join(alloc.Path, sharedDir))
 	}
 	return d, task.Unbuilt || !complete || d.ArtifactGone
+}
+
+const ownMounts = "statedoctor has a mount namespace of its own, as in a unit with PrivateMounts or PrivateTmp, so the agent would not see the mount"
+
+// hasOwnMounts reports whether a mount that is made here would end with this process. Entering the host's namespace
+// is no way out: with systemd 252 a unit's own keeps a hidden copy of each mount, so Nomad could never delete the folder.
+func hasOwnMounts() bool {
+	mine, _ := os.Readlink("/proc/self/ns/mnt")
+	theirs, err := os.Readlink("/proc/1/ns/mnt")
+	return err == nil && mine != theirs
 }
 
 // inspectMountPoints notes the first of a task's mount points that is there and is no folder.

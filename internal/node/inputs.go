@@ -1,0 +1,26 @@
+package node
+
+// Input is a Nomad variable or a Vault secret that a task's templates or secret blocks read. The agent reads
+// it again when it restores the task, and waits for it or kills the task if it has been deleted since.
+type Input struct {
+	InVault   bool
+	Namespace string
+	// Path is empty if the job computes it.
+	Path string
+}
+
+// MetaReads is what a job reads of the node's metadata.
+type MetaReads struct {
+	// Lost are the keys, in order, that only the servers still have.
+	Lost []string `json:"lost,omitempty"`
+	// Unknown says that it reads a key which it computes, or which the servers do not have. The
+	// agent tells them of a new key only after 5 to 10 s, so that may have been set.
+	Unknown bool `json:"unknown,omitempty"`
+}
+
+// DefaultConsul is the name of the only Consul cluster that is asked.
+const DefaultConsul = "default"
+
+// HoldsConsulToken reports whether the agent would log it out of Consul at the next start. It reads
+// the tokens only as it sets an allocation up, and nothing else ever revokes them.
+func (a *Alloc) HoldsConsulToken() bool { return a.WillRestore() && len(a.Local.ConsulTokens) > 0 }
