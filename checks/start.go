@@ -17,7 +17,8 @@ var noServers = Check{
 		"mounted. If the agent starts now, the allocation fails and its tasks are killed. prestart also runs this check " +
 		"whenever it cannot confirm that the agent will reach a leader at once.",
 	Fixes: "The Nomad services are deferred: the agent restores the allocation without them, and registers them once it reaches a " +
-		"server. This is safe. It is not done for a group with a disconnect block, whose services might never come back. For the other needs, prestart waits for a leader.",
+		"server. This is safe. It is not done for a group with a disconnect block, whose services might never come back. " +
+		"For the other needs, prestart waits for a leader, unless a template's own retries last longer than it would wait.",
 	Symptom: `pre-run hook "group_services" failed`,
 	needs:   node.State,
 	urgent:  always,
@@ -75,7 +76,7 @@ var vaultOut = Check{
 	Finds: "Vault is sealed or does not answer, and a task that the agent will restore needs it. After a reboot, the task's login " +
 		"to Vault fails at once. After a restart of the agent the task keeps its token, but is killed if it has a Vault " +
 		"template that runs out of retries.",
-	Fixes:   "prestart waits for Vault, and sends the node's heartbeat while it waits.",
+	Fixes:   "prestart waits for Vault, and sends the node's heartbeat while it waits. If that keeps other allocations down, it waits only for --hold.",
 	Symptom: "Vault: failed to derive vault token",
 	needs:   node.State,
 	run: eachAlloc(func(n *node.Node, a *node.Alloc, found func(Finding)) {
@@ -84,7 +85,7 @@ var vaultOut = Check{
 				Severity: Error, Subject: vault.Address, Evidence: []string{vault.Problem},
 				Message: "It may fail if the agent starts now: it uses Vault, which is " + string(vault.State) + ".",
 			}
-			f.Advice, f.Commands = adviseToWait(n, "Vault is back")
+			f.Advice, f.Commands = adviseToWait(n, "Vault is back", "--timeout=10m", "--hold=10m")
 			found(f)
 		}
 	}),

@@ -19,7 +19,8 @@ func (p *program) prestartCommand() *cli.Command {
 	return &cli.Command{
 		Name: "prestart", Usage: "for ExecStartPre: apply safe fixes, wait out an outage", ArgsUsage: "[DIR]",
 		Flags: hookFlags(
-			durationFlag("budget", 3*time.Second, "`TIME` limit if nothing must be awaited"),
+			durationFlag("budget", doctor.SafeBudget, "`TIME` limit if nothing must be awaited"),
+			durationFlag("hold", 10*time.Second, "keep other tasks down for at most `TIME`"),
 			timeoutFlag(60*time.Second, "give up after `TIME`"),
 			switchFlag("no-heartbeat", "never send the node's heartbeat"),
 			switchFlag("require-server", "wait for a leader, and exit 1 if none comes"),
@@ -35,7 +36,13 @@ func (p *program) prestart(c *cli.Context) error {
 	}
 	var waiting atomic.Bool
 	limit := c.Duration("timeout")
-	ctx, lease := doctor.NewLease(c.Context, min(c.Duration("budget"), limit))
+	budget := min(c.Duration("budget"), limit)
+	uncovered := min(budget, doctor.SafeBudget)
+	if p.root != "" {
+		// A captured node cannot be lost.
+		uncovered = budget
+	}
+	ctx, lease := doctor.NewLease(c.Context, uncovered)
 	defer func() { p.recordTime = lease.ToWindUp(p.recordTime) }()
 	if unit := p.ownUnit(); unit != nil {
 		// The first look does not wait for systemd's answer.
@@ -54,7 +61,8 @@ func (p *program) prestart(c *cli.Context) error {
 		_ = p.takeTurn(moment, d) // One that takes longer must not hold the start back.
 		cancel()
 		result, err := d.Prestart(ctx, log, doctor.PrestartOptions{
-			Lease: lease, Timeout: limit, RequireServer: c.Bool("require-server"), NoHeartbeat: c.Bool("no-heartbeat"),
+			Lease: lease, Timeout: limit, Hold: c.Duration("hold"), WholeBudget: budget,
+			RequireServer: c.Bool("require-server"), NoHeartbeat: c.Bool("no-heartbeat"),
 			ServersFile: c.String("write-servers"), Waiting: waiting.Store, Staging: staging, Record: p.record,
 		})
 		return report.New(result), err

@@ -54,7 +54,7 @@ func (p *program) applySettings(c *cli.Context) error {
 	case isHook(name):
 		values["only"], values["skip"], values["allow"], values["budget"] = s.Only, s.Skip, s.Allow, []string{s.Budget}
 		values["timeout"] = []string{map[string]string{"prestart": s.PrestartTimeout, "poststart": s.PoststartTimeout}[name]}
-		values["no-heartbeat"] = []string{fmt.Sprint(s.NoHeartbeat)}
+		values["hold"], values["no-heartbeat"] = []string{s.Hold}, []string{fmt.Sprint(s.NoHeartbeat)}
 		if s.WriteServers != "" {
 			values["write-servers"] = p.rooted(s.WriteServers)
 		}

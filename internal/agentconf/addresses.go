@@ -35,8 +35,7 @@ func (c *Config) ServerAddrs() []string {
 // ServersMayHaveMoved reports whether the agent can find servers by a query, and
 // every address that it has besides has expired. Their silence then shows no outage.
 func (c *Config) ServersMayHaveMoved() bool {
-	return slices.ContainsFunc(c.RetryJoin, isQuery) &&
-		!slices.ContainsFunc(c.ServerAddrs(), func(addr string) bool { return !slices.Contains(c.Expired, addr) })
+	return c.HasQuery() && !slices.ContainsFunc(c.ServerAddrs(), func(addr string) bool { return !slices.Contains(c.Expired, addr) })
 }
 
 // Discovery names how the agent finds its servers if the config has no address
@@ -58,6 +57,9 @@ func (c *Config) Discovery() string {
 func (c *Config) UsesConsulDiscovery() bool {
 	return c.Consul.ClientAutoJoin == nil || *c.Consul.ClientAutoJoin
 }
+
+// HasQuery reports whether retry_join has a discovery query.
+func (c *Config) HasQuery() bool { return slices.ContainsFunc(c.RetryJoin, isQuery) }
 
 func isQuery(entry string) bool { return strings.Contains(entry, "=") }
 

@@ -42,8 +42,10 @@ type Config struct {
 	RPCPort  int
 
 	// IsServer says that the same agent runs a server.
-	IsServer bool
-	Shutdown node.Shutdown
+	IsServer        bool
+	BootstrapExpect int
+	ServerDataDir   string
+	Shutdown        node.Shutdown
 	// Servers is client.servers, which the agent uses from its first moment.
 	Servers []string
 	// Expired are those of Servers that statedoctor wrote, and has not lately confirmed.
@@ -108,6 +110,8 @@ func (c *Config) merge(f Config) {
 	override(&c.HTTPPort, f.HTTPPort)
 	override(&c.RPCPort, f.RPCPort)
 	override(&c.IsServer, f.IsServer)
+	override(&c.BootstrapExpect, f.BootstrapExpect)
+	override(&c.ServerDataDir, f.ServerDataDir)
 	override(&c.Shutdown.Drain, f.Shutdown.Drain)
 	override(&c.Shutdown.IgnoreSystemJobs, f.Shutdown.IgnoreSystemJobs)
 	override(&c.Shutdown.LeaveOnInterrupt, f.Shutdown.LeaveOnInterrupt)
@@ -153,7 +157,7 @@ func override[T comparable](old *T, later T) { *old = cmp.Or(later, *old) }
 // was unpacked there.
 func (c *Config) Rebase(root string) {
 	c.CNIConfigDir = c.CNIConfigs()
-	for _, dir := range []*string{&c.DataDir, &c.StateDir, &c.AllocDir, &c.AllocMountsDir, &c.CNIConfigDir} {
+	for _, dir := range []*string{&c.DataDir, &c.ServerDataDir, &c.StateDir, &c.AllocDir, &c.AllocMountsDir, &c.CNIConfigDir} {
 		if *dir != "" {
 			*dir = filepath.Join(root, *dir)
 		}

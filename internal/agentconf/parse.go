@@ -33,7 +33,9 @@ type file struct {
 	Addresses *addressBlock `hcl:"addresses"`
 	Advertise *addressBlock `hcl:"advertise"`
 	Server    *struct {
-		Enabled bool `hcl:"enabled"`
+		Enabled         bool   `hcl:"enabled"`
+		BootstrapExpect int    `hcl:"bootstrap_expect"`
+		DataDir         string `hcl:"data_dir"`
 	} `hcl:"server"`
 	Client  *clientBlock   `hcl:"client"`
 	TLS     *TLS           `hcl:"tls"`
@@ -113,6 +115,7 @@ func decodeAgent(c *Config, top *ast.ObjectList) error {
 	c.RPCPort, c.RPCAddr = orZero(f.Ports).RPC, orZero(f.Addresses).RPC
 	c.AdvertiseHTTP, c.AdvertiseRPC = orZero(f.Advertise).HTTP, orZero(f.Advertise).RPC
 	c.IsServer, c.TLS = orZero(f.Server).Enabled, orZero(f.TLS)
+	c.BootstrapExpect, c.ServerDataDir = orZero(f.Server).BootstrapExpect, orZero(f.Server).DataDir
 	c.StateDir, c.AllocDir, c.AllocMountsDir = client.StateDir, client.AllocDir, client.AllocMountsDir
 	c.CNIConfigDir, c.BridgeSubnet, c.BridgeSubnetV6 = client.CNIConfigDir, client.BridgeSubnet, client.BridgeSubnetV6
 	c.CNIPath = client.CNIPath

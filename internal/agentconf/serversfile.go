@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"os"
+	"path/filepath"
 	"regexp"
 	"time"
 
@@ -21,10 +22,31 @@ const (
 	serversGrain = 10 * time.Minute
 )
 
+// isGenerated reports whether a file is as node.ServersFile makes it.
+func isGenerated(path string, content []byte, servers []string) bool {
+	generated, err := node.ServersFile(path, servers)
+	return err == nil && bytes.Equal(content, generated)
+}
+
 // isExpired reports whether a file is one of node.ServersFile's, and past its lifetime.
 func isExpired(path string, content []byte, servers []string) bool {
-	generated, err := node.ServersFile(path, servers)
-	return err == nil && bytes.Equal(content, generated) && isOlder(path, serversLifetime)
+	return isGenerated(path, content, servers) && isOlder(path, serversLifetime)
+}
+
+// OwnServersFiles returns the addresses in each loaded file that is as statedoctor wrote it, by path. JSON
+// has no comment to show who wrote it, so such a file counts only if it is kept, the one that the hooks keep.
+func (c *Config) OwnServersFiles(kept string) map[string][]string {
+	own := map[string][]string{}
+	for _, path := range c.Paths {
+		files, _ := filesOf(path) // what cannot be read is nobody's
+		for _, name := range files {
+			content, _ := fsutil.ReadFile(name, maxFileBytes)
+			if file, _ := parse(content); isGenerated(name, content, file.Servers) && (filepath.Ext(name) != ".json" || fsutil.Same(name, kept)) {
+				own[name] = file.Servers
+			}
+		}
+	}
+	return own
 }
 
 func isOlder(path string, age time.Duration) bool {

@@ -63,6 +63,7 @@ func (c *Client) Heartbeat(ctx context.Context) (Beat, error) {
 	conn := c.conn.Sibling(c.conn.Address())
 	defer conn.Close()
 	beat, err := asNode(c, func(r *rpcRoute) (Beat, error) { return heartbeat(ctx, r.over(conn), nodeID) })
+	c.forgetElections(ctx)
 	switch {
 	case errors.Is(err, ErrNotReady):
 		self.update(func(s *speaker) { s.notReady = true })
@@ -75,14 +76,21 @@ func (c *Client) Heartbeat(ctx context.Context) (Beat, error) {
 	return beat, fromServer(err)
 }
 
-func heartbeat(ctx context.Context, r *rpcRoute, nodeID string) (Beat, error) {
+func checkReady(ctx context.Context, r *rpcRoute, nodeID string) error {
 	switch w, err := r.node(ctx, nodeID); {
 	case err != nil:
-		return Beat{}, err
+		return err
 	case w == nil || w.ID != nodeID:
-		return Beat{}, fmt.Errorf("%w: they do not know it", ErrNotReady)
+		return fmt.Errorf("%w: they do not know it", ErrNotReady)
 	case w.Status != node.NodeReady:
-		return Beat{}, fmt.Errorf("%w: it is %.20q", ErrNotReady, w.Status)
+		return fmt.Errorf("%w: it is %.20q", ErrNotReady, w.Status)
+	}
+	return nil
+}
+
+func heartbeat(ctx context.Context, r *rpcRoute, nodeID string) (Beat, error) {
+	if err := checkReady(ctx, r, nodeID); err != nil {
+		return Beat{}, err
 	}
 	reply, err := call[struct {
 		HeartbeatTTL   time.Duration

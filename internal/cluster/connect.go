@@ -81,8 +81,8 @@ type search struct {
 	lingered, widened bool
 	// discovering says that Consul has been asked, and has not answered.
 	discovering bool
-	// consulSilent says that it never did.
-	consulSilent bool
+	// consulSilent says that it never did, and consulLists that it named a server.
+	consulSilent, consulLists bool
 }
 
 // Connect looks for a leader: at the given address, over RPC as the agent would,
@@ -111,7 +111,10 @@ func Connect(ctx context.Context, o *Options) (*Client, node.Reach) {
 		s.tryServer(ownRPC, addr)
 	}
 	s.run()
-	return s.outcome()
+	client, reach := s.outcome()
+	s.noteElections(reach.Outage != "")
+	s.noteDeadEnds()
+	return client, reach
 }
 
 func (s *search) run() {
@@ -198,7 +201,7 @@ func (s *search) askConsul() func() {
 	found := s.discover(s.ctx)
 	timedOut := len(found) == 0 && time.Since(began) >= s.RequestTimeout
 	return func() {
-		s.discovering, s.consulSilent = false, timedOut
+		s.discovering, s.consulSilent, s.consulLists = false, timedOut, len(found) > 0
 		for _, addr := range found[:min(len(found), maxServers)] {
 			s.tryServer(discoveredRPC, addr)
 			s.tryHTTP(discoveredHTTP, addr, endpoint{s.Agent.HTTPAddrOf(addr), s.certName("server")})

@@ -13,19 +13,30 @@ import (
 	"github.com/statedoctor/statedoctor/internal/node"
 )
 
-// wireSelf is the part of /v1/agent/self that has the heartbeat settings. Zero stands for the default.
+// wireSelf is the part of /v1/agent/self that has the heartbeat settings.
 type wireSelf struct {
-	Config struct {
-		Server struct {
-			Enabled                         bool
-			HeartbeatGrace, MinHeartbeatTTL time.Duration
-		}
-	}
+	Config struct{ Server wireServer }
 }
 
-// Heartbeats reads the heartbeat settings of the first server that shows them. Only a
-// server's own HTTP API does, and with ACLs on only to a token with agent read.
+// wireServer has zero for a default.
+type wireServer struct {
+	Enabled                                               bool
+	HeartbeatGrace, MinHeartbeatTTL, FailoverHeartbeatTTL time.Duration
+}
+
+// Heartbeats reads the servers' heartbeat settings.
 func (c *Client) Heartbeats(ctx context.Context) (*node.Heartbeats, error) {
+	server, err := c.serverSettings(ctx)
+	if err != nil {
+		return nil, err
+	}
+	usual := node.DefaultHeartbeats
+	return &node.Heartbeats{MinTTL: cmp.Or(server.MinHeartbeatTTL, usual.MinTTL), Grace: cmp.Or(server.HeartbeatGrace, usual.Grace)}, nil
+}
+
+// serverSettings reads those of the first server that shows them. Only a server's own
+// HTTP API does, and with ACLs on only to a token with agent read.
+func (c *Client) serverSettings(ctx context.Context) (wireServer, error) {
 	var apis []*httpRoute
 	if c.http != nil {
 		apis = append(apis, c.http)
@@ -49,16 +60,16 @@ func (c *Client) Heartbeats(ctx context.Context) (*node.Heartbeats, error) {
 	})
 	failure := errors.New("no server's HTTP API was found")
 	for i, a := range answers {
-		switch server, usual := a.self.Config.Server, node.DefaultHeartbeats; {
+		switch server := a.self.Config.Server; {
 		case isDenied(a.err):
 			failure = errors.New("reading them takes a token with agent read")
 		case a.err != nil:
 			failure = fmt.Errorf("%s %w", apis[i].address, a.err)
 		case server.Enabled:
-			return &node.Heartbeats{MinTTL: cmp.Or(server.MinHeartbeatTTL, usual.MinTTL), Grace: cmp.Or(server.HeartbeatGrace, usual.Grace)}, nil
+			return server, nil
 		}
 	}
-	return nil, failure
+	return wireServer{}, failure
 }
 
 // BridgePlugin returns the version of the CNI bridge plugin in the node's record, which may be empty.

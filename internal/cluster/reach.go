@@ -70,6 +70,8 @@ func (s *search) outcome() (*Client, node.Reach) {
 	reach.Problem = strings.Join(slices.Compact(problems), "; ")
 	if !reach.Leader {
 		reach.Outage = s.outage()
+		reach.MayHaveMoved = reach.Outage != "" && (s.Agent.HasQuery() || s.discovering || s.consulSilent) &&
+			!slices.ContainsFunc(s.paths, func(p *path) bool { return errors.Is(p.err, errNoLeader) })
 	}
 	return nil, reach
 }
@@ -141,10 +143,6 @@ func (s *search) works(p *path) bool {
 	return p.leader != "" && !p.slow
 }
 
-func (s *search) hasQuery() bool {
-	return slices.ContainsFunc(s.Agent.RetryJoin, func(entry string) bool { return strings.Contains(entry, "=") })
-}
-
 // confirmed reports whether a starting agent will reach the leader at once.
 //
 // It picks one of client.servers at random, working or not, and does not repeat
@@ -153,7 +151,7 @@ func (s *search) hasQuery() bool {
 // that is a server also asks itself, before it has a leader.
 func (s *search) confirmed() bool {
 	names, dropsRefusers := (&agentconf.Config{Servers: s.Agent.Servers}).ServerAddrs(), false
-	if len(names) == 0 && !s.hasQuery() {
+	if len(names) == 0 && !s.Agent.HasQuery() {
 		names, dropsRefusers = s.Agent.ServerAddrs(), true
 	}
 	found := false
@@ -203,7 +201,7 @@ func (s *search) isOut(p *path) bool {
 	}
 	// Silence counts only where the agent has no other way to a server.
 	host, _, _ := net.SplitHostPort(p.name)
-	if _, err := netip.ParseAddr(host); err != nil || p.kind != listedRPC || s.hasQuery() || s.Agent.UsesConsulDiscovery() && (!s.widened || s.discovering || s.consulSilent) {
+	if _, err := netip.ParseAddr(host); err != nil || p.kind != listedRPC || s.Agent.HasQuery() || s.Agent.UsesConsulDiscovery() && (!s.widened || s.discovering || s.consulSilent) {
 		return false
 	}
 	switch {
@@ -215,4 +213,31 @@ func (s *search) isOut(p *path) bool {
 		return p.took >= silentReply
 	}
 	return p.took >= min(silentDial, s.RequestTimeout)
+}
+
+// DeadEnds is what the last Connect showed of the servers in the agent's config.
+type DeadEnds struct {
+	// Addresses are those at which no server answered.
+	Addresses []string
+	// ConsulLists says that the agent's Consul named a server.
+	ConsulLists bool
+}
+
+// DeadEnds may be called beside Connect.
+func (o *Options) DeadEnds() (d DeadEnds) {
+	o.self.update(func(s *speaker) { d = s.deadEnds })
+	return d
+}
+
+func (s *search) noteDeadEnds() {
+	mayLead := func(p *path) bool {
+		return s.works(p) || errors.Is(p.err, errUntried) || p.conn != nil && p.conn.Accepted() && !errors.Is(p.err, rpc.ErrNotRPC)
+	}
+	d := DeadEnds{ConsulLists: s.consulLists && s.ConsulAddress == ""}
+	for _, name := range s.Agent.ServerAddrs() {
+		if !slices.ContainsFunc(s.paths, func(p *path) bool { return p.isRPC() && p.name == name && mayLead(p) }) {
+			d.Addresses = append(d.Addresses, name)
+		}
+	}
+	s.self.update(func(self *speaker) { self.deadEnds = d })
 }

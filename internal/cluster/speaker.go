@@ -30,6 +30,8 @@ type speaker struct {
 	// silent are connections under the node's ID that did not answer.
 	silent   []nodeConn
 	notReady bool
+	elections
+	deadEnds DeadEnds
 }
 
 // SpeakAs sets the node's credentials, for every Client of these options.

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/statedoctor/statedoctor/internal/host"
+	"github.com/statedoctor/statedoctor/internal/host/containers"
 	"github.com/statedoctor/statedoctor/internal/node"
 )
 
@@ -32,7 +34,8 @@ func (e *engine) dependency() *dependency {
 	return &dependency{
 		check: e.source, what: e.name,
 		needs: func(p *Prestart, n *node.Node, a *node.Alloc) bool {
-			return !slices.Contains(p.settledEngines, e) && e.reading(&n.Host.Sources).Status != node.ReadOK && e.neededBy(a)
+			return !slices.Contains(p.settledEngines, e) && e.reading(&n.Host.Sources).Status != node.ReadOK && e.neededBy(a) &&
+				(a.Server == nil || a.Server.Wanted())
 		},
 		why: func(*node.Node) string { return "the engine is starting, or slow to answer" },
 		poll: func(p *Prestart, ctx context.Context) string {
@@ -71,6 +74,9 @@ const (
 
 func (p *Prestart) pingEngine(ctx context.Context, e *engine) engineState {
 	err := e.ping(p.Host, ctx)
+	if e.source == "docker" {
+		p.dockerAtWork = errors.Is(err, containers.ErrListening) && p.dockerIsStarting(ctx)
+	}
 	if errors.Is(err, host.ErrDockerComing) {
 		return engineComing
 	}
@@ -78,4 +84,22 @@ func (p *Prestart) pingEngine(ctx context.Context, e *engine) engineState {
 		return engineAbsent
 	}
 	return engineAnswers
+}
+
+// dockerIsStarting gets time of its own, since the ping has used all of ctx's.
+func (p *Prestart) dockerIsStarting(ctx context.Context) bool {
+	p.Lease.extend(p.Lease.budget)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), p.Lease.budget/3)
+	defer cancel()
+	return containers.DockerIsStarting(ctx)
+}
+
+// agentWaitsForDocker is a little less than the 50 s for which a starting agent waits for its drivers' first answers.
+const agentWaitsForDocker = 45 * time.Second
+
+// dockerHoldsAgent reports whether the agent, if it started now, would itself wait for Docker before it
+// restored a task or registered. That is so while Docker starts behind an open socket, as at most boots.
+// The wait then keeps nothing down, and risks nothing, that the agent would not.
+func (p *Prestart) dockerHoldsAgent() bool {
+	return p.dockerAtWork && time.Since(p.Lease.began) < agentWaitsForDocker && p.exposed(docker.dependency()) > 0
 }

@@ -23,12 +23,17 @@ const (
 	// outageCover is how long an outage is assumed to last after it was proved. It outlasts the next look, and the
 	// moment in which servers are back but cannot yet be asked.
 	outageCover = 5 * time.Second
+	// afterOutage is how long after an outage no heartbeat is sent. Most waits end in that time, and
+	// there may have been an election that was not seen.
+	afterOutage = 3 * time.Second
+	// leastFromBeat is the least that a heartbeat gives a node by default.
+	leastFromBeat = 20 * time.Second
 )
 
 var errNoHeartbeat = errors.New("--no-heartbeat is set")
 
 // keeper makes it safe to hold the start back: while it runs, it either proves
-// that the servers are out, or sends the node's heartbeat.
+// that the servers are out or have given the node time, or sends the node's heartbeat.
 type keeper struct {
 	*Doctor
 	log   Log
@@ -37,13 +42,16 @@ type keeper struct {
 	allowance *allowance
 	// unmetered says that heartbeats need no allowance, since the caller limits their time.
 	unmetered bool
-	running   bool
+	// trustsRefusals takes servers that may have moved for an outage.
+	trustsRefusals bool
+	running        bool
 
 	mu sync.Mutex
 	keeperStatus
 	// token is a new identity token that has yet to be stored.
-	token     string
-	announced bool
+	token string
+	// announced and rested keep each notice to one line.
+	announced, rested bool
 
 	// These are for the goroutine that sends the heartbeats.
 	nextBeat time.Time
@@ -97,12 +105,22 @@ func (k *keeper) during(ctx context.Context, reach node.Reach, delay time.Durati
 }
 
 func (k *keeper) note(reach node.Reach) {
+	nobody := k.nobodyWatches(reach)
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	// An agent that is a server may be the very one that the others are waiting for.
-	if k.reach = reach; reach.Outage != "" && !k.Config.IsServer {
+	if k.reach = reach; nobody {
 		k.cover(outageCover)
+		k.nextBeat = time.Now().Add(afterOutage)
 	}
+}
+
+// nobodyWatches reports whether it is proved that no server can mark the node down now.
+func (k *keeper) nobodyWatches(reach node.Reach) bool {
+	// An agent that is a server may be the very one that the others are waiting for.
+	if k.Config.IsServer {
+		return !reach.Leader && k.Config.IsOnlyServer(k.Layout.DataDir)
+	}
+	return reach.Outage != "" && (!reach.MayHaveMoved || k.trustsRefusals)
 }
 
 func (k *keeper) cover(span time.Duration) {
@@ -114,7 +132,7 @@ func (k *keeper) cover(span time.Duration) {
 
 // attend looks for a leader if the connection to one may be lost, and sends a heartbeat if one is due.
 func (k *keeper) attend(ctx context.Context) {
-	if s := k.status(); !s.reach.Leader || s.trouble != nil && !isFinal(s.trouble) {
+	if s := k.status(); !s.reach.Leader || s.trouble != nil && !isFinal(s.trouble) || k.leaderInDoubt(ctx) {
 		moment, cancel := context.WithTimeout(ctx, keeperTimeout)
 		reach := k.Connect(moment)
 		if cancel(); ctx.Err() != nil {
@@ -123,6 +141,13 @@ func (k *keeper) attend(ctx context.Context) {
 		k.note(reach)
 	}
 	if s := k.status(); !s.reach.Leader || time.Now().Before(k.nextBeat) || isFinal(s.trouble) {
+		return
+	}
+	if left := k.grace(ctx); left > leastFromBeat {
+		k.rest(left)
+		return
+	}
+	if ctx.Err() != nil {
 		return
 	}
 	// A heartbeat that has been sent is not cancelled, since its reply may hold a token.
@@ -140,6 +165,34 @@ func (k *keeper) attend(ctx context.Context) {
 	if !k.announced {
 		k.announced = true
 		k.log.Printf(LogNotice, "sending the node's heartbeat while the start is held back")
+	}
+}
+
+func (k *keeper) leaderInDoubt(ctx context.Context) bool {
+	client := k.Client()
+	return client != nil && client.LeaderInDoubt(ctx)
+}
+
+// grace is what is left of a new leader's time for the node.
+func (k *keeper) grace(ctx context.Context) time.Duration {
+	client := k.Client()
+	if client == nil {
+		return 0
+	}
+	ctx, cancel := context.WithTimeout(ctx, keeperTimeout)
+	defer cancel()
+	return client.Grace(ctx)
+}
+
+// rest takes the place of a heartbeat that would leave the node less time than it has.
+func (k *keeper) rest(left time.Duration) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.trouble, k.nextBeat = nil, time.Now().Add(beatInterval)
+	k.cover(2 * beatInterval)
+	if !k.rested {
+		k.rested = true
+		k.log.Printf(LogNotice, "a new leader gives the node %s more, which a heartbeat would shorten", left.Round(time.Second))
 	}
 }
 

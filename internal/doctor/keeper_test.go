@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -51,6 +52,67 @@ func TestKeeperStopsForGoodOnceTheNodeIsNotReady(t *testing.T) {
 	})
 }
 
+func TestNoHeartbeatShortensANewLeadersTime(t *testing.T) {
+	const event = 7 * time.Second
+	leaderless := func(s *stoppedNode) {
+		s.after(event, func() { s.leader = "" })
+		s.after(event+2*time.Second, func() { s.leader = firstServer })
+	}
+	for name, c := range map[string]struct {
+		stage   func(*stoppedNode)
+		elected bool
+	}{
+		"another server leads":     {func(s *stoppedNode) { s.after(event, func() { s.leader = secondServer }) }, true},
+		"the same one leads again": {leaderless, true},
+		"the listed servers were a minority": {func(s *stoppedNode) {
+			s.peers = append(s.peers, "192.0.2.3:4647", "192.0.2.4:4647", "192.0.2.5:4647")
+			s.serve(s.peers[2:]...)
+			leaderless(s)
+		}, false},
+		"a firewall refused for a while": {func(s *stoppedNode) {
+			s.after(event, func() { s.stop(firstServer, secondServer) })
+			s.after(event+2*time.Second, func() { s.serve(firstServer, secondServer) })
+		}, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onStoppedNode(t, func(s *stoppedNode) {
+				c.stage(s)
+				ctx, p := s.begun()
+				holdStart(ctx, p)
+				// Two heartbeats come before the event. They begin again as the five minutes run out.
+				least, most := beatInterval, 2*beatInterval
+				if c.elected {
+					least, most = 5*time.Minute-leastFromBeat, 5*time.Minute
+				}
+				if len(s.beats) < 3 {
+					s.t.Fatalf("%d heartbeats: %q", len(s.beats), s.lines)
+				}
+				if pause := s.beats[2].Sub(s.beats[1]); pause < least || pause > most {
+					s.t.Errorf("the third heartbeat came after %s", pause)
+				}
+			})
+		})
+	}
+}
+
+func TestNothingCanMarkTheOnlyServerDown(t *testing.T) {
+	const self = "alive: a.global 192.0.2.1:4648\nclock: 3\n"
+	for members, only := range map[string]bool{
+		self + self: true, self + "alive: b.europe 192.0.2.2:4648\n": true, self + "alive: b.global 192.0.2.2:4648\n": false, "": false,
+	} {
+		onStoppedNode(t, func(s *stoppedNode) {
+			dir := filepath.Join(s.Layout.DataDir, "server", "serf")
+			s.must(os.MkdirAll(dir, 0o700))
+			s.must(os.WriteFile(filepath.Join(dir, "snapshot"), []byte(members), 0o600))
+			s.Config.IsServer, s.Config.BootstrapExpect = true, 1
+			s.stop(firstServer, secondServer)
+			if held := holdStart(s.begun()); held > startBudget != only {
+				s.t.Errorf("with the members %q, the start was held for %s", members, held)
+			}
+		})
+	}
+}
+
 func TestAnOutageCoversAClientButNotAServer(t *testing.T) {
 	for _, isServer := range []bool{false, true} {
 		onStoppedNode(t, func(s *stoppedNode) {
@@ -68,9 +130,11 @@ func TestLease(t *testing.T) {
 		change func(*Lease)
 		lasts  time.Duration
 	}{
-		"it ends within the budget":       {func(*Lease) {}, startBudget * 19 / 20},
-		"an extension never shortens it":  {func(l *Lease) { l.extend(time.Minute); l.extend(time.Second) }, time.Minute},
-		"a limit takes an extension back": {func(l *Lease) { l.extend(time.Minute); l.limit(time.Second) }, time.Second},
+		"it ends within the budget":        {func(*Lease) {}, startBudget * 19 / 20},
+		"an extension never shortens it":   {func(l *Lease) { l.extend(time.Minute); l.extend(time.Second) }, time.Minute},
+		"nothing outlasts the unit's time": {func(l *Lease) { l.EndWithin(time.Minute); l.extend(time.Hour) }, time.Minute},
+		"a limit never lengthens it":       {func(l *Lease) { l.limit(time.Minute) }, startBudget * 19 / 20},
+		"a limit takes an extension back":  {func(l *Lease) { l.extend(time.Minute); l.limit(time.Second) }, time.Second},
 	} {
 		rpctest.InBubble(t, func(t *testing.T) {
 			ctx, lease := NewLease(t.Context(), startBudget)

@@ -11,11 +11,17 @@ import (
 // ErrOutOfTime ends a prestart that no longer needs to delay the start, or no longer safely can.
 var ErrOutOfTime = errors.New("the start cannot be held back any longer")
 
+// SafeBudget is the longest that a start is held back for work alone with no heartbeat. A stop can leave
+// the node 10 s, of which an urgent fix may need as much again, and the agent needs the rest.
+const SafeBudget = 3 * time.Second
+
 // Lease is how long the start may be held back. It begins as the budget, and is
 // extended only while that is needed and cannot lose the node.
 type Lease struct {
 	began  time.Time
 	budget time.Duration
+	// stretched is what the work may plan with beyond the budget. Only extensions make the lease last that long.
+	stretched time.Duration
 
 	mu    sync.Mutex
 	ends  time.Time
@@ -38,13 +44,17 @@ func NewLease(ctx context.Context, budget time.Duration) (context.Context, *Leas
 func (l *Lease) ExitTime() time.Duration { return l.budget / 20 }
 
 // left is how much of the budget remains for work, if the run is to be closed in good order.
-func (l *Lease) left() time.Duration { return l.budget - 2*l.ExitTime() - time.Since(l.began) }
+func (l *Lease) left() time.Duration {
+	return l.budget + l.stretched - 2*l.ExitTime() - time.Since(l.began)
+}
 
-// limit makes the lease end after this long, unless it has ended.
+func (l *Lease) stretch(to time.Duration) { l.stretched = max(0, l.within(to)-l.budget) }
+
+// limit makes the lease end after this long at the latest.
 func (l *Lease) limit(to time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.reset(to)
+	l.reset(min(to, time.Until(l.ends)))
 }
 
 // EndWithin makes the lease end this long after it began, at the latest. Zero is no limit.

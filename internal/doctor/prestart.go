@@ -20,6 +20,10 @@ type PrestartOptions struct {
 	// Lease holds the time allowed when there is nothing to wait for. Timeout is that when there is.
 	Lease   *Lease
 	Timeout time.Duration
+	// Hold is the most that waiting may cost an allocation that needs nothing that is missing.
+	Hold time.Duration
+	// WholeBudget, if it is more than the lease's, is the time for work while the node is covered.
+	WholeBudget time.Duration
 	// RequireServer waits for a leader even for allocations whose services are deferred.
 	RequireServer bool
 	NoHeartbeat   bool
@@ -43,6 +47,9 @@ type Prestart struct {
 	backup  backupState
 	// settledEngines have answered, or are not going to.
 	settledEngines []*engine
+	// dockerAtWork says that Docker listens, and is still starting.
+	dockerAtWork bool
+	vaultsOut    vaultsOut
 	// lookTook is how long the latest look took, and stale says that fixes were applied after it.
 	lookTook time.Duration
 	stale    bool
@@ -52,15 +59,14 @@ type Prestart struct {
 // Prestart applies the fixes that the start needs, waits for what allocations would
 // fail without, and then does housekeeping while time remains. ctx must end with the lease.
 func (d *Doctor) Prestart(ctx context.Context, log Log, o PrestartOptions) (*Result, error) {
-	p := &Prestart{Doctor: d, PrestartOptions: o}
+	p := &Prestart{Doctor: d, PrestartOptions: o, vaultsOut: vaultsOut{}}
 	p.log = p.counting(log)
-	p.keeper = &keeper{Doctor: d, log: p.log, lease: o.Lease}
+	p.keeper = &keeper{Doctor: d, log: p.log, lease: o.Lease, trustsRefusals: o.RequireServer}
 	if !o.NoHeartbeat && !o.DryRun {
 		p.keeper.allowance = d.allowance(o.Timeout)
 	}
-	if d.OwnServices = true; d.Cluster != nil {
-		d.Cluster.RequestTimeout = min(p.Lease.budget/3, keeperTimeout)
-	}
+	d.OwnServices = true
+	p.setRequestTimeout(p.Lease.budget / 3)
 	if err := p.lock(ctx); err != nil {
 		if errors.Is(p.refuseAgent(false, false), ErrAgentRunning) {
 			p.Record.NotAStart()
@@ -86,16 +92,34 @@ func (d *Doctor) Prestart(ctx context.Context, log Log, o PrestartOptions) (*Res
 }
 
 func (p *Prestart) work(ctx context.Context) error {
-	if err := p.settle(ctx, p.Lease.left()*7/8); err != nil {
+	if err := p.examine(ctx, p.Lease.left()*7/8); err != nil {
 		return err
 	}
-	err := p.wait(ctx)
-	if p.storeToken(ctx); err != nil || ctx.Err() != nil {
+	p.removeDeadServersFiles(ctx)
+	if err := p.applyUrgent(ctx, p.Lease.budget*4/5); err != nil {
 		return err
 	}
-	p.hook().refreshServers(ctx, p.look(), p.ServersFile)
-	return p.housekeep(ctx)
+	err := p.withWholeBudget(ctx, func() error {
+		err := p.wait(ctx)
+		if p.storeToken(ctx); err != nil || ctx.Err() != nil {
+			return err
+		}
+		p.hook().refreshServers(ctx, p.look(), p.ServersFile)
+		return p.housekeep(ctx)
+	})
+	p.storeToken(ctx)
+	return err
 }
+
+func (p *Prestart) setRequestTimeout(timeout time.Duration) {
+	// The keeper reads it.
+	if p.Cluster != nil && !p.keeper.running {
+		p.Cluster.RequestTimeout = min(timeout, keeperTimeout)
+	}
+}
+
+// timeout is the longest wait.
+func (p *Prestart) timeout() time.Duration { return p.Lease.within(p.Timeout) }
 
 // look returns the facts of the latest look.
 func (p *Prestart) look() *node.Node { return p.session.result.Node }
@@ -120,18 +144,25 @@ func (p *Prestart) examine(ctx context.Context, limit time.Duration) error {
 	began := time.Now()
 	p.session.lookUntil, p.stale = began.Add(limit), false
 	err := p.session.examine(ctx)
-	if p.lookTook = time.Since(began); err == nil && p.keeper.allowance != nil {
+	if p.lookTook = time.Since(began); err != nil {
+		return err
+	}
+	if p.vaultsOut.steady(p.look().Vault); p.keeper.allowance != nil {
 		p.keeper.allowance.observe(p.look())
 	}
-	return err
+	return nil
 }
 
-// settle looks, for at most limit, and applies the fixes that the start needs until
-// there are none.
-func (p *Prestart) settle(ctx context.Context, limit time.Duration) (err error) {
+// settle looks, for at most limit, and applies the fixes that the start needs.
+func (p *Prestart) settle(ctx context.Context, limit time.Duration) error {
 	if err := p.examine(ctx, limit); err != nil {
 		return err
 	}
+	return p.applyUrgent(ctx, limit)
+}
+
+// applyUrgent applies the fixes that the start needs until there are none. limit is for a look between them.
+func (p *Prestart) applyUrgent(ctx context.Context, limit time.Duration) (err error) {
 	urgent := func() []Repair {
 		return slices.DeleteFunc(p.session.plan(), func(r Repair) bool { return !gate.Urgent(r.Fix) })
 	}

@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/statedoctor/statedoctor/internal/cluster/rpc/rpctest"
+	"github.com/statedoctor/statedoctor/internal/node"
 	"github.com/statedoctor/statedoctor/internal/step"
 )
 
@@ -52,15 +54,111 @@ func TestASlowStateDBLeavesTimeToDefer(t *testing.T) {
 	})
 }
 
-func TestServicesThatCannotBeDeferredAreWaitedFor(t *testing.T) {
-	onStoppedNode(t, func(s *stoppedNode) {
-		// No journal can be written, as on a full disk.
-		s.must(os.WriteFile(filepath.Join(s.Layout.DataDir, step.RunsDir), nil, 0o600))
-		s.stop(firstServer, secondServer)
-		time.AfterFunc(20*time.Second, func() { s.serve(firstServer, secondServer) })
-		if took := s.prestart(); took < 20*time.Second || took > 20*time.Second+startBudget {
-			s.t.Errorf("it took %s", took)
+// awaitingALeader has an allocation whose services cannot be deferred, since no journal can be written, and no servers.
+func (s *stoppedNode) awaitingALeader() {
+	s.must(os.WriteFile(filepath.Join(s.Layout.DataDir, step.RunsDir), nil, 0o600))
+	s.stop(firstServer, secondServer)
+}
+
+func TestHowLongAWaitLasts(t *testing.T) {
+	const back = 20 * time.Second
+	for name, c := range map[string]struct {
+		bend        func(*stoppedNode)
+		least, most time.Duration
+		says        string
+	}{
+		"others are kept down": {func(*stoppedNode) {}, startHold * 3 / 4, startHold, "--hold allows 10s"},
+		"a longer hold":        {func(s *stoppedNode) { s.options.Hold = time.Hour }, back, back + startBudget, "has a leader after"},
+		"a server is required": {func(s *stoppedNode) { s.options.RequireServer = true }, back, back + startBudget, "has a leader after"},
+		"the timeout is first": {func(s *stoppedNode) { s.options.Timeout = 8 * time.Second }, 6 * time.Second, 8 * time.Second, "the 8s allowed are over"},
+		"a query may find others": {
+			func(s *stoppedNode) { s.Config.RetryJoin = []string{"provider=aws"} }, 0, startBudget, "the servers may be up",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onStoppedNode(t, func(s *stoppedNode) {
+				s.awaitingALeader()
+				s.after(back, func() { s.serve(firstServer, secondServer) })
+				c.bend(s)
+				if took := s.prestart(); took < c.least || took > c.most || len(s.beats) > 0 {
+					s.t.Errorf("it took %s, and sent %d heartbeats", took, len(s.beats))
+				}
+				s.wantLogged("could not defer its Nomad services", c.says)
+			})
+		})
+	}
+}
+
+func TestALargeBudgetNeedsTheHeartbeat(t *testing.T) {
+	for _, noHeartbeat := range []bool{false, true} {
+		onStoppedNode(t, func(s *stoppedNode) {
+			s.options.WholeBudget, s.options.NoHeartbeat = 40*time.Second, noHeartbeat
+			// Each look is slower than the one before, so that the second outlasts what the servers would allow.
+			delays := []time.Duration{1500 * time.Millisecond, 0, 25 * time.Second}
+			s.Progress = func(what string, done, total int) {
+				if what == "reading state.db" && done == total && len(delays) > 0 {
+					time.Sleep(delays[0])
+					delays = delays[1:]
+				}
+			}
+			took := s.prestart()
+			if noHeartbeat && took > 2*startBudget || !noHeartbeat && (took < 25*time.Second || len(s.beats) < 4) {
+				s.t.Errorf("--no-heartbeat is %v: it took %s, and sent %d heartbeats", noHeartbeat, took, len(s.beats))
+			}
+		})
+	}
+}
+
+func TestAServersFileThatLeadsNowhere(t *testing.T) {
+	const gone, query = "192.0.2.99:4647", "provider=aws"
+	for name, c := range map[string]struct {
+		file, addition string
+		servers, join  []string
+		dryRun, goes   bool
+	}{
+		"with a query":          {file: "s.hcl", servers: []string{gone}, join: []string{query}, goes: true},
+		"with no discovery":     {file: "s.hcl", servers: []string{gone}},
+		"one address works":     {file: "s.hcl", servers: []string{gone, firstServer}, join: []string{query}},
+		"edited by hand":        {file: "s.hcl", servers: []string{gone}, join: []string{query}, addition: "# mine\n"},
+		"JSON of anyone's hand": {file: "s.json", servers: []string{gone}, join: []string{query}},
+		"while observing":       {file: "s.hcl", servers: []string{gone}, join: []string{query}, dryRun: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onStoppedNode(t, func(s *stoppedNode) {
+				path := filepath.Join(s.Config.Paths[0], c.file)
+				content, err := node.ServersFile(path, c.servers)
+				s.must(err)
+				s.must(os.WriteFile(path, append(content, c.addition...), 0o600))
+				s.Config.Servers, s.Config.RetryJoin, s.options.DryRun = c.servers, c.join, c.dryRun
+				s.prestart()
+				if _, err := os.Stat(path); os.IsNotExist(err) != c.goes {
+					s.t.Errorf("the file: %v, after %q", err, s.lines)
+				}
+			})
+		})
+	}
+}
+
+func TestAVaultThatWasOutStaysSoThroughItsElection(t *testing.T) {
+	rpctest.InBubble(t, func(t *testing.T) {
+		seen := vaultsOut{}
+		for i, c := range []struct {
+			after time.Duration
+			state node.VaultState
+			out   bool
+		}{
+			{0, node.VaultUnknown, false},
+			{0, node.VaultSealed, true},
+			{vaultElection / 2, node.VaultUnknown, true},
+			{vaultElection / 2, node.VaultUnknown, false},
+			{0, node.VaultSealed, true},
+			{0, node.VaultReady, false},
+			{0, node.VaultUnknown, false},
+		} {
+			time.Sleep(c.after)
+			if got := seen.steady([]node.Vault{{State: c.state}})[0]; got.Out() != c.out {
+				t.Errorf("answer %d counts as %q", i, got.State)
+			}
 		}
-		s.wantLogged("could not defer its Nomad services", "waiting for a leader", "has a leader after")
 	})
 }

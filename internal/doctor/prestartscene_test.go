@@ -21,6 +21,7 @@ import (
 
 const (
 	startBudget, startTimeout = 3 * time.Second, time.Minute
+	startHold                 = 10 * time.Second
 	firstServer, secondServer = "192.0.2.1:4647", "192.0.2.2:4647"
 )
 
@@ -31,9 +32,14 @@ type stoppedNode struct {
 	t        *testing.T
 	captured *fixtures.Node
 	network  *memnet.Network
+	// options are those of prestart.
+	options PrestartOptions
 
 	mu     sync.Mutex
 	status node.NodeStatus
+	// leader is empty during an election.
+	leader string
+	peers  []string
 	beats  []time.Time
 	lines  []string
 }
@@ -44,6 +50,8 @@ func onStoppedNode(t *testing.T, test func(*stoppedNode)) {
 	rpctest.InBubble(t, func(t *testing.T) {
 		root := t.TempDir()
 		s := &stoppedNode{t: t, network: memnet.Serve("127.0.0.1:8500", nil), status: node.NodeReady}
+		s.leader, s.peers = firstServer, []string{firstServer, secondServer}
+		s.options = PrestartOptions{Timeout: startTimeout, Hold: startHold, Waiting: func(bool) {}}
 		t.Cleanup(s.network.Close)
 		var err error
 		s.captured, err = fixtures.Open("1.7.7")
@@ -82,15 +90,25 @@ func (s *stoppedNode) stop(servers ...string) {
 	}
 }
 
+// after changes what the servers say, that much later.
+func (s *stoppedNode) after(delay time.Duration, change func()) {
+	timer := time.AfterFunc(delay, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		change()
+	})
+	s.t.Cleanup(func() { timer.Stop() })
+}
+
 func (s *stoppedNode) answer(c rpctest.Call) (any, error) {
 	type object = map[string]any
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch c.Method {
 	case "Status.Leader":
-		return firstServer, nil
+		return s.leader, nil
 	case "Status.Peers":
-		return []string{firstServer}, nil
+		return s.peers, nil
 	case "Status.HasNodeConn", "Status.Members":
 		return object{}, nil
 	case "Node.GetNode":
@@ -123,7 +141,8 @@ func (s *stoppedNode) prestart() time.Duration {
 	s.t.Helper()
 	began := time.Now()
 	ctx, lease := NewLease(s.t.Context(), startBudget)
-	_, err := s.Prestart(ctx, s.log, PrestartOptions{Lease: lease, Timeout: startTimeout, Waiting: func(bool) {}})
+	s.options.Lease = lease
+	_, err := s.Prestart(ctx, s.log, s.options)
 	s.must(err)
 	return time.Since(began)
 }
@@ -132,7 +151,7 @@ func (s *stoppedNode) prestart() time.Duration {
 func (s *stoppedNode) begun() (context.Context, *Prestart) {
 	s.t.Helper()
 	ctx, lease := NewLease(s.t.Context(), startBudget)
-	p := &Prestart{Doctor: s.Doctor, PrestartOptions: PrestartOptions{Lease: lease, Timeout: startTimeout}, log: s.log}
+	p := &Prestart{Doctor: s.Doctor, PrestartOptions: PrestartOptions{Lease: lease, Timeout: startTimeout}, log: s.log, vaultsOut: vaultsOut{}}
 	p.keeper = &keeper{Doctor: s.Doctor, log: s.log, lease: lease, allowance: s.allowance(startTimeout)}
 	s.must(p.lock(ctx))
 	s.t.Cleanup(func() { s.release(p.session.target) })

@@ -78,7 +78,7 @@ func (k *promptKeeper) beforePrompt(ctx context.Context) (notes []string) {
 	case time.Now().After(k.until):
 		return []string{"The node's heartbeat is no longer kept."}
 	}
-	k.announced = true
+	k.announced, k.rested = true, true
 	k.note(n.Reach)
 	k.attend(ctx)
 	k.begin(ctx, keeperPoll)

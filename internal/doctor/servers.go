@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/statedoctor/statedoctor/internal/agentconf"
@@ -27,6 +28,43 @@ func (h *hookRun) refreshServers(ctx context.Context, n *node.Node, path string)
 	}
 	if err != nil {
 		h.log.Printf(LogWarning, "%s was not refreshed: %s", path, err)
+	}
+}
+
+// removeDeadServersFiles removes each servers file of statedoctor's own in which no address leads to a server,
+// if the agent has discovery. The agent spends up to a minute on silent addresses, which loses the node.
+func (p *Prestart) removeDeadServersFiles(ctx context.Context) {
+	h, n := p.hook(), p.look()
+	if h.Cluster == nil || n.Copied != "" {
+		return
+	}
+	// The gate judges the node as it would be without the file. Discovery through Consul is on by
+	// default, even with no Consul, so that counts only if Consul has just named a server.
+	dead, without := h.Cluster.DeadEnds(), *n
+	switch {
+	case len(dead.Addresses) == 0:
+		return
+	case h.Config.HasQuery():
+		without.Settings.Discovery = "a retry_join query"
+	case dead.ConsulLists:
+		without.Settings.Discovery = "Consul"
+	default:
+		return
+	}
+	for path, servers := range h.Config.OwnServersFiles(p.ServersFile) {
+		if slices.ContainsFunc(servers, func(address string) bool { return !slices.Contains(dead.Addresses, address) }) {
+			continue
+		}
+		if !p.DryRun {
+			p.Lease.extend(p.Lease.budget)
+		}
+		why := "no server answers at its addresses, and the agent can find them through " + without.Settings.Discovery
+		if err := h.apply(ctx, &without, gate.Origin{}, gate.Propose("remove "+path, step.List{step.RemoveConfig{Path: path}})); err != nil {
+			h.log.Printf(LogWarning, "%s was not removed, although %s: %s", path, why, err)
+			continue
+		}
+		h.log.Printf(LogNotice, "removed %s: %s", path, why)
+		h.Config.Servers = slices.DeleteFunc(slices.Clone(h.Config.Servers), func(address string) bool { return slices.Contains(servers, address) })
 	}
 }
 

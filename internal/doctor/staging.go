@@ -55,6 +55,7 @@ func (p *Prestart) observe(ctx context.Context) error {
 	} else {
 		p.giveUp(err)
 	}
+	p.removeDeadServersFiles(ctx)
 	p.hook().refreshServers(ctx, p.look(), p.ServersFile)
 	return nil
 }

@@ -1,89 +1,14 @@
 package doctor
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/statedoctor/statedoctor/internal/node"
 	"github.com/statedoctor/statedoctor/internal/text"
 )
-
-// A dependency is something that allocations would fail without, such as a leader or Vault, and that prestart
-// can wait for.
-type dependency struct {
-	check, what string
-	// needs reports whether an allocation would fail without it, by the last look.
-	needs func(*Prestart, *node.Node, *node.Alloc) bool
-	// why says what is the matter with it.
-	why func(*node.Node) string
-	// poll reports whether it is available, or is no longer worth waiting for, and says which.
-	poll func(*Prestart, context.Context) (over string)
-}
-
-var (
-	leaderDependency = &dependency{
-		check: "start.no-servers", what: "a leader",
-		needs: func(p *Prestart, n *node.Node, a *node.Alloc) bool {
-			if n.Settings.IsServer || n.Offline {
-				return false
-			}
-			// A rescue needs the servers' answers, and slow ones are worth waiting for too.
-			unanswered := n.Reach.Leader && n.Cluster == nil && !n.Reach.Refused
-			return a.AwaitsRescue() && unanswered ||
-				n.Reach.Outage != "" && (a.AwaitsRescue() || len(a.NeedsServer()) > 0 || p.RequireServer && a.Deferred())
-		},
-		why: func(n *node.Node) string { return cmp.Or(n.Reach.Outage, n.ClusterProblem) },
-		poll: func(p *Prestart, _ context.Context) string {
-			if reach := p.keeper.status().reach; reach.Leader {
-				return cmp.Or(reach.Address, "the cluster") + " has a leader"
-			}
-			return ""
-		},
-	}
-	vaultDependency = &dependency{
-		check: "start.vault", what: "Vault",
-		needs: func(_ *Prestart, _ *node.Node, a *node.Alloc) bool {
-			_, missing := a.MissingVault()
-			return missing
-		},
-		why: func(n *node.Node) string { return n.Vault[slices.IndexFunc(n.Vault, node.Vault.Out)].Problem },
-		poll: func(p *Prestart, ctx context.Context) string {
-			var awaited []string
-			for _, a := range p.look().Allocs() {
-				if vault, missing := a.MissingVault(); missing && !slices.Contains(awaited, vault.Cluster) {
-					awaited = append(awaited, vault.Cluster)
-				}
-			}
-			if slices.ContainsFunc(p.AskVault(ctx, awaited), func(v node.Vault) bool { return v.State != node.VaultReady }) {
-				return ""
-			}
-			return "Vault is ready"
-		},
-	}
-	dependencies = []*dependency{leaderDependency, vaultDependency, docker.dependency(), podman.dependency(), hostDependency}
-)
-
-// exposed counts the allocations that would fail without the dependency.
-func (p *Prestart) exposed(w *dependency) (count int) {
-	n := p.look()
-	if n.Copied != "" || n.Cloned() || !p.selects(w.check) {
-		return 0
-	}
-	for _, a := range n.Allocs() {
-		if w.needs(p, n, a) {
-			count++
-		}
-	}
-	return count
-}
-
-func (p *Prestart) missing() []*dependency {
-	return slices.DeleteFunc(slices.Clone(dependencies), func(w *dependency) bool { return p.exposed(w) == 0 })
-}
 
 // wait holds the start until every dependency is available, the time is up, or waiting could lose the node.
 // Whenever a dependency becomes available, it looks and applies fixes again.
@@ -100,21 +25,24 @@ func (p *Prestart) wait(ctx context.Context) (err error) {
 		p.giveUp(err)
 		return nil
 	}
-	if p.Cluster != nil {
-		p.Cluster.RequestTimeout = keeperTimeout
-	}
+	p.setRequestTimeout(keeperTimeout)
 	p.Lease.extend(firstBeatTime + p.Lease.budget)
 	p.keeper.during(ctx, p.look().Reach, 0, func() { err = p.watch(ctx) })
 	return err
 }
 
-// firstBeatTime is how long the first heartbeat may take before the wait is given up.
-const firstBeatTime = 2 * time.Second
+const (
+	// firstBeatTime is how long the first heartbeat may take before the wait is given up.
+	firstBeatTime = 2 * time.Second
+	// lookInterval is how soon a wait notices that it has begun to keep an allocation down: one that was
+	// placed meanwhile, or whose task has died.
+	lookInterval = 5 * time.Second
+)
 
 // cannotCover says why the last look already rules a wait out, or is nil.
 func (p *Prestart) cannotCover(n *node.Node) error {
 	switch {
-	case n.Reach.Outage != "" && !n.Settings.IsServer:
+	case p.keeper.nobodyWatches(n.Reach), p.dockerHoldsAgent():
 		return nil
 	case p.NoHeartbeat:
 		return unsafeWait(errNoHeartbeat)
@@ -130,58 +58,131 @@ func unsafeWait(trouble error) error {
 	return fmt.Errorf("a wait could lose the node, since no heartbeat can be sent: %w", trouble)
 }
 
+// waiter is one wait in progress.
+type waiter struct {
+	*Prestart
+	began    time.Time
+	outcomes map[*dependency]string
+	// held is how long other allocations have been kept down, up to countedTo.
+	held      time.Duration
+	countedTo time.Time
+	// latest is the last look of any kind, and lookedAt its time.
+	latest   *node.Node
+	lookedAt time.Time
+}
+
 func (p *Prestart) watch(ctx context.Context) error {
-	began, outcomes := time.Now(), map[*dependency]string{}
-	// The last look and its fixes come out of the time allowed too.
-	timeout := p.Lease.within(p.Timeout)
-	polls, cancel := context.WithDeadlineCause(ctx, p.Lease.began.Add(timeout-min(p.Lease.budget, timeout/4)), fmt.Errorf("the %s allowed are over", timeout))
-	defer cancel()
-	for waiting := p.missing(); len(waiting) > 0; {
-		for _, w := range waiting {
-			if _, announced := outcomes[w]; !announced {
-				p.Record.Wait(w.awaited())
-				p.log.Printf(LogWarning, "%s: waiting for %s, which %s will need; %s", w.check, w.what, text.Count(p.exposed(w), "allocation"), w.why(p.look()))
-			}
-		}
-		end := sleep(polls, keeperPoll)
-		p.storeToken(ctx)
-		come := false
-		for _, w := range waiting {
-			moment, cancel := context.WithTimeout(polls, keeperTimeout/2)
-			over := w.poll(p, moment)
-			if cancel(); over != "" && over != outcomes[w] {
-				p.log.Printf(LogNotice, "%s after %s", over, time.Since(began).Round(time.Second))
-			}
-			come, outcomes[w] = come || over != "", over
-		}
+	now := time.Now()
+	w := &waiter{Prestart: p, began: now, outcomes: map[*dependency]string{}, countedTo: p.Lease.began, latest: p.look(), lookedAt: now}
+	for len(p.missing()) > 0 {
+		w.announce()
+		others := p.keptDown(w.latest)
+		come, end := w.poll(ctx, others)
 		status := p.keeper.status()
 		// Servers that are back may show that less is wanted.
 		come = come || status.reach.Leader && !p.look().Reach.Leader
-		if end == nil && time.Now().After(status.coveredUntil) && (status.trouble != nil || time.Since(began) > firstBeatTime) {
+		free := p.dockerHoldsAgent()
+		if free {
+			p.Lease.extend(keeperTimeout + p.Lease.budget)
+		} else if end == nil && time.Now().After(status.coveredUntil) && (status.trouble != nil || time.Since(w.began) > firstBeatTime) {
 			end = uncovered(status)
 		}
 		if ctx.Err() != nil {
 			p.giveUp(context.Cause(ctx))
 			return nil
 		}
-		if !come && end == nil {
-			continue
+		if come || end != nil {
+			if err := w.review(ctx, status, others, end == nil); err != nil {
+				return err
+			}
+		} else if others == 0 && !free && time.Since(w.lookedAt) >= lookInterval {
+			w.lookForOthers(ctx)
 		}
-		if status.reach.Outage == "" && (status.reach.Leader || end != nil) {
-			p.Waiting(false)
-		}
-		if err := p.lookAgain(ctx, status, end == nil); err != nil {
-			return err
-		}
-		if waiting = p.missing(); end != nil {
-			if len(waiting) == 0 && !come {
-				p.log.Printf(LogNotice, "the wait ends after %s: %s", time.Since(began).Round(time.Second), end)
+		if end != nil {
+			if len(p.missing()) == 0 && !come {
+				p.log.Printf(LogNotice, "the wait ends after %s: %s", w.lasted(), end)
 			}
 			p.giveUp(end)
 			break
 		}
+		if others > 0 {
+			w.held += time.Since(w.countedTo)
+		}
+		w.countedTo = time.Now()
 	}
 	return nil
+}
+
+func (w *waiter) lasted() time.Duration { return time.Since(w.began).Round(time.Second) }
+
+func (w *waiter) announce() {
+	for _, d := range w.missing() {
+		if _, announced := w.outcomes[d]; !announced {
+			w.outcomes[d] = ""
+			w.Record.Wait(d.awaited())
+			w.log.Printf(LogWarning, "%s: waiting for %s, which %s will need; %s", d.check, d.what, text.Count(w.exposed(d), "allocation"), d.why(w.look()))
+		}
+	}
+}
+
+// lookForOthers takes a look that serves only to count what is kept down, since one that caught a server
+// half way up would end the wait. What it finds may have been kept down since the look before.
+func (w *waiter) lookForOthers(ctx context.Context) {
+	deadline, _ := w.deadline(0)
+	if time.Until(deadline) < lookInterval {
+		return
+	}
+	w.session.lookUntil = time.Now().Add(lookInterval)
+	if result, err := w.session.judge(ctx); err == nil {
+		w.latest = result.Node
+	}
+	if w.keptDown(w.latest) > 0 {
+		w.held += time.Since(w.lookedAt)
+	}
+	w.lookedAt = time.Now()
+}
+
+// deadline is when the polls must end, and why. The last look and its fixes come out of the time allowed too.
+func (w *waiter) deadline(others int) (time.Time, error) {
+	timeout := w.timeout()
+	ends := w.Lease.began.Add(timeout - min(w.Lease.budget, timeout/4))
+	if hold := w.countedTo.Add(w.Hold - w.held - min(2*w.lookTook, w.Hold/4)); others > 0 && hold.Before(ends) {
+		return hold, fmt.Errorf("the wait keeps %s down, for which --hold allows %s", text.Count(others, "other allocation"), w.Hold)
+	}
+	return ends, fmt.Errorf("the %s allowed are over", timeout)
+}
+
+// poll pauses, and then asks after everything that is missing. end is set once the time is up.
+func (w *waiter) poll(ctx context.Context, others int) (come bool, end error) {
+	deadline, cause := w.deadline(others)
+	polls, cancel := context.WithDeadlineCause(ctx, deadline, cause)
+	defer cancel()
+	end = sleep(polls, keeperPoll)
+	if w.storeToken(ctx); end != nil {
+		return false, end
+	}
+	for _, d := range w.missing() {
+		moment, cancel := context.WithTimeout(polls, keeperTimeout/2)
+		over := d.poll(w.Prestart, moment)
+		if cancel(); over != "" && over != w.outcomes[d] {
+			w.log.Printf(LogNotice, "%s after %s", over, w.lasted())
+		}
+		come, w.outcomes[d] = come || over != "", over
+	}
+	return come, nil
+}
+
+// review looks and applies fixes again, within the time that is left.
+func (w *waiter) review(ctx context.Context, status keeperStatus, others int, mayGoOn bool) error {
+	if status.reach.Outage == "" && (status.reach.Leader || !mayGoOn) {
+		w.Waiting(false)
+	}
+	if deadline, _ := w.deadline(others); deadline.Before(status.coveredUntil) {
+		status.coveredUntil = deadline
+	}
+	err := w.lookAgain(ctx, status, mayGoOn)
+	w.latest, w.lookedAt = w.look(), time.Now()
+	return err
 }
 
 // lookAgain settles the node during a wait. While the wait may go on, the look gets as long as the node is covered.

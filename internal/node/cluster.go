@@ -18,6 +18,9 @@ type Reach struct {
 	// Outage is the evidence that the cluster is down, as opposed to merely
 	// out of this program's reach.
 	Outage string `json:"outage,omitempty"`
+	// MayHaveMoved says that the outage rests on refusals alone, while the agent's discovery, which
+	// could not be run here, may find other servers that are up.
+	MayHaveMoved bool `json:"may_have_moved,omitempty"`
 	// Problem is why no API could be used.
 	Problem string `json:"problem,omitempty"`
 	// Refused says that something did answer, so trying again will not help.

@@ -1,6 +1,8 @@
 package node
 
 import (
+	"cmp"
+	"math"
 	"slices"
 	"time"
 
@@ -13,7 +15,13 @@ import (
 const signingMargin = 2 * time.Minute
 
 // NeedsServer lists what in its setup fails if no server answers during the restore.
-func (a *Alloc) NeedsServer() []string {
+func (a *Alloc) NeedsServer() []string { return a.NeedsServerWithin(anyOutage) }
+
+// anyOutage is longer than any limit on retries.
+const anyOutage = time.Duration(math.MaxInt64)
+
+// NeedsServerWithin is NeedsServer for an outage that lasts no longer than this.
+func (a *Alloc) NeedsServerWithin(outage time.Duration) []string {
 	if !a.WillRestore() {
 		return nil
 	}
@@ -29,21 +37,23 @@ func (a *Alloc) NeedsServer() []string {
 	note("workload identities", !signing.IsZero() && signing.Before(a.node.Now.Add(signingMargin)))
 	for _, t := range a.TasksToRun() {
 		if !a.waitsForServers(t) {
-			note("templates", t.TemplatesAskNomad && a.node.templatesGiveUp(func(r TemplateRetries) time.Duration { return r.Nomad }))
+			note("templates", t.TemplatesAskNomad && a.node.templatesGiveUp(outage, func(r TemplateRetries) time.Duration { return r.Nomad }))
 			note("secrets", t.HasSecrets)
 		}
 	}
 	return needs
 }
 
-// templatesGiveUp reports whether a template may run out of retries of one source, and so kill
-// its task. It assumes a release that has a limit by default, as the release is not known in an outage.
-func (n *Node) templatesGiveUp(limit func(TemplateRetries) time.Duration) bool {
+// templatesGiveUp reports whether a template may run out of retries of one source in an outage,
+// and so kill its task. It assumes a release that has a limit by default, as the release is not known in an outage.
+func (n *Node) templatesGiveUp(outage time.Duration, limit func(TemplateRetries) time.Duration) bool {
 	release := n.ClientVersion()
 	if TemplateBlocksMerge.In(release) != No {
 		release = TemplateRetriesLimited.Since()
 	}
-	return n.Settings.Templates == nil || limit(n.Settings.ForRelease(release).TemplateRetries) > 0
+	settings := Settings{Templates: cmp.Or(n.Settings.Templates, new(TemplateConfig))}
+	lasts := limit(settings.ForRelease(release).TemplateRetries)
+	return lasts > 0 && lasts <= outage
 }
 
 // mountedCSIVolumes counts the volumes that the agent will find as it left them, and so not claim again.
@@ -132,9 +142,12 @@ func (n *Node) VaultClusters() []string {
 func (v Vault) Out() bool { return v.State == VaultSealed || v.State == VaultDown }
 
 // MissingVault returns a Vault cluster that one of its tasks will need, and that is out.
-func (a *Alloc) MissingVault() (Vault, bool) {
+func (a *Alloc) MissingVault() (Vault, bool) { return a.MissingVaultWithin(anyOutage) }
+
+// MissingVaultWithin is MissingVault for an outage that lasts no longer than this.
+func (a *Alloc) MissingVaultWithin(outage time.Duration) (Vault, bool) {
 	for _, v := range a.node.Vault {
-		needs := func(t *boltstate.Task) bool { return t.VaultCluster == v.Cluster && a.needsVault(t) }
+		needs := func(t *boltstate.Task) bool { return t.VaultCluster == v.Cluster && a.needsVault(t, outage) }
 		if v.Out() && !a.toBeStopped() && slices.ContainsFunc(a.TasksToRun(), needs) {
 			return v, true
 		}
@@ -144,10 +157,10 @@ func (a *Alloc) MissingVault() (Vault, bool) {
 
 // needsVault reports whether the restore of a task with a vault block depends on Vault. One that
 // still runs has its token, and needs no login. Nomad 2.0 is known to restart such a task.
-func (a *Alloc) needsVault(t *boltstate.Task) bool {
+func (a *Alloc) needsVault(t *boltstate.Task, outage time.Duration) bool {
 	keepsToken := a.SeenRunning(t.Name) && Before(a.node.ClientVersion(), "2.0.0")
 	return !keepsToken || t.HasSecrets ||
-		t.TemplatesAskVault && a.node.templatesGiveUp(func(r TemplateRetries) time.Duration { return r.Vault })
+		t.TemplatesAskVault && a.node.templatesGiveUp(outage, func(r TemplateRetries) time.Duration { return r.Vault })
 }
 
 // vaultOutcome is zero unless an allocation uses Vault. A sealed Vault has been read all the same.

@@ -45,6 +45,7 @@ type Settings struct {
 	Skip             []string `json:"skip,omitempty"`
 	Allow            []string `json:"allow,omitempty"`
 	Budget           string   `json:"budget,omitempty"`
+	Hold             string   `json:"hold,omitempty"`
 	PrestartTimeout  string   `json:"prestart_timeout,omitempty"`
 	PoststartTimeout string   `json:"poststart_timeout,omitempty"`
 	NoHeartbeat      bool     `json:"no_heartbeat,omitempty"`
@@ -99,7 +100,8 @@ func (s *Settings) readers() map[string]func(ast.Node) error {
 	return map[string]func(ast.Node) error{
 		"dry_run": boolean(&s.DryRun), "no_heartbeat": boolean(&s.NoHeartbeat),
 		"only": checkIDs(&s.Only), "skip": checkIDs(&s.Skip), "allow": checkIDs(&s.Allow),
-		"budget": one(&s.Budget, duration), "prestart_timeout": one(&s.PrestartTimeout, duration), "poststart_timeout": one(&s.PoststartTimeout, duration),
+		"budget": one(&s.Budget, duration), "hold": one(&s.Hold, duration),
+		"prestart_timeout": one(&s.PrestartTimeout, duration), "poststart_timeout": one(&s.PoststartTimeout, duration),
 		"write_servers": one(&s.WriteServers, absolute), "config": list(&s.Config, absolute),
 		"data_dir": one(&s.DataDir, absolute), "state_dir": one(&s.StateDir, absolute), "alloc_dir": one(&s.AllocDir, absolute),
 		"address": one(&s.Address, notEmpty), "unit": one(&s.Unit, notEmpty),

@@ -99,7 +99,7 @@ func judgeSettings(f *Facts) (items []Item) {
 		}
 	}
 	if prestart.NoHeartbeat {
-		items = append(items, item(Notice, "prestart sends no heartbeat, so it waits only while the servers are down.", ""))
+		items = append(items, item(Notice, "prestart sends no heartbeat, so it waits only while no server could mark the node down.", ""))
 	}
 	return orOK(items, "They let the hooks apply every safe fix.")
 }

@@ -13,6 +13,7 @@ import (
 	"maps"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"net/url"
 	"os"
 	"strconv"
@@ -75,6 +76,8 @@ type client struct {
 	header http.Header
 	// connected says that something accepted a connection.
 	connected atomic.Bool
+	// slowName says that the name has taken much of the time to resolve, or has not resolved yet.
+	slowName atomic.Bool
 }
 
 // newClient lays the agent's config over the VAULT_* variables, as the agent does.
@@ -135,16 +138,23 @@ const (
 func (c *client) state(outer context.Context, timeout time.Duration) (node.VaultState, error) {
 	ctx, cancel := context.WithTimeout(outer, timeout)
 	defer cancel()
+	began := time.Now()
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		DNSStart: func(httptrace.DNSStartInfo) { c.slowName.Store(true) },
+		DNSDone:  func(httptrace.DNSDoneInfo) { c.slowName.Store(time.Since(began) > timeout/2) },
+	})
 	var health struct {
 		Initialized *bool `json:"initialized"`
 		Sealed      bool  `json:"sealed"`
 		Standby     bool  `json:"standby"`
+		// Connected is a standby's word on its link to the active node, from Vault 1.19.
+		Connected *bool `json:"ha_connection_healthy"`
 	}
 	status, err := c.get(ctx, "sys/health", "standbyok=true&perfstandbyok=true", &health)
 	switch {
 	case err != nil:
 		return c.stateAfter(outer, err), httpapi.Explain(err)
-	case health.Initialized == nil && status >= http.StatusInternalServerError:
+	case health.Initialized == nil && status >= http.StatusBadGateway && status <= http.StatusGatewayTimeout:
 		// A load balancer with no Vault behind it.
 		return node.VaultDown, fmt.Errorf("answered %d", status)
 	case health.Initialized == nil:
@@ -155,9 +165,9 @@ func (c *client) state(outer context.Context, timeout time.Duration) (node.Vault
 		return node.VaultSealed, errors.New("is sealed")
 	case status == statusDRSecondary:
 		return node.VaultDown, errors.New("is a disaster recovery secondary, which takes no logins")
-	case status == statusCutOff || status == statusRemoved:
+	case status == statusCutOff || status == statusRemoved || health.Standby && health.Connected != nil && !*health.Connected:
 		return node.VaultDown, errors.New("is a standby that cannot reach the active node")
-	case !health.Standby:
+	case !health.Standby || health.Connected != nil:
 		return node.VaultReady, nil
 	}
 
@@ -171,7 +181,8 @@ func (c *client) state(outer context.Context, timeout time.Duration) (node.Vault
 	case leader.Address == nil:
 		return node.VaultUnknown, fmt.Errorf("is a standby, and answered %d when asked for the active node", status)
 	case *leader.Address == "":
-		return node.VaultDown, errors.New("is a standby, and no node is active")
+		// With redact_addresses it never does.
+		return node.VaultUnknown, errors.New("is a standby, and does not name the active node")
 	}
 	return node.VaultReady, nil
 }
@@ -195,12 +206,16 @@ func (c *client) get(ctx context.Context, path, query string, out any) (status i
 	return resp.StatusCode, err
 }
 
-// stateAfter says what a request with no reply shows. A slow Vault is not down,
+// stateAfter says what a request with no reply shows. A slow Vault or nameserver is not down,
 // and the agent's TLS settings may work where ours did not.
 func (c *client) stateAfter(outer context.Context, err error) node.VaultState {
 	op, _ := errors.AsType[*net.OpError](err)
+	name, _ := errors.AsType[*net.DNSError](err)
 	switch {
-	case outer.Err() != nil:
+	case name != nil && name.IsNotFound:
+		// Consul's DNS leaves out a Vault that is sealed.
+		return node.VaultDown
+	case outer.Err() != nil, name != nil, httpapi.IsLate(err) && c.slowName.Load():
 		return node.VaultUnknown
 	case httpapi.IsLate(err) && !c.connected.Load(), op != nil && op.Op == "dial":
 		return node.VaultDown

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httptrace"
 	"os"
 	"path/filepath"
 	"strings"
@@ -56,7 +57,10 @@ func TestStates(t *testing.T) {
 	}{
 		"active":                {200, active, "", node.VaultReady, ""},
 		"standby":               {200, standby, `{"leader_address": "https://b"}`, node.VaultReady, ""},
-		"standby, no leader":    {200, standby, `{"leader_address": ""}`, node.VaultDown, "no node is active"},
+		"standby, no address":   {200, standby, `{"leader_address": ""}`, node.VaultUnknown, "does not name the active node"},
+		"standby, redacted":     {200, `{"initialized": true, "standby": true, "ha_connection_healthy": true}`, `{"leader_address": ""}`, node.VaultReady, ""},
+		"standby, unlinked":     {200, `{"initialized": true, "standby": true, "ha_connection_healthy": false}`, "", node.VaultDown, "cannot reach"},
+		"a proxy's own error":   {500, "<html>secret", "", node.VaultUnknown, "answered 500"},
 		"standby, no answer":    {200, standby, `{"errors": []}`, node.VaultUnknown, "asked for the active node"},
 		"standby, cut off":      {474, standby, "", node.VaultDown, "cannot reach"},
 		"sealed":                {503, `{"initialized": true, "sealed": true, "standby": true}`, "", node.VaultSealed, "is sealed"},
@@ -106,6 +110,24 @@ func TestNoReply(t *testing.T) {
 	slow.connected.Store(true)
 	if got := slow.stateAfter(t.Context(), context.DeadlineExceeded); got != node.VaultUnknown {
 		t.Errorf("a slow Vault is %q", got)
+	}
+}
+
+func TestSlowDNSIsNotDown(t *testing.T) {
+	block := agentconf.Vault{Address: "http://vault:8200"}
+	for name, c := range map[string]struct {
+		err   error
+		state node.VaultState
+	}{
+		"no such name":      {&net.DNSError{IsNotFound: true}, node.VaultDown},
+		"the lookup failed": {&net.DNSError{IsTemporary: true}, node.VaultUnknown},
+		"no reply yet":      {context.DeadlineExceeded, node.VaultUnknown},
+	} {
+		dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
+			httptrace.ContextClientTrace(ctx).DNSStart(httptrace.DNSStartInfo{})
+			return nil, &net.OpError{Op: "dial", Err: c.err}
+		}
+		wantState(t, name, Ask(t.Context(), options(t, block, dial, nil), ""), c.state, "does not answer")
 	}
 }
 

@@ -23,6 +23,8 @@ import (
 var (
 	// ErrComing marks an engine that has not answered yet, and is worth waiting for.
 	ErrComing = errors.New("the container engine is starting")
+	// ErrListening is ErrComing for an engine whose socket accepts connections.
+	ErrListening = fmt.Errorf("%w: its socket accepts connections", ErrComing)
 	// ErrNotComing marks an engine that has not answered, with no sign that it will.
 	ErrNotComing = errors.New("the container engine is not available")
 )
@@ -65,7 +67,7 @@ func ping(ctx context.Context, engine *client.Client, signOfStart func(context.C
 	case refused.Load(), untrusted, errdefs.IsPermissionDenied(err), errdefs.IsUnauthorized(err):
 		// Waiting would not change these.
 	case accepted.Load():
-		return fmt.Errorf("%w: its socket accepts connections: %w", ErrComing, err)
+		return fmt.Errorf("%w: %w", ErrListening, err)
 	case ctx.Err() == nil:
 		sign, late := machine.Start(func() (string, error) { return signOfStart(ctx), nil }).Wait(ctx)
 		if late != nil || sign == "" && ctx.Err() != nil {
@@ -89,6 +91,11 @@ func signOfEngine(ctx context.Context, h *machine.Host) string {
 		return "dockerd is running"
 	}
 	return ""
+}
+
+// DockerIsStarting reports whether systemd is starting the engine, or is too busy to say before ctx ends.
+func DockerIsStarting(ctx context.Context) bool {
+	return underSystemd() && (unitIsStarting(ctx, "docker.service") || ctx.Err() != nil)
 }
 
 func unitIsStarting(ctx context.Context, units ...string) bool {
