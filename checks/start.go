@@ -1,6 +1,7 @@
 package checks
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/statedoctor/statedoctor/boltstate"
@@ -29,6 +30,9 @@ var noServers = Check{
 			f = Finding{
 				Severity: Error, Evidence: []string{n.Reach.Outage},
 				Message: "It will fail if the agent starts now: its " + strings.Join(a.NeedsServer(), " and ") + " need a server.",
+			}
+			if slices.Equal(a.NeedsServer(), []string{"templates"}) {
+				f.Message = "It will fail if the agent starts now and the outage outlasts the retries of its templates."
 			}
 		case n.Starting && !n.Reach.Confirmed && a.CanDefer():
 			f = Finding{
