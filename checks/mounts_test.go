@@ -70,9 +70,15 @@ func TestAnArtifactInSecretsIsFetchedAgainOnlyIfConfirmed(t *testing.T) {
 }
 
 func TestAllocSecretsOnDisk(t *testing.T) {
+	vaultIs := func(state node.VaultState) bend {
+		return both(needsVault(state), func(s *scene) { s.local.Tasks[0].HasVault, s.local.Tasks[0].VaultCluster = true, "default" })
+	}
 	expect(t, allocSecretsOnDisk, both(rebooted, withoutMounts), append(remountVerdicts("warning", "mount a tmpfs"),
 		verdict{name: "already on the disk", bend: tokenOnDisk, want: "warning safe", does: []string{"delete 1 secret file"}},
 		verdict{name: "a secret of its own", bend: ownSecret, want: "warning confirm"},
+		verdict{name: "a Vault token that can be had again", bend: both(tokenOnDisk, vaultIs(node.VaultReady)), want: "warning safe"},
+		verdict{name: "one that cannot", bend: both(tokenOnDisk, vaultIs(node.VaultSealed)), want: "warning advice"},
+		verdict{name: "none to lose", bend: vaultIs(node.VaultSealed), want: "warning safe"},
 		verdict{name: "about to be hidden by the agent's own mount", bend: both(tokenOnDisk, toBeBuilt), want: "warning safe"},
 		verdict{name: "under a running task", bend: both(tokenOnDisk, withLiveTask), want: "warning advice"},
 		verdict{name: "files in its own /alloc", bend: coveredAlloc, want: "warning safe"},
