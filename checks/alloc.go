@@ -14,7 +14,7 @@ var allocOrphaned = Check{
 	Title: "state.db keeps an allocation that the server has forgotten",
 	Finds: "state.db has a dead allocation that the servers no longer have. At its next start the agent restores it, sets it up " +
 		"again, and tries to delete services that are long gone.",
-	Fixes: "Its idle executor and log shipper are ended, its network is released, its directory is set aside, and its empty " +
+	Fixes: "Its idle executor and log shipper are ended, its network is released, its directory is set aside until the agent has started, and its empty " +
 		"cgroups and its records are removed. This is safe, but needs confirming if a volume is mounted in the directory. The " +
 		"allocation is kept if it has a batch result that no server received, a mounted CSI volume, a poststop task still to " +
 		"run or a Consul token that the agent will revoke.",

@@ -127,7 +127,7 @@ func harmOf(s step.Step) (harm, string) {
 
 func (t *truth) forbids(h harm) bool {
 	if h == starts || h == unmanages {
-		return t.alive && !(h == starts && t.adopted) && !(h == unmanages && t.daemon)
+		return t.alive && (h == starts && !t.adopted || h == unmanages && !t.daemon)
 	}
 	forgets := h == prunes || h == stopsRecord
 	return t.alive || t.fragile && h == remounts ||

@@ -51,7 +51,7 @@ func (t *Target) Undo(ctx context.Context, id string, force bool) (*Undone, erro
 		return nil, fmt.Errorf("the backup of state.db has been deleted from run %s, so its records cannot be put back; --force reverts the rest", j.ID)
 	}
 	env := t.env()
-	env.Running = t.running
+	env.Running, env.Untouched = t.running, untouched && !j.Live
 	if (!untouched || j.Live) && has[step.RemoveRules](j, nil) {
 		if env.PortsInUse, err = t.portsInUse(); err != nil {
 			return nil, err

@@ -132,6 +132,11 @@ func (h *Host) MountShared(d node.TaskDir) error { return mounts.MountShared(d) 
 // MountSecrets is [mounts.MountSecrets].
 func (h *Host) MountSecrets(m node.SecretsMount) error { return mounts.MountSecrets(m) }
 
+// UnmountTaskDir is [mounts.UnmountTaskDir].
+func (h *Host) UnmountTaskDir(d node.TaskDir, folders ...string) error {
+	return mounts.UnmountTaskDir(h.machine(), d, folders)
+}
+
 // MakeAllocDir is [mounts.MakeAllocDir].
 func (h *Host) MakeAllocDir(path string) error { return mounts.MakeAllocDir(path) }
 

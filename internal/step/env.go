@@ -20,6 +20,8 @@ type Env struct {
 	MayReplace func(content []byte) bool
 	// PortsInUse, during an undo, maps each host port of an unfinished allocation to its ID.
 	PortsInUse map[int]string
+	// Untouched, during an undo, says that no agent has used state.db since the run.
+	Untouched bool
 	// Running says, for each allocation in state.db, whether the agent runs it.
 	// It is set where the agent may have moved on since the plan: beside it, and during an undo.
 	Running func() (map[string]bool, error)
@@ -43,6 +45,7 @@ type Host interface {
 	RemoveEmptyTree(path string) error
 	MountShared(node.TaskDir) error
 	MountSecrets(node.SecretsMount) error
+	UnmountTaskDir(d node.TaskDir, folders ...string) error
 	MakeAllocDir(path string) error
 	RemoveEmptyCgroup(path string) error
 }

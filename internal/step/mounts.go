@@ -11,7 +11,6 @@ import (
 
 // MountShared binds an allocation's shared folder on a chroot's /alloc. Nomad unmounts it when it collects the allocation.
 type MountShared struct {
-	final
 	Dir node.TaskDir `json:"dir"`
 }
 
@@ -23,6 +22,15 @@ func (s MountShared) Effects() []Effect { return effect(Remounts, s.Dir.AllocID)
 
 func (s MountShared) Apply(_ context.Context, env *Env) error { return env.Host.MountShared(s.Dir) }
 
+func (s MountShared) Revert(_ context.Context, env *Env) error { return unmount(env, s.Dir, "alloc") }
+
+func unmount(env *Env, d node.TaskDir, folders ...string) error {
+	if !env.Untouched {
+		return Kept("a task may be using the mount")
+	}
+	return env.Host.UnmountTaskDir(d, folders...)
+}
+
 // RemountSecrets gives a task its tmpfs again, and has the agent write again what its hooks kept there.
 func RemountSecrets(m node.SecretsMount) List {
 	return append(Edits(boltstate.RerunSecretHooks(m.Dir.AllocID, m.Dir.Task)), MountSecrets{Mount: m})
@@ -30,7 +38,6 @@ func RemountSecrets(m node.SecretsMount) List {
 
 // MountSecrets deletes a task's secrets from the disk, keeping no copy, and mounts a tmpfs in their place.
 type MountSecrets struct {
-	final
 	Mount node.SecretsMount `json:"mount"`
 }
 
@@ -54,3 +61,10 @@ func (s MountSecrets) Effects() []Effect {
 }
 
 func (s MountSecrets) Apply(_ context.Context, env *Env) error { return env.Host.MountSecrets(s.Mount) }
+
+func (s MountSecrets) Revert(_ context.Context, env *Env) error {
+	if err := unmount(env, s.Mount.Dir, "secrets", "private"); err != nil || s.Mount.Dir.Secrets.Files == 0 {
+		return err
+	}
+	return Kept("no copy of a secret is kept")
+}

@@ -52,7 +52,12 @@ func (s *stage) Aside(path string) string {
 	return filepath.Join(s.Root, "run/dirs", filepath.Base(path))
 }
 
-func (s *stage) MountShared(node.TaskDir) error       { return s.did("shared") }
+func (s *stage) UnmountTaskDir(_ node.TaskDir, folders ...string) error {
+	s.done = slices.DeleteFunc(s.done, func(what string) bool { return slices.Contains(folders, what) })
+	return nil
+}
+
+func (s *stage) MountShared(node.TaskDir) error       { return s.did("alloc") }
 func (s *stage) MountSecrets(node.SecretsMount) error { return s.did("secrets") }
 
 func (s *stage) RestoreRules(context.Context, node.RuleGroup) error {
@@ -160,7 +165,7 @@ func TestEveryStepRevertsOrSaysThatItCannot(t *testing.T) {
 	for i, sample := range samples(t, t.TempDir()) {
 		t.Run(kindOf(sample).name, func(t *testing.T) {
 			machine := &stage{Host: &host.Host{Root: t.TempDir()}}
-			env := &Env{Host: machine, Nomad: machine, Consul: machine, Run: machine, MayReplace: func([]byte) bool { return true }}
+			env := &Env{Host: machine, Nomad: machine, Consul: machine, Run: machine, Untouched: true, MayReplace: func([]byte) bool { return true }}
 			s, before := samples(t, machine.Root)[i], machine.state(t)
 			if p, ok := s.(Preparer); ok {
 				var err error

@@ -85,6 +85,18 @@ func mountsUnder(h *machine.Host, path string, kind node.DirKind) ([]innerMount,
 	return l.mountsByEntry(placeOf(h, l.table, filepath.Dir(path)), kind)[filepath.Base(path)], nil
 }
 
+// UnmountTaskDir unmounts what is on some folders of a task, if it is of the kind that Nomad mounts there.
+func UnmountTaskDir(h *machine.Host, d node.TaskDir, folders []string) error {
+	mounts, err := mountsUnder(h, filepath.Dir(d.Path), node.DirAlloc)
+	for _, m := range mounts {
+		if folder, inTask := strings.CutPrefix(m.rel, d.Task+"/"); inTask && !m.foreign && slices.Contains(folders, folder) {
+			_, failure := unmount(m.Entry)
+			err = errors.Join(err, failure)
+		}
+	}
+	return err
+}
+
 // unmountAll unmounts from the leaves up, and succeeds only on a fresh mount table with nothing left.
 func unmountAll(h *machine.Host, d node.Directory) error {
 	const maxPasses = 256

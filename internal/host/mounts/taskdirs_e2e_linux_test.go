@@ -61,7 +61,8 @@ func TestRealMountsAreAsNomadMakesThem(t *testing.T) {
 	Sh(t, inTask+"touch secrets/fetched")
 	Equal(t, len(lookAtTask(t, h, machine.TaskHint{FetchedSecrets: true})), 0)
 
-	Equal(t, Sh(t, inTask+"umount secrets private alloc; ls -A secrets"), "")
+	Must(t, UnmountTaskDir(h, plan[0], []string{"secrets", "private", "alloc"}))
+	Equal(t, Sh(t, inTask+"ls -A secrets; "+mountsOfTask), "")
 	Must(t, MountSecrets(node.SecretsMount{Dir: plan[0], KeepsPrivate: true}))
 	Equal(t, Sh(t, mountsOfTask), "secrets")
 	Sh(t, rebootedTask+"chown 7 ..")
