@@ -82,12 +82,11 @@ func (s Reconnect) verify(ctx context.Context, g portGuard, applied error) error
 		return applied
 	}
 	ctx = context.WithoutCancel(ctx)
-	return errors.Join(applied, g.verify(s.ports(), func() error { return s.Revert(ctx, g.env) }, func() error {
-		if applied != nil {
-			return nil
-		}
-		return reconnect(ctx, g.env, []Reconnect{s})[0]
-	}))
+	again := func() error { return reconnect(ctx, g.env, []Reconnect{s})[0] }
+	if applied != nil {
+		again = func() error { return nil } // It would only fail again.
+	}
+	return errors.Join(applied, g.verify(s.ports(), func() error { return s.Revert(ctx, g.env) }, again))
 }
 
 func (s Reconnect) ports() []node.MappedPort { return s.Network.Result.Setup.Ports }

@@ -36,7 +36,11 @@ func survey(paths map[string][]string, known []node.Namespace) ([]node.Namespace
 		if number := int(int32(link.Attrs().NetNsID)); number != noNumber && !slices.Contains(numbers, number) {
 			ns, err := readByNumber(number)
 			found, numbers = append(found, ns), append(numbers, number)
-			trouble.Add(err)
+			// A machine that is itself a container may not read the far end of its uplink, which is on none of its bridges.
+			barred := errors.Is(err, fs.ErrPermission) || errors.Is(err, unix.ENOPROTOOPT)
+			if !barred || link.Attrs().MasterIndex != 0 {
+				trouble.Add(err)
+			}
 		}
 	}
 	return found, trouble.Err()
@@ -110,9 +114,7 @@ func dumpAddresses(number int) ([]rawlink.Message, error) {
 	}
 	defer conn.Close()
 	// Without this option, which is from Linux 4.20, the kernel would answer for the host's own namespace.
-	if err := conn.SetOption(rawlink.GetStrictCheck, true); errors.Is(err, unix.ENOPROTOOPT) {
-		return nil, nil
-	} else if err != nil {
+	if err := conn.SetOption(rawlink.GetStrictCheck, true); err != nil {
 		return nil, err
 	}
 	request := rawlink.NewAttributeEncoder()
