@@ -89,7 +89,7 @@ func (p *Prestart) watch(ctx context.Context) error {
 		}
 		if ctx.Err() != nil {
 			p.giveUp(context.Cause(ctx))
-			return nil
+			break
 		}
 		if come || end != nil {
 			if err := w.review(ctx, status, others, end == nil); err != nil {
