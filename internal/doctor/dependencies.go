@@ -120,7 +120,7 @@ func (p *Prestart) missing() []*dependency {
 // is missing. The look may be later than the one that the wait goes by.
 func (p *Prestart) keptDown(n *node.Node) (count int) {
 	missing := p.missing()
-	if p.dockerHoldsAgent() || p.RequireServer && slices.Contains(missing, leaderDependency) {
+	if p.RequireServer && slices.Contains(missing, leaderDependency) {
 		return 0
 	}
 	for _, a := range n.Allocs() {

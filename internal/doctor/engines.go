@@ -99,7 +99,8 @@ const agentWaitsForDocker = 45 * time.Second
 
 // dockerHoldsAgent reports whether the agent, if it started now, would itself wait for Docker before it
 // restored a task or registered. That is so while Docker starts behind an open socket, as at most boots.
-// The wait then keeps nothing down, and risks nothing, that the agent would not.
+// The wait then needs no heartbeat, which the agent would not send either. The hold still counts: if Docker
+// never answers, the agent's own wait comes on top of this one.
 func (p *Prestart) dockerHoldsAgent() bool {
 	return p.dockerAtWork && time.Since(p.Lease.began) < agentWaitsForDocker && p.exposed(docker.dependency()) > 0
 }

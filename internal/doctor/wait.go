@@ -81,8 +81,7 @@ func (p *Prestart) watch(ctx context.Context) error {
 		status := p.keeper.status()
 		// Servers that are back may show that less is wanted.
 		come = come || status.reach.Leader && !p.look().Reach.Leader
-		free := p.dockerHoldsAgent()
-		if free {
+		if p.dockerHoldsAgent() {
 			p.Lease.extend(keeperTimeout + p.Lease.budget)
 		} else if end == nil && time.Now().After(status.coveredUntil) && (status.trouble != nil || time.Since(w.began) > firstBeatTime) {
 			end = uncovered(status)
@@ -95,7 +94,7 @@ func (p *Prestart) watch(ctx context.Context) error {
 			if err := w.review(ctx, status, others, end == nil); err != nil {
 				return err
 			}
-		} else if others == 0 && !free && time.Since(w.lookedAt) >= lookInterval {
+		} else if others == 0 && time.Since(w.lookedAt) >= lookInterval {
 			w.lookForOthers(ctx)
 		}
 		if end != nil {
