@@ -31,7 +31,7 @@ func (t *transaction) applyToTask(e Edit) error {
 	case e.Op == OpResetTaskDir:
 		local = msgpack.Change(local, withoutKeys(dirHooks), "Hooks")
 	case e.Op == OpRerunSecretHooks:
-		local, err = t.changeByJob(local, e, withoutSecretHooks)
+		local, err = t.changeByJob(local, e, e.withoutSecretHooks)
 	case e.Op == OpRefetchSecrets:
 		local, err = t.changeByJob(local, e, withoutSecretArtifacts)
 	case e.Op == OpKeepTaskFiles && e.Filled:

@@ -18,6 +18,8 @@ type Edit struct {
 	Shipper Plugin         `json:"shipper,omitzero"`
 	// Keys are those of WriteNodeMeta.
 	Keys []string `json:"keys,omitempty"`
+	// ButBlocks is the argument of RerunSecretHooks.
+	ButBlocks bool `json:"but_blocks,omitempty"`
 	// Filled is the argument of KeepTaskFiles.
 	Filled bool `json:"filled,omitempty"`
 

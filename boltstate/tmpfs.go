@@ -14,9 +14,9 @@ import (
 )
 
 // RerunSecretHooks makes the agent run again the hooks of a task whose results were kept only in
-// memory, as after a reboot. It leaves out artifacts, whose source may be gone.
-func RerunSecretHooks(allocID, task string) Edit {
-	return Edit{Op: OpRerunSecretHooks, AllocID: allocID, Task: task}
+// memory, as after a reboot. It leaves out artifacts, whose source may be gone, and with butBlocks its secret blocks.
+func RerunSecretHooks(allocID, task string, butBlocks bool) Edit {
+	return Edit{Op: OpRerunSecretHooks, AllocID: allocID, Task: task, ButBlocks: butBlocks}
 }
 
 // RefetchSecrets makes the agent fetch again those of a task's artifacts that were kept in memory.
@@ -56,9 +56,12 @@ func (t *transaction) changeByJob(local []byte, e Edit, change func(local, task 
 	return change(local, task), nil
 }
 
-func withoutSecretHooks(local, task []byte) []byte {
-	// The values of secret blocks were only in the agent's memory. The last three hooks write only to the secrets folder.
-	undone := []string{"secrets", "consul_si_token", "connect_native", "envoy_bootstrap"}
+func (e Edit) withoutSecretHooks(local, task []byte) []byte {
+	// These write only to the secrets folder. The values of secret blocks were only in the agent's memory.
+	undone := []string{"consul_si_token", "connect_native", "envoy_bootstrap"}
+	if !e.ButBlocks {
+		undone = append(undone, "secrets")
+	}
 	if _, gone := tmpfsPath("local/" + msgpack.StringOf(msgpack.Lookup(task, "DispatchPayload", "File"))); gone {
 		undone = append(undone, "dispatch_payload")
 	}

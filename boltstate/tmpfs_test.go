@@ -50,7 +50,9 @@ func TestOnlyWhatWasInMemoryIsWrittenAgain(t *testing.T) {
 			equal(t, "SecretsMB", read.SecretsMB, 7)
 			equal(t, "SecretFiles", read.SecretFiles, []string{"secrets/env"})
 
-			n.apply(RerunSecretHooks(a.ID, read.Name))
+			n.apply(RerunSecretHooks(a.ID, read.Name, true))
+			equal(t, "secret blocks are done", msgpack.Lookup(n.value(at), "Hooks", "secrets") != nil, true)
+			n.apply(RerunSecretHooks(a.ID, read.Name, false))
 			equal(t, "WillFetch with no refetch", n.alloc("bridge").Tasks[0].WillFetch, false)
 			n.apply(RefetchSecrets(a.ID, read.Name))
 			equal(t, "WillFetch", n.alloc("bridge").Tasks[0].WillFetch, read.FetchesSecrets)
@@ -64,7 +66,7 @@ func TestOnlyWhatWasInMemoryIsWrittenAgain(t *testing.T) {
 			for _, dest := range c.dests {
 				equal(t, dest+" is skipped", msgpack.Lookup(once, "Hooks", "artifacts", "Data", key(dest)) != nil, slices.Contains(c.skips, dest))
 			}
-			n.apply(RerunSecretHooks(a.ID, read.Name), RefetchSecrets(a.ID, read.Name))
+			n.apply(RerunSecretHooks(a.ID, read.Name, false), RefetchSecrets(a.ID, read.Name))
 			equal(t, "after a second edit", n.value(at), once)
 		})
 	}

@@ -2,7 +2,6 @@ package checks
 
 import (
 	"path"
-	"slices"
 
 	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/gate"
@@ -137,17 +136,12 @@ func (u unmounted) adviseReplacing(f *Finding, first string) {
 }
 
 func (u unmounted) remountSecrets() step.List {
-	return step.RemountSecrets(u.node.SecretsMount(u.TaskDir, u.task.SecretsMB))
+	return step.RemountSecrets(u.alloc, u.node.SecretsMount(u.TaskDir, u.task.SecretsMB))
 }
 
 func (u unmounted) whyNotMountSecrets() string {
-	takesLogins := func(v node.Vault) bool { return v.Cluster == u.task.VaultCluster && v.State == node.VaultReady }
-	switch {
-	case u.Secrets.Files == 0:
-	case u.alloc.RevivesContainer(u.Task):
+	if u.Secrets.Files > 0 && u.alloc.RevivesContainer(u.Task) {
 		return "with recover_stopped, the Podman driver starts the old container before the agent has written its secrets again"
-	case u.task.HasVault && !slices.ContainsFunc(u.node.Vault, takesLogins):
-		return "the agent can start it with the Vault token on the disk, and Vault may give it no other"
 	}
 	return u.WhyNotMount()
 }

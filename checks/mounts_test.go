@@ -19,6 +19,7 @@ var (
 	noChroot     = taskDir(func(d *node.TaskDir) { d.Chroot, d.SharedUnmounted = false, false })
 	linked       = taskDir(func(d *node.TaskDir) { d.Symlink = "secrets" })
 	ownSecret    = taskDir(func(d *node.TaskDir) { d.Secrets = node.DiskSecrets{Files: 2, Own: 1} })
+	bare         = taskDir(func(d *node.TaskDir) { d.Bare = true })
 	coveredAlloc = taskDir(func(d *node.TaskDir) { d.SharedCovered = true })
 	tokenOnDisk  = taskDir(func(d *node.TaskDir) { d.Secrets.Files = 1 })
 )
@@ -70,15 +71,11 @@ func TestAnArtifactInSecretsIsFetchedAgainOnlyIfConfirmed(t *testing.T) {
 }
 
 func TestAllocSecretsOnDisk(t *testing.T) {
-	vaultIs := func(state node.VaultState) bend {
-		return both(needsVault(state), func(s *scene) { s.local.Tasks[0].HasVault, s.local.Tasks[0].VaultCluster = true, "default" })
-	}
 	expect(t, allocSecretsOnDisk, both(rebooted, withoutMounts), append(remountVerdicts("warning", "mount a tmpfs"),
 		verdict{name: "already on the disk", bend: tokenOnDisk, want: "warning safe", does: []string{"delete 1 secret file"}},
 		verdict{name: "a secret of its own", bend: ownSecret, want: "warning confirm"},
-		verdict{name: "a Vault token that can be had again", bend: both(tokenOnDisk, vaultIs(node.VaultReady)), want: "warning safe"},
-		verdict{name: "one that cannot", bend: both(tokenOnDisk, vaultIs(node.VaultSealed)), want: "warning advice"},
-		verdict{name: "none to lose", bend: vaultIs(node.VaultSealed), want: "warning safe"},
+		verdict{name: "secret blocks", want: "warning safe", does: []string{"rerun-secret-hooks allocations"}},
+		verdict{name: "whose variable is gone", bend: func(s *scene) { s.server.Tasks[0].SecretGone = true }, want: "warning safe", does: []string{"but for secret blocks"}},
 		verdict{name: "about to be hidden by the agent's own mount", bend: both(tokenOnDisk, toBeBuilt), want: "warning safe"},
 		verdict{name: "under a running task", bend: both(tokenOnDisk, withLiveTask), want: "warning advice"},
 		verdict{name: "files in its own /alloc", bend: coveredAlloc, want: "warning safe"},
@@ -91,6 +88,9 @@ func TestRescueHasNoDirectoryBuiltThatIsThere(t *testing.T) {
 	expect(t, allocMissing, both(driver("exec"), rebooted, unrecorded, copyFetched, withoutMounts),
 		verdict{name: "after a reboot", want: "error safe", does: []string{keeps, shared, tmpfs, "!refetch"}},
 		verdict{name: "a task that never ran", bend: func(s *scene) { s.server.Tasks[0].State = "pending" }, want: "error safe", does: []string{keeps + " unfilled"}},
+		verdict{name: "and has only what a sticky disk brought", want: "error safe", does: []string{"!" + keeps, "!mount"},
+			bend: both(bare, func(s *scene) { s.server.Tasks[0].State = "pending" })},
+		verdict{name: "one that ran, and removed its secrets folder", bend: bare, want: "error safe", does: []string{keeps}},
 		verdict{name: "a secret of its own", bend: ownSecret, want: "error safe", does: []string{keeps, shared, "!" + tmpfs}},
 		verdict{name: "files in its own /alloc", bend: coveredAlloc, want: "error safe", does: []string{keeps, "!" + shared, tmpfs}},
 		verdict{name: "a file in a folder's place", bend: taskDir(func(d *node.TaskDir) { d.Obstacle = "private is not a directory" }), want: "error safe", does: []string{keeps, "!mount"}},

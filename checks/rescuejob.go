@@ -43,7 +43,7 @@ func (p *rescuePlan) addDependencies(n *node.Node, a *node.Alloc) {
 	}
 	for _, t := range a.Server.Tasks {
 		if t.LacksInput {
-			p.lacks = append(p.lacks, "a variable or Vault secret that task "+t.Name+" reads, which was not found or has a computed path")
+			p.lacks = append(p.lacks, "a variable or Vault secret that task "+t.Name+" reads, which was not found or cannot be looked for")
 		}
 	}
 	if _, exists := a.Dir(); !exists && n.Lacks(node.Directories) == "" {

@@ -150,14 +150,14 @@ func (p *rescuePlan) addMounts(n *node.Node, t rescuedTask) {
 		p.mounts = append(p.mounts, step.MountShared{Dir: d})
 	}
 	if d.SecretsUnmounted && d.Secrets.Own == 0 {
-		p.mounts = append(p.mounts, step.RemountSecrets(n.SecretsMount(d, max(t.SecretsMB, t.local.SecretsMB)))...)
+		p.mounts = append(p.mounts, step.RemountSecrets(t.alloc, n.SecretsMount(d, max(t.SecretsMB, t.local.SecretsMB)))...)
 	}
 }
 
 func (p *rescuePlan) addIdleTask(n *node.Node, t rescuedTask) {
 	state, rerun := t.idleState()
 	p.setState(t, state)
-	if keep := keepDir(t.alloc, t.Name, t.hasRun()); keep != nil {
+	if keep := keepDir(t.alloc, t.Name, t.HasRun()); keep != nil {
 		if p.edits = append(p.edits, keep...); state != boltstate.TaskDead {
 			p.addMounts(n, t)
 		}

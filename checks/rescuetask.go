@@ -37,11 +37,6 @@ func (t rescuedTask) inRole(role node.Role) []node.Process {
 
 func (t rescuedTask) alive() bool { return len(t.inRole(node.RoleTask))+len(t.containers) > 0 }
 
-// hasRun reports whether the servers have seen it start, even if it is now waiting for a restart.
-func (t rescuedTask) hasRun() bool {
-	return t.State == boltstate.TaskRunning || t.Ending == node.EndingExit
-}
-
 // once reports whether a second run would repeat the task's work.
 func (t rescuedTask) once() bool { return t.alloc.Spec().TaskRunsOnce(t.Hook, t.Sidecar) }
 

@@ -28,6 +28,7 @@ type Config struct {
 	BridgeSubnetV6 string
 	// NetworkInterface may be a template.
 	NetworkInterface string
+	Plugins          Plugins
 
 	Region string
 
@@ -124,6 +125,11 @@ func (c *Config) merge(f Config) {
 		c.Meta = f.Meta
 	} else {
 		maps.Copy(c.Meta, f.Meta)
+	}
+	if c.Plugins == nil {
+		c.Plugins = f.Plugins
+	} else {
+		maps.Copy(c.Plugins, f.Plugins)
 	}
 	for name, path := range f.HostVolumes {
 		c.addHostVolume(name, path)

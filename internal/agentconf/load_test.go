@@ -70,7 +70,8 @@ func TestParseReadsConfigsAsPeopleSaveThem(t *testing.T) {
 		DataDir: "/data", StateDir: "/state", AllocDir: "/alloc", Region: "eu", HTTPPort: 5656,
 		Servers: []string{"a", "b:1"}, RetryJoin: []string{"provider=aws secret_access_key=x", "fd00::1"},
 		TLS: TLS{HTTP: true, CAFile: "/ca"}, Consul: Consul{Address: "local:8500"},
-		Docker: Docker{Endpoint: "unix:///d.sock", RemoveContainers: &no},
+		Docker:  Docker{Endpoint: "unix:///d.sock", RemoveContainers: &no},
+		Plugins: Plugins{"docker": []byte(`{"endpoint":"unix:///d.sock","gc":[{"container":false}]}`)},
 	}
 	for name, src := range map[string]string{
 		"HCL":             sampleHCL,
@@ -82,7 +83,9 @@ func TestParseReadsConfigsAsPeopleSaveThem(t *testing.T) {
 		"JSON with lists": sampleListJSON,
 		"JSON, Windows":   "\ufeff" + strings.ReplaceAll(sampleJSON, "\n", "\r\n"),
 	} {
-		if diff := cmp.Diff(&want, load(t, src), cmpopts.IgnoreFields(Config{}, "Paths", "docker", "Podman", "Meta", "HostVolumes")); diff != "" {
+		got := load(t, src)
+		delete(got.Plugins, "raw_exec") // Only the HCL sample has it.
+		if diff := cmp.Diff(&want, got, cmpopts.IgnoreFields(Config{}, "Paths", "docker", "Podman", "Meta", "HostVolumes")); diff != "" {
 			t.Errorf("%s:\n%s", name, diff)
 		}
 	}

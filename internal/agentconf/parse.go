@@ -110,6 +110,10 @@ func decodeAgent(c *Config, top *ast.ObjectList) error {
 		return err
 	}
 	client := orZero(f.Client)
+	c.Plugins = Plugins{}
+	for _, p := range f.Plugins {
+		c.Plugins.Add(p.Name, p.Config)
+	}
 	c.DataDir, c.Region, c.BindAddr = f.DataDir, f.Region, f.BindAddr
 	c.HTTPPort, c.HTTPAddr = orZero(f.Ports).HTTP, orZero(f.Addresses).HTTP
 	c.RPCPort, c.RPCAddr = orZero(f.Ports).RPC, orZero(f.Addresses).RPC

@@ -36,14 +36,18 @@ func inputsOf(task block, namespace string) (inputs []node.Input) {
 	for _, secret := range blocks(task["Secrets"]) {
 		config, _ := secret["Config"].(block)
 		if path := textOf(secret, "Path"); secret["Provider"] == "nomad" {
-			inputs = append(inputs, node.Input{Namespace: cmp.Or(textOf(config, "namespace"), namespace), Path: unlessInterpolated(path)})
+			inputs = append(inputs, node.Input{InBlock: true, Namespace: cmp.Or(textOf(config, "namespace"), namespace), Path: unlessInterpolated(path)})
 		}
 	}
 	vault, _ := task["Vault"].(block)
 	for _, template := range blocks(task["Templates"]) {
 		nodes, _ := nodesOf(template)
 		for _, n := range nodes {
-			switch function, path := callOf(n); function {
+			function, path := callOf(n)
+			if isSet(template["ErrMissingKey"]) {
+				path = ""
+			}
+			switch function {
 			case "nomadVar":
 				path, in, _ := strings.Cut(path, "@")
 				inputs = append(inputs, node.Input{Namespace: cmp.Or(in, namespace), Path: strings.Trim(path, "/")})
@@ -103,16 +107,21 @@ func metaKeysIn(keys []string, value any) []string {
 	return keys
 }
 
-// HasVariable reports whether a task of an allocation with a Copy was seen to be able to read a variable.
+// HasVariable says whether a variable that a task of an allocation with a Copy reads is there.
 // It asks with the task's own workload identity first, and keeps nothing of the value.
-func (c *Client) HasVariable(ctx context.Context, a *node.ServerAlloc, task string, v node.Input) bool {
+func (c *Client) HasVariable(ctx context.Context, a *node.ServerAlloc, task string, v node.Input) node.Truth {
 	routes := []route{c.operator()}
 	var whole struct{ SignedIdentities map[string]string }
 	if _ = json.Unmarshal(a.Copy, &whole); c.agentsServer && whole.SignedIdentities[task] != "" {
 		routes = slices.Insert(routes, 0, route(c.overRPC(whole.SignedIdentities[task])))
 	}
-	exists, err := ask(routes, func(r route) (bool, error) { return r.hasVariable(ctx, v.Namespace, v.Path) })
-	return exists && err == nil
+	switch exists, err := ask(routes, func(r route) (bool, error) { return r.hasVariable(ctx, v.Namespace, v.Path) }); {
+	case err != nil:
+		return node.Unknown
+	case exists:
+		return node.Yes
+	}
+	return node.No
 }
 
 func (c *rpcRoute) hasVariable(ctx context.Context, namespace, path string) (bool, error) {
@@ -122,5 +131,8 @@ func (c *rpcRoute) hasVariable(ctx context.Context, namespace, path string) (boo
 
 func (c *httpRoute) hasVariable(ctx context.Context, namespace, path string) (bool, error) {
 	reply, err := get[struct{ Path string }](ctx, c, "/v1/var/"+url.PathEscape(path), url.Values{"namespace": {namespace}})
+	if notFound(err, "variable") {
+		return false, nil
+	}
 	return reply.Path == path, err
 }

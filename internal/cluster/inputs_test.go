@@ -22,6 +22,7 @@ func TestWhatARestoreAsksOthersFor(t *testing.T) {
 			template(`{{ with nomadVar "b" }}{{ (nomadVar "c@other").k }}{{ end }}`),
 			template(`{{ with secret "/kv/d" }}{{ env "meta.rack" }}{{ end }}`),
 			template(`{{ "e" | nomadVar }}{{ env (printf "meta.%s" "x") }}`),
+			block{"EmbeddedTmpl": `{{ (nomadVar "f").key }}`, "ErrMissingKey": true},
 		},
 	}
 	whole, err := json.Marshal(block{"Job": block{
@@ -39,8 +40,9 @@ func TestWhatARestoreAsksOthersFor(t *testing.T) {
 	a := &node.ServerAlloc{Namespace: "own", Group: "g", Tasks: []node.ServerTask{{Name: "t"}}, Copy: whole}
 	DescribeCopy(a)
 	want := []node.Input{
-		{Namespace: "shared", Path: "a"}, {Namespace: "own"}, {Namespace: "own", Path: "b"}, {Namespace: "other", Path: "c"},
-		{InVault: true, Namespace: "team", Path: "kv/d"}, {Namespace: "own"},
+		{InBlock: true, Namespace: "shared", Path: "a"}, {InBlock: true, Namespace: "own"},
+		{Namespace: "own", Path: "b"}, {Namespace: "other", Path: "c"},
+		{InVault: true, Namespace: "team", Path: "kv/d"}, {Namespace: "own"}, {Namespace: "own"},
 	}
 	for _, diff := range []string{
 		cmp.Diff(want, a.Tasks[0].Inputs), cmp.Diff([]string{"default", "east"}, a.ConsulLogins), cmp.Diff([]string{"%s", "rack", "room", "zone"}, a.MetaNamed),

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/statedoctor/statedoctor/internal/agentconf"
+	"github.com/statedoctor/statedoctor/internal/cluster"
 	"github.com/statedoctor/statedoctor/internal/fsutil"
 	"github.com/statedoctor/statedoctor/internal/host/systemd"
 	"github.com/statedoctor/statedoctor/internal/host/validate"
@@ -167,7 +168,8 @@ func (s *systemdUnit) configOf(u *systemd.Unit) (*agentconf.Config, error) {
 	return agentconf.Load(s.Config.Paths)
 }
 
-// runningShutdown is how the agent will leave, which is by the config that it started with.
+// runningShutdown is how the agent will leave, which is by the config that it started with. It fails too
+// if a change to that config cannot be validated.
 func (s *systemdUnit) runningShutdown(ctx context.Context, u *systemd.Unit, config *agentconf.Config, state *UnitState) (node.Shutdown, error) {
 	started, err := s.Host.StartedAt(u.MainPID)
 	if err != nil {
@@ -180,9 +182,13 @@ func (s *systemdUnit) runningShutdown(ctx context.Context, u *systemd.Unit, conf
 	}
 	err = errors.New("--offline is set")
 	if s.Cluster != nil {
-		var shutdown node.Shutdown
-		if shutdown, err = s.Cluster.AgentShutdown(ctx); err == nil {
-			return shutdown, nil
+		var running cluster.RunningConfig
+		if running, err = s.Cluster.RunningConfig(ctx); err == nil {
+			if plugin := config.Plugins.FirstUnlike(running.Plugins); plugin != "" && changed != "" {
+				err = fmt.Errorf("the settings of plugin %q have changed since the agent started. `nomad config validate` does not check those, "+
+					"and a mistake would keep the agent down; restart it yourself first", plugin)
+			}
+			return running.Shutdown, err
 		}
 	}
 	if changed == "" {

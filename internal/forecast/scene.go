@@ -153,9 +153,12 @@ func (s *scene) reboot(h *node.Host) {
 func inRun(dir string) bool { return strings.Contains(dir, "/run/cni/") }
 
 func (s *scene) unmountedTaskDirs() []node.TaskDir {
-	dirs := slices.Clone(s.now.Host.TaskDirs)
+	dirs := slices.Concat(s.now.Host.TaskDirs, s.now.MountedTaskDirs())
 	for i, d := range dirs {
 		dirs[i].SecretsUnmounted, dirs[i].SharedUnmounted, dirs[i].RunsWithoutShared = true, d.Chroot, false
+		if s.outlook.OwnMounts {
+			dirs[i].Obstacle = node.OwnMounts
+		}
 	}
-	return append(dirs, s.now.MountedTaskDirs()...)
+	return dirs
 }

@@ -74,7 +74,8 @@ func (s *scene) startWithHooks(bare *start) *start {
 				case step.RemoveContainer:
 					removed[change.Container.ID] = !change.Container.Pause
 				case step.MountSecrets:
-					remounted[taskKey{change.Mount.Dir.AllocID, change.Mount.Dir.Task}] = true
+					d := change.Mount.Dir
+					remounted[taskKey{d.AllocID, d.Task}] = !bare.facts.Alloc(d.AllocID).SecretGone(d.Task)
 				}
 			}
 		}

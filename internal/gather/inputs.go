@@ -12,7 +12,7 @@ import (
 	"github.com/statedoctor/statedoctor/internal/node"
 )
 
-// askInputs marks the live tasks that may be rescued, and read a variable or a secret that was not found.
+// askInputs looks for what a live task would read again after a rescue, and for what an idle one's secret blocks would.
 func (g *Gatherer) askInputs(ctx context.Context, n *node.Node) {
 	type reader struct {
 		alloc *node.ServerAlloc
@@ -21,13 +21,19 @@ func (g *Gatherer) askInputs(ctx context.Context, n *node.Node) {
 	var readers []reader
 	for _, a := range n.Cluster.Allocs {
 		for i := range a.Tasks {
-			if t, seen := &a.Tasks[i], n.Alloc(a.ID); len(t.Inputs) > 0 && a.Wanted() && seen != nil && seen.SeenRunning(t.Name) {
+			if t := &a.Tasks[i]; len(t.Inputs) > 0 && a.Wanted() {
 				readers = append(readers, reader{a, t})
 			}
 		}
 	}
 	machine.EachWith(8, len(readers), func(i int) {
 		a, t := readers[i].alloc, readers[i].task
+		if seen := n.Alloc(a.ID); seen == nil || !seen.SeenRunning(t.Name) {
+			t.SecretGone = slices.ContainsFunc(t.Inputs, func(input node.Input) bool {
+				return input.InBlock && input.Path != "" && g.Client().HasVariable(ctx, a, t.Name, input) == node.No
+			})
+			return
+		}
 		t.LacksInput = slices.ContainsFunc(t.Inputs, func(input node.Input) bool {
 			switch {
 			case input.Path == "":
@@ -36,7 +42,7 @@ func (g *Gatherer) askInputs(ctx context.Context, n *node.Node) {
 				token := vaultToken(filepath.Join(g.Host.AllocDir, a.ID, t.Name))
 				return token == "" || !vault.HasSecret(ctx, g.vaultOptions(), t.VaultCluster, token, input)
 			}
-			return !g.Client().HasVariable(ctx, a, t.Name, input)
+			return g.Client().HasVariable(ctx, a, t.Name, input) != node.Yes
 		})
 	})
 }

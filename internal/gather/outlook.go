@@ -3,10 +3,12 @@ package gather
 import (
 	"context"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/sourcegraph/conc"
 
+	"github.com/statedoctor/statedoctor/internal/host/mounts"
 	"github.com/statedoctor/statedoctor/internal/host/systemd"
 	"github.com/statedoctor/statedoctor/internal/node"
 )
@@ -68,5 +70,6 @@ func (g *Gatherer) readUnit(ctx context.Context, n *node.Node, name string, o *n
 		return nil
 	}
 	o.Unit, o.Hooked = &unit.Stop, unit.Hook("prestart") != nil
+	o.OwnMounts = mounts.HasOwn(strconv.Itoa(unit.MainPID))
 	return unit
 }

@@ -141,7 +141,7 @@ func (g *Gatherer) question(n *node.Node) cluster.Question {
 			return true
 		}
 		if a := n.Alloc(copy.ID); a != nil && a.Local != nil {
-			return a.NeedsServerCopy() || len(copy.Differences) > 0 || !copy.Finished() && (len(a.BadRecords) > 0 || a.HasLooseTask())
+			return a.NeedsServerCopy() || len(copy.Differences) > 0 || !copy.Finished() && (len(a.BadRecords) > 0 || a.HasLooseTask() || a.MayRereadSecrets())
 		}
 		return copy.NodeID == n.Identity.ID && !copy.Finished()
 	}

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/statedoctor/statedoctor/boltstate"
 )
 
 // Reach is the outcome of looking for a leader.
@@ -231,6 +233,8 @@ type ServerTask struct {
 	// Inputs are from the Copy too. LacksInput says that it is alive, and one of them was not seen to be there.
 	Inputs     []Input `json:"-"`
 	LacksInput bool    `json:"lacks_input,omitempty"`
+	// SecretGone says that it is not alive, and that the servers no longer have the variable of one of its secret blocks.
+	SecretGone bool `json:"secret_gone,omitempty"`
 	// State is empty until the client has reported one.
 	State      TaskState `json:"state,omitempty"`
 	Failed     bool      `json:"failed,omitempty"`
@@ -239,6 +243,9 @@ type ServerTask struct {
 	Ending Ending `json:"ending,omitempty"`
 	Cause  string `json:"cause,omitempty"`
 }
+
+// HasRun reports whether the servers have seen it start, even if it is now waiting for a restart.
+func (t ServerTask) HasRun() bool { return t.State == boltstate.TaskRunning || t.Ending == EndingExit }
 
 // Registration is a service in Nomad's own catalog.
 type Registration struct {

@@ -1,11 +1,19 @@
 package node
 
+import (
+	"slices"
+
+	"github.com/statedoctor/statedoctor/boltstate"
+)
+
 // Input is a Nomad variable or a Vault secret that a task's templates or secret blocks read. The agent reads
 // it again when it restores the task, and waits for it or kills the task if it has been deleted since.
 type Input struct {
-	InVault   bool
+	InVault bool
+	// InBlock says that a secret block reads it.
+	InBlock   bool
 	Namespace string
-	// Path is empty if the job computes it.
+	// Path is empty if the job computes it, or fails without some key of it.
 	Path string
 }
 
@@ -24,3 +32,16 @@ const DefaultConsul = "default"
 // HoldsConsulToken reports whether the agent would log it out of Consul at the next start. It reads
 // the tokens only as it sets an allocation up, and nothing else ever revokes them.
 func (a *Alloc) HoldsConsulToken() bool { return a.WillRestore() && len(a.Local.ConsulTokens) > 0 }
+
+// MayRereadSecrets reports whether a task with a secret block has lost its tmpfs, and so the block's values.
+func (a *Alloc) MayRereadSecrets() bool {
+	return slices.ContainsFunc(a.TasksToRun(), func(t *boltstate.Task) bool {
+		d, _ := a.TaskDir(t.Name)
+		return t.HasSecrets && d.SecretsUnmounted && !a.SeenRunning(t.Name)
+	})
+}
+
+// SecretGone reports whether the servers have said that the variable of one of a task's secret blocks is gone.
+func (a *Alloc) SecretGone(task string) bool {
+	return a.Server != nil && slices.ContainsFunc(a.Server.Tasks, func(t ServerTask) bool { return t.Name == task && t.SecretGone })
+}

@@ -21,6 +21,8 @@ type Outlook struct {
 	// Unit is nil if the agent's systemd unit could not be read, and UnitProblem is why.
 	Unit        *UnitStop `json:"unit,omitempty"`
 	UnitProblem string    `json:"unit_problem,omitempty"`
+	// OwnMounts says that the unit's main process has a mount namespace of its own, as prestart then will.
+	OwnMounts bool `json:"own_mounts,omitempty"`
 	// Hooked says that the unit runs prestart, and Prestart is what that may do.
 	Hooked   bool       `json:"hooked,omitempty"`
 	Prestart HookLimits `json:"prestart,omitzero"`

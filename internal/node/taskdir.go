@@ -17,6 +17,8 @@ type TaskDir struct {
 	Path    string `json:"path"`
 	// Chroot says that the task runs with this directory as its root.
 	Chroot bool `json:"chroot,omitempty"`
+	// Bare says that it has no secrets folder, as when it only holds what a sticky disk brought.
+	Bare bool `json:"bare,omitempty"`
 
 	// SecretsUnmounted says that no tmpfs is on its secrets folder.
 	SecretsUnmounted bool `json:"secrets_unmounted,omitempty"`
@@ -37,6 +39,9 @@ type TaskDir struct {
 	// Obstacle is any other reason why nothing can be mounted, as a clause.
 	Obstacle string `json:"obstacle,omitempty"`
 }
+
+// OwnMounts is the Obstacle in a unit that gives each of its commands a mount namespace.
+const OwnMounts = "statedoctor has a mount namespace of its own, as in a unit with PrivateMounts or PrivateTmp, so the agent would not see the mount"
 
 // WhyNotMount says, as a clause, why nothing is mounted in the directory. It is empty if nothing is in the way.
 func (d TaskDir) WhyNotMount() string {
@@ -121,10 +126,11 @@ func (a *Alloc) lostOutput() string {
 // TaskDirs returns what the look found of its tasks' directories.
 func (a *Alloc) TaskDirs() []TaskDir { return a.taskDirs }
 
-// TaskDir returns a task's directory, if it is known to be there.
+// TaskDir returns a task's directory, if it is known to be there and to have been built.
 func (a *Alloc) TaskDir(task string) (TaskDir, bool) {
 	if i := slices.IndexFunc(a.taskDirs, func(d TaskDir) bool { return d.Task == task }); i >= 0 {
-		return a.taskDirs[i], true
+		ran := a.Server != nil && slices.ContainsFunc(a.Server.Tasks, func(t ServerTask) bool { return t.Name == task && t.HasRun() })
+		return a.taskDirs[i], !a.taskDirs[i].Bare || ran || a.DirBuilt(task) || a.SeenRunning(task)
 	}
 	dir, _ := a.Dir()
 	mounted := slices.ContainsFunc(dir.Mounts, func(m Mount) bool { return strings.HasSuffix(m.Path, "/"+a.ID+"/"+task+"/secrets") })

@@ -32,8 +32,9 @@ func unmount(env *Env, d node.TaskDir, folders ...string) error {
 }
 
 // RemountSecrets gives a task its tmpfs again, and has the agent write again what its hooks kept there.
-func RemountSecrets(m node.SecretsMount) List {
-	return append(Edits(boltstate.RerunSecretHooks(m.Dir.AllocID, m.Dir.Task)), MountSecrets{Mount: m})
+// A task would wait for ever for a secret block whose variable is gone.
+func RemountSecrets(a *node.Alloc, m node.SecretsMount) List {
+	return append(Edits(boltstate.RerunSecretHooks(a.ID, m.Dir.Task, a.SecretGone(m.Dir.Task))), MountSecrets{Mount: m})
 }
 
 // MountSecrets deletes a task's secrets from the disk, keeping no copy, and mounts a tmpfs in their place.

@@ -54,6 +54,9 @@ func (s Edit) String() string {
 	e := s.Edit
 	words := []string{"state.db:", string(e.Op), e.State, string(e.Role)}
 	words = append(words, e.Keys...)
+	if e.ButBlocks {
+		words = append(words, "but for secret blocks")
+	}
 	if e.Op == boltstate.OpKeepTaskFiles && !e.Filled {
 		words = append(words, "unfilled")
 	}

@@ -44,8 +44,8 @@ func inTaskDir(path string, work func(taskTree) error) error {
 
 // forAgent is inTaskDir for a mount, which the agent must be going to see.
 func forAgent(path string, work func(taskTree) error) error {
-	if hasOwnMounts() {
-		return errors.New(ownMounts)
+	if HasOwn("self") {
+		return errors.New(node.OwnMounts)
 	}
 	return inTaskDir(path, work)
 }
@@ -132,6 +132,8 @@ func (t taskTree) isUnmountedDir(name string) bool {
 
 func (t taskTree) mountTmpfs(name string, sizeMB int, owner *user.User) error {
 	return t.mountOn(name, func(point *os.File) error {
+		// The agent starts a task with the token that it finds, and Vault may give it no other.
+		token, tokenErr := fsutil.ReadForUndo(fdPath(int(point.Fd())) + "/" + vaultToken)
 		if err := fsutil.EmptyDir(point); err != nil {
 			return fmt.Errorf("delete the secrets on the disk: %w", err)
 		}
@@ -145,18 +147,26 @@ func (t taskTree) mountTmpfs(name string, sizeMB int, owner *user.User) error {
 				return err
 			}
 		}
-		return t.mark(name)
+		top, err := fsutil.OpenDirAt(t.task, name)
+		if err != nil {
+			return err
+		}
+		defer top.Close()
+		if tokenErr == nil {
+			err = createIn(top, vaultToken, fs.FileMode(token.Mode), token.Content)
+		}
+		// Without this file, the agent would mount a second tmpfs over this one.
+		return errors.Join(err, createIn(top, tmpfsMarker, 0o644, nil))
 	})
 }
 
-// mark leaves the file without which the agent would mount a second tmpfs over this one.
-func (t taskTree) mark(name string) error {
-	top, err := fsutil.OpenDirAt(t.task, name)
+func createIn(dir *os.File, name string, mode fs.FileMode, content []byte) error {
+	file, err := os.OpenFile(fdPath(int(dir.Fd()))+"/"+name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if err != nil {
 		return err
 	}
-	defer top.Close()
-	return unix.Mknodat(int(top.Fd()), tmpfsMarker, unix.S_IFREG|0o644, 0)
+	_, err = file.Write(content)
+	return errors.Join(err, file.Close())
 }
 
 // eraseSecrets empties a task's unmounted secrets folders.

@@ -21,12 +21,14 @@ const (
 	tmpfsMarker = ".nomad-mount"
 )
 
+const vaultToken = "vault_token"
+
 var memoryDirs = []string{secretsDir, privateDir}
 
 // nomadsSecrets match the files that the agent writes there at every start, or by a
 // hook that boltstate.RerunSecretHooks has it run again.
 var nomadsSecrets = []string{
-	tmpfsMarker, "vault_token", "nomad_token", "nomad_*.jwt", "consul_token", "si_token",
+	tmpfsMarker, vaultToken, "nomad_token", "nomad_*.jwt", "consul_token", "si_token",
 	"consul_*_file.pem", "envoy_bootstrap.json", ".envoy_bootstrap.*",
 }
 

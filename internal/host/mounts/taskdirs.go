@@ -75,13 +75,16 @@ func (l *Layout) taskDir(alloc node.Directory, task machine.TaskHint, mounts []i
 		d.Chroot, _ = fsutil.Exists(filepath.Join(d.Path, sharedDir))
 	}
 	inspectMountPoints(&d)
+	if present, err := fsutil.Exists(filepath.Join(d.Path, secretsDir)); err == nil {
+		d.Bare = !present
+	}
 	// A copy of a machine has none of its mounts, and an agent that is not root makes none.
 	if !l.host.Live() || !ownedByRoot(alloc.Path) {
 		return d, task.Unbuilt
 	}
 	d.SecretsUnmounted, d.SharedUnmounted = !mounted(secretsDir), d.Chroot && !mounted(sharedDir)
-	if !complete && hasOwnMounts() {
-		d.Obstacle = ownMounts
+	if !complete && HasOwn("self") {
+		d.Obstacle = node.OwnMounts
 	}
 	switch {
 	case d.Symlink != "":
@@ -103,14 +106,12 @@ func (l *Layout) taskDir(alloc node.Directory, task machine.TaskHint, mounts []i
 	return d, task.Unbuilt || !complete || d.ArtifactGone
 }
 
-const ownMounts = "statedoctor has a mount namespace of its own, as in a unit with PrivateMounts or PrivateTmp, so the agent would not see the mount"
-
-// hasOwnMounts reports whether a mount that is made here would end with this process. Entering the host's namespace
+// HasOwn reports whether a process, by its name in /proc, has mounts that end with it. Entering the host's namespace
 // is no way out: with systemd 252 a unit's own keeps a hidden copy of each mount, so Nomad could never delete the folder.
-func hasOwnMounts() bool {
-	mine, _ := os.Readlink("/proc/self/ns/mnt")
-	theirs, err := os.Readlink("/proc/1/ns/mnt")
-	return err == nil && mine != theirs
+func HasOwn(process string) bool {
+	own, ownErr := os.Readlink("/proc/" + process + "/ns/mnt")
+	hosts, err := os.Readlink("/proc/1/ns/mnt")
+	return ownErr == nil && err == nil && own != hosts
 }
 
 // inspectMountPoints notes the first of a task's mount points that is there and is no folder.

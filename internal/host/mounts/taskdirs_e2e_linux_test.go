@@ -51,7 +51,7 @@ func TestRealMountsAreAsNomadMakesThem(t *testing.T) {
 		Equal(t, Sh(t, mountsOfTask), "alloc\nprivate\nsecrets")
 	}
 	Equal(t, Sh(t, inTask+"stat -c '%a %U' secrets private local; ls -A alloc secrets | xargs; df -k --output=size secrets private | xargs"),
-		"777 nobody\n777 nobody\n700 root\nalloc: logs secrets: .nomad-mount\n1K-blocks 3072 1024")
+		"777 nobody\n777 nobody\n700 root\nalloc: logs secrets: .nomad-mount vault_token\n1K-blocks 3072 1024")
 	if options := Sh(t, "grep /web/secrets /proc/self/mountinfo"); !strings.Contains(options, "noexec") {
 		t.Errorf("the tmpfs is %s", options)
 	}
