@@ -43,6 +43,8 @@ type Alloc struct {
 	CreateTime         time.Time `json:"create_time,omitzero"`
 	ModifyTime         time.Time `json:"modify_time,omitzero"`
 
+	// NodesAvailable is how many nodes the scheduler could choose from when it placed the allocation.
+	NodesAvailable int `json:"nodes_available,omitempty"`
 	// ConsulTokens are stored from Nomad 1.10.5.
 	ConsulTokens []ConsulToken `json:"consul_tokens,omitempty"`
 

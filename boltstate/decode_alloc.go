@@ -87,6 +87,14 @@ func (d *decoder) allocation(a *Alloc, stored *storedAlloc) {
 		case "AllocatedResources":
 			hasResources = !d.AtNil()
 			stored.resourced = d.allocatedResources(a)
+		case "Metrics":
+			for name := range d.Members() {
+				if string(name) == "NodesAvailable" {
+					for range d.Entries() {
+						a.NodesAvailable += d.Int()
+					}
+				}
+			}
 		case "TaskResources":
 			for task := range d.Entries() {
 				olderResourced = append(olderResourced, string(task))

@@ -217,8 +217,8 @@ func (s *search) isOut(p *path) bool {
 
 // DeadEnds is what the last Connect showed of the servers in the agent's config.
 type DeadEnds struct {
-	// Addresses are those at which no server answered.
-	Addresses []string
+	// Addresses are those at which no server answered. Silent are those of them that did not refuse either.
+	Addresses, Silent []string
 	// ConsulLists says that the agent's Consul named a server.
 	ConsulLists bool
 }
@@ -237,6 +237,11 @@ func (s *search) noteDeadEnds() {
 	for _, name := range s.Agent.ServerAddrs() {
 		if !slices.ContainsFunc(s.paths, func(p *path) bool { return p.isRPC() && p.name == name && mayLead(p) }) {
 			d.Addresses = append(d.Addresses, name)
+			if slices.ContainsFunc(s.paths, func(p *path) bool {
+				return p.isRPC() && p.name == name && !refuses(p) && p.took >= stragglerTime
+			}) {
+				d.Silent = append(d.Silent, name)
+			}
 		}
 	}
 	s.self.update(func(self *speaker) { self.deadEnds = d })

@@ -123,6 +123,10 @@ func (p *Prestart) keptDown(n *node.Node) (count int) {
 	if p.RequireServer && slices.Contains(missing, leaderDependency) {
 		return 0
 	}
+	// After a power cut, the other clients start nothing until their only server is back.
+	if n.ServesOtherNodes() && !n.Reach.Leader {
+		count++
+	}
 	for _, a := range n.Allocs() {
 		before := p.look().Alloc(a.ID)
 		needed := func(w *dependency) bool { return w.needs(p, n, a) || before != nil && w.needs(p, p.look(), before) }

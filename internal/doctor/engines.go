@@ -75,7 +75,7 @@ const (
 func (p *Prestart) pingEngine(ctx context.Context, e *engine) engineState {
 	err := e.ping(p.Host, ctx)
 	if e.source == "docker" {
-		p.dockerAtWork = errors.Is(err, containers.ErrListening) && p.dockerIsStarting(ctx)
+		p.dockerAtWork = errors.Is(err, containers.ErrListening)
 	}
 	if errors.Is(err, host.ErrDockerComing) {
 		return engineComing
@@ -86,19 +86,11 @@ func (p *Prestart) pingEngine(ctx context.Context, e *engine) engineState {
 	return engineAnswers
 }
 
-// dockerIsStarting gets time of its own, since the ping has used all of ctx's.
-func (p *Prestart) dockerIsStarting(ctx context.Context) bool {
-	p.Lease.extend(p.Lease.budget)
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), p.Lease.budget/3)
-	defer cancel()
-	return containers.DockerIsStarting(ctx)
-}
-
 // agentWaitsForDocker is a little less than the 50 s for which a starting agent waits for its drivers' first answers.
 const agentWaitsForDocker = 45 * time.Second
 
 // dockerHoldsAgent reports whether the agent, if it started now, would itself wait for Docker before it
-// restored a task or registered. That is so while Docker starts behind an open socket, as at most boots.
+// restored a task or registered. That is so while Docker is silent behind an open socket, as at most boots.
 // The wait then needs no heartbeat, which the agent would not send either. The hold still counts: if Docker
 // never answers, the agent's own wait comes on top of this one.
 func (p *Prestart) dockerHoldsAgent() bool {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sourcegraph/conc"
@@ -45,6 +46,8 @@ type keeper struct {
 	// trustsRefusals takes servers that may have moved for an outage.
 	trustsRefusals bool
 	running        bool
+	// muted keeps it from sending heartbeats for now.
+	muted atomic.Bool
 
 	mu sync.Mutex
 	keeperStatus
@@ -140,7 +143,7 @@ func (k *keeper) attend(ctx context.Context) {
 		}
 		k.note(reach)
 	}
-	if s := k.status(); !s.reach.Leader || time.Now().Before(k.nextBeat) || isFinal(s.trouble) {
+	if s := k.status(); !s.reach.Leader || k.muted.Load() || time.Now().Before(k.nextBeat) || isFinal(s.trouble) {
 		return
 	}
 	if left := k.grace(ctx); left > leastFromBeat {

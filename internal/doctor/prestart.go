@@ -47,7 +47,7 @@ type Prestart struct {
 	backup  backupState
 	// settledEngines have answered, or are not going to.
 	settledEngines []*engine
-	// dockerAtWork says that Docker listens, and is still starting.
+	// dockerAtWork says that Docker listens, and does not answer.
 	dockerAtWork bool
 	vaultsOut    vaultsOut
 	// lookTook is how long the latest look took, and stale says that fixes were applied after it.

@@ -6,9 +6,11 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
+	"github.com/statedoctor/statedoctor/internal/agentconf"
 	"github.com/statedoctor/statedoctor/internal/cluster/rpc/rpctest"
 	"github.com/statedoctor/statedoctor/internal/node"
 	"github.com/statedoctor/statedoctor/internal/step"
@@ -133,6 +135,44 @@ func TestAServersFileThatLeadsNowhere(t *testing.T) {
 				s.prestart()
 				if _, err := os.Stat(path); os.IsNotExist(err) != c.goes {
 					s.t.Errorf("the file: %v, after %q", err, s.lines)
+				}
+			})
+		})
+	}
+}
+
+// silence has an address take no notice of connections.
+func (s *stoppedNode) silence(address string) {
+	s.Cluster.Dial = func(ctx context.Context, network, to string) (net.Conn, error) {
+		if to == address {
+			return nil, cmp.Or(sleep(ctx, time.Minute), context.DeadlineExceeded)
+		}
+		return s.network.Dial(ctx, network, to)
+	}
+}
+
+func TestAServersFileIsShrunkWhereItCannotGo(t *testing.T) {
+	const gone = "192.0.2.99:4647"
+	for name, c := range map[string]struct {
+		servers, want []string
+		named         bool
+	}{
+		"one address is silent": {servers: []string{firstServer, gone}, want: []string{firstServer}},
+		"a flag names the file": {servers: []string{gone}, named: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onStoppedNode(t, func(s *stoppedNode) {
+				path := filepath.Join(s.Config.Paths[0], "s.hcl")
+				content, err := node.ServersFile(path, c.servers)
+				s.must(err)
+				s.must(os.WriteFile(path, content, 0o600))
+				if s.Config.Servers, s.Config.RetryJoin = c.servers, []string{"provider=aws"}; c.named {
+					s.Config.Paths = []string{path}
+				}
+				s.silence(gone)
+				s.prestart()
+				if now, err := agentconf.Load([]string{path}); err != nil || !slices.Equal(now.Servers, c.want) {
+					s.t.Errorf("the file gives %+v (%v), after %q", now, err, s.lines)
 				}
 			})
 		})

@@ -31,8 +31,8 @@ func (h *hookRun) refreshServers(ctx context.Context, n *node.Node, path string)
 	}
 }
 
-// removeDeadServersFiles removes each servers file of statedoctor's own in which no address leads to a server,
-// if the agent has discovery. The agent spends up to a minute on silent addresses, which loses the node.
+// removeDeadServersFiles removes each servers file of statedoctor's own in which no address leads to a server, and
+// takes the silent addresses out of any other, if the agent has discovery. The agent spends up to a minute on silent addresses, which loses the node.
 func (p *Prestart) removeDeadServersFiles(ctx context.Context) {
 	h, n := p.hook(), p.look()
 	if h.Cluster == nil || n.Copied != "" {
@@ -52,20 +52,44 @@ func (p *Prestart) removeDeadServersFiles(ctx context.Context) {
 		return
 	}
 	for path, servers := range h.Config.OwnServersFiles(p.ServersFile) {
-		if slices.ContainsFunc(servers, func(address string) bool { return !slices.Contains(dead.Addresses, address) }) {
+		dropped := servers
+		if len(except(servers, dead.Addresses)) > 0 {
+			dropped = except(servers, except(servers, dead.Silent))
+		}
+		if len(dropped) == 0 {
 			continue
 		}
 		if !p.DryRun {
 			p.Lease.extend(p.Lease.budget)
 		}
-		why := "no server answers at its addresses, and the agent can find them through " + without.Settings.Discovery
-		if err := h.apply(ctx, &without, gate.Origin{}, gate.Propose("remove "+path, step.List{step.RemoveConfig{Path: path}})); err != nil {
-			h.log.Printf(LogWarning, "%s was not removed, although %s: %s", path, why, err)
+		change := p.shrinkServersFile(path, except(servers, dropped))
+		why := "no server answers at " + strings.Join(dropped, ", ") + ", and the agent can find them through " + without.Settings.Discovery
+		if err := h.apply(ctx, &without, gate.Origin{}, gate.Propose(change.String(), step.List{change})); err != nil {
+			h.log.Printf(LogWarning, "could not %s, although %s: %s", change, why, err)
 			continue
 		}
-		h.log.Printf(LogNotice, "removed %s: %s", path, why)
-		h.Config.Servers = slices.DeleteFunc(slices.Clone(h.Config.Servers), func(address string) bool { return slices.Contains(servers, address) })
+		h.log.Printf(LogNotice, "done: %s: %s", change, why)
+		h.Config.Servers = except(h.Config.Servers, dropped)
 	}
+}
+
+// shrinkServersFile leaves only some addresses in a servers file.
+func (p *Prestart) shrinkServersFile(path string, kept []string) step.Step {
+	// The addresses come from a file that WriteServers made, so it takes them.
+	write, _ := step.WriteServers(path, kept, true)
+	switch {
+	case len(kept) > 0:
+		return write
+	case slices.Contains(p.Config.Paths, path):
+		// The agent does not start without a file that a -config flag names.
+		write.Content = []byte("{}\n")
+		return write
+	}
+	return step.RemoveConfig{Path: path}
+}
+
+func except(addresses, others []string) []string {
+	return slices.DeleteFunc(slices.Clone(addresses), func(address string) bool { return slices.Contains(others, address) })
 }
 
 // peers asks for the servers' addresses. Credentials that cannot read the node get only the list that the leader

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/statedoctor/statedoctor/internal/node"
@@ -21,12 +22,18 @@ func (p *Prestart) wait(ctx context.Context) (err error) {
 		return err
 	}
 	p.Waiting(p.exposed(leaderDependency) > 0 && p.look().Reach.Outage != "")
-	if err := p.cannotCover(p.look()); err != nil {
-		p.giveUp(err)
+	why := p.cannotCover(p.look())
+	if why == nil && p.mayTrySilentServer() && !p.dockerHoldsAgent() && p.keptDown(p.look()) > 0 {
+		why = errSlowToRegister
+	}
+	if why != nil {
+		p.giveUp(why)
 		return nil
 	}
 	p.setRequestTimeout(keeperTimeout)
 	p.Lease.extend(firstBeatTime + p.Lease.budget)
+	p.keeper.muted.Store(p.dockerHoldsAgent() && p.keptDown(p.look()) > 0)
+	defer p.keeper.muted.Store(false)
 	p.keeper.during(ctx, p.look().Reach, 0, func() { err = p.watch(ctx) })
 	return err
 }
@@ -38,6 +45,12 @@ const (
 	// placed meanwhile, or whose task has died.
 	lookInterval = 5 * time.Second
 )
+
+// An election just before this command cannot be seen, and a heartbeat would cut the new leader's five minutes
+// to 20 to 30 s. That matters only if the agent is then slow to register, so a wait that the hold will end sends
+// none while the agent would wait for Docker, and is not begun while it would try a silent server.
+
+var errSlowToRegister = errors.New("a server in the agent's config is silent, and a heartbeat could leave the agent too little time to find another")
 
 // cannotCover says why the last look already rules a wait out, or is nil.
 func (p *Prestart) cannotCover(n *node.Node) error {
@@ -54,6 +67,12 @@ func (p *Prestart) cannotCover(n *node.Node) error {
 	return nil
 }
 
+func (p *Prestart) mayTrySilentServer() bool {
+	return p.look().Reach.Leader && slices.ContainsFunc(p.Cluster.DeadEnds().Silent, func(address string) bool {
+		return slices.Contains(p.Config.ServerAddrs(), address)
+	})
+}
+
 func unsafeWait(trouble error) error {
 	return fmt.Errorf("a wait could lose the node, since no heartbeat can be sent: %w", trouble)
 }
@@ -61,8 +80,8 @@ func unsafeWait(trouble error) error {
 // waiter is one wait in progress.
 type waiter struct {
 	*Prestart
-	began    time.Time
-	outcomes map[*dependency]string
+	began, beatsFrom time.Time
+	outcomes         map[*dependency]string
 	// held is how long other allocations have been kept down, up to countedTo.
 	held      time.Duration
 	countedTo time.Time
@@ -73,7 +92,7 @@ type waiter struct {
 
 func (p *Prestart) watch(ctx context.Context) error {
 	now := time.Now()
-	w := &waiter{Prestart: p, began: now, outcomes: map[*dependency]string{}, countedTo: p.Lease.began, latest: p.look(), lookedAt: now}
+	w := &waiter{Prestart: p, began: now, beatsFrom: now, outcomes: map[*dependency]string{}, countedTo: p.Lease.began, latest: p.look(), lookedAt: now}
 	for len(p.missing()) > 0 {
 		w.announce()
 		others := p.keptDown(w.latest)
@@ -83,7 +102,11 @@ func (p *Prestart) watch(ctx context.Context) error {
 		come = come || status.reach.Leader && !p.look().Reach.Leader
 		if p.dockerHoldsAgent() {
 			p.Lease.extend(keeperTimeout + p.Lease.budget)
-		} else if end == nil && time.Now().After(status.coveredUntil) && (status.trouble != nil || time.Since(w.began) > firstBeatTime) {
+		} else if p.keeper.muted.Swap(false) {
+			// The first heartbeat is on its way.
+			w.beatsFrom, status.coveredUntil = time.Now(), time.Now().Add(firstBeatTime+p.Lease.budget)
+			p.Lease.extend(firstBeatTime + 2*p.Lease.budget)
+		} else if end == nil && time.Now().After(status.coveredUntil) && (status.trouble != nil || time.Since(w.beatsFrom) > firstBeatTime) {
 			end = uncovered(status)
 		}
 		if ctx.Err() != nil {

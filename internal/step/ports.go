@@ -89,7 +89,13 @@ func (s Reconnect) verify(ctx context.Context, g portGuard, applied error) error
 	return errors.Join(applied, g.verify(s.ports(), func() error { return s.Revert(ctx, g.env) }, again))
 }
 
-func (s Reconnect) ports() []node.MappedPort { return s.Network.Result.Setup.Ports }
+// ports are those that the step could close. A task may end after one connection, so none is made without need.
+func (s Reconnect) ports() []node.MappedPort {
+	if r := s.Network; r.Interface || r.Ports || r.ClearPorts {
+		return r.Result.Setup.Ports
+	}
+	return nil
+}
 
 // removeGuarded removes rules, and puts an allocation's back if one of its ports was being served through them.
 func removeGuarded(ctx context.Context, env *Env, steps []RemoveRules) []error {

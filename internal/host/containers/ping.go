@@ -93,11 +93,6 @@ func signOfEngine(ctx context.Context, h *machine.Host) string {
 	return ""
 }
 
-// DockerIsStarting reports whether systemd is starting the engine, or is too busy to say before ctx ends.
-func DockerIsStarting(ctx context.Context) bool {
-	return underSystemd() && (unitIsStarting(ctx, "docker.service") || ctx.Err() != nil)
-}
-
 func unitIsStarting(ctx context.Context, units ...string) bool {
 	cmd := exec.CommandContext(ctx, "systemctl", append([]string{"show", "--property=ActiveState,Job"}, units...)...)
 	// In an allocation's directory it would count as that allocation's process.
