@@ -91,7 +91,7 @@ func (p *program) hookDoctor(c *cli.Context, log doctor.Log) (*doctor.Doctor, er
 		return nil, err
 	}
 	d, err := p.doctor(c, c.Args().First(), func(err error) error {
-		if !errors.Is(err, errNoTokenFile) {
+		if !errors.Is(err, settings.ErrNoTokenFile) {
 			log.Printf(doctor.LogWarning, "continuing without a setting: %s", err)
 			p.record.Problem(fmt.Errorf("continued without a setting: %w", err))
 		}

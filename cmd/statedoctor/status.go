@@ -136,7 +136,7 @@ func (p *program) readNodeFacts(ctx context.Context, c *cli.Context, f *status.F
 	}
 	defer func() { f.LastStart, f.LastStartErr = store.Read() }()
 	d, err := p.doctor(c, c.Args().First(), func(err error) error {
-		if !errors.Is(err, errNoTokenFile) {
+		if !errors.Is(err, settings.ErrNoTokenFile) {
 			f.IgnoredErr = err
 		}
 		return nil

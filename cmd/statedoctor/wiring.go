@@ -7,9 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
-	"unicode"
 
 	"github.com/hashicorp/nomad/api"
 	"github.com/urfave/cli/v2"
@@ -17,10 +15,8 @@ import (
 	"github.com/statedoctor/statedoctor/internal/agentconf"
 	"github.com/statedoctor/statedoctor/internal/cluster"
 	"github.com/statedoctor/statedoctor/internal/doctor"
-	"github.com/statedoctor/statedoctor/internal/fsutil"
 	"github.com/statedoctor/statedoctor/internal/gather"
 	"github.com/statedoctor/statedoctor/internal/settings"
-	"github.com/statedoctor/statedoctor/internal/text"
 )
 
 // requestTimeout bounds one request while a person is waiting.
@@ -68,7 +64,6 @@ func (p *program) clusterOptions(c *cli.Context, config *agentconf.Config, toler
 	o := &cluster.Options{
 		Address:  cmp.Or(c.String("address"), os.Getenv("NOMAD_ADDR")),
 		Region:   cmp.Or(c.String("region"), env.Region),
-		Token:    strings.TrimSpace(cmp.Or(c.String("token"), env.SecretID)),
 		HTTPAuth: os.Getenv("NOMAD_HTTP_AUTH"),
 		TLS: api.TLSConfig{
 			CACert:        cmp.Or(c.String("ca-cert"), env.TLSConfig.CACert),
@@ -83,16 +78,26 @@ func (p *program) clusterOptions(c *cli.Context, config *agentconf.Config, toler
 		RequestTimeout: requestTimeout,
 		Dial:           p.dial,
 	}
+	source, typed := "--token", c.String("token")
+	if typed == "" {
+		source, typed = "NOMAD_TOKEN", env.SecretID
+	}
+	var err error
+	if o.Token, err = settings.CleanToken(typed); err != nil {
+		if err = fmt.Errorf("%s %w", source, err); tolerate(err) != nil {
+			return nil, err
+		}
+	}
 	if path := c.String("token-file"); path != "" && !c.IsSet("token") {
-		token, err := readToken(path)
+		token, err := settings.ReadToken(path)
 		if err != nil && tolerate(err) != nil {
 			return nil, err
 		}
 		o.Token = cmp.Or(token, o.Token)
 	} else if o.Token == "" && !c.IsSet("token") {
 		// Only root may read the usual file, and any user may scan a copy.
-		token, err := readToken(filepath.Join(p.root, settings.TokenPath))
-		if err != nil && !errors.Is(err, errNoTokenFile) && !errors.Is(err, fs.ErrPermission) && tolerate(err) != nil {
+		token, err := settings.ReadToken(filepath.Join(p.root, settings.TokenPath))
+		if err != nil && !errors.Is(err, settings.ErrNoTokenFile) && !errors.Is(err, fs.ErrPermission) && tolerate(err) != nil {
 			return nil, err
 		}
 		o.Token = token
@@ -104,23 +109,6 @@ func (p *program) clusterOptions(c *cli.Context, config *agentconf.Config, toler
 		o.Address, o.TLS = "", api.TLSConfig{}
 	}
 	return o, nil
-}
-
-// errNoTokenFile is no trouble for a hook: the drop-in names the file whether or not ACLs are on.
-var errNoTokenFile = errors.New("no token file")
-
-func readToken(path string) (string, error) {
-	raw, err := fsutil.ReadFile(path, 64<<10)
-	if errors.Is(err, fs.ErrNotExist) {
-		return "", fmt.Errorf("%w at %s", errNoTokenFile, path)
-	} else if err != nil {
-		return "", fmt.Errorf("token file: %w", err)
-	}
-	token := strings.TrimSpace(string(text.FromFile(raw)))
-	if strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > unicode.MaxASCII || strings.ContainsRune(`="`, r) }) {
-		return "", fmt.Errorf("token file %s must hold the token's secret ID and nothing else", path)
-	}
-	return token, nil
 }
 
 // examine scans the node in dir, or judges a bundle. The doctor is nil for a bundle.
