@@ -133,7 +133,7 @@ func (p *program) jobAPI(c *cli.Context) (*cluster.JobAPI, error) {
 	if err != nil {
 		config = &agentconf.Config{}
 	}
-	options, err := p.clusterOptions(c, config, fatal)
+	options, err := p.clusterOptions(c, fatal)
 	if err != nil {
 		return nil, err
 	}
@@ -141,7 +141,7 @@ func (p *program) jobAPI(c *cli.Context) (*cluster.JobAPI, error) {
 	if namespace == "" || namespace == api.AllNamespacesNamespace {
 		namespace = api.DefaultNamespace
 	}
-	return options.JobAPI(namespace)
+	return (&cluster.Caller{Options: options, Agent: config, RequestTimeout: requestTimeout}).JobAPI(namespace)
 }
 
 // fleetProgress keeps one line up to date on a terminal, and otherwise adds a line now and then.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/statedoctor/statedoctor/internal/doctor"
 	"github.com/statedoctor/statedoctor/internal/forecast"
+	"github.com/statedoctor/statedoctor/internal/gather"
 	"github.com/statedoctor/statedoctor/internal/host/systemd"
 	"github.com/statedoctor/statedoctor/internal/laststart"
 	"github.com/statedoctor/statedoctor/internal/node"
@@ -80,7 +81,7 @@ func (p *program) lookAhead(c *cli.Context) (*doctor.Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	d.OwnServices = true
+	d.Services = gather.OwnServices
 	result, err := d.Scan(c.Context, true)
 	if err != nil {
 		return nil, err
@@ -92,7 +93,7 @@ func (p *program) lookAhead(c *cli.Context) (*doctor.Result, error) {
 // addOutlook adds the facts that only a forecast needs. It reads prestart's line and settings as that would.
 func (p *program) addOutlook(c *cli.Context, d *doctor.Doctor, n *node.Node) {
 	var h status.Hook
-	p.parseHook(c.Context, d.LookAhead(c.Context, n, c.String("unit")), laststart.Prestart, &h)
+	p.parseHook(c.Context, d.LookAhead(c.Context, d.Request, n, c.String("unit")), laststart.Prestart, &h)
 	// A shell's line cannot be parsed, and may still show the flag.
 	observes := h.DryRun || h.Opaque && strings.Contains(strings.Join(h.Line.Args, " "), "-dry-run")
 	n.Outlook.Prestart = node.HookLimits{Broken: h.Err != nil, Observes: observes, Offline: h.Offline, Only: h.Only, Skip: h.Skip, Allow: h.Allow}

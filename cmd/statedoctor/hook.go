@@ -102,7 +102,7 @@ func (p *program) hookDoctor(c *cli.Context, log doctor.Log) (*doctor.Doctor, er
 	}
 	p.record.Locate(d.Layout.DataDir, true)
 	if d.Budget = hookBudget; d.Cluster != nil {
-		d.Cluster.RequestTimeout = hookRequestTimeout
+		d.RequestTimeout = hookRequestTimeout
 	}
 	return d, nil
 }

@@ -77,7 +77,7 @@ func (p *program) watch(ctx context.Context, c *cli.Context, limit time.Duration
 			return nil, fmt.Errorf("gave up waiting for another hook to end: %w", err)
 		}
 		if d.Budget = 3 * poststartRequestTimeout; d.Cluster != nil {
-			d.Cluster.RequestTimeout = poststartRequestTimeout
+			d.RequestTimeout = poststartRequestTimeout
 		}
 		result, fates, err := (&doctor.Poststart{
 			Doctor: d, Log: log, ServersFile: c.String("write-servers"), Staging: staging, Record: p.record,

@@ -165,5 +165,5 @@ func (p *program) readNodeFacts(ctx context.Context, c *cli.Context, f *status.F
 
 func isLocalAgent(d *doctor.Doctor, address string) bool {
 	u, err := url.Parse(address)
-	return err == nil && slices.Contains([]string{d.Config.LocalHTTPAddr(), d.Config.LocalRPCAddr(), "127.0.0.1:4646"}, u.Host)
+	return err == nil && slices.Contains([]string{d.Config().LocalHTTPAddr(), d.Config().LocalRPCAddr(), "127.0.0.1:4646"}, u.Host)
 }

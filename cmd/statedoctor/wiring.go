@@ -20,7 +20,7 @@ import (
 )
 
 // requestTimeout bounds one request while a person is waiting.
-const requestTimeout = 5 * time.Second
+const requestTimeout = gather.DefaultRequestTimeout
 
 // fatal is the attitude to a bad setting of every command but the hooks.
 func fatal(err error) error { return err }
@@ -40,18 +40,20 @@ func (p *program) doctor(c *cli.Context, dir string, tolerate func(error) error)
 	if err != nil {
 		return nil, err
 	}
-	g := gather.NewGatherer(layout, config, p.root)
-	g.Budget = cmp.Or(c.Duration("timeout"), time.Minute)
-	g.OwnServices, g.Observing = c.Bool("own-services"), p.settings.DryRun
-	if isTerminal(p.stderr) {
-		g.Progress = newProgress(p.stderr, progressDelay).report
+	r := gather.Request{Budget: cmp.Or(c.Duration("timeout"), time.Minute)}
+	if c.Bool("own-services") {
+		r.Services = gather.OwnServices
 	}
+	if isTerminal(p.stderr) {
+		r.Progress = newProgress(p.stderr, progressDelay).report
+	}
+	var options *cluster.Options
 	if !c.Bool("offline") {
-		if g.Cluster, err = p.clusterOptions(c, config, tolerate); err != nil {
+		if options, err = p.clusterOptions(c, tolerate); err != nil {
 			return nil, err
 		}
 	}
-	return &doctor.Doctor{Gatherer: g}, nil
+	return &doctor.Doctor{Gatherer: gather.New(layout, config, gather.HostOf(layout, config, p.root), options, p.settings.DryRun), Request: r}, nil
 }
 
 func (p *program) agentConfig(c *cli.Context) (*agentconf.Config, error) {
@@ -59,7 +61,7 @@ func (p *program) agentConfig(c *cli.Context) (*agentconf.Config, error) {
 }
 
 // clusterOptions lays the flags over the NOMAD_* variables.
-func (p *program) clusterOptions(c *cli.Context, config *agentconf.Config, tolerate func(error) error) (*cluster.Options, error) {
+func (p *program) clusterOptions(c *cli.Context, tolerate func(error) error) (*cluster.Options, error) {
 	env := api.DefaultConfig()
 	o := &cluster.Options{
 		Address:  cmp.Or(c.String("address"), os.Getenv("NOMAD_ADDR")),
@@ -73,10 +75,8 @@ func (p *program) clusterOptions(c *cli.Context, config *agentconf.Config, toler
 			TLSServerName: cmp.Or(c.String("tls-server-name"), env.TLSConfig.TLSServerName),
 			Insecure:      c.Bool("tls-skip-verify") || env.TLSConfig.Insecure,
 		},
-		ConsulAddress:  c.String("consul-address"),
-		Agent:          config,
-		RequestTimeout: requestTimeout,
-		Dial:           p.dial,
+		ConsulAddress: c.String("consul-address"),
+		Dial:          p.dial,
 	}
 	source, typed := "--token", c.String("token")
 	if typed == "" {

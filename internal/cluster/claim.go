@@ -41,7 +41,7 @@ type Beat struct {
 
 // mayClaim reports whether the lock and the credentials allow the calls in this file.
 func (c *Client) mayClaim() bool {
-	return c.options.Locked != nil && c.options.Locked() && len(c.nodeRPC()) > 0 && !c.options.SecretRefused()
+	return c.options.Locked && len(c.nodeRPC()) > 0 && !c.options.SecretRefused()
 }
 
 // Heartbeat tells the servers that the node, which they have as ready, still is.

@@ -15,7 +15,7 @@ import (
 
 // Client talks to one cluster, by the ways that Connect found. Its methods may be called side by side.
 type Client struct {
-	options *Options
+	options *Caller
 	address string
 	// http, if there is one, is asked first, and conn only for what it denies.
 	http *httpRoute
@@ -26,9 +26,27 @@ type Client struct {
 	// opened has the connections that Connect made, by address, and nil where it could make none.
 	opened map[string]*rpc.Conn
 
+	learnt *learnt
+}
+
+// learnt is what is asked only once for each Connect.
+type learnt struct {
 	mu      sync.Mutex
 	servers *serverList
 }
+
+// For returns a client that asks over the same connections on behalf of another Caller of the same Options.
+func (c *Client) For(caller *Caller) *Client {
+	other := *c
+	if other.options = caller; c.http != nil {
+		other.http = new(*c.http)
+		other.http.timeout = caller.RequestTimeout
+	}
+	return &other
+}
+
+// ThroughAgent reports whether the node's credentials can go only to its own agent. Caller.AgentRuns matters only then.
+func (c *Client) ThroughAgent() bool { return !c.agentsServer && c.agentsAPI }
 
 // overRPC returns the route that offers a token to the server.
 func (c *Client) overRPC(token string) *rpcRoute {
@@ -66,7 +84,7 @@ func (c *Client) nodeRPC() []*rpcRoute {
 // nodeHTTP lists the routes that speak as the node to its own agent. While that
 // agent is stopped, any program could be listening on its port.
 func (c *Client) nodeHTTP() []*httpRoute {
-	if c.agentsServer || !c.agentsAPI || c.options.AgentRuns == nil || !c.options.AgentRuns() {
+	if !c.ThroughAgent() || !c.options.AgentRuns {
 		return nil
 	}
 	var routes []*httpRoute

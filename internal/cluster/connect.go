@@ -68,7 +68,7 @@ func rpcAddress(conn *rpc.Conn) string { return "rpc://" + conn.Address() }
 
 // search is a Connect in progress. Only the goroutine that called Connect touches it.
 type search struct {
-	*Options
+	*Caller
 	ctx    context.Context
 	events chan func()
 
@@ -88,11 +88,11 @@ type search struct {
 // Connect looks for a leader: at the given address, over RPC as the agent would,
 // and at the HTTP ports of the agent and its servers. It returns once it has its
 // answer, and when ctx ends at the latest. The client is nil if none can be used.
-func Connect(ctx context.Context, o *Options) (*Client, node.Reach) {
+func Connect(ctx context.Context, o *Caller) (*Client, node.Reach) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	o.self.update(func(s *speaker) { s.refused = nil })
-	s := &search{Options: o, ctx: ctx, events: make(chan func())}
+	s := &search{Caller: o, ctx: ctx, events: make(chan func())}
 	switch {
 	case o.self.credentials().Copied:
 		s.noRPC = errors.New("the directory is a copy")

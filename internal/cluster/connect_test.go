@@ -49,7 +49,7 @@ func TestOnlyAnOutageIsCalledOne(t *testing.T) {
 				for address, handler := range c.up {
 					network.Set(address, handler)
 				}
-				options := &Options{Agent: &agentconf.Config{Servers: c.servers}, ConsulAddress: consulAPI, RequestTimeout: time.Minute, Dial: network.Dial}
+				options := &Caller{Agent: &agentconf.Config{Servers: c.servers}, RequestTimeout: time.Minute, Options: &Options{ConsulAddress: consulAPI, Dial: network.Dial}}
 				client, reach := Connect(t.Context(), options)
 				matches := func(got, want string) bool { return strings.Contains(got, want) && (got == "") == (want == "") }
 				if !matches(reach.Address, c.address) || !matches(reach.Outage, c.outage) || (client == nil) != (c.address == "") {
@@ -66,7 +66,7 @@ func TestTheAgentIsAskedBeforeItsNeighbour(t *testing.T) {
 	network := memnet.Serve(defaultAddress, leader)
 	defer network.Close()
 	network.Set(own, leader)
-	_, reach := Connect(t.Context(), &Options{Agent: &agentconf.Config{HTTPPort: 4656}, RequestTimeout: time.Minute, Dial: network.Dial})
+	_, reach := Connect(t.Context(), &Caller{Agent: &agentconf.Config{HTTPPort: 4656}, RequestTimeout: time.Minute, Options: &Options{Dial: network.Dial}})
 	if !strings.HasSuffix(reach.Address, own) {
 		t.Errorf("got %+v, want %s", reach, own)
 	}

@@ -10,13 +10,13 @@ import (
 type Consul = consul.Client
 
 // Consul returns a client set up as the Nomad agent's is, with the flag laid over it.
-func (o *Options) Consul() (*Consul, error) {
+func (o *Caller) Consul() (*Consul, error) {
 	return consul.New(consul.Options{Address: o.ConsulAddress, Agent: o.Agent, Timeout: o.RequestTimeout, Dial: o.Dial})
 }
 
 // discover returns the RPC addresses of the servers that Consul lists, or none
 // if Consul cannot be asked.
-func (o *Options) discover(ctx context.Context) []string {
+func (o *Caller) discover(ctx context.Context) []string {
 	c, err := o.Consul()
 	if err != nil {
 		return nil

@@ -36,7 +36,7 @@ type object = map[string]any
 type fake struct {
 	t       testing.TB
 	network *memnet.Network
-	options *Options
+	options *Caller
 	// hang ends when the test does.
 	hang <-chan struct{}
 
@@ -53,21 +53,20 @@ type fake struct {
 	// override answers in place of a server, by method or by "ADDRESS METHOD".
 	override map[string]func(rpctest.Call) (any, error)
 	calls    []rpctest.Call
-	locked   bool
 }
 
 func newFake(t testing.TB) *fake {
 	f := &fake{
 		t: t, network: memnet.Serve(consulAPI, nil), hang: t.Context().Done(), status: node.NodeReady, allocs: map[string]object{},
-		tokens: []string{nodeSecret, nodeToken}, override: map[string]func(rpctest.Call) (any, error){}, locked: true,
+		tokens: []string{nodeSecret, nodeToken}, override: map[string]func(rpctest.Call) (any, error){},
 	}
 	t.Cleanup(f.network.Close)
 	for _, addr := range []string{rpc1, rpc2, rpc3} {
 		f.network.SetRaw(addr, rpctest.Server{Handle: func(c rpctest.Call) (any, error) { return f.handle(addr, c) }}.ServeConn)
 	}
-	f.options = &Options{
+	f.options = &Caller{
 		Agent:          &agentconf.Config{Paths: []string{"nomad.hcl"}, Servers: []string{rpc1, rpc2, rpc3}},
-		RequestTimeout: time.Minute, Dial: f.dial, Locked: func() bool { return f.locked },
+		RequestTimeout: time.Minute, Options: &Options{Dial: f.dial}, Locked: true,
 	}
 	f.options.SpeakAs(Credentials{NodeID: nodeID, Secret: nodeSecret, Token: nodeToken})
 	return f

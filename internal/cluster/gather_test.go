@@ -35,7 +35,7 @@ func TestRequestsFollowTheNode(t *testing.T) {
 		inBubble(t, func(t *testing.T, f *fake) {
 			ids := f.fill(100, 10)
 			f.crowd("other", 500)
-			f.locked = locked
+			f.options.Locked = locked
 			view := f.gather(Question{AllocIDs: ids, StoredIndex: 11})
 			if calls := len(f.received("")); calls > 22 || len(view.Allocs) != 100 || len(view.Services) != 100 || len(view.ServiceAllocs) != 100 {
 				t.Errorf("%d requests gave %d allocations and %d services", calls, len(view.Allocs), len(view.Services))
@@ -56,7 +56,7 @@ func TestOnlyAskingByIDProvesAnAllocationGone(t *testing.T) {
 		inBubble(t, func(t *testing.T, f *fake) {
 			ids := f.fill(300, 1)
 			delete(f.allocs, ids[7])
-			f.locked = locked
+			f.options.Locked = locked
 			view := f.gather(Question{AllocIDs: ids})
 			if len(view.Allocs) != 299 || !maps.Equal(view.Gone, map[string]bool{ids[7]: true}) || len(f.received("")) > 40 {
 				t.Errorf("%d requests found %d allocations, and %v gone", len(f.received("")), len(view.Allocs), view.Gone)
@@ -65,7 +65,7 @@ func TestOnlyAskingByIDProvesAnAllocationGone(t *testing.T) {
 	}
 	inBubble(t, func(t *testing.T, f *fake) {
 		ids := f.fill(3, 1)
-		f.locked = false
+		f.options.Locked = false
 		f.answer("Node.GetAllocs", object{"Index": 10}, nil)
 		f.answer("Alloc.GetAllocs", object{"Index": 10}, nil)
 		if view := f.gather(Question{AllocIDs: ids}); len(view.Allocs) != 3 || len(view.Gone) > 0 || !view.WantsToken.List {
@@ -148,7 +148,7 @@ func TestWhatWantsAToken(t *testing.T) {
 			ids := f.fill(1, 1)
 			f.allocs[ids[0]]["ClientStatus"] = "unknown"
 			f.options.SpeakAs(Credentials{NodeID: nodeID, Secret: nodeSecret})
-			f.options.Token, f.locked = token, false
+			f.options.Token, f.options.Locked = token, false
 			if view := f.gather(Question{AllocIDs: ids}); view.WantsToken != want || view.ServiceAllocs[ids[0]] == want.Services {
 				t.Errorf("got %+v, want %+v", view, want)
 			}
@@ -282,9 +282,9 @@ func TestHeartbeat(t *testing.T) {
 		beat(nodeSecret, "fresh", nil)
 		f.options.SpeakAs(Credentials{NodeID: nodeID, Secret: nodeSecret, Token: nodeToken})
 		beat("fresh", "", nil)
-		f.locked = false
+		f.options.Locked = false
 		beat("", "", ErrCannotSpeak)
-		f.locked, f.status = true, "disconnected"
+		f.options.Locked, f.status = true, "disconnected"
 		beat("", "", ErrNotReady)
 		f.status, client = node.NodeReady, f.connect()
 		beat("", "", ErrNotReady)

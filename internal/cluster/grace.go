@@ -40,7 +40,7 @@ func (e *elections) sawLeader(leader string, askedAt time.Time) {
 
 // noteElections remembers what a search showed. Refusals alone do not count, since a firewall gives those too.
 func (s *search) noteElections(outage bool) {
-	if s.Locked == nil || !s.Locked() {
+	if !s.Locked {
 		return
 	}
 	out, leaderless := map[string]bool{}, false

@@ -33,7 +33,7 @@ type httpRoute struct {
 	timeout time.Duration
 }
 
-func (o *Options) newHTTPRoute(e endpoint) (*httpRoute, error) {
+func (o *Caller) newHTTPRoute(e endpoint) (*httpRoute, error) {
 	settings, agent := o.TLS, o.Agent.TLS
 	if agent.HTTP {
 		if settings.CACert == "" && settings.CAPath == "" {
@@ -64,7 +64,7 @@ func (o *Options) newHTTPRoute(e endpoint) (*httpRoute, error) {
 }
 
 // httpClient returns a client for u, and the address to give it.
-func (o *Options) httpClient(u *url.URL, settings api.TLSConfig) (*http.Client, string, error) {
+func (o *Caller) httpClient(u *url.URL, settings api.TLSConfig) (*http.Client, string, error) {
 	transport := o.transport()
 	target := u.String()
 	if socket := u.Path; u.Scheme == "unix" {
@@ -83,7 +83,7 @@ func (o *Options) httpClient(u *url.URL, settings api.TLSConfig) (*http.Client, 
 
 // transport never uses a proxy. The hooks inherit the agent's HTTP_PROXY, which
 // is for artifact downloads, and the proxy would see the token.
-func (o *Options) transport() *http.Transport {
+func (o *Caller) transport() *http.Transport {
 	return &http.Transport{
 		// A dial goes on after its request has ended.
 		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {

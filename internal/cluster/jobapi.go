@@ -19,7 +19,7 @@ type JobAPI struct {
 }
 
 // JobAPI returns the API at Address, or else that of the local agent.
-func (o *Options) JobAPI(namespace string) (*JobAPI, error) {
+func (o *Caller) JobAPI(namespace string) (*JobAPI, error) {
 	e := endpoint{address: o.Address}
 	if o.Address == "" {
 		e = o.localEndpoint()

@@ -15,7 +15,7 @@ type RunningConfig struct {
 }
 
 // RunningConfig asks the running agent. With ACLs that takes a token with agent:read.
-func (o *Options) RunningConfig(ctx context.Context) (RunningConfig, error) {
+func (o *Caller) RunningConfig(ctx context.Context) (RunningConfig, error) {
 	local, err := o.newHTTPRoute(o.localEndpoint())
 	if err != nil {
 		return RunningConfig{}, err

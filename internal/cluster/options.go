@@ -20,7 +20,8 @@ import (
 // defaultAddress is the nomad CLI's.
 const defaultAddress = "127.0.0.1:4646"
 
-// Options says how to reach the cluster. What is left empty comes from Agent.
+// Options says how to reach the cluster. What is left empty comes from the agent's config.
+// Its fields do not change once it is in use.
 type Options struct {
 	Address  string
 	Region   string
@@ -29,19 +30,22 @@ type Options struct {
 	TLS      api.TLSConfig
 
 	ConsulAddress string
-	Agent         *agentconf.Config
 
-	// RequestTimeout bounds each request.
-	RequestTimeout time.Duration
 	// Dial, if set, stands in for the network.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 
-	// Locked reports whether the caller keeps this node's agent from starting, and
-	// AgentRuns whether that agent is running. Nil stands for no.
-	Locked, AgentRuns func() bool
-
 	self  speaker
 	names resolver
+}
+
+// Caller is Options with what may differ from one look to the next. To change any of it, make another Caller.
+type Caller struct {
+	*Options
+	Agent *agentconf.Config
+	// RequestTimeout bounds each request.
+	RequestTimeout time.Duration
+	// Locked says that this node's agent is kept from starting, and AgentRuns that it was just seen to run.
+	Locked, AgentRuns bool
 }
 
 // Validate refuses an address or a TLS file that the operator got wrong. Faults
@@ -52,20 +56,20 @@ func (o *Options) Validate() error {
 			return err
 		}
 	}
-	_, _, err := o.httpClient(&url.URL{}, o.TLS)
+	_, _, err := (&Caller{Options: o}).httpClient(&url.URL{}, o.TLS)
 	return err
 }
 
-func (o *Options) region() string { return cmp.Or(o.Region, o.Agent.Region) }
+func (o *Caller) region() string { return cmp.Or(o.Region, o.Agent.Region) }
 
-func (o *Options) certName(role string) string {
+func (o *Caller) certName(role string) string {
 	if !o.Agent.TLS.HTTP {
 		return ""
 	}
 	return role + "." + o.agentRegion() + ".nomad"
 }
 
-func (o *Options) localEndpoint() endpoint {
+func (o *Caller) localEndpoint() endpoint {
 	if o.Agent.IsServer {
 		return endpoint{o.Agent.LocalHTTPAddr(), o.certName("server")}
 	}
@@ -73,21 +77,21 @@ func (o *Options) localEndpoint() endpoint {
 }
 
 // agentRegion is the region whose servers the agent talks to.
-func (o *Options) agentRegion() string { return cmp.Or(o.Agent.Region, "global") }
+func (o *Caller) agentRegion() string { return cmp.Or(o.Agent.Region, "global") }
 
 // secureHTTP reports whether an address with no scheme means HTTPS.
-func (o *Options) secureHTTP() bool {
+func (o *Caller) secureHTTP() bool {
 	return o.Agent.TLS.HTTP || o.TLS.CACert != "" || o.TLS.CAPath != "" || o.TLS.ClientCert != ""
 }
 
 // tokenNeedsHTTPS reports whether RPC would carry in the clear a token that HTTP would encrypt.
-func (o *Options) tokenNeedsHTTPS() bool {
+func (o *Caller) tokenNeedsHTTPS() bool {
 	return o.Token != "" && !o.Agent.TLS.RPC && (o.secureHTTP() || strings.HasPrefix(o.Address, "https://"))
 }
 
 // AgentListens reports whether the local agent has opened its HTTP port, which
 // it does once it has begun to restore its allocations.
-func (o *Options) AgentListens(ctx context.Context) bool {
+func (o *Caller) AgentListens(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, o.RequestTimeout)
 	defer cancel()
 	return o.knock(ctx, o.Agent.LocalHTTPAddr()) == nil

@@ -95,7 +95,7 @@ func (s *search) client() *Client {
 	if first == nil || s.Address != "" && s.answered(s.paths[0]) && first != s.paths[0] {
 		return nil
 	}
-	c := &Client{options: s.Options, http: first.http, opened: map[string]*rpc.Conn{}}
+	c := &Client{options: s.Caller, http: first.http, opened: map[string]*rpc.Conn{}, learnt: &learnt{}}
 	// The same leader at the same address is the same cluster.
 	if p := s.best(func(p *path) bool { return p.isRPC() && p.leader == first.leader }); p != nil {
 		// The agent would not look in a Consul that only the command line names.

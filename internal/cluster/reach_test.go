@@ -154,7 +154,6 @@ func TestASlowLookupServesTheNextConnect(t *testing.T) {
 
 func TestWhereTheNodesCredentialsGo(t *testing.T) {
 	const agent, given = "127.0.0.1:4646", "198.51.100.1:4646"
-	runs := func() bool { return true }
 	for name, c := range map[string]struct {
 		arrange func(*fake)
 		// at is the HTTP address that answers, and names leader.
@@ -165,10 +164,10 @@ func TestWhereTheNodesCredentialsGo(t *testing.T) {
 		"the config's servers":     {func(*fake) {}, given, rpc1, "rpc"},
 		"the same cluster":         {func(f *fake) { f.options.Address = given }, given, rpc1, "rpc"},
 		"another cluster":          {func(f *fake) { f.options.Address = given }, given, "198.51.100.1:4647", ""},
-		"the given address alone":  {func(f *fake) { f.options.Address, f.options.Agent.Servers, f.options.AgentRuns = given, nil, runs }, given, rpc1, ""},
+		"the given address alone":  {func(f *fake) { f.options.Address, f.options.Agent.Servers, f.options.AgentRuns = given, nil, true }, given, rpc1, ""},
 		"another region":           {func(f *fake) { f.options.Region = "eu" }, api1, rpc1, ""},
 		"a copy":                   {func(f *fake) { f.options.SpeakAs(Credentials{NodeID: nodeID, Secret: nodeSecret, Copied: true}) }, api1, rpc1, ""},
-		"the running agent":        {func(f *fake) { f.options.Agent.Servers, f.options.AgentRuns = nil, runs }, agent, rpc1, "http"},
+		"the running agent":        {func(f *fake) { f.options.Agent.Servers, f.options.AgentRuns = nil, true }, agent, rpc1, "http"},
 		"the stopped agent's port": {func(f *fake) { f.options.Agent.Servers = nil }, agent, rpc1, ""},
 		"a Consul of the flag's": {func(f *fake) {
 			f.options.Agent.Servers, f.options.ConsulAddress = nil, "192.0.2.9:8500"

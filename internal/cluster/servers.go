@@ -37,10 +37,10 @@ func (c *Client) ServerAddrs(ctx context.Context) ([]string, error) {
 
 // listServers asks once for each Connect, unless that fails.
 func (c *Client) listServers(ctx context.Context) (serverList, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.servers != nil {
-		return *c.servers, nil
+	c.learnt.mu.Lock()
+	defer c.learnt.mu.Unlock()
+	if c.learnt.servers != nil {
+		return *c.learnt.servers, nil
 	}
 	list, addrs, err := c.askForServers(ctx)
 	if err != nil {
@@ -64,7 +64,7 @@ func (c *Client) listServers(ctx context.Context) (serverList, error) {
 			list.unreached = append(list.unreached, addr)
 		}
 	}
-	c.servers = &list
+	c.learnt.servers = &list
 	return list, nil
 }
 

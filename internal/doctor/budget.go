@@ -28,7 +28,7 @@ func (p *Prestart) withWholeBudget(ctx context.Context, work func() error) (err 
 		if cutShort && p.Lease.left() > 2*p.lookTook {
 			if n.Reach.Leader {
 				// A server that has failed is asked again only over a new connection.
-				p.Connect(ctx)
+				p.Connect(ctx, p.Request)
 			}
 			err = p.settle(ctx, p.Lease.left()*7/8)
 		}

@@ -63,7 +63,7 @@ func (p *Prestart) pollVault(ctx context.Context) string {
 			awaited = append(awaited, vault.Cluster)
 		}
 	}
-	switch vaults := p.vaultsOut.steady(p.AskVault(ctx, awaited)); {
+	switch vaults := p.vaultsOut.steady(p.AskVault(ctx, p.Request, awaited)); {
 	case slices.ContainsFunc(vaults, node.Vault.Out):
 		return ""
 	case slices.ContainsFunc(vaults, func(v node.Vault) bool { return v.State != node.VaultReady }):

@@ -22,7 +22,23 @@ import (
 var ErrAgentRunning = errors.New("the Nomad agent is running")
 
 // Doctor examines and repairs one client.
-type Doctor struct{ *gather.Gatherer }
+type Doctor struct {
+	*gather.Gatherer
+	gather.Request
+}
+
+func (d *Doctor) reader(live bool) gather.Request {
+	r := d.Request
+	if r.Access = gather.Shared; live {
+		r.Access = gather.Beside
+	}
+	return r
+}
+
+// Read reads the client's own files, with state.db open.
+func (d *Doctor) Read(file *boltstate.File) (*node.Node, error) {
+	return d.ReadState(context.Background(), gather.Request{Access: gather.Held, File: file, Progress: d.Progress})
+}
 
 // Result is the state of a node, and what was done to it.
 type Result struct {
@@ -113,15 +129,10 @@ func (d *Doctor) reading(live bool, read func(*boltstate.File) error) error {
 // look gathers the evidence once. The lock is gone before any network call,
 // since a starting agent waits only five seconds for it.
 func (d *Doctor) look(ctx context.Context, live bool) (n *node.Node, err error) {
-	if err := d.reading(live, func(file *boltstate.File) error {
-		n, err = d.Read(file)
-		return err
-	}); err != nil {
+	if err := d.reading(live, func(*boltstate.File) error { return nil }); err != nil {
 		return nil, err
 	}
-	n.Live = live
-	d.Gather(ctx, n)
-	return n, context.Cause(ctx)
+	return d.Look(ctx, d.reader(live))
 }
 
 // Dump streams records as JSON. o.AllocID may be the start of an ID. If there is no agent, the

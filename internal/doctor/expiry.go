@@ -31,7 +31,7 @@ func keptUntilStart(f *gate.Fix) (dirs []string) {
 // upSince is a time at which the agent had state.db open and its API up, or zero if that is not so now.
 func (d *Doctor) upSince(ctx context.Context) time.Time {
 	now := time.Now()
-	if agents, _ := d.Host.Agents(); d.Cluster != nil && slices.ContainsFunc(agents, d.OwnedBy) && d.Cluster.AgentListens(ctx) {
+	if agents, _ := d.Host.Agents(); d.Cluster != nil && slices.ContainsFunc(agents, d.OwnedBy) && d.Caller(d.Request).AgentListens(ctx) {
 		return now
 	}
 	return time.Time{}

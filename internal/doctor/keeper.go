@@ -120,8 +120,8 @@ func (k *keeper) note(reach node.Reach) {
 // nobodyWatches reports whether it is proved that no server can mark the node down now.
 func (k *keeper) nobodyWatches(reach node.Reach) bool {
 	// An agent that is a server may be the very one that the others are waiting for.
-	if k.Config.IsServer {
-		return !reach.Leader && k.Config.IsOnlyServer(k.Layout.DataDir)
+	if k.Config().IsServer {
+		return !reach.Leader && k.Config().IsOnlyServer(k.Layout.DataDir)
 	}
 	return reach.Outage != "" && (!reach.MayHaveMoved || k.trustsRefusals)
 }
@@ -137,7 +137,7 @@ func (k *keeper) cover(span time.Duration) {
 func (k *keeper) attend(ctx context.Context) {
 	if s := k.status(); !s.reach.Leader || s.trouble != nil && !isFinal(s.trouble) || k.leaderInDoubt(ctx) {
 		moment, cancel := context.WithTimeout(ctx, keeperTimeout)
-		reach := k.Connect(moment)
+		reach := k.Connect(moment, k.Request)
 		if cancel(); ctx.Err() != nil {
 			return
 		}

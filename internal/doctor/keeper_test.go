@@ -104,7 +104,7 @@ func TestNothingCanMarkTheOnlyServerDown(t *testing.T) {
 			dir := filepath.Join(s.Layout.DataDir, "server", "serf")
 			s.must(os.MkdirAll(dir, 0o700))
 			s.must(os.WriteFile(filepath.Join(dir, "snapshot"), []byte(members), 0o600))
-			s.Config.IsServer, s.Config.BootstrapExpect = true, 1
+			s.Config().IsServer, s.Config().BootstrapExpect = true, 1
 			s.stop(firstServer, secondServer)
 			if held := holdStart(s.begun()); held > startBudget != only {
 				s.t.Errorf("with the members %q, the start was held for %s", members, held)
@@ -116,7 +116,7 @@ func TestNothingCanMarkTheOnlyServerDown(t *testing.T) {
 func TestAnOutageCoversAClientButNotAServer(t *testing.T) {
 	for _, isServer := range []bool{false, true} {
 		onStoppedNode(t, func(s *stoppedNode) {
-			s.Config.IsServer = isServer
+			s.Config().IsServer = isServer
 			s.stop(firstServer, secondServer)
 			if held := holdStart(s.begun()); held <= startBudget != isServer {
 				s.t.Errorf("the agent is a server: %v; the start was held for %s", isServer, held)

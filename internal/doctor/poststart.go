@@ -10,6 +10,7 @@ import (
 	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/checks"
 	"github.com/statedoctor/statedoctor/internal/gate"
+	"github.com/statedoctor/statedoctor/internal/gather"
 	"github.com/statedoctor/statedoctor/internal/laststart"
 	"github.com/statedoctor/statedoctor/internal/node"
 )
@@ -38,7 +39,7 @@ func (p *Poststart) Run(ctx context.Context) (*Result, Fates, error) {
 	if p.Cluster == nil {
 		return nil, Fates{}, errors.New("nothing can be watched with --offline")
 	}
-	p.OwnServices, p.changes = true, p.beginHook("poststart", p.Log, p.Staging)
+	p.changes = p.beginHook("poststart", p.Log, p.Staging)
 	p.Record = cmp.Or(p.Record, new(laststart.Recorder))
 	p.Record.Begin()
 	w := newWatch(time.Now(), p.Log)
@@ -152,7 +153,7 @@ func (w *watch) agentOutcome(s *snapshot) node.AgentOutcome {
 
 // see takes one look. With no server to ask it reads only state.db and the agent's process.
 func (p *Poststart) see(ctx context.Context, asked move) *snapshot {
-	s := &snapshot{hasToken: p.Cluster.Token != "", listsServers: len(p.Config.ServerAddrs()) > 0}
+	s := &snapshot{hasToken: p.Cluster.Token != "", listsServers: len(p.Config().ServerAddrs()) > 0}
 	if s.unreadable = p.reading(true, func(file *boltstate.File) (err error) {
 		s.Node, err = p.Read(file)
 		return err
@@ -161,18 +162,23 @@ func (p *Poststart) see(ctx context.Context, asked move) *snapshot {
 		return s
 	}
 	if p.onNode = s.Copied == ""; asked.reconnect {
-		ctx, cancel := context.WithTimeout(ctx, p.Cluster.RequestTimeout)
-		p.reach = p.Connect(ctx)
+		ctx, cancel := context.WithTimeout(ctx, p.RequestTimeout)
+		p.reach = p.Connect(ctx, p.Request)
 		cancel()
 	}
-	s.Live, s.Reach, p.SkipServices = true, p.reach, !asked.services
+	s.Live, s.Reach, p.Services = true, p.reach, gather.NoServices
+	if asked.services {
+		p.Services = gather.OwnServices
+	}
 	if began := time.Now(); p.reach.Address == "" {
 		s.Link()
 	} else {
-		p.Gather(ctx, s.Node)
+		if n, _ := p.Look(ctx, p.reader(true)); n != nil {
+			s.Node = n
+		}
 		s.took, s.withServices = time.Since(began), asked.services
-		s.timedOut = s.took >= p.Cluster.RequestTimeout
-		s.Vault = append(s.Vault, p.AskVault(ctx, s.vaultsToAsk())...)
+		s.timedOut = s.took >= p.RequestTimeout
+		s.Vault = append(s.Vault, p.AskVault(ctx, p.Request, s.vaultsToAsk())...)
 	}
 	p.seeAgent(ctx, s, asked.reconnect)
 	s.at = time.Now()
@@ -189,7 +195,7 @@ func (p *Poststart) seeAgent(ctx context.Context, s *snapshot, knock bool) {
 		s.agent = node.Yes
 		s.agentStart, _ = p.Host.StartedAt(agents[i].PID)
 		// A watch asks to reconnect for as long as it waits for anything.
-		s.agentListens = !knock || p.Cluster.AgentListens(ctx)
+		s.agentListens = !knock || p.Caller(p.Request).AgentListens(ctx)
 	case err == nil && s.Copied == "":
 		s.agent = node.No
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/gate"
+	"github.com/statedoctor/statedoctor/internal/gather"
 	"github.com/statedoctor/statedoctor/internal/laststart"
 	"github.com/statedoctor/statedoctor/internal/node"
 	"github.com/statedoctor/statedoctor/internal/step"
@@ -65,7 +66,7 @@ func (d *Doctor) Prestart(ctx context.Context, log Log, o PrestartOptions) (*Res
 	if !o.NoHeartbeat && !o.DryRun {
 		p.keeper.allowance = d.allowance(o.Timeout)
 	}
-	d.OwnServices = true
+	d.Services = gather.OwnServices
 	p.setRequestTimeout(p.Lease.budget / 3)
 	if err := p.lock(ctx); err != nil {
 		if errors.Is(p.refuseAgent(false, false), ErrAgentRunning) {
@@ -114,7 +115,7 @@ func (p *Prestart) work(ctx context.Context) error {
 func (p *Prestart) setRequestTimeout(timeout time.Duration) {
 	// The keeper reads it.
 	if p.Cluster != nil && !p.keeper.running {
-		p.Cluster.RequestTimeout = min(timeout, keeperTimeout)
+		p.RequestTimeout = min(timeout, keeperTimeout)
 	}
 }
 

@@ -41,7 +41,7 @@ func TestASlowStateDBLeavesTimeToDefer(t *testing.T) {
 			return nil, cmp.Or(sleep(ctx, time.Minute), context.DeadlineExceeded)
 		}
 		// With a query in retry_join, the search for a leader uses all the time that it has.
-		s.Config.RetryJoin = []string{"provider=aws tag_key=nomad"}
+		s.Config().RetryJoin = []string{"provider=aws tag_key=nomad"}
 		delay := 2200 * time.Millisecond
 		s.Progress = func(what string, _, _ int) {
 			if what == "reading state.db" {
@@ -74,7 +74,7 @@ func TestHowLongAWaitLasts(t *testing.T) {
 		"a server is required": {func(s *stoppedNode) { s.options.RequireServer = true }, back, back + startBudget, "has a leader after"},
 		"the timeout is first": {func(s *stoppedNode) { s.options.Timeout = 8 * time.Second }, 6 * time.Second, 8 * time.Second, "the 8s allowed are over"},
 		"a query may find others": {
-			func(s *stoppedNode) { s.Config.RetryJoin = []string{"provider=aws"} }, 0, startBudget, "the servers may be up",
+			func(s *stoppedNode) { s.Config().RetryJoin = []string{"provider=aws"} }, 0, startBudget, "the servers may be up",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -127,11 +127,11 @@ func TestAServersFileThatLeadsNowhere(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			onStoppedNode(t, func(s *stoppedNode) {
-				path := filepath.Join(s.Config.Paths[0], c.file)
+				path := filepath.Join(s.Config().Paths[0], c.file)
 				content, err := node.ServersFile(path, c.servers)
 				s.must(err)
 				s.must(os.WriteFile(path, append(content, c.addition...), 0o600))
-				s.Config.Servers, s.Config.RetryJoin, s.options.DryRun = c.servers, c.join, c.dryRun
+				s.Config().Servers, s.Config().RetryJoin, s.options.DryRun = c.servers, c.join, c.dryRun
 				s.prestart()
 				if _, err := os.Stat(path); os.IsNotExist(err) != c.goes {
 					s.t.Errorf("the file: %v, after %q", err, s.lines)
@@ -162,12 +162,12 @@ func TestAServersFileIsShrunkWhereItCannotGo(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			onStoppedNode(t, func(s *stoppedNode) {
-				path := filepath.Join(s.Config.Paths[0], "s.hcl")
+				path := filepath.Join(s.Config().Paths[0], "s.hcl")
 				content, err := node.ServersFile(path, c.servers)
 				s.must(err)
 				s.must(os.WriteFile(path, content, 0o600))
-				if s.Config.Servers, s.Config.RetryJoin = c.servers, []string{"provider=aws"}; c.named {
-					s.Config.Paths = []string{path}
+				if s.Config().Servers, s.Config().RetryJoin = c.servers, []string{"provider=aws"}; c.named {
+					s.Config().Paths = []string{path}
 				}
 				s.silence(gone)
 				s.prestart()

@@ -64,8 +64,8 @@ func onStoppedNode(t *testing.T, test func(*stoppedNode)) {
 		layout, err := config.Locate("")
 		s.must(err)
 		s.must(os.WriteFile(filepath.Join(layout.StateDir(), "secret-id"), []byte("22222222-2222-2222-2222-222222222222"), 0o600))
-		s.Doctor = &Doctor{gather.NewGatherer(layout, config, root)}
-		s.Cluster = &cluster.Options{Agent: config, RequestTimeout: time.Second, Dial: s.network.Dial}
+		s.Doctor = &Doctor{Gatherer: gather.New(layout, config, gather.HostOf(layout, config, root), &cluster.Options{Dial: s.network.Dial}, false)}
+		s.RequestTimeout = time.Second
 		s.serve(firstServer, secondServer)
 		test(s)
 	})

@@ -9,6 +9,7 @@ import (
 	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/checks"
 	"github.com/statedoctor/statedoctor/internal/gate"
+	"github.com/statedoctor/statedoctor/internal/gather"
 	"github.com/statedoctor/statedoctor/repair"
 )
 
@@ -141,7 +142,9 @@ func (d *Doctor) Repair(ctx context.Context, o RepairOptions) (*Result, error) {
 
 func (d *Doctor) hold() (*repair.Target, error) {
 	file, err := d.open(boltstate.Exclusive)
-	d.Locked = err == nil
+	if err == nil {
+		d.Access = gather.Held
+	}
 	return &repair.Target{Layout: d.Layout, Host: d.Host, DB: file, Progress: d.Counter("repairing")}, err
 }
 
@@ -149,12 +152,12 @@ func (d *Doctor) hold() (*repair.Target, error) {
 func (d *Doctor) connect(t *repair.Target) {
 	if d.Cluster != nil {
 		t.Nomad = d.Client()
-		t.Consul, _ = d.Cluster.Consul()
+		t.Consul, _ = d.Caller(d.Request).Consul()
 	}
 }
 
 func (d *Doctor) release(t *repair.Target) {
-	d.Locked = false
+	d.Access = gather.Beside
 	if t.DB != nil {
 		_ = t.DB.Close()
 	}

@@ -44,14 +44,14 @@ func (p *Prestart) removeDeadServersFiles(ctx context.Context) {
 	switch {
 	case len(dead.Addresses) == 0:
 		return
-	case h.Config.HasQuery():
+	case h.Config().HasQuery():
 		without.Settings.Discovery = "a retry_join query"
 	case dead.ConsulLists:
 		without.Settings.Discovery = "Consul"
 	default:
 		return
 	}
-	for path, servers := range h.Config.OwnServersFiles(p.ServersFile) {
+	for path, servers := range h.Config().OwnServersFiles(p.ServersFile) {
 		dropped := servers
 		if len(except(servers, dead.Addresses)) > 0 {
 			dropped = except(servers, except(servers, dead.Silent))
@@ -69,7 +69,9 @@ func (p *Prestart) removeDeadServersFiles(ctx context.Context) {
 			continue
 		}
 		h.log.Printf(LogNotice, "done: %s: %s", change, why)
-		h.Config.Servers = except(h.Config.Servers, dropped)
+		config := *h.Config()
+		config.Servers = except(config.Servers, dropped)
+		h.UseConfig(&config)
 	}
 }
 
@@ -80,7 +82,7 @@ func (p *Prestart) shrinkServersFile(path string, kept []string) step.Step {
 	switch {
 	case len(kept) > 0:
 		return write
-	case slices.Contains(p.Config.Paths, path):
+	case slices.Contains(p.Config().Paths, path):
 		// The agent does not start without a file that a -config flag names.
 		write.Content = []byte("{}\n")
 		return write
@@ -128,5 +130,5 @@ func (h *hookRun) writeServers(ctx context.Context, n *node.Node, path string, p
 // default address. All that the agent's config leads to have the agent's own port.
 func (d *Doctor) isNeighbour(address string) bool {
 	u, err := url.Parse(address)
-	return d.Cluster.Address == "" && (err != nil || d.Config.HTTPAddrOf(u.Host) != u.Host)
+	return d.Cluster.Address == "" && (err != nil || d.Config().HTTPAddrOf(u.Host) != u.Host)
 }

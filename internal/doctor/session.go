@@ -115,15 +115,15 @@ func (s *session) judge(ctx context.Context) (*Result, error) {
 	if s.options.Live {
 		return s.Scan(ctx, true)
 	}
-	n, err := s.Read(s.target.DB)
-	if err != nil {
+	r := s.Request
+	r.File, r.Starting = s.target.DB, s.options.starting
+	if !s.lookUntil.IsZero() {
+		r.Budget = time.Until(s.lookUntil)
+	}
+	n, err := s.Look(ctx, r)
+	if n == nil {
 		return nil, err
 	}
-	n.Starting = s.options.starting
-	if !s.lookUntil.IsZero() {
-		s.Budget = time.Until(s.lookUntil)
-	}
-	s.Gather(ctx, n)
 	return Judge(n), nil
 }
 
@@ -143,8 +143,10 @@ func (s *session) apply(ctx context.Context, plan []Repair) error {
 		return err
 	}
 	if slices.ContainsFunc(fixes, writesConfig) {
-		if fresh, err := agentconf.Load(s.Config.Paths); err == nil {
-			s.Config.Servers, s.Config.Templates = fresh.Servers, fresh.Templates
+		if fresh, err := agentconf.Load(s.Config().Paths); err == nil {
+			config := *s.Config()
+			config.Servers, config.Templates = fresh.Servers, fresh.Templates
+			s.UseConfig(&config)
 		}
 	}
 	for i, r := range plan {

@@ -2,7 +2,6 @@ package doctor
 
 import (
 	"context"
-	"strings"
 
 	"github.com/statedoctor/statedoctor/internal/node"
 )
@@ -21,13 +20,12 @@ var hostDependency = &dependency{
 
 // slowSource names a source that shows tasks and ran out of time in the last look, or is empty.
 func slowSource(n *node.Node) string {
-	slow := func(r node.Reading) bool { return strings.Contains(r.Detail, context.DeadlineExceeded.Error()) }
 	switch from := n.Host.Sources; {
-	case slow(from.Processes), slow(from.Namespaces):
+	case from.Processes.TimedOut, from.Namespaces.TimedOut:
 		return "/proc"
-	case slow(from.Docker):
+	case from.Docker.TimedOut:
 		return docker.name
-	case slow(from.Podman):
+	case from.Podman.TimedOut:
 		return podman.name
 	}
 	return ""

@@ -165,7 +165,7 @@ func (s *systemdUnit) configOf(u *systemd.Unit) (*agentconf.Config, error) {
 	if len(u.Agent.Configs) > 0 {
 		return agentconf.Load(u.Agent.Configs)
 	}
-	return agentconf.Load(s.Config.Paths)
+	return agentconf.Load(s.Config().Paths)
 }
 
 // runningShutdown is how the agent will leave, which is by the config that it started with. It fails too
@@ -183,7 +183,7 @@ func (s *systemdUnit) runningShutdown(ctx context.Context, u *systemd.Unit, conf
 	err = errors.New("--offline is set")
 	if s.Cluster != nil {
 		var running cluster.RunningConfig
-		if running, err = s.Cluster.RunningConfig(ctx); err == nil {
+		if running, err = s.Caller(s.Request).RunningConfig(ctx); err == nil {
 			if plugin := config.Plugins.FirstUnlike(running.Plugins); plugin != "" && changed != "" {
 				err = fmt.Errorf("the settings of plugin %q have changed since the agent started. `nomad config validate` does not check those, "+
 					"and a mistake would keep the agent down; restart it yourself first", plugin)

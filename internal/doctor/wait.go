@@ -69,7 +69,7 @@ func (p *Prestart) cannotCover(n *node.Node) error {
 
 func (p *Prestart) mayTrySilentServer() bool {
 	return p.look().Reach.Leader && slices.ContainsFunc(p.Cluster.DeadEnds().Silent, func(address string) bool {
-		return slices.Contains(p.Config.ServerAddrs(), address)
+		return slices.Contains(p.Config().ServerAddrs(), address)
 	})
 }
 
@@ -226,7 +226,7 @@ func (p *Prestart) lookAgain(ctx context.Context, status keeperStatus, mayGoOn b
 		moment, cancel := context.WithTimeout(ctx, allowed)
 		defer cancel()
 		began := time.Now()
-		p.Connect(moment)
+		p.Connect(moment, p.Request)
 		limit += max(0, limit-time.Since(began))
 	}
 	return p.settle(ctx, limit)

@@ -247,7 +247,7 @@ func errPassing(t *testing.T) error {
 		fmt.Fprint(w, `"192.0.2.1:4647"`)
 	}))
 	defer network.Close()
-	client, reach := cluster.Connect(t.Context(), &cluster.Options{Address: address, Agent: &agentconf.Config{}, RequestTimeout: time.Minute, Dial: network.Dial})
+	client, reach := cluster.Connect(t.Context(), &cluster.Caller{Agent: &agentconf.Config{}, RequestTimeout: time.Minute, Options: &cluster.Options{Address: address, Dial: network.Dial}})
 	if client == nil {
 		t.Fatal(reach.Problem)
 	}

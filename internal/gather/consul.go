@@ -6,14 +6,16 @@ import (
 	"github.com/statedoctor/statedoctor/internal/node"
 )
 
-func (g *Gatherer) askConsul(ctx context.Context) (*node.ConsulView, string) {
-	consul, err := g.Cluster.Consul()
-	if err != nil {
-		return nil, err.Error()
+func (l *look) askConsul(ctx context.Context, _ *node.Node) facts {
+	var view *node.ConsulView
+	consul, err := l.caller().Consul()
+	if err == nil {
+		view, err = consul.Gather(ctx)
 	}
-	view, err := consul.Gather(ctx)
 	if err != nil {
-		return nil, err.Error()
+		return func(n *node.Node) { failConsul(n, err) }
 	}
-	return view, ""
+	return func(n *node.Node) { n.Consul = view }
 }
+
+func failConsul(n *node.Node, err error) { n.ConsulProblem = err.Error() }

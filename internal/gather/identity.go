@@ -7,34 +7,34 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/cluster"
 	"github.com/statedoctor/statedoctor/internal/fsutil"
 	"github.com/statedoctor/statedoctor/internal/node"
 	"github.com/statedoctor/statedoctor/internal/uuid"
 )
 
-func readIdentity(stateDir string) node.Identity {
-	var identity node.Identity
-	identity.ID, identity.IDFile = readUUID(filepath.Join(stateDir, "client-id"))
-	_, identity.SecretFile = readUUID(filepath.Join(stateDir, "secret-id"))
-	return identity
+// identity is client-id and secret-id. The secret is kept apart from the Node, which holds none.
+type identity struct {
+	node.Identity
+	secret string
 }
 
-// takeCredentials lets the node's own credentials be used. They are kept apart from n, which holds no secret.
-func (g *Gatherer) takeCredentials(n *node.Node, file *boltstate.File) {
-	if g.Cluster == nil {
-		return
+func readIdentity(stateDir string) (own identity) {
+	own.ID, own.IDFile = readUUID(filepath.Join(stateDir, "client-id"))
+	own.secret, own.SecretFile = readUUID(filepath.Join(stateDir, "secret-id"))
+	return own
+}
+
+// credentials are what the node may speak with. token is the identity token in state.db.
+func (own identity) credentials(n *node.Node, token string) cluster.Credentials {
+	c := cluster.Credentials{NodeID: own.ID, Copied: n.Copied != ""}
+	if own.ID != "" {
+		c.Secret = own.secret
 	}
-	own := cluster.Credentials{NodeID: n.Identity.ID, Copied: n.Copied != ""}
-	if own.NodeID != "" {
-		own.Secret, _ = readUUID(filepath.Join(g.Layout.StateDir(), "secret-id"))
+	if claims := n.State.Identity; claims != nil && claims.NodeID == own.ID && (claims.Expires.IsZero() || claims.Expires.After(n.Now)) {
+		c.Token = token
 	}
-	if claims := n.State.Identity; file != nil && claims != nil && claims.NodeID == own.NodeID && (claims.Expires.IsZero() || claims.Expires.After(n.Now)) {
-		// The secret will do if the token cannot be read.
-		own.Token, _ = file.NodeToken()
-	}
-	g.Cluster.SpeakAs(own)
+	return c
 }
 
 func readUUID(path string) (string, node.IDState) {

@@ -4,16 +4,16 @@ import (
 	"context"
 	"path/filepath"
 	"slices"
-	"strings"
 
+	"github.com/statedoctor/statedoctor/internal/cluster"
 	"github.com/statedoctor/statedoctor/internal/cluster/vault"
-	"github.com/statedoctor/statedoctor/internal/fsutil"
 	"github.com/statedoctor/statedoctor/internal/host/machine"
+	"github.com/statedoctor/statedoctor/internal/host/mounts"
 	"github.com/statedoctor/statedoctor/internal/node"
 )
 
 // askInputs looks for what a live task would read again after a rescue, and for what an idle one's secret blocks would.
-func (g *Gatherer) askInputs(ctx context.Context, n *node.Node) {
+func (l *look) askInputs(ctx context.Context, client *cluster.Client, n *node.Node) {
 	type reader struct {
 		alloc *node.ServerAlloc
 		task  *node.ServerTask
@@ -26,11 +26,14 @@ func (g *Gatherer) askInputs(ctx context.Context, n *node.Node) {
 			}
 		}
 	}
+	// A task's folder may be on a mount that hangs. Its token then counts as absent, which holds its fix back.
+	files, cancel := machine.Share(ctx, 2, mostForFiles)
+	defer cancel()
 	machine.EachWith(8, len(readers), func(i int) {
 		a, t := readers[i].alloc, readers[i].task
 		if seen := n.Alloc(a.ID); seen == nil || !seen.SeenRunning(t.Name) {
 			t.SecretGone = slices.ContainsFunc(t.Inputs, func(input node.Input) bool {
-				return input.InBlock && input.Path != "" && g.Client().HasVariable(ctx, a, t.Name, input) == node.No
+				return input.InBlock && input.Path != "" && client.HasVariable(ctx, a, t.Name, input) == node.No
 			})
 			return
 		}
@@ -39,29 +42,19 @@ func (g *Gatherer) askInputs(ctx context.Context, n *node.Node) {
 			case input.Path == "":
 				return true
 			case input.InVault:
-				token := vaultToken(filepath.Join(g.Host.AllocDir, a.ID, t.Name))
-				return token == "" || !vault.HasSecret(ctx, g.vaultOptions(), t.VaultCluster, token, input)
+				token, _ := start(func() string { return mounts.VaultToken(filepath.Join(l.Host.AllocDir, a.ID, t.Name)) }).Wait(files)
+				return token == "" || !vault.HasSecret(ctx, l.vaultOptions(), t.VaultCluster, token, input)
 			}
-			return g.Client().HasVariable(ctx, a, t.Name, input) != node.Yes
+			return client.HasVariable(ctx, a, t.Name, input) != node.Yes
 		})
 	})
 }
 
-// vaultToken reads the token that the agent will go on using for a live task.
-func vaultToken(taskDir string) string {
-	for _, folder := range []string{"private", "secrets"} {
-		if file, err := fsutil.ReadForUndo(filepath.Join(taskDir, folder, "vault_token")); err == nil {
-			return strings.TrimSpace(string(file.Content))
-		}
-	}
-	return ""
-}
-
 // askConsulLeader notes whether Consul would take the logins that a rescue leads to.
-func (g *Gatherer) askConsulLeader(ctx context.Context, n *node.Node) {
+func (l *look) askConsulLeader(ctx context.Context, n *node.Node) {
 	for _, a := range n.Cluster.Allocs {
 		if a.Wanted() && slices.Contains(a.ConsulLogins, node.DefaultConsul) {
-			consul, err := g.Cluster.Consul()
+			consul, err := l.caller().Consul()
 			n.ConsulLeader = err == nil && consul.HasLeader(ctx)
 			return
 		}

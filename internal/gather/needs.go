@@ -18,21 +18,21 @@ import (
 )
 
 // readConfigNeeds gives up early: a host volume may be on a mount that hangs, and no fix depends on the answer.
-func (g *Gatherer) readConfigNeeds(ctx context.Context, n *node.Node) {
+func (l *look) readConfigNeeds(ctx context.Context, _ *node.Node) facts {
 	ctx, cancel := machine.Share(ctx, 8, 5*time.Second)
 	defer cancel()
-	needs, err := machine.Start(g.configNeeds).Wait(ctx)
+	needs, err := machine.Start(l.configNeeds).Wait(ctx)
 	needs.Reading = machine.ReadingOf(err)
-	n.ConfigNeeds = needs
+	return func(n *node.Node) { n.ConfigNeeds = needs }
 }
 
-func (g *Gatherer) configNeeds() (node.ConfigNeeds, error) {
-	c := g.Config
+func (l *look) configNeeds() (node.ConfigNeeds, error) {
+	c := l.config
 	const help = "pass the agent's config with --config"
 	if len(c.Paths) == 0 {
 		return node.ConfigNeeds{}, machine.WithHelp(errors.New("no agent config was read"), help)
 	}
-	if configured, err := c.Locate(""); c.DataDir != "" && (err != nil || !fsutil.Same(configured.StateDir(), g.Layout.StateDir())) {
+	if configured, err := c.Locate(""); c.DataDir != "" && (err != nil || !fsutil.Same(configured.StateDir(), l.Layout.StateDir())) {
 		return node.ConfigNeeds{}, machine.WithHelp(errors.New("the config is that of the client in "+c.DataDir), help)
 	}
 	needs := node.ConfigNeeds{Paths: c.Paths, PluginDirs: c.CNIPaths(), NetworkDir: c.CNIConfigs()}

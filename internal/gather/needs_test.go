@@ -43,8 +43,8 @@ func TestConfigNeeds(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	g, n := NewGatherer(node.Layout{StateDB: dir + "/client/state.db"}, config, ""), &node.Node{}
-	g.readConfigNeeds(t.Context(), n)
+	l, n := New(node.Layout{StateDB: dir + "/client/state.db"}, config, nil, nil, false).begin(Request{}), &node.Node{}
+	l.readConfigNeeds(t.Context(), n)(n)
 	want := node.ConfigNeeds{
 		Reading: node.Reading{Status: node.ReadOK}, Paths: []string{dir + "/etc"}, PluginDirs: []string{dir + "/bin", dir + "/more"}, NetworkDir: dir + "/net",
 		Missing: []node.Needed{
@@ -58,7 +58,7 @@ func TestConfigNeeds(t *testing.T) {
 	}
 
 	config.DataDir = dir + "/another-client"
-	if g.readConfigNeeds(t.Context(), n); n.ConfigNeeds.Reading.Known() || len(n.ConfigNeeds.Missing) > 0 {
+	if l.readConfigNeeds(t.Context(), n)(n); n.ConfigNeeds.Reading.Known() || len(n.ConfigNeeds.Missing) > 0 {
 		t.Errorf("another client's config was judged: %+v", n.ConfigNeeds)
 	}
 }

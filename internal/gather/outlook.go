@@ -18,8 +18,8 @@ const outlookTime = 20 * time.Second
 
 // LookAhead adds what a forecast needs to a Node that has been gathered. unit is the agent's
 // systemd unit. It returns the unit, or nil if that could not be read.
-func (g *Gatherer) LookAhead(ctx context.Context, n *node.Node, unit string) (read *systemd.Unit) {
-	ctx, cancel := context.WithTimeout(ctx, min(g.Budget, outlookTime))
+func (g *Gatherer) LookAhead(ctx context.Context, r Request, n *node.Node, unit string) (read *systemd.Unit) {
+	ctx, cancel := context.WithTimeout(ctx, min(r.Budget, outlookTime))
 	defer cancel()
 	o := &node.Outlook{}
 	var wg conc.WaitGroup

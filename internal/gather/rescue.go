@@ -8,6 +8,7 @@ import (
 
 	"github.com/sourcegraph/conc"
 
+	"github.com/statedoctor/statedoctor/internal/cluster"
 	"github.com/statedoctor/statedoctor/internal/host/machine"
 	"github.com/statedoctor/statedoctor/internal/node"
 )
@@ -20,7 +21,7 @@ var defaultMeta = []string{
 
 // lookForRescue sets what the servers said beside the config, the disk and Vault, for
 // the things that state.db has lost. On a healthy node it reads nothing.
-func (g *Gatherer) lookForRescue(ctx context.Context, n *node.Node) {
+func (l *look) lookForRescue(ctx context.Context, client *cluster.Client, n *node.Node) {
 	if n.Cluster.Node == nil || n.Copied != "" {
 		return
 	}
@@ -29,21 +30,21 @@ func (g *Gatherer) lookForRescue(ctx context.Context, n *node.Node) {
 	defer cancel()
 	for i := range n.Cluster.Volumes {
 		if v := &n.Cluster.Volumes[i]; v.ID == "" {
-			_, configured := g.Config.HostVolumes[v.Name]
-			v.Absent = len(g.Config.Paths) > 0 && !configured
+			_, configured := l.config.HostVolumes[v.Name]
+			v.Absent = len(l.config.Paths) > 0 && !configured
 		} else if !n.StoresVolume(v.ID) {
-			path := g.stored(v.Path)
+			path := l.stored(v.Path)
 			_, err := machine.Start(func() (os.FileInfo, error) { return os.Stat(path) }).Wait(moment)
 			v.Absent = err != nil
 		}
 	}
 	if node.DynamicMeta.In(n.ClientVersion()) == node.Yes {
-		g.compareMeta(n)
+		l.compareMeta(n)
 	}
 	var wg conc.WaitGroup
 	defer wg.Wait()
-	wg.Go(func() { g.askInputs(ctx, n) })
-	wg.Go(func() { g.askConsulLeader(ctx, n) })
+	wg.Go(func() { l.askInputs(ctx, client, n) })
+	wg.Go(func() { l.askConsulLeader(ctx, n) })
 
 	var clusters []string
 	for _, a := range n.Cluster.Allocs {
@@ -56,26 +57,26 @@ func (g *Gatherer) lookForRescue(ctx context.Context, n *node.Node) {
 		}
 	}
 	slices.Sort(clusters)
-	n.Vault = append(n.Vault, g.AskVault(ctx, slices.Compact(clusters))...)
+	n.Vault = append(n.Vault, l.askVault(ctx, slices.Compact(clusters))...)
 }
 
 // compareMeta finds the dynamic metadata that state.db has lost and a job reads. The servers have it only mixed with the config's.
-func (g *Gatherer) compareMeta(n *node.Node) {
+func (l *look) compareMeta(n *node.Node) {
 	meta, stored := &n.Cluster.Node.Meta, n.State.HasNodeMeta
 	lost := map[string]bool{}
 	for key, value := range meta.All {
-		configured, inConfig := g.Config.Meta[key]
+		configured, inConfig := l.config.Meta[key]
 		switch {
 		case slices.Contains(defaultMeta, key), slices.Contains(n.State.NodeMetaKeys, key):
 		case inConfig && configured == value:
-		case inConfig, len(g.Config.Paths) == 0:
+		case inConfig, len(l.config.Paths) == 0:
 			// Stored as dynamic, it would override the config from then on.
 			meta.Unclear = !stored
 		default:
 			lost[key] = true
 		}
 	}
-	for key := range g.Config.Meta {
+	for key := range l.config.Meta {
 		// A dynamic value can also unset one of the config's.
 		if _, reported := meta.All[key]; !reported {
 			meta.Unclear = !stored

@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/cluster"
+	"github.com/statedoctor/statedoctor/internal/host/machine"
 	"github.com/statedoctor/statedoctor/internal/node"
 	"github.com/statedoctor/statedoctor/internal/uuid"
 )
@@ -16,112 +16,155 @@ import (
 // maxConnect is the longest deadline that Connect takes as meant for it.
 const maxConnect = 20 * time.Second
 
-// connection is how the servers are asked, and the way to them that was last found.
+// connection is the way to the servers that was last found.
 type connection struct {
-	// Locked says that the caller holds the exclusive lock on state.db or, if there is
-	// none, has seen no agent. It allows the calls that stand in for the agent's connection.
-	Locked bool
-	// OwnServices asks only for the service names of this node's allocations,
-	// instead of searching the whole catalog once.
-	OwnServices bool
-	// CopyOf, if set, is the start of the ID of an allocation to fetch whole, however sound its record looks.
-	CopyOf string
-
-	wired   sync.Once
 	catalog cluster.Catalog
 
-	// mu lets Connect and Client be called beside a Gather, to keep a heartbeat.
-	mu      sync.Mutex
-	client  *cluster.Client
-	reach   *node.Reach
-	failure error
-	records boltstate.AllocRecords
+	// mu lets Connect and Client be called beside a look, to keep a heartbeat.
+	mu  sync.Mutex
+	way *way
 }
 
-// Connect looks for a leader afresh. Gather then uses what it found. It may take
+// way is the outcome of one Connect.
+type way struct {
+	reach node.Reach
+	// client is nil if none can be used. failure is why it failed a look, if it has.
+	client  *cluster.Client
+	failure error
+}
+
+// Caller says how to ask on the terms of a Request, for calls such as Consul and AgentListens. It is nil when offline.
+func (g *Gatherer) Caller(r Request) *cluster.Caller { return g.begin(r).caller() }
+
+func (l *look) caller() *cluster.Caller {
+	if l.Cluster == nil {
+		return nil
+	}
+	return &cluster.Caller{Options: l.Cluster, Agent: l.config, RequestTimeout: l.RequestTimeout, Locked: l.Access == Held}
+}
+
+// Connect looks for a leader afresh. Later looks use what it found. It may take
 // until ctx's deadline if that is within 20 s, and else twice a request's timeout.
-func (g *Gatherer) Connect(ctx context.Context) node.Reach {
-	g.wired.Do(func() {
-		g.Cluster.Locked = func() bool { return g.Locked }
-		g.Cluster.AgentRuns = g.agentRuns
-	})
+func (g *Gatherer) Connect(ctx context.Context, r Request) node.Reach { return g.begin(r).connect(ctx) }
+
+func (l *look) connect(ctx context.Context) node.Reach {
 	if deadline, ok := ctx.Deadline(); !ok || time.Until(deadline) > maxConnect {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, 2*g.Cluster.RequestTimeout)
+		ctx, cancel = context.WithTimeout(ctx, 2*l.RequestTimeout)
 		defer cancel()
 	}
-	client, reach := cluster.Connect(ctx, g.Cluster)
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.client, g.reach, g.failure = client, &reach, nil
-	return reach
+	// The TLS files may be on a mount that hangs.
+	patience, cancel := afterward(ctx)
+	defer cancel()
+	found, err := start(func() (found way) {
+		found.client, found.reach = cluster.Connect(ctx, l.caller())
+		return found
+	}).Wait(patience)
+	if err != nil {
+		found.reach.Problem = err.Error()
+	} else if found.client != nil {
+		found.client = l.adopt(ctx, found.client)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.way = &found
+	return found.reach
 }
 
-// Client is the way to the servers that Connect found, or nil.
+// adopt returns a client that asks on the terms of this look.
+func (l *look) adopt(ctx context.Context, client *cluster.Client) *cluster.Client {
+	caller := l.caller()
+	caller.AgentRuns = client.ThroughAgent() && l.agentRuns(ctx)
+	return client.For(caller)
+}
+
+// Client is the way to the servers that Connect found, or nil. It asks on the terms of the latest Connect or Look.
 func (g *Gatherer) Client() *cluster.Client {
-	client, _, _ := g.last()
-	return client
+	_, now := g.lastWay()
+	return now.client
 }
 
-func (c *connection) last() (*cluster.Client, *node.Reach, error) {
+// lastWay returns the latest way, or nil, and what it holds now.
+func (c *connection) lastWay() (latest *way, now way) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.client, c.reach, c.failure
+	if c.way != nil {
+		now = *c.way
+	}
+	return c.way, now
 }
 
-func (g *Gatherer) agentRuns() bool {
-	agents, _ := g.Host.Agents()
-	return slices.ContainsFunc(agents, g.OwnedBy)
+func (c *connection) update(change func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	change()
+}
+
+// agentRuns reports whether this client's agent is seen to run now.
+func (l *look) agentRuns(ctx context.Context) bool {
+	ctx, cancel := machine.Share(ctx, 2, l.RequestTimeout)
+	defer cancel()
+	runs, _ := start(func() bool {
+		agents, _ := l.Host.Agents()
+		return slices.ContainsFunc(agents, l.OwnedBy)
+	}).Wait(ctx)
+	return runs
 }
 
 // findServers notes how the servers can be reached. It needs nothing of the host.
-func (g *Gatherer) findServers(ctx context.Context, n *node.Node) {
-	if _, reach, _ := g.last(); reach != nil {
-		n.Reach = *reach
-		return
+func (l *look) findServers(ctx context.Context, _ *node.Node) facts {
+	latest, now := l.lastWay()
+	if latest == nil {
+		ctx, cancel := context.WithTimeout(ctx, 2*l.RequestTimeout)
+		defer cancel()
+		now.reach = l.connect(ctx)
 	}
-	ctx, cancel := context.WithTimeout(ctx, 2*g.Cluster.RequestTimeout)
-	defer cancel()
-	n.Reach = g.Connect(ctx)
+	return func(n *node.Node) { n.Reach = now.reach }
 }
 
 // askServers asks about every allocation that state.db or the host names.
-func (g *Gatherer) askServers(ctx context.Context, n *node.Node) {
-	client, _, failure := g.last()
-	if n.Offline || client == nil || n.Identity.ID == "" {
-		return
-	}
-	// A server that has failed once is not waited for again before the next Connect.
-	if failure == nil {
-		n.Link()
-		n.Cluster, failure = client.Gather(ctx, g.question(n))
-	}
-	if n.Cluster != nil {
-		g.lookForRescue(ctx, n)
-	}
-	n.Reach.SecretRefused = g.Cluster.SecretRefused() && (n.Cluster == nil || n.Cluster.Node != nil)
-	if failure != nil {
-		n.ClusterProblem, n.Reach.Refused = failure.Error(), cluster.IsRefusal(failure)
-		g.mu.Lock()
-		defer g.mu.Unlock()
-		if g.client == client {
-			g.failure = failure
+func (l *look) askServers(ctx context.Context, asked *node.Node) facts {
+	if latest, now := l.lastWay(); now.client != nil {
+		client := l.adopt(ctx, now.client)
+		l.update(func() { latest.client = client })
+		if asked.Identity.ID != "" {
+			failure := l.askClient(ctx, client, now.failure, asked)
+			l.update(func() { latest.failure = failure })
 		}
-	} else if n.MayBeClone() && g.agentRuns() {
-		// Without the lock, this node's agent may have started since the host was read.
-		n.Cluster.OtherAgent, n.Cluster.OtherAgentDetail = node.OtherAgentNotAsked, ""
+	}
+	return func(n *node.Node) {
+		n.Reach, n.Cluster, n.ClusterProblem, n.Vault, n.ConsulLeader = asked.Reach, asked.Cluster, asked.ClusterProblem, asked.Vault, asked.ConsulLeader
 	}
 }
 
-func (g *Gatherer) question(n *node.Node) cluster.Question {
-	mayRun := n.Live && !n.Host.Sources.Processes.Known() || slices.ContainsFunc(n.Host.Agents, g.OwnedBy)
+// askClient returns why the servers could not be asked. A server that has failed once is not waited for again before the next Connect.
+func (l *look) askClient(ctx context.Context, client *cluster.Client, failure error, n *node.Node) error {
+	if failure == nil {
+		n.Link()
+		n.Cluster, failure = client.Gather(ctx, l.question(n))
+	}
+	if n.Cluster != nil {
+		l.lookForRescue(ctx, client, n)
+	}
+	n.Reach.SecretRefused = l.Cluster.SecretRefused() && (n.Cluster == nil || n.Cluster.Node != nil)
+	if failure != nil {
+		n.ClusterProblem, n.Reach.Refused = failure.Error(), cluster.IsRefusal(failure)
+	} else if n.MayBeClone() && l.agentRuns(ctx) {
+		// Without the lock, this node's agent may have started since the host was read.
+		n.Cluster.OtherAgent, n.Cluster.OtherAgentDetail = node.OtherAgentNotAsked, ""
+	}
+	return failure
+}
+
+func (l *look) question(n *node.Node) cluster.Question {
+	mayRun := n.Live && !n.Host.Sources.Processes.Known() || slices.ContainsFunc(n.Host.Agents, l.OwnedBy)
 	q := cluster.Question{
 		NodeID: n.Identity.ID, StoredIndex: n.StoredIndex(), AgentStopped: n.Copied == "" && !mayRun,
 		StoredVolumes: n.State.VolumeNames,
-		Stored:        map[string]cluster.StoredServices{}, SkipServices: g.SkipServices, Progress: g.Counter("asking the server"),
+		Stored:        map[string]cluster.StoredServices{}, SkipServices: l.Services == NoServices, Progress: l.Counter("asking the server"),
 	}
-	if !g.OwnServices {
-		q.Catalog = &g.catalog
+	if l.Services == WholeCatalog {
+		q.Catalog = &l.catalog
 	}
 	for _, a := range n.AllAllocs() {
 		if uuid.Is(a.ID) {
@@ -135,9 +178,9 @@ func (g *Gatherer) question(n *node.Node) cluster.Question {
 			q.Stored[a.ID] = cluster.StoredServices{Namespace: a.Local.Namespace, Names: names}
 		}
 	}
-	q.Compare = g.storedRecords().Differences
+	q.Compare = l.records.Differences
 	q.WantCopy = func(copy *node.ServerAlloc) bool {
-		if g.CopyOf != "" && strings.HasPrefix(copy.ID, strings.ToLower(g.CopyOf)) {
+		if l.CopyOf != "" && strings.HasPrefix(copy.ID, strings.ToLower(l.CopyOf)) {
 			return true
 		}
 		if a := n.Alloc(copy.ID); a != nil && a.Local != nil {

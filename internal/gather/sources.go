@@ -4,8 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/sourcegraph/conc"
-
 	"github.com/statedoctor/statedoctor/internal/host"
 	"github.com/statedoctor/statedoctor/internal/host/machine"
 	"github.com/statedoctor/statedoctor/internal/node"
@@ -19,80 +17,103 @@ type source struct {
 	// last says that it asks about what the others found, so it starts when they have ended.
 	last bool
 	// when reports whether it is to be read at all.
-	when func(*Gatherer, *node.Node) bool
-	// read returns by the time ctx ends. Others run beside it, so it touches
-	// only its own facts, and reads only those that Read found.
-	read func(*Gatherer, context.Context, *node.Node)
-	// fail drops its facts, and records why they are unknown.
+	when func(*look, *node.Node) bool
+	// read should return when ctx ends, and is abandoned if it does not. So it gets its
+	// own shallow copy of the Node, and changes the real one only by what it returns.
+	read func(*look, context.Context, *node.Node) facts
+	// fail records why its facts are unknown.
 	fail func(*node.Node, error)
 }
+
+// facts adds what a source found to a Node.
+type facts func(*node.Node)
 
 var sources = []source{
 	{
 		names: host.SourceNames(),
-		when:  func(_ *Gatherer, n *node.Node) bool { return n.Copied == "" },
-		read:  (*Gatherer).observe,
+		when:  func(_ *look, n *node.Node) bool { return n.Copied == "" },
+		read:  (*look).observe,
 		fail:  func(n *node.Node, err error) { n.Host = *host.Unseen(err) },
 	},
 	{
 		names: []string{"consul"},
-		when:  func(g *Gatherer, n *node.Node) bool { return !n.Offline && !g.SkipServices },
-		read:  func(g *Gatherer, ctx context.Context, n *node.Node) { n.Consul, n.ConsulProblem = g.askConsul(ctx) },
-		fail:  func(n *node.Node, err error) { n.Consul, n.ConsulProblem = nil, err.Error() },
+		when:  func(l *look, n *node.Node) bool { return !n.Offline && l.Services != NoServices },
+		read:  (*look).askConsul,
+		fail:  failConsul,
 	},
 	{
 		names: []string{"vault"},
-		when:  func(_ *Gatherer, n *node.Node) bool { return !n.Offline && n.Copied == "" },
-		read:  func(g *Gatherer, ctx context.Context, n *node.Node) { n.Vault = g.AskVault(ctx, n.VaultClusters()) },
+		when:  func(_ *look, n *node.Node) bool { return !n.Offline && n.Copied == "" },
+		read:  (*look).readVault,
 		fail:  func(n *node.Node, err error) { n.Vault = []node.Vault{{Problem: err.Error()}} },
 	},
 	{
 		names: []string{"config"},
-		when:  func(g *Gatherer, n *node.Node) bool { return n.Copied == "" && g.Host.Root == "" },
-		read:  (*Gatherer).readConfigNeeds,
+		when:  func(l *look, n *node.Node) bool { return n.Copied == "" && l.Host.Root == "" },
+		read:  (*look).readConfigNeeds,
 		fail:  func(n *node.Node, err error) { n.ConfigNeeds = node.ConfigNeeds{Reading: machine.ReadingOf(err)} },
 	},
-	{last: true, when: wantsUsage, read: (*Gatherer).measureUsage, fail: func(n *node.Node, _ error) { n.Usage = nil }},
-	{names: []string{"server"}, when: online, read: (*Gatherer).findServers, fail: failServers},
-	{names: []string{"server", "services"}, last: true, when: online, read: (*Gatherer).askServers, fail: failServers},
+	{last: true, when: wantsUsage, read: (*look).measureUsage, fail: func(*node.Node, error) {}},
+	{names: []string{"server"}, when: online, read: (*look).findServers, fail: failServers},
+	{names: []string{"server", "services"}, last: true, when: online, read: (*look).askServers, fail: failServers},
 }
 
-func online(_ *Gatherer, n *node.Node) bool { return !n.Offline }
+func online(_ *look, n *node.Node) bool { return !n.Offline }
 
 func failServers(n *node.Node, err error) {
-	n.Cluster, n.ClusterProblem = nil, err.Error()
-	if n.Reach.Address == "" {
+	if n.ClusterProblem = err.Error(); n.Reach.Address == "" {
 		n.Reach.Problem = err.Error()
 	}
 }
 
-// Gather adds what the host and the servers say to a Node from Read.
-// A source that panics is unknown, like one that cannot be reached.
-func (g *Gatherer) Gather(ctx context.Context, n *node.Node) { g.gather(ctx, n, sources) }
-
-func (g *Gatherer) gather(ctx context.Context, n *node.Node, sources []source) {
-	ctx, cancel := context.WithTimeout(ctx, g.Budget)
+// gather adds what the host and the servers say to a Node from readOwnFiles.
+func (l *look) gather(ctx context.Context, deadline time.Time, n *node.Node, sources []source) {
+	budget, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
 	for _, last := range []bool{false, true} {
-		var wg conc.WaitGroup
-		for _, s := range sources {
-			if s.last != last || !s.when(g, n) {
+		reads := make([]*machine.Future[facts], len(sources))
+		for i, s := range sources {
+			if s.last == last && s.when(l, n) {
+				own := *n
+				reads[i] = start(func() facts { return s.read(l, budget, &own) })
+			}
+		}
+		patience, cancel := context.WithTimeout(ctx, max(0, time.Until(deadline))+2*windDown)
+		for i, read := range reads {
+			if read == nil {
 				continue
 			}
-			wg.Go(func() {
-				if err := machine.Try(func() error { s.read(g, ctx, n); return nil }); err != nil {
-					s.fail(n, err)
-				}
-			})
+			if add, err := read.Wait(patience); err != nil {
+				sources[i].fail(n, err)
+			} else {
+				add(n)
+			}
 		}
-		wg.Wait()
+		cancel()
 	}
 	n.Link()
 }
 
+// windDown is how long work whose time is up gets to hand in what it has.
+const windDown = 200 * time.Millisecond
+
+// afterward returns a context that ends windDown after ctx does.
+func afterward(ctx context.Context) (context.Context, context.CancelFunc) {
+	later, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() {
+		select {
+		case <-time.After(windDown):
+			cancel(context.Cause(ctx))
+		case <-later.Done():
+		}
+	})
+	return later, func() { stop(); cancel(nil) }
+}
+
 // observe leaves half of the time for the servers, even if Docker hangs.
-func (g *Gatherer) observe(ctx context.Context, n *node.Node) {
+func (l *look) observe(ctx context.Context, n *node.Node) facts {
 	ctx, cancel := machine.Share(ctx, 2, 10*time.Second)
 	defer cancel()
-	n.Host = *g.Host.Observe(ctx, g.hints(n.State))
+	seen := l.Host.Observe(ctx, l.hints(n.State))
+	return func(n *node.Node) { n.Host = *seen }
 }

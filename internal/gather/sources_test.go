@@ -12,7 +12,7 @@ import (
 )
 
 func TestEverySourceIsDeclaredAndRead(t *testing.T) {
-	read := []string{"state"} // by Gatherer.Read, under the lock
+	read := []string{"state"} // by readOwnFiles, under the lock
 	for _, s := range sources {
 		read = append(read, s.names...)
 	}
@@ -29,17 +29,17 @@ func TestEverySourceIsDeclaredAndRead(t *testing.T) {
 	}
 }
 
-// emptyClient is a client with no state.db on a fake machine, and what Read finds of it.
-func emptyClient(t *testing.T) (*Gatherer, *node.Node) {
+// emptyClient is a client with no state.db on a fake machine, and what its own files say.
+func emptyClient(t *testing.T) (*look, *node.Node) {
 	root := t.TempDir()
 	layout := node.Layout{DataDir: root + "/data", StateDB: root + "/data/client/state.db", AllocDir: root + "/data/alloc"}
-	g := NewGatherer(layout, &agentconf.Config{}, root)
-	g.Budget = time.Minute
-	n, err := g.Read(nil)
+	config := &agentconf.Config{}
+	l := New(layout, config, HostOf(layout, config, root), nil, false).begin(Request{})
+	n, err := l.readOwnFiles(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}
-	return g, n
+	return l, n
 }
 
 func TestOrderOfSources(t *testing.T) {
@@ -47,9 +47,9 @@ func TestOrderOfSources(t *testing.T) {
 		"":        "state server services consul processes mounts directories namespaces cni firewall docker",
 		"it is a": "state server services consul host",
 	} {
-		g, n := emptyClient(t)
+		l, n := emptyClient(t)
 		n.Copied = copied
-		g.Gather(t.Context(), n)
+		l.gather(t.Context(), time.Now().Add(time.Minute), n, sources)
 		var names []string
 		for _, s := range n.Sources() {
 			names = append(names, s.Name)
@@ -63,13 +63,15 @@ func TestOrderOfSources(t *testing.T) {
 func TestSourceThatPanicsIsUnknown(t *testing.T) {
 	for _, s := range sources {
 		t.Run(strings.Join(s.names, ","), func(t *testing.T) {
-			g, n := emptyClient(t)
+			l, n := emptyClient(t)
 			n.Offline, n.Identity.ID = false, "11111111-2222-3333-4444-555555555555"
-			always := func(*Gatherer, *node.Node) bool { return true }
-			s.when, s.read = always, func(*Gatherer, context.Context, *node.Node) { panic("boom") }
+			always := func(*look, *node.Node) bool { return true }
+			s.when, s.read = always, func(*look, context.Context, *node.Node) facts { panic("boom") }
 			othersRan := false
-			other := source{last: true, when: always, read: func(*Gatherer, context.Context, *node.Node) { othersRan = true }}
-			g.gather(t.Context(), n, []source{s, other})
+			other := source{last: true, when: always, read: func(*look, context.Context, *node.Node) facts {
+				return func(*node.Node) { othersRan = true }
+			}}
+			l.gather(t.Context(), time.Now().Add(time.Minute), n, []source{s, other})
 
 			if !othersRan {
 				t.Error("another source was not read")

@@ -14,15 +14,15 @@ import (
 )
 
 // wantsUsage spares prestart and a repair, which keep the agent from starting, and the quick looks of poststart.
-func wantsUsage(g *Gatherer, n *node.Node) bool {
-	return (n.Host.DataDisk.NearlyFull() || n.Host.AllocDisk.NearlyFull()) && !g.Locked && !g.SkipServices && !n.Starting
+func wantsUsage(l *look, n *node.Node) bool {
+	return (n.Host.DataDisk.NearlyFull() || n.Host.AllocDisk.NearlyFull()) && l.Access != Held && l.Services != NoServices && !n.Starting
 }
 
 // measureUsage measures what could be deleted from a disk that is nearly full, for at most 3 s.
-func (g *Gatherer) measureUsage(ctx context.Context, n *node.Node) {
+func (l *look) measureUsage(ctx context.Context, n *node.Node) facts {
 	usage := []node.DirUsage{
-		{Path: filepath.Join(g.Layout.DataDir, step.RunsDir), OnDataDisk: true},
-		{Path: filepath.Join(g.Layout.AllocDir, step.BesideDir)},
+		{Path: filepath.Join(l.Layout.DataDir, step.RunsDir), OnDataDisk: true},
+		{Path: filepath.Join(l.Layout.AllocDir, step.BesideDir)},
 	}
 	for _, d := range n.Host.Directories {
 		if d.Kind == node.DirAlloc && !d.Symlink {
@@ -53,5 +53,6 @@ func (g *Gatherer) measureUsage(ctx context.Context, n *node.Node) {
 	}).Wait(ctx)
 	mu.Lock()
 	defer mu.Unlock()
-	n.Usage = slices.Clone(measured)
+	inTime := slices.Clone(measured)
+	return func(n *node.Node) { n.Usage = inTime }
 }

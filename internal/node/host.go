@@ -91,6 +91,8 @@ type Reading struct {
 	Detail string `json:"detail,omitempty"`
 	// Help is what would let it be read, such as "run as root".
 	Help string `json:"help,omitempty"`
+	// TimedOut says that it failed because its time ran out, so that a look with more time may do better.
+	TimedOut bool `json:"-"`
 }
 
 // Known reports whether the source's facts are complete, so that absence from them is proof.

@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -70,7 +71,7 @@ func ReadingOf(err error) node.Reading {
 	if why, ok := errors.AsType[Absent](err); ok {
 		return node.Reading{Status: node.ReadAbsent, Detail: string(why)}
 	}
-	reading := node.Reading{Status: node.ReadFailed, Detail: err.Error()}
+	reading := node.Reading{Status: node.ReadFailed, Detail: err.Error(), TimedOut: errors.Is(err, context.DeadlineExceeded)}
 	var helpful helpError
 	switch {
 	case errors.Is(err, fs.ErrPermission) && os.Geteuid() != 0:

@@ -9,7 +9,9 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 
+	"github.com/statedoctor/statedoctor/internal/fsutil"
 	"github.com/statedoctor/statedoctor/internal/host/machine"
 	"github.com/statedoctor/statedoctor/internal/node"
 )
@@ -30,6 +32,16 @@ var memoryDirs = []string{secretsDir, privateDir}
 var nomadsSecrets = []string{
 	tmpfsMarker, vaultToken, "nomad_token", "nomad_*.jwt", "consul_token", "si_token",
 	"consul_*_file.pem", "envoy_bootstrap.json", ".envoy_bootstrap.*",
+}
+
+// VaultToken reads the token that the agent will go on using for a live task. It is empty if there is none.
+func VaultToken(taskDir string) string {
+	for _, folder := range []string{privateDir, secretsDir} {
+		if file, err := fsutil.ReadForUndo(filepath.Join(taskDir, folder, vaultToken)); err == nil {
+			return strings.TrimSpace(string(file.Content))
+		}
+	}
+	return ""
 }
 
 // maxSecretFiles bounds the work of listing one task's secrets.
