@@ -16,7 +16,8 @@ import (
 // openPlain are the flags that keep an open from following a symlink or blocking on a pipe.
 const openPlain = unix.O_NOFOLLOW | unix.O_NONBLOCK
 
-func fileOwner(info fs.FileInfo) (uid, gid int) {
+// Owner returns the user and the group that own a file.
+func Owner(info fs.FileInfo) (uid, gid int) {
 	stat := info.Sys().(*syscall.Stat_t)
 	return int(stat.Uid), int(stat.Gid)
 }

@@ -10,7 +10,8 @@ import (
 
 const openPlain = 0
 
-func fileOwner(fs.FileInfo) (uid, gid int) { return -1, -1 }
+// Owner is known only on Linux.
+func Owner(fs.FileInfo) (uid, gid int) { return -1, -1 }
 
 func renameNew(from, to string) error { return renameIfFree(from, to) }
 

@@ -35,7 +35,7 @@ func ReadForUndo(path string) (SavedFile, error) {
 	if len(content) > maxSmallFile {
 		return SavedFile{}, fmt.Errorf("%s is larger than 1 MiB", path)
 	}
-	uid, gid := fileOwner(info)
+	uid, gid := Owner(info)
 	return SavedFile{Path: path, Content: content, Mode: uint32(info.Mode().Perm()), UID: uid, GID: gid, ModTime: info.ModTime()}, nil
 }
 

@@ -177,7 +177,11 @@ func (p properties) commands(name string) (commands []Command) {
 			continue
 		}
 		args, rest, _ := strings.Cut(rest, " ; ignore_errors=")
-		commands = append(commands, Command{Path: path, Args: strings.Fields(args), IgnoresErrors: strings.HasPrefix(rest, "yes")})
+		words := strings.Fields(args)
+		if after, ok := strings.CutPrefix(args, path+" "); ok {
+			words = append([]string{path}, strings.Fields(after)...) // The path may have a space in it.
+		}
+		commands = append(commands, Command{Path: path, Args: words, IgnoresErrors: strings.HasPrefix(rest, "yes")})
 	}
 	return commands
 }

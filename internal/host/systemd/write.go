@@ -58,3 +58,9 @@ func Start(ctx context.Context, unit string) error {
 	_, err := run(command(ctx, "systemctl", "start", "--no-block", "--", unit))
 	return err
 }
+
+// Reload has systemd read its unit files again. It restarts nothing.
+func Reload(ctx context.Context) error {
+	_, err := run(command(ctx, "systemctl", "daemon-reload"))
+	return err
+}
