@@ -9,19 +9,29 @@ import (
 	"github.com/statedoctor/statedoctor/internal/step"
 )
 
-// readState reads state.db as it is now, through the lock or beside the agent.
-func (t *Target) readState() (*boltstate.State, error) {
-	file := t.DB
-	if file == nil {
-		var err error
-		if file, err = boltstate.Open(t.Layout.StateDB, boltstate.Live); errors.Is(err, fs.ErrNotExist) {
-			return &boltstate.State{}, nil
-		} else if err != nil {
-			return nil, err
-		}
-		defer file.Close()
+// withFile calls use with state.db, through the lock or beside the agent. It does not call it if there is no file.
+func (t *Target) withFile(use func(*boltstate.File) error) error {
+	if t.DB != nil {
+		return use(t.DB)
 	}
-	return file.Read(boltstate.ReadOptions{})
+	file, err := boltstate.Open(t.Layout.StateDB, boltstate.Live)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer file.Close()
+	return use(file)
+}
+
+// readState reads state.db as it is now.
+func (t *Target) readState() (*boltstate.State, error) {
+	state := &boltstate.State{}
+	err := t.withFile(func(file *boltstate.File) (err error) {
+		state, err = file.Read(boltstate.ReadOptions{})
+		return err
+	})
+	return state, err
 }
 
 // running says, for each allocation in state.db, whether the agent still runs it.

@@ -48,6 +48,8 @@ type journal struct {
 	Steps   []step.Entry  `json:"steps"`
 	// Live says that the run was made beside the agent, and left state.db alone.
 	Live bool `json:"live,omitempty"`
+	// BeganLive says that its first rounds were, and that the agent was stopped for the rest.
+	BeganLive bool `json:"began_live,omitempty"`
 
 	// Before and After identify state.db around the run; nil means that there was none.
 	Before *boltstate.Fingerprint `json:"before"`
@@ -115,7 +117,20 @@ func readJournal(dir string) (*journal, error) {
 		return nil, fmt.Errorf("%s is damaged", path)
 	}
 	j.Version = journalVersion
+	j.nameRequest()
 	return j, nil
+}
+
+// nameRequest fills in the allocation of a forget or a refetch, which earlier releases left out of its origin.
+func (j *journal) nameRequest() {
+	if j.Command != "forget" && j.Command != "refetch" {
+		return
+	}
+	for i, origin := range j.Origins {
+		if ids := j.allocsOfSteps(); origin == (gate.Origin{}) && len(ids) == 1 {
+			j.Origins[i] = gate.Origin{Check: j.Command, AllocID: ids[0]}
+		}
+	}
 }
 
 // runsDir holds a directory for each run that changed something.
@@ -166,20 +181,30 @@ func (c checksum) tee(write func(io.Writer) error) func(io.Writer) error {
 	return func(w io.Writer) error { return write(io.MultiWriter(w, c)) }
 }
 
-// checkBackup returns the path of the run's backup, having made sure that it is as it was written.
-func (j *journal) checkBackup() (string, error) {
-	path := filepath.Join(j.dir, backupName)
-	f, err := os.Open(path)
+func (j *journal) backupPath() string { return filepath.Join(j.dir, backupName) }
+
+// checkBackup makes sure that the run's backup is as it was written.
+func (j *journal) checkBackup() error {
+	f, err := os.Open(j.backupPath())
 	if err != nil {
-		return "", err
+		return err
 	}
 	defer f.Close()
 	sum := newChecksum()
 	if _, err := io.Copy(sum, f); err != nil {
-		return "", err
+		return err
 	}
 	if j.Backup == nil || sum.String() != j.Backup.SHA256 {
-		return "", fmt.Errorf("the backup %s has changed since it was made", path)
+		return fmt.Errorf("the backup %s has changed since it was made", j.backupPath())
 	}
-	return path, nil
+	return nil
+}
+
+func (j *journal) readBackup() (*boltstate.State, error) {
+	file, err := boltstate.Open(j.backupPath(), boltstate.Shared)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return file.Read(boltstate.ReadOptions{})
 }

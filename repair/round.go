@@ -37,12 +37,12 @@ var (
 func newRound(r *Run, fixes []*Fix) *round {
 	rd := &round{Run: r, env: r.env(), fixes: fixes, failed: make([]error, len(fixes))}
 	rd.env.Run = stepRun{r}
-	byKey := map[string]*task{}
+	byKey, beside := map[string]*task{}, r.journal.Live || r.besideAgent()
 	for i, fix := range fixes {
 		switch {
 		case len(gate.Steps(fix)) == 0:
 			rd.failed[i] = errNoSteps
-		case r.journal.Live && gate.NeedsStop(fix):
+		case beside && gate.NeedsStop(fix):
 			rd.failed[i] = errNeedsStop
 		}
 		for _, s := range gate.Steps(fix) {

@@ -74,6 +74,8 @@ func (t *Target) Begin(command string) *Run {
 // Apply carries out fixes that were proved under the lock now held, and returns
 // each one's failure. A fix stops at its first failed step; the others go on.
 // The error is for a journal that could not be written, before any change.
+//
+// A run may begin beside the agent. Once Target.DB is set, it goes on as a run on a stopped agent.
 func (r *Run) Apply(ctx context.Context, fixes []*Fix) ([]error, error) {
 	if err := r.open(); err != nil {
 		return nil, err
@@ -92,14 +94,18 @@ func (r *Run) Apply(ctx context.Context, fixes []*Fix) ([]error, error) {
 	return rd.failed, nil
 }
 
-// open makes the run's directory.
+// open makes the run's directory, or notes that the agent has been stopped since the last round.
 func (r *Run) open() error {
-	if r.journal != nil {
+	if r.journal != nil && (!r.journal.Live || r.DB == nil) {
 		return nil
 	}
 	before, err := r.fingerprint()
 	if err != nil {
 		return err
+	}
+	if j := r.journal; j != nil {
+		j.Live, j.BeganLive, j.Before, j.After = false, true, before, before
+		return nil
 	}
 	// Until it is locked, an empty run looks to expiry like one that was killed. And two runs may pick one name.
 	const attempts = 10

@@ -49,7 +49,7 @@ func (r stepRun) BackUp(sound bool) error {
 		return r.backupErr
 	}
 	var saved backup
-	saved, r.backupErr = saveCopy(r.DB, filepath.Join(r.journal.dir, backupName))
+	saved, r.backupErr = saveCopy(r.DB, r.journal.backupPath())
 	if saved.Sound = sound; r.backupErr == nil {
 		r.journal.Backup = &saved
 	}

@@ -8,24 +8,18 @@ import (
 	"io/fs"
 	"path/filepath"
 	"slices"
+	"sync"
 
 	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/fsutil"
+	"github.com/statedoctor/statedoctor/internal/result"
 	"github.com/statedoctor/statedoctor/internal/step"
 )
-
-// Undone is the outcome of Undo.
-type Undone struct {
-	Run      string   `json:"run"`
-	Reverted []string `json:"reverted"`
-	// NotReverted lists what cannot be put back, each with the reason.
-	NotReverted []string `json:"not_reverted"`
-}
 
 // Undo reverts the run with this ID, or else the latest that is not yet undone, leaving out those of poststart.
 // If state.db has changed since, it refuses unless forced; it then puts back only the records
 // that the run edited. Without the lock on state.db it reverts only a run that was made without it too.
-func (t *Target) Undo(ctx context.Context, id string, force bool) (*Undone, error) {
+func (t *Target) Undo(ctx context.Context, id string, force bool) (*result.Undone, error) {
 	j, unlock, err := t.lockRun(id)
 	if err != nil {
 		return nil, err
@@ -34,70 +28,75 @@ func (t *Target) Undo(ctx context.Context, id string, force bool) (*Undone, erro
 	if !j.Live && t.besideAgent() {
 		return nil, fmt.Errorf("run %s was made on a stopped agent, and can be undone only while the agent is stopped: %w", j.ID, boltstate.ErrLocked)
 	}
-	now, err := t.fingerprint()
+	u, err := t.newUndo(j, force)
 	if err != nil {
 		return nil, err
 	}
-	untouched := j.Live || j.leftAs(now)
-	if !untouched && !force {
-		cost := ""
-		if j.replacedDamage() || j.Before == nil && has[step.Edit](j, nil) {
-			cost = ", replacing the whole file, after which the agent no longer manages its running tasks"
-		}
-		return nil, fmt.Errorf("state.db has changed since run %s: the agent or a later repair has run; --force reverts it all the same%s", j.ID, cost)
-	}
-	lostBackup := j.Backup != nil && isAbsent(filepath.Join(j.dir, backupName))
-	if lostBackup && !force {
-		return nil, fmt.Errorf("the backup of state.db has been deleted from run %s, so its records cannot be put back; --force reverts the rest", j.ID)
-	}
-	env := t.env()
-	env.Running, env.Untouched = t.running, untouched && !j.Live
-	if (!untouched || j.Live) && has[step.RemoveRules](j, nil) {
-		if env.PortsInUse, err = t.portsInUse(); err != nil {
-			return nil, err
-		}
-	}
+	reversals := u.reversals()
 	// Records go back first: a directory without its record would be a leak again.
-	var spared map[int]string
-	switch {
-	case j.Backup == nil && j.Before != nil || !has(j, step.ChangesStateDB) || sameFingerprint(now, j.Before):
-	case lostBackup:
-		spared = j.editsOfStateDB("the run's backup of state.db has been deleted")
-	default:
-		if spared, err = t.revertStateDB(j, untouched); err != nil {
-			return nil, err
-		}
+	if err := u.revertStateDB(); err != nil {
+		return nil, err
 	}
-	result := &Undone{Run: j.ID, Reverted: []string{}, NotReverted: []string{}}
+	var outcome account
 	for i, c := range slices.Backward(j.Steps) {
-		switch reason, err := revert(ctx, env, c.Step); {
-		case err != nil:
+		reason, err := revert(ctx, u.env, c.Step)
+		if err != nil {
 			return nil, fmt.Errorf("reverting %q: %w", c.What, err)
-		case reason != "" || spared[i] != "":
-			result.NotReverted = append(result.NotReverted, c.What+": "+cmp.Or(reason, spared[i]))
-		default:
-			result.Reverted = append(result.Reverted, c.What)
-			if moved, ok := c.Step.(step.SetAside); ok && len(moved.Dir.Mounts) > 0 {
-				result.NotReverted = append(result.NotReverted, "unmount beneath "+moved.Dir.Path+": mounts are not made again")
-			}
 		}
+		outcome.add(c, reversals[i], reversals[i].Verb.Past, cmp.Or(reason, u.spared[i]))
 	}
 	for _, dir := range t.besideDirs(j) {
 		removeIfEmpty(dir)
 	}
 	j.Undone = true
-	return result, j.save()
+	return &result.Undone{Run: j.ID, Reverted: distinct(outcome.actions), NotReverted: distinct(outcome.left)}, j.save()
 }
 
-// editsOfStateDB gives one reason to each step that changed state.db, by its place in the journal.
-func (j *journal) editsOfStateDB(reason string) map[int]string {
-	reasons := map[int]string{}
-	for i, c := range j.Steps {
-		if step.ChangesStateDB(c.Step) {
-			reasons[i] = reason
+// undo is how one run is to be reverted. Making it changes nothing.
+type undo struct {
+	*Target
+	journal *journal
+	env     *step.Env
+	// untouched says that no agent has used state.db since the run, or that the run left it alone.
+	untouched bool
+	// stateNow and stateBefore read state.db and the run's backup, once.
+	stateNow, stateBefore func() (*boltstate.State, error)
+
+	way fileWay
+	// records are those that restoreRecords puts back.
+	records []boltstate.Path
+	// spared says why a step's change of state.db is left in place, by its place in the journal.
+	spared map[int]string
+}
+
+func (t *Target) newUndo(j *journal, force bool) (*undo, error) {
+	var now *boltstate.Fingerprint
+	if !j.Live {
+		err := t.withFile(func(file *boltstate.File) error {
+			fingerprint, err := file.Fingerprint()
+			now = &fingerprint
+			return err
+		})
+		if err != nil {
+			return nil, err
 		}
 	}
-	return reasons
+	u := &undo{
+		Target: t, journal: j, env: t.env(), untouched: j.Live || j.leftAs(now), spared: map[int]string{},
+		stateNow: sync.OnceValues(t.readState), stateBefore: sync.OnceValues(j.readBackup),
+	}
+	if err := u.chooseWay(now, force); err != nil {
+		return nil, err
+	}
+	u.env.Running, u.env.Untouched, u.env.Jobs = t.running, u.untouched && !j.Live, u.jobs()
+	if (!u.untouched || j.Live || j.BeganLive) && has[step.RemoveRules](j, nil) {
+		state, err := u.stateNow()
+		if err != nil {
+			return nil, err
+		}
+		u.env.PortsInUse = portsInUse(state)
+	}
+	return u, nil
 }
 
 // lockRun finds the run to undo, and keeps expiry and other undos away from it.
@@ -146,128 +145,9 @@ func (t *Target) findRun(id string) (*journal, error) {
 	return nil, fmt.Errorf("there is no run to undo in %s", t.runsDir())
 }
 
-// freshTxID is the highest transaction of a state.db that was only just created.
-const freshTxID = 3
-
-// leftAs reports whether state.db is as the run, or an interrupted undo of it, left it.
-func (j *journal) leftAs(now *boltstate.Fingerprint) bool {
-	switch {
-	case sameFingerprint(now, j.After) || sameFingerprint(now, j.Before):
-		return true
-	case now == nil || j.Next == nil:
-		return false
-	case j.Next.Sum != "":
-		return *now == *j.Next
-	case j.After == nil:
-		return now.TxID <= freshTxID
-	}
-	return now.TxID == j.Next.TxID
-}
-
-// revertStateDB returns the edits that it left in place, by their place in the journal, each with the reason.
-func (t *Target) revertStateDB(j *journal, untouched bool) (spared map[int]string, err error) {
-	backup := ""
-	if j.Before != nil {
-		if backup, err = j.checkBackup(); err != nil {
-			return nil, err
-		}
-	}
-	if t.DB == nil {
-		return nil, fmt.Errorf("there is no state.db to revert; the run's backup is %s", backup)
-	}
-	if !untouched {
-		// What is about to be overwritten is in no other backup.
-		if replaced := filepath.Join(j.dir, "before-undo.db"); isAbsent(replaced) {
-			if _, err := saveCopy(t.DB, replaced); err != nil {
-				return nil, err
-			}
-		}
-	}
-	switch {
-	case j.Before == nil:
-		return nil, t.DB.Remove()
-	case untouched || j.replacedDamage():
-		return nil, t.DB.Replace(backup)
-	}
-	return t.revertRecords(j, backup)
-}
-
-// revertRecords puts back what the run edited in a file that an agent has used since.
-func (t *Target) revertRecords(j *journal, backup string) (spared map[int]string, err error) {
-	file, err := boltstate.Open(backup, boltstate.Shared)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	before, err := file.Read(boltstate.ReadOptions{})
-	if err != nil {
-		return nil, err
-	}
-	now, err := t.DB.Read(boltstate.ReadOptions{})
-	if err != nil {
-		return nil, err
-	}
-	spared = map[int]string{}
-	var paths []boltstate.Path
-	for i, c := range j.Steps {
-		edit, _ := c.Step.(step.Edit)
-		if len(edit.Records) == 0 {
-			continue
-		}
-		if reason := cmp.Or(outgrown(edit.Records[0], before, now), takenBack(edit.Edit, now)); reason != "" {
-			spared[i] = reason
-		} else {
-			paths = append(paths, edit.Records...)
-		}
-	}
-	return spared, t.DB.RestorePaths(backup, paths)
-}
-
-// takenBack says that the agent has ended a deferral itself. Its record is then newer than the backup's.
-func takenBack(edit boltstate.Edit, now *boltstate.State) string {
-	if a := now.Alloc(edit.AllocID); edit.Op == boltstate.OpDeferServices && a != nil && a.Usable && len(a.DeferredServices) == 0 {
-		return "the agent has fetched the job again since, with its services"
-	}
-	return ""
-}
-
-// outgrown says why the old record at path no longer fits its allocation, or is empty if it does.
-func outgrown(path boltstate.Path, before, now *boltstate.State) string {
-	if len(path) < 2 || !slices.Equal(path[:2], boltstate.AllocPath(path[1])) {
-		return ""
-	}
-	was, is := before.Alloc(path[1]), now.Alloc(path[1])
-	if is == nil {
-		if was != nil && len(path) > 2 {
-			return "the allocation has been deleted since"
-		}
-		return ""
-	}
-	if path[len(path)-1] == "network_status" && is.Network != nil && !is.TerminalAtRestore() {
-		return "without it, the next start would fail the allocation"
-	}
-	for _, task := range is.Tasks {
-		if task.Handle == nil || task.State == boltstate.TaskDead {
-			continue
-		}
-		var old *boltstate.Task
-		if was != nil {
-			old = was.Task(task.Name)
-		}
-		if old == nil || old.Handle == nil || old.Handle.ID != task.Handle.ID {
-			return "the old records have no handle for the task that runs now"
-		}
-	}
-	return ""
-}
-
 // portsInUse maps each host port of an unfinished allocation to its ID. A task
 // that is starting or between restarts has its port without listening on it.
-func (t *Target) portsInUse() (map[int]string, error) {
-	state, err := t.readState()
-	if err != nil {
-		return nil, err
-	}
+func portsInUse(state *boltstate.State) map[int]string {
 	ports := map[int]string{}
 	for _, a := range state.Allocs {
 		if !a.TerminalAtRestore() {
@@ -276,7 +156,7 @@ func (t *Target) portsInUse() (map[int]string, error) {
 			}
 		}
 	}
-	return ports, nil
+	return ports
 }
 
 // revert takes back one step, or says why it cannot be.

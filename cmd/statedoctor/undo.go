@@ -4,7 +4,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/statedoctor/statedoctor/internal/report"
-	"github.com/statedoctor/statedoctor/repair"
+	"github.com/statedoctor/statedoctor/internal/result"
 )
 
 func (p *program) undoCommand() *cli.Command {
@@ -22,12 +22,12 @@ func (p *program) undoCommand() *cli.Command {
 
 type runList struct {
 	Schema int              `json:"schema"`
-	Runs   []repair.PastRun `json:"runs"`
+	Runs   []result.PastRun `json:"runs"`
 }
 
 type undoResult struct {
 	Schema int `json:"schema"`
-	*repair.Undone
+	*result.Undone
 }
 
 func (p *program) undo(c *cli.Context) error {

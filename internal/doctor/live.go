@@ -6,6 +6,7 @@ import (
 
 	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/fsutil"
+	"github.com/statedoctor/statedoctor/internal/result"
 	"github.com/statedoctor/statedoctor/repair"
 )
 
@@ -15,7 +16,7 @@ func (d *Doctor) beside() (*repair.Target, error) {
 }
 
 // Undo reverts a run; see repair.Target.Undo. One that was made beside the agent can be undone there too.
-func (d *Doctor) Undo(ctx context.Context, id string, force bool) (*repair.Undone, error) {
+func (d *Doctor) Undo(ctx context.Context, id string, force bool) (*result.Undone, error) {
 	target, held := d.hold()
 	if held == nil {
 		defer d.release(target)

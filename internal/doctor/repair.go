@@ -10,6 +10,7 @@ import (
 	"github.com/statedoctor/statedoctor/checks"
 	"github.com/statedoctor/statedoctor/internal/gate"
 	"github.com/statedoctor/statedoctor/internal/gather"
+	"github.com/statedoctor/statedoctor/internal/result"
 	"github.com/statedoctor/statedoctor/repair"
 )
 
@@ -174,6 +175,6 @@ func (r *Result) Failure() error {
 }
 
 // Runs lists the runs that can be looked back on.
-func (d *Doctor) Runs() ([]repair.PastRun, error) {
+func (d *Doctor) Runs() ([]result.PastRun, error) {
 	return (&repair.Target{Layout: d.Layout}).Runs()
 }

@@ -97,6 +97,22 @@ func (s WriteConfig) Revert(context.Context, *Env) error {
 	return fsutil.RestoreFile(*s.Replaced)
 }
 
+func (s WriteConfig) Reversal(*Env) Reversal {
+	r := Reversal{Verb: verbRemove, Object: s.Path}
+	if s.Replaced != nil {
+		r = restoring(*s.Replaced, "the earlier "+s.Path)
+	} else {
+		r.Refusal = changedFrom(s.Path, s.Content)
+	}
+	if s.MayBeMade() {
+		r.Refusal = nil
+	}
+	if s.NamesServers {
+		r.Cost = "From its next start, the agent no longer has the servers' addresses that the run wrote to " + s.Path + "."
+	}
+	return r
+}
+
 // RemoveConfig deletes a servers file, if it is a regular file that Env.MayReplace gives up.
 type RemoveConfig struct {
 	Path  string           `json:"path"`
@@ -122,3 +138,4 @@ func (s RemoveConfig) Prepare(env *Env) (_ Step, err error) {
 
 func (s RemoveConfig) Apply(context.Context, *Env) error  { return fsutil.RemoveFile(s.Path) }
 func (s RemoveConfig) Revert(context.Context, *Env) error { return fsutil.RestoreFile(s.Saved) }
+func (s RemoveConfig) Reversal(*Env) Reversal             { return restoring(s.Saved, s.Path) }

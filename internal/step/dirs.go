@@ -96,10 +96,34 @@ func (s SetAside) Apply(_ context.Context, env *Env) error {
 func (s SetAside) Revert(_ context.Context, env *Env) error {
 	switch err := env.Host.MoveBack(s.Dir, s.Dest); {
 	case errors.Is(err, fsutil.ErrChanged):
-		return Kept("another directory has taken its place; until the run expires, the old one is " + s.Dest)
-	case !errors.Is(err, fs.ErrNotExist) || mayExist(s.Dest):
+		return s.errTaken()
+	case errors.Is(err, fs.ErrNotExist) && !mayExist(s.Dest):
+		return s.errDeleted()
+	default:
 		return err
-	case s.UntilStart:
+	}
+}
+
+func (s SetAside) Reversal(*Env) Reversal {
+	r := Reversal{Verb: verbMove, Object: s.Dir.Path + " back into place"}
+	switch kept, taken := mayExist(s.Dest), surelyExists(s.Dir.Path); {
+	case kept && taken:
+		r.Refusal = s.errTaken()
+	case !kept && !taken:
+		r.Refusal = s.errDeleted()
+	}
+	if len(s.Dir.Mounts) > 0 {
+		r.Remains = "unmount beneath " + s.Dir.Path + ": mounts are not made again"
+	}
+	return r
+}
+
+func (s SetAside) errTaken() error {
+	return Kept("another directory has taken its place; until the run expires, the old one is " + s.Dest)
+}
+
+func (s SetAside) errDeleted() error {
+	if s.UntilStart {
 		return Kept("it was deleted after the agent's start, as Nomad would have deleted it")
 	}
 	return Kept("it has been deleted from the run")

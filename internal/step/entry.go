@@ -112,16 +112,19 @@ type pastSearch struct {
 }
 
 func (pastSearch) Revert(context.Context, *Env) error { return nil }
+func (pastSearch) Reversal(*Env) Reversal             { return Reversal{} }
 
 // pastErasure also deleted the secrets that were on the disk there.
 type pastErasure struct{ pastSearch }
 
-func (s pastErasure) Revert(context.Context, *Env) error {
+func (s pastErasure) Revert(_ context.Context, env *Env) error { return s.Reversal(env).Refusal }
+
+func (s pastErasure) Reversal(*Env) Reversal {
 	var dir node.TaskDir
 	if err := json.Unmarshal(s.Dir, &dir); err != nil || dir.Secrets.Files > 0 {
-		return Kept("no copy of a secret is kept")
+		return Reversal{Refusal: errSecretsGone}
 	}
-	return nil
+	return Reversal{}
 }
 
 var (

@@ -22,6 +22,8 @@ type Env struct {
 	PortsInUse map[int]string
 	// Untouched, during an undo, says that no agent has used state.db since the run.
 	Untouched bool
+	// Jobs, during an undo, has the name of each allocation's job, where that is known.
+	Jobs map[string]string
 	// Running says, for each allocation in state.db, whether the agent runs it.
 	// It is set where the agent may have moved on since the plan: beside it, and during an undo.
 	Running func() (map[string]bool, error)

@@ -24,9 +24,23 @@ func (s MountShared) Apply(_ context.Context, env *Env) error { return env.Host.
 
 func (s MountShared) Revert(_ context.Context, env *Env) error { return unmount(env, s.Dir, "alloc") }
 
+func (s MountShared) Reversal(env *Env) Reversal { return unmounting(env, s.Dir.Path+"/alloc") }
+
+const (
+	errMountInUse  = Kept("a task may be using the mount")
+	errSecretsGone = Kept("no copy of a secret is kept")
+)
+
+func unmounting(env *Env, path string) Reversal {
+	if !env.Untouched {
+		return Reversal{Refusal: errMountInUse}
+	}
+	return Reversal{Verb: verbUnmount, Object: path}
+}
+
 func unmount(env *Env, d node.TaskDir, folders ...string) error {
 	if !env.Untouched {
-		return Kept("a task may be using the mount")
+		return errMountInUse
 	}
 	return env.Host.UnmountTaskDir(d, folders...)
 }
@@ -64,8 +78,13 @@ func (s MountSecrets) Effects() []Effect {
 func (s MountSecrets) Apply(_ context.Context, env *Env) error { return env.Host.MountSecrets(s.Mount) }
 
 func (s MountSecrets) Revert(_ context.Context, env *Env) error {
-	if err := unmount(env, s.Mount.Dir, "secrets", "private"); err != nil || s.Mount.Dir.Secrets.Files == 0 {
-		return err
+	return unmount(env, s.Mount.Dir, "secrets", "private")
+}
+
+func (s MountSecrets) Reversal(env *Env) Reversal {
+	r := unmounting(env, s.Mount.Dir.Path+"/secrets")
+	if files := s.Mount.Dir.Secrets.Files; files > 0 {
+		r.Remains = fmt.Sprintf("delete %s from %s/secrets: %s", text.Count(files, "secret file"), s.Mount.Dir.Path, errSecretsGone)
 	}
-	return Kept("no copy of a secret is kept")
+	return r
 }

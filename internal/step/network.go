@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"path/filepath"
+	"slices"
 
 	"github.com/statedoctor/statedoctor/internal/fsutil"
 	"github.com/statedoctor/statedoctor/internal/node"
@@ -87,12 +89,28 @@ func removeRules(ctx context.Context, env *Env, steps []RemoveRules) []error {
 	return env.Host.RemoveRules(ctx, groups)
 }
 
-func (s RemoveRules) Revert(ctx context.Context, env *Env) error {
-	// The user may be their own allocation, whose network has been set up again.
+func (s RemoveRules) Reversal(env *Env) Reversal {
+	r := Reversal{Verb: verbRestore, Object: fmt.Sprintf("the firewall rules of %s on network %s", env.Name(s.Rules.Owner), s.Rules.Network)}
+	if s.Rules.Owner == "" && len(s.Rules.Addresses) > 0 {
+		r.Object = fmt.Sprintf("the accept rules for %s", s.Rules.Addresses[0])
+	}
+	var ports []string
 	for _, port := range s.Rules.Ports {
+		// The user may be their own allocation, whose network has been set up again.
 		if user := env.PortsInUse[int(port.HostPort)]; user != "" {
-			return Kept(fmt.Sprintf("allocation %s uses port %d now", text.ShortID(user), port.HostPort))
+			r.Refusal = Kept(fmt.Sprintf("allocation %s uses port %d now", text.ShortID(user), port.HostPort))
 		}
+		ports = append(ports, fmt.Sprint(port.HostPort))
+	}
+	if len(ports) > 0 {
+		r.Cost, r.CostTo = "Rules come back that send a port's traffic to an old address, whoever has the port: %s.", slices.Compact(ports)
+	}
+	return r
+}
+
+func (s RemoveRules) Revert(ctx context.Context, env *Env) error {
+	if err := s.Reversal(env).Refusal; err != nil {
+		return err
 	}
 	// After a reboot the chains that they hung from are gone too.
 	if err := env.Host.RestoreRules(ctx, s.Rules); err != nil && ctx.Err() == nil {
@@ -128,6 +146,10 @@ func (RemoveResult) ApplyAll(ctx context.Context, env *Env, fixes []List) []erro
 }
 
 func (s RemoveResult) Revert(context.Context, *Env) error { return fsutil.RestoreFile(s.Saved) }
+
+func (s RemoveResult) Reversal(*Env) Reversal {
+	return restoring(s.Saved, "the cached CNI result "+s.Saved.Path)
+}
 
 // Release frees a reserved address.
 type Release struct {
@@ -167,6 +189,14 @@ func (s Release) Revert(ctx context.Context, env *Env) error {
 	return env.Host.RestoreReservation(ctx, s.Saved)
 }
 
+func (s Release) Reversal(env *Env) Reversal {
+	object := fmt.Sprintf("the reservation of %s on network %s", filepath.Base(s.Saved.Path), filepath.Base(filepath.Dir(s.Saved.Path)))
+	if s.Reservation.Owner != "" {
+		object += " for " + env.Name(s.Reservation.Owner)
+	}
+	return restoring(s.Saved, object)
+}
+
 // Reserve records an address that is in use.
 type Reserve struct {
 	Reservation node.Reservation `json:"reservation"`
@@ -204,6 +234,16 @@ func (s Reserve) Revert(ctx context.Context, env *Env) error {
 		return Kept(err.Error())
 	}
 	return ctx.Err()
+}
+
+func (s Reserve) Reversal(env *Env) Reversal {
+	held := s.Reservation
+	r := Reversal{Verb: verbRelease, Object: fmt.Sprintf("%s on network %s from %s", held.IP, held.Network, env.Name(held.Owner))}
+	used, _ := env.Host.AddressesInUse()
+	if ns, inUse := used[held.IP]; inUse {
+		r.Refusal = Kept(fmt.Sprintf("%s is in use in %s", held.IP, ns.Name()))
+	}
+	return r
 }
 
 func surelyExists(path string) bool {

@@ -147,10 +147,29 @@ func stillTheirs(env *Env, steps []Reconnect) []error {
 
 var errEnded = fmt.Errorf("the allocation has ended: %w", fsutil.ErrChanged)
 
+const errInterfaceGone = Kept("the interface that it replaced cannot be put back")
+
+func (s Reconnect) Reversal(env *Env) Reversal {
+	owner, network := env.Name(s.Network.Result.Owner), s.Network.Result.Network
+	r := Reversal{
+		Verb: verbRemove, Object: fmt.Sprintf("the firewall rules that the run wrote for %s on network %s", owner, network),
+		Cost: "A running allocation loses its traffic: %s.", CostTo: []string{owner},
+	}
+	if s.Network.Interface {
+		r.Verb, r.Object = verbDisconnect, owner+" from network "+network
+	}
+	if s.Interrupts {
+		r.Refusal = errInterfaceGone
+	} else if err := stillTheirs(env, []Reconnect{s})[0]; errors.Is(err, fsutil.ErrChanged) {
+		r.Refusal = err
+	}
+	return r
+}
+
 // Revert leaves the chains and rules that all allocations share.
 func (s Reconnect) Revert(ctx context.Context, env *Env) error {
 	if s.Interrupts {
-		return Kept("the interface that it replaced cannot be put back")
+		return errInterfaceGone
 	}
 	unlock, err := env.Host.LockAddresses(ctx)
 	if err != nil {

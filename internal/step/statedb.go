@@ -128,11 +128,25 @@ func (s Edit) Prepare(env *Env) (Step, error) {
 	return s, env.Run.BackUp(true)
 }
 
-func (s Edit) Revert(context.Context, *Env) error {
+func (s Edit) Revert(_ context.Context, env *Env) error { return s.Reversal(env).Refusal }
+
+func (s Edit) Reversal(env *Env) Reversal {
 	if s.Unsaved {
-		return Kept("there was no backup, for lack of disk space or of time before the start")
+		return Reversal{Refusal: Kept("there was no backup, for lack of disk space or of time before the start")}
 	}
-	return nil
+	if len(s.Records) == 0 {
+		return Reversal{}
+	}
+	path := s.Records[0]
+	r := Reversal{Verb: verbRestore, Object: path.String() + " in state.db as it was before the run"}
+	if len(path) >= 2 && slices.Equal(path[:2], boltstate.AllocPath(path[1])) {
+		id := path[1]
+		r.Object = "the records of " + env.Name(id) + " in state.db as they were before the run"
+		if actsOf[s.Edit.Op]&(Restores|Attaches) != 0 {
+			r.Cost, r.CostTo = "The agent may kill or abandon tasks at its next start, as the run mended their records: %s.", []string{env.Name(id)}
+		}
+	}
+	return r
 }
 
 func (s Edit) Apply(ctx context.Context, env *Env) error { return alone(ctx, env, s) }
@@ -187,6 +201,16 @@ func (s Rebuild) Effects() []Effect {
 		effects = append(effects, Effect{LeavesOut, id})
 	}
 	return effects
+}
+
+func (s Rebuild) Reversal(*Env) Reversal {
+	if !s.Damaged {
+		return Reversal{Verb: verbRestore, Object: "state.db as it was before it was compacted"}
+	}
+	return Reversal{
+		Verb: verbReplace, Object: "state.db with the damaged file from before the run",
+		Cost: "The whole of state.db is replaced by the damaged file, which can keep the agent from starting.",
+	}
 }
 
 func (s Rebuild) Prepare(env *Env) (Step, error)          { return s, env.Run.BackUp(!s.Damaged) }

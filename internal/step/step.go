@@ -15,7 +15,7 @@ import (
 
 // Step is one idempotent change. Its exported fields are a part of the journal's format.
 type Step interface {
-	// String says what it does, for the plan and for undo's report.
+	// String says what it does, for the plan.
 	String() string
 	Phase() Phase
 	Effects() []Effect
@@ -23,6 +23,8 @@ type Step interface {
 	// Revert takes the change back, and does nothing if it was never made. If it
 	// cannot be taken back, the error is a Kept.
 	Revert(context.Context, *Env) error
+	// Reversal says what Revert would do now. It changes nothing.
+	Reversal(*Env) Reversal
 }
 
 // List is a part of a fix.
@@ -48,7 +50,10 @@ func (k Kept) Error() string { return string(k) }
 // final is a part of the steps that can never be taken back.
 type final struct{}
 
-func (final) Revert(context.Context, *Env) error { return Kept("cannot be put back") }
+const errFinal = Kept("cannot be put back")
+
+func (final) Revert(context.Context, *Env) error { return errFinal }
+func (final) Reversal(*Env) Reversal             { return Reversal{Refusal: errFinal} }
 func (final) MayBeMade() bool                    { return false }
 
 // Phase orders the steps of all fixes. Whatever names a leftover goes after the

@@ -182,9 +182,19 @@ func TestEveryStepRevertsOrSaysThatItCannot(t *testing.T) {
 				t.Fatalf("applying failed, or did not change what it should: %v", err)
 			}
 
+			applied := machine.state(t)
+			foreseen := read.Step.Reversal(env)
+			if !cmp.Equal(applied, machine.state(t)) {
+				t.Fatal("describing the revert changed the machine")
+			}
 			err = read.Step.Revert(t.Context(), env)
-			if _, kept := errors.AsType[Kept](err); kept {
+			if _, kept := errors.AsType[Kept](err); kept != (foreseen.Refusal != nil) {
+				t.Fatalf("the revert gave %v, but %v was foreseen", err, foreseen.Refusal)
+			} else if kept {
 				return
+			}
+			if foreseen.Verb.Past == "" || foreseen.Object == "" {
+				t.Errorf("the revert is not described: %+v", foreseen)
 			}
 			if ChangesStateDB(s) {
 				machine.done = nil // The run's backup puts that back.

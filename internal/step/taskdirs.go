@@ -27,10 +27,20 @@ func (MakeAllocDir) Phase() Phase { return phaseConfig }
 
 func (s MakeAllocDir) Apply(_ context.Context, env *Env) error { return env.Host.MakeAllocDir(s.Path) }
 
+const errNotEmpty = Kept("it is no longer empty")
+
+func (s MakeAllocDir) Reversal(*Env) Reversal {
+	r := Reversal{Verb: verbRemove, Object: "the empty directory " + s.Path}
+	if entries, _ := os.ReadDir(s.Path); len(entries) > 0 {
+		r.Refusal = errNotEmpty
+	}
+	return r
+}
+
 func (s MakeAllocDir) Revert(context.Context, *Env) error {
 	switch err := os.Remove(s.Path); {
 	case errors.Is(err, fs.ErrExist):
-		return Kept("it is no longer empty")
+		return errNotEmpty
 	case errors.Is(err, fs.ErrNotExist):
 		return nil
 	default:
