@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/statedoctor/statedoctor/internal/agentconf"
 	"github.com/statedoctor/statedoctor/internal/host/systemd"
 	"github.com/statedoctor/statedoctor/internal/node"
 	"github.com/statedoctor/statedoctor/internal/report"
@@ -27,7 +28,7 @@ func protectedBench(t *testing.T) *bench {
 	token := " --token-file " + b.path(settings.TokenPath)
 	b.unit = &systemd.Unit{
 		Name: systemd.DefaultUnit, StartTimeout: 90 * time.Second, StartPre: hookLine("prestart" + token), StartPost: hookLine("poststart" + token),
-		Agent: systemd.AgentFlags{Configs: []string{"/etc/nomad.d"}, Complete: true},
+		Agent: agentconf.Flags{Configs: []string{"/etc/nomad.d"}, Complete: true},
 		Stop:  node.UnitStop{Unit: systemd.DefaultUnit, KillMode: "process", Signals: []int{2}},
 	}
 	b.refuse(func(*http.Request) bool { return false })
@@ -84,7 +85,7 @@ func TestStatus(t *testing.T) {
 		}, "stop warning", false, "drain_on_shutdown"},
 		"drains, behind a wrapper": {func(b *bench) {
 			b.write(b.path("etc/nomad.d/drain.hcl"), "leave_on_interrupt = true\nclient {\ndrain_on_shutdown {}\n}")
-			b.unit.Agent = systemd.AgentFlags{}
+			b.unit.Agent = agentconf.Flags{}
 		}, "stop warning", false, "drain_on_shutdown"},
 		"other config": {moveConfig, "config error", true, `config = ["/etc/nomad"]`},
 		"other config, as advised": {bend: func(b *bench) {

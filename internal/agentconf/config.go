@@ -122,7 +122,7 @@ func (c *Config) merge(f Config) {
 		c.RetryJoin = f.RetryJoin
 	}
 	if c.Meta == nil {
-		c.Meta = f.Meta
+		c.Meta = maps.Clone(f.Meta)
 	} else {
 		maps.Copy(c.Meta, f.Meta)
 	}

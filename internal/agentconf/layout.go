@@ -37,7 +37,7 @@ func (c *Config) Locate(arg string) (node.Layout, error) {
 		dataDir = filepath.Dir(stateDir)
 	}
 	switch {
-	case c.DataDir != "" && fsutil.Same(stateDir, cmp.Or(c.StateDir, filepath.Join(c.DataDir, "client"))):
+	case c.DataDir != "" && fsutil.Same(stateDir, c.ClientDir()):
 		dataDir, moved = c.DataDir, c
 	case c.DataDir == "":
 		// The agent gets -data-dir on its command line.
@@ -53,6 +53,14 @@ func (c *Config) Locate(arg string) (node.Layout, error) {
 		// As in Nomad, a trailing slash in data_dir puts this inside it.
 		AllocMountsDir: filepath.Clean(cmp.Or(moved.AllocMountsDir, filepath.Join(filepath.Dir(dataDir), "alloc_mounts"))),
 	}, nil
+}
+
+// ClientDir is where the agent keeps its client's state, whether or not there is any yet. It is empty if nothing says.
+func (c *Config) ClientDir() string {
+	if c.StateDir != "" || c.DataDir == "" {
+		return c.StateDir
+	}
+	return filepath.Join(c.DataDir, "client")
 }
 
 // findStateDB returns where state.db is, or would be if it was deleted.

@@ -20,9 +20,12 @@ const (
 )
 
 // Load reads and merges files and directories in order, as `nomad agent -config` does.
-func Load(paths []string) (*Config, error) {
+func Load(paths []string) (*Config, error) { return Flags{Configs: paths}.Load() }
+
+// Load reads the config that the flags name, and lays the other flags over it.
+func (f Flags) Load() (*Config, error) {
 	merged := &Config{}
-	for _, path := range paths {
+	for _, path := range f.Configs {
 		files, err := filesOf(path)
 		if err != nil {
 			return nil, fmt.Errorf("config: %w", err)
@@ -47,6 +50,7 @@ func Load(paths []string) (*Config, error) {
 		}
 		merged.Paths = append(merged.Paths, abs)
 	}
+	merged.merge(f.asFile())
 	merged.resolveTemplates()
 	merged.Docker = merged.docker.settings()
 	return merged, merged.validate()

@@ -73,7 +73,13 @@ func (h *Host) machine() *machine.Host {
 }
 
 // Agents is [processes.Agents].
-func (h *Host) Agents() ([]node.Agent, error) { return processes.Agents(h.machine()) }
+func (h *Host) Agents() (agents []node.Agent, err error) {
+	found, err := processes.Agents(h.machine())
+	for _, agent := range found {
+		agents = append(agents, agent.Agent)
+	}
+	return agents, err
+}
 
 // StartedAt is [processes.StartedAt].
 func (h *Host) StartedAt(pid int) (time.Time, error) { return processes.StartedAt(h.machine(), pid) }

@@ -5,6 +5,31 @@ import (
 	"time"
 )
 
+// AgentState is what a client's agent is doing. It is empty if that is not known.
+type AgentState string
+
+// The states of an agent.
+const (
+	StateRunning AgentState = "running"
+	// StateStarting is a start that is under way, and that is not known to end in a crash.
+	StateStarting AgentState = "starting"
+	// StateCrashLoop says that the agent keeps dying, that systemd waits to start it again, or that systemd has given up.
+	StateCrashLoop AgentState = "crash-looping"
+	StateStopped   AgentState = "stopped"
+)
+
+// AgentStatus is the state of this client's agent, as its process and its unit show it.
+type AgentStatus struct {
+	State AgentState `json:"state,omitempty"`
+	PID   int        `json:"pid,omitempty"`
+	// Unit is empty unless the agent is known to have one.
+	Unit string `json:"unit,omitempty"`
+	// Restarts counts how often systemd has started it again by itself.
+	Restarts int `json:"restarts,omitempty"`
+	// GaveUp says of a crash loop that the unit has reached its limit of starts.
+	GaveUp bool `json:"gave_up,omitempty"`
+}
+
 // Agent returns this client's agent, if one was seen running.
 func (n *Node) Agent() (Agent, bool) {
 	i := slices.IndexFunc(n.Host.Agents, func(agent Agent) bool { return agent.StateDB == n.Layout.StateDB })

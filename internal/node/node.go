@@ -29,6 +29,8 @@ type Node struct {
 	Settings Settings `json:"settings"`
 	Identity Identity `json:"identity"`
 	Given    Given    `json:"given,omitzero"`
+	// AgentStatus is zero for a copy, and in a bundle of an earlier release.
+	AgentStatus AgentStatus `json:"agent,omitzero"`
 	// ConfigNeeds is what the machine lacks of what the config names.
 	ConfigNeeds ConfigNeeds `json:"config_needs,omitzero"`
 

@@ -47,6 +47,13 @@ func (f *Future[T]) Wait(ctx context.Context) (T, error) {
 	}
 }
 
+// Within is a read that is given up after limit.
+func Within[T any](limit time.Duration, read func() (T, error)) (T, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), limit)
+	defer cancel()
+	return Start(read).Wait(ctx)
+}
+
 // Try calls do, and turns a panic into an error of one line.
 func Try(do func() error) (err error) {
 	caught := panics.Try(func() { err = do() })

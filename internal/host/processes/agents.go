@@ -3,9 +3,14 @@ package processes
 import (
 	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 
+	"github.com/statedoctor/statedoctor/internal/agentconf"
+	"github.com/statedoctor/statedoctor/internal/fsutil"
 	"github.com/statedoctor/statedoctor/internal/host/machine"
 	"github.com/statedoctor/statedoctor/internal/node"
 )
@@ -13,9 +18,22 @@ import (
 // ErrIncomplete marks a list of agents that may lack some, because not every process could be read.
 var ErrIncomplete = errors.New("cannot see every process")
 
+// Agent is a running agent, with what is not kept among the facts.
+type Agent struct {
+	node.Agent
+	// Flags may hold secrets. Their paths are as the process has them, not placed under Root.
+	Flags  agentconf.Flags
+	Parent int
+	// Cgroups is its /proc/PID/cgroup.
+	Cgroups string
+	// Trusted says that it runs as root or as this user, and under this root directory. Anyone can start
+	// a program that looks like an agent, so only then may its flags decide which files and servers are used.
+	Trusted bool
+}
+
 // Agents lists the running Nomad agents, and nothing else. Its error is
 // machine.ErrUnavailable, with no list, or ErrIncomplete, with those that it found.
-func Agents(h *machine.Host) ([]node.Agent, error) {
+func Agents(h *machine.Host) ([]Agent, error) {
 	if h.Root == "" && !h.Live() {
 		return nil, machine.ErrUnavailable
 	}
@@ -26,24 +44,20 @@ func Agents(h *machine.Host) ([]node.Agent, error) {
 	if err != nil {
 		err = fmt.Errorf("%w: %w", ErrIncomplete, err)
 	}
-	return agentsOf(procs), err
-}
-
-func agentsOf(procs []*proc) []node.Agent {
-	var agents []node.Agent
+	var agents []Agent
 	for _, p := range procs {
 		if p.agent != nil {
 			agents = append(agents, *p.agent)
 		}
 	}
-	return agents
+	return agents, err
 }
 
-func asAgent(h *machine.Host, p *proc, args []string) *node.Agent {
+func asAgent(h *machine.Host, p *proc, args []string) *Agent {
 	if len(args) < 2 || args[1] != "agent" {
 		return nil
 	}
-	agent := &node.Agent{PID: p.pid}
+	agent := &Agent{Agent: node.Agent{PID: p.pid}, Parent: p.parent}
 	for _, file := range p.openFiles() {
 		if filepath.Base(file) == "state.db" {
 			agent.StateDB = h.Rooted(file)
@@ -57,34 +71,27 @@ func asAgent(h *machine.Host, p *proc, args []string) *node.Agent {
 	if started, err := StartedAt(h, p.pid); err == nil {
 		agent.Started = started.UTC()
 	}
-	cwd := p.link("cwd")
-	absolute := func(path string) string {
-		if !strings.HasPrefix(path, "/") {
-			if cwd == "" {
-				return ""
-			}
-			path = filepath.Join(cwd, path)
-		}
-		return h.Rooted(path)
+	agent.Flags, agent.Cgroups = agentconf.ParseFlags(args, p.link("cwd")), string(p.read("cgroup"))
+	agent.Trusted = h.Root != "" || p.isTrusted()
+	for _, path := range agent.Flags.Configs {
+		agent.Configs = append(agent.Configs, h.Rooted(path))
 	}
-	for i := 2; i < len(args); i++ {
-		name, value, joined := strings.Cut(args[i], "=")
-		if !joined && i+1 < len(args) {
-			value = args[i+1]
-		}
-		if value == "" {
-			continue
-		}
-		switch name {
-		case "-config", "--config":
-			if path := absolute(value); path != "" {
-				agent.Configs = append(agent.Configs, path)
-			}
-		case "-data-dir", "--data-dir":
-			agent.DataDir = absolute(value)
-		case "-state-dir", "--state-dir":
-			agent.StateDir = absolute(value)
-		}
+	if dir := agent.Flags.DataDir; dir != "" {
+		agent.DataDir = h.Rooted(dir)
+	}
+	if dir := agent.Flags.StateDir; dir != "" {
+		agent.StateDir = h.Rooted(dir)
 	}
 	return agent
+}
+
+func (p *proc) isTrusted() bool {
+	// The first is the real user, which a set-user-ID program does not change.
+	users := strings.Fields(field(p.read("status"), "Uid:"))
+	if len(users) == 0 || users[0] != "0" && users[0] != strconv.Itoa(os.Getuid()) {
+		return false
+	}
+	// Another user's root directory cannot be read, and then nothing is written either.
+	_, err := os.Stat(p.dir + "/root")
+	return errors.Is(err, fs.ErrPermission) || fsutil.Same(p.dir+"/root", "/")
 }

@@ -208,7 +208,8 @@ func TestAgentsAndRuntime(t *testing.T) {
 	}
 	agents, err := Agents(h)
 	Must(t, err)
-	Equal(t, agents, want)
+	Equal(t, len(agents), len(want))
+	Equal(t, []node.Agent{agents[0].Agent, agents[1].Agent}, want)
 
 	facts := observe(t, h)
 	Equal(t, facts.Agents, want)

@@ -34,7 +34,7 @@ type proc struct {
 	role    node.Role
 	plugin  node.Plugin
 	ties    []tie
-	agent   *node.Agent
+	agent   *Agent
 	runtime bool
 	// contained is the allocation in whose container it runs, if any.
 	contained string

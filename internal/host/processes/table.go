@@ -45,10 +45,12 @@ func Read(h *machine.Host, l *mounts.Layout, hints []machine.Hint, hinted map[st
 	}
 	var err error
 	t.procs, t.listed, err = scan(h, in.inspect)
-	t.agents = agentsOf(t.procs)
 	for _, p := range t.procs {
 		t.byPID[p.pid] = p
 		t.runtime = t.runtime || p.runtime
+		if p.agent != nil {
+			t.agents = append(t.agents, p.agent.Agent)
+		}
 	}
 	for _, hint := range hints {
 		for _, stored := range hint.Processes {

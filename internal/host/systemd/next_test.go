@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/statedoctor/statedoctor/internal/agentconf"
 )
 
 func TestNextLaunch(t *testing.T) {
@@ -15,7 +17,7 @@ func TestNextLaunch(t *testing.T) {
 		os.WriteFile(variables, []byte("# OPTIONS=-config /old\nOPTIONS=\"-config /a \\\n -config=/b\"\n"), 0o600)); err != nil {
 		t.Fatal(err)
 	}
-	running := &Launch{Program: "/old/nomad", Dir: "/was", Args: []string{"/new/nomad", "agent", "-config", "/my files"}, Flags: AgentFlags{Configs: []string{"/my files"}}}
+	running := &Launch{Program: "/old/nomad", Dir: "/was", Args: []string{"/new/nomad", "agent", "-config", "/my files"}, Flags: agentconf.Flags{Configs: []string{"/my files"}}}
 	for name, c := range map[string]struct{ line, unit, want string }{
 		"an edited unit":        {"/new/nomad agent -config /next", "", "/new/nomad in /: /next"},
 		"a relative path":       {"/new/nomad agent -config conf", "WorkingDirectory=" + dir, "/new/nomad in " + dir + ": " + dir + "/conf"},

@@ -23,10 +23,11 @@ type Own struct {
 // FindOwn returns nil outside a service.
 func FindOwn() *Own {
 	cgroups, _ := os.ReadFile("/proc/self/cgroup") // without it, there is no service to find
-	return ownIn(string(cgroups))
+	return ServiceIn(string(cgroups))
 }
 
-func ownIn(cgroups string) *Own {
+// ServiceIn is the service of a process with this /proc/PID/cgroup, or nil.
+func ServiceIn(cgroups string) *Own {
 	for line := range strings.Lines(cgroups) {
 		fields := strings.SplitN(strings.TrimSpace(line), ":", 3)
 		if len(fields) < 3 || fields[1] != "" && fields[1] != "name=systemd" {
@@ -56,12 +57,7 @@ type Progress struct {
 
 // Progress asks the manager that started the service, which may be a user's.
 func (o *Own) Progress(ctx context.Context) (Progress, error) {
-	manager := "--system"
-	if managerPID() != 1 {
-		manager = "--user"
-	}
-	out, err := run(command(ctx, "systemctl", manager, "show", "--property=SubState,TimeoutStartUSec,NRestarts,ExecMainStatus", "--", o.Name))
-	p := parseProperties(out)
+	p, err := show(ctx, o.Name, "SubState,TimeoutStartUSec,NRestarts,ExecMainStatus")
 	return Progress{p.get("SubState"), timespan(p.get("TimeoutStartUSec")), p.number("NRestarts"), p.number("ExecMainStatus")}, err
 }
 

@@ -17,7 +17,7 @@ func TestOwnService(t *testing.T) {
 		"0::/\n": nil,
 		"":       nil,
 	} {
-		if diff := cmp.Diff(want, ownIn(cgroups)); diff != "" {
+		if diff := cmp.Diff(want, ServiceIn(cgroups)); diff != "" {
 			t.Errorf("%q: %s", cgroups, diff)
 		}
 	}

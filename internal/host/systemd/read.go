@@ -3,6 +3,7 @@ package systemd
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/statedoctor/statedoctor/internal/agentconf"
+	"github.com/statedoctor/statedoctor/internal/host/machine"
 	"github.com/statedoctor/statedoctor/internal/node"
 )
 
@@ -40,6 +43,9 @@ type Unit struct {
 	MainPID int
 	// Restarts counts automatic restarts since the unit was last started by hand.
 	Restarts int
+	// MainExited is when the last main process ended, and Activated is when the unit last
+	// ceased to be inactive or failed. Each is a time since the boot, or zero.
+	MainExited, Activated time.Duration
 	// RestartDelay is RestartSec.
 	RestartDelay time.Duration
 	// A timeout of zero is no limit.
@@ -49,7 +55,7 @@ type Unit struct {
 
 	StartPre, Start, StartPost []Command
 	// Agent has the flags of the running agent, or else those of ExecStart.
-	Agent AgentFlags
+	Agent agentconf.Flags
 	// Stop is for node.Settings.StopEffect.
 	Stop node.UnitStop
 }
@@ -77,11 +83,18 @@ func (u *Unit) Hook(name string) *Command {
 	return nil
 }
 
+// GaveUp reports whether systemd has refused an automatic restart, as it does after too many. Result does not
+// tell that from a stop, at which Nomad exits with 1. But only the wait for a restart activates a unit after its process has ended.
+func (u *Unit) GaveUp() bool {
+	return u.ActiveState == "failed" && u.Restarts > 0 && u.MainExited != 0 && u.Activated >= u.MainExited
+}
+
 // stoppedWith are the properties that name the units to which a stop spreads.
 var stoppedWith = []string{"RequiredBy", "RequisiteOf", "BoundBy", "ConsistsOf", "PropagatesStopTo"}
 
 const unitProperties = "Id,LoadState,ActiveState,SubState,Result,UnitFileState,FragmentPath,DropInPaths,NeedDaemonReload," +
-	"User,RestartUSec,MainPID,NRestarts,TimeoutStartUSec,TimeoutStopUSec,RefuseManualStart,RefuseManualStop,KillMode,KillSignal,WorkingDirectory," +
+	"User,RestartUSec,MainPID,NRestarts,TimeoutStartUSec,TimeoutStopUSec,RefuseManualStart,RefuseManualStop,KillMode,KillSignal," +
+	"ExecMainExitTimestampMonotonic,InactiveExitTimestampMonotonic," + launchProperties + "," +
 	"ExecStartPre,ExecStart,ExecStartPost,ExecStop,ExecStopPost"
 
 // Read asks the system's manager about a service. It needs no privileges.
@@ -96,7 +109,7 @@ func Read(ctx context.Context, name string) (*Unit, error) {
 	if p.get("LoadState") == "not-found" {
 		return nil, fmt.Errorf("%w: %s", ErrNoUnit, p.get("Id"))
 	}
-	u := p.unit(runningArgs(p.number("MainPID")))
+	u := p.unit(runningLaunch(p.number("MainPID")))
 	for _, relation := range stoppedWith {
 		for other := range strings.FieldsSeq(p.get(relation)) {
 			state, err := show(ctx, other, "ActiveState")
@@ -112,7 +125,8 @@ func Read(ctx context.Context, name string) (*Unit, error) {
 }
 
 func runningArgs(pid int) []string {
-	raw, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid)) // a stopped unit has no process
+	// A stopped unit has no process, and one that waits for a dead mount may never answer.
+	raw, _ := machine.Within(time.Second, func() ([]byte, error) { return os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid)) })
 	return strings.Split(strings.TrimSuffix(string(raw), "\x00"), "\x00")
 }
 
@@ -120,7 +134,12 @@ func runningArgs(pid int) []string {
 type properties map[string][]string
 
 func show(ctx context.Context, unit, names string) (properties, error) {
-	out, err := run(command(ctx, "systemctl", "show", "--property="+names, "--", unit))
+	args := []string{"show", "--property=" + names, "--", unit}
+	// A hook may run in a user's service.
+	if own := FindOwn(); own != nil && own.Name == unit && managerPID() != 1 {
+		args = slices.Insert(args, 0, "--user")
+	}
+	out, err := run(command(ctx, "systemctl", args...))
 	return parseProperties(out), err
 }
 
@@ -140,7 +159,16 @@ func (p properties) number(name string) int {
 	return n
 }
 
-func (p properties) unit(running []string) *Unit {
+func (p properties) instant(name string) time.Duration {
+	microseconds, _ := strconv.ParseInt(p.get(name+"TimestampMonotonic"), 10, 64) // zero if it has not happened
+	return time.Duration(microseconds) * time.Microsecond
+}
+
+func (p properties) workingDirectory() string {
+	return cmp.Or(strings.TrimLeft(p.get("WorkingDirectory"), "!-"), "/")
+}
+
+func (p properties) unit(running *Launch) *Unit {
 	u := &Unit{
 		Name: p.get("Id"), LoadState: p.get("LoadState"), ActiveState: p.get("ActiveState"), SubState: p.get("SubState"),
 		Result: p.get("Result"), UnitFileState: p.get("UnitFileState"),
@@ -150,9 +178,15 @@ func (p properties) unit(running []string) *Unit {
 		RefusesManual: p.get("RefuseManualStart") == "yes" || p.get("RefuseManualStop") == "yes",
 		StartPre:      p.commands("ExecStartPre"), Start: p.commands("ExecStart"), StartPost: p.commands("ExecStartPost"),
 	}
-	dir := strings.TrimLeft(p.get("WorkingDirectory"), "!-")
-	if u.Agent = agentFlags(running, dir); !u.Agent.Complete && len(u.Start) > 0 {
-		u.Agent = agentFlags(u.Start[0].Args, dir)
+	u.MainExited, u.Activated = p.instant("ExecMainExit"), p.instant("InactiveExit")
+	if running != nil {
+		u.Agent = running.Flags
+	} else if next := p.launch(u, nil); next != nil {
+		u.Agent = next.Flags
+	} else if len(u.Start) > 0 {
+		// A wrapper's arguments may show some of the agent's.
+		u.Agent = agentconf.ParseUnexpandedFlags(p.expand(u.Start[0].Args), p.workingDirectory())
+		u.Agent.Complete = u.Agent.Complete && !isScript(u.Start[0].Path)
 	}
 	u.Stop = node.UnitStop{
 		Unit: u.Name, KillMode: p.get("KillMode"), Signals: []int{p.number("KillSignal")}, Dev: u.Agent.Dev, Server: u.Agent.Server,

@@ -10,7 +10,6 @@ import (
 	"os/exec"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -34,7 +33,7 @@ var ErrTooOld = errors.New("a Nomad before " + firstRelease + " cannot validate 
 // files that are yet to be written. It runs as the user of process asPID, unless that is 0.
 // The error has no value from the config.
 func Config(ctx context.Context, l *systemd.Launch, asPID int, pending [][]byte) error {
-	flags, err := json.Marshal(flagsAsConfig(l.Args))
+	flags, err := json.Marshal(flagsAsConfig(l.Flags))
 	if err != nil {
 		return err
 	}
@@ -101,25 +100,11 @@ type flagConfig struct {
 	} `json:"server,omitzero"`
 }
 
-func flagsAsConfig(args []string) (c flagConfig) {
-	switches := map[string]*bool{"client": &c.Client.Enabled, "server": &c.Server.Enabled}
-	values := map[string]*string{
-		"data-dir": &c.DataDir, "plugin-dir": &c.PluginDir, "dc": &c.Datacenter, "node-pool": &c.Client.NodePool,
-		"state-dir": &c.Client.StateDir, "alloc-dir": &c.Client.AllocDir, "alloc-mounts-dir": &c.Client.AllocMountsDir,
-		"host-volumes-dir": &c.Client.HostVolumesDir, "host-volume-plugin-dir": &c.Client.HostVolumePluginDir,
-	}
-	for i, arg := range args {
-		switch name, value, joined := strings.Cut(strings.TrimLeft(arg, "-"), "="); {
-		case !strings.HasPrefix(arg, "-"):
-		case switches[name] != nil:
-			on, _ := strconv.ParseBool(value)
-			*switches[name] = on || !joined
-		case values[name] != nil && joined:
-			*values[name] = value
-		case values[name] != nil && i+1 < len(args):
-			*values[name] = args[i+1]
-		}
-	}
+func flagsAsConfig(f agentconf.Flags) (c flagConfig) {
+	c.DataDir, c.PluginDir, c.Datacenter = f.DataDir, f.PluginDir, f.Datacenter
+	c.Client.Enabled, c.Client.NodePool, c.Server.Enabled = f.Client, f.NodePool, f.Server
+	c.Client.StateDir, c.Client.AllocDir, c.Client.AllocMountsDir = f.StateDir, f.AllocDir, f.AllocMountsDir
+	c.Client.HostVolumesDir, c.Client.HostVolumePluginDir = f.HostVolumesDir, f.HostVolumePluginDir
 	return c
 }
 

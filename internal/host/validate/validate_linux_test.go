@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/statedoctor/statedoctor/internal/agentconf"
 	"github.com/statedoctor/statedoctor/internal/host/systemd"
 )
 
@@ -19,6 +20,7 @@ func launch(t *testing.T, script, config string, flags ...string) *systemd.Launc
 	t.Helper()
 	dir := t.TempDir()
 	l := &systemd.Launch{Program: filepath.Join(dir, "nomad"), Dir: dir, Args: append([]string{"nomad", "agent"}, flags...)}
+	l.Flags = agentconf.ParseFlags(l.Args, dir)
 	l.Flags.Configs = []string{filepath.Join(dir, "agent.hcl")}
 	if err := errors.Join(os.WriteFile(l.Program, []byte("#!/bin/sh\n"+script), 0o755), os.WriteFile(l.Flags.Configs[0], []byte(config), 0o600)); err != nil {
 		t.Fatal(err)

@@ -1,0 +1,131 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/statedoctor/statedoctor/internal/fsutil"
+	"github.com/statedoctor/statedoctor/internal/host/processes"
+	"github.com/statedoctor/statedoctor/internal/host/systemd"
+	"github.com/statedoctor/statedoctor/internal/node"
+)
+
+const (
+	// provesItself is how long an agent must last after a crash to have come up. A damaged state.db or a
+	// bad config ends it within a second, and a bad record as soon as its allocation is restored.
+	provesItself = 10 * time.Second
+	// settles is how long the unit and the processes may disagree, as they do while the agent ends.
+	settles = time.Second
+	// askAgain is the pause between two looks at an agent whose state is about to show.
+	askAgain = 100 * time.Millisecond
+)
+
+// Status is the state of the agent, and what showed it.
+type Status struct {
+	node.AgentStatus
+	// Process is zero if none was found.
+	Process node.Agent
+	// Unit is nil unless it is this agent's. UnitErr then says why.
+	Unit    *systemd.Unit
+	UnitErr error
+	// Unseen says that not every process could be read.
+	Unseen error
+}
+
+// Status looks at the agent's process and its unit. Just after an automatic restart, only time tells
+// whether the agent will stay up. Status then watches it for up to 10 s, unless a hook is asking.
+func (a *Agent) Status(ctx context.Context) Status {
+	began := time.Now()
+	for {
+		s, doubt := a.look(ctx)
+		if a.query.Hook || a.query.Root != "" || time.Since(began) >= doubt {
+			return s
+		}
+		select {
+		case <-ctx.Done():
+			return s
+		case <-time.After(askAgain):
+		}
+	}
+}
+
+// look returns the status, and for how long it is worth looking again for a surer one.
+func (a *Agent) look(ctx context.Context) (s Status, doubt time.Duration) {
+	all, unseen := a.query.processes(ctx)
+	p, found := a.among(all)
+	s.Process, s.PID, s.Unseen = p.Agent, p.PID, unseen
+	s.Unit, s.UnitErr = a.unitOf(ctx, p, all)
+	switch {
+	case s.Unit != nil:
+		s.AgentStatus.Unit, s.Restarts = s.Unit.Name, s.Unit.Restarts
+		s.State, doubt = judge(s.Unit, p.Agent, time.Now())
+		s.GaveUp = s.State == node.StateCrashLoop && s.Unit.ActiveState == "failed"
+	case found:
+		s.State = node.StateRunning
+	case unseen == nil && a.isConfigured():
+		s.State = node.StateStopped
+	}
+	return s, doubt
+}
+
+// isConfigured is false for a directory that the config does not lead to, such as a copy.
+func (a *Agent) isConfigured() bool {
+	return fsutil.Same(a.Config.ClientDir(), a.Layout.StateDir()) && strings.HasSuffix(a.Layout.StateDB, "state.db")
+}
+
+// unitOf returns the unit of this client's agent. p is that agent's process, if it has one.
+func (a *Agent) unitOf(ctx context.Context, p processes.Agent, all []processes.Agent) (*systemd.Unit, error) {
+	name := a.UnitName
+	if service := serviceOf(p); service != "" && !a.unitNamed {
+		name = service
+	}
+	u, err := a.query.readUnit(ctx, name, askSystemd)
+	switch {
+	case err != nil:
+		return nil, err
+	case runs(u, p):
+		return u, nil
+	case p.PID != 0 && serviceOf(p) != u.Name:
+		return nil, fmt.Errorf("this node's agent, PID %d, is not the main process of %s", p.PID, u.Name)
+	case a.isStartedBy(u.Agent):
+		return u, nil
+	}
+	// The unit may hide where its agent's files are, behind a script or a config that cannot be read.
+	hides := !u.Agent.Complete || a.ConfigErr != nil && slices.Equal(a.query.rooted(u.Agent).Configs, a.flags.Configs)
+	hasOther := slices.ContainsFunc(all, func(other processes.Agent) bool { return other.PID != p.PID && runs(u, other) })
+	if hides && !hasOther && (a.unitNamed || u.Name == systemd.DefaultUnit) && (a.isConfigured() || a.ConfigErr != nil) {
+		return u, nil
+	}
+	return nil, fmt.Errorf("the ExecStart of %s does not lead to %s", u.Name, a.Layout.StateDir())
+}
+
+// judge is the state of an agent with this unit and this process, which is zero if there is none.
+func judge(u *systemd.Unit, p node.Agent, now time.Time) (state node.AgentState, doubt time.Duration) {
+	alive := p.PID != 0
+	switch {
+	case alive && u.MainPID == 0:
+		// It has ended since it was seen, or has outlived the script that started it.
+		return node.StateRunning, settles
+	case strings.Contains(u.SubState, "auto-restart"), u.GaveUp():
+		return node.StateCrashLoop, 0
+	case u.ActiveState == "deactivating" && alive:
+		return node.StateRunning, 0
+	case u.ActiveState == "deactivating":
+		// Whether systemd will start it again shows only once the stop is over.
+		return node.StateStopped, provesItself
+	case u.ActiveState == "inactive", u.ActiveState == "failed", u.ActiveState == "":
+		return node.StateStopped, 0
+	case u.Restarts > 0 && u.MainPID == 0:
+		return node.StateCrashLoop, 0
+	case u.Restarts > 0 && (!alive || now.Sub(p.Started) < provesItself):
+		return node.StateStarting, provesItself + settles
+	case alive:
+		return node.StateRunning, 0
+	case u.MainPID != 0:
+		return node.StateStarting, settles
+	}
+	return node.StateStarting, 0
+}
