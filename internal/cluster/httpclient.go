@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/nomad/api"
+
+	"github.com/statedoctor/statedoctor/internal/cluster/httpapi"
 )
 
 // endpoint is one place where the HTTP API may be.
@@ -29,6 +31,7 @@ type endpoint struct {
 type httpRoute struct {
 	api     *api.Client
 	address string
+	host    string
 	token   string
 	timeout time.Duration
 }
@@ -45,56 +48,41 @@ func (o *Caller) newHTTPRoute(e endpoint) (*httpRoute, error) {
 	}
 	// A name that the operator gave is for the address that the operator gave.
 	settings.TLSServerName = cmp.Or(e.serverName, settings.TLSServerName)
-	u, err := parseAddress(e.address, o.secureHTTP())
+	a, err := o.nomadAddress(e.address)
 	if err != nil {
 		return nil, err
 	}
-	httpClient, target, err := o.httpClient(u, settings)
+	httpClient, err := o.httpClient(a, settings)
 	if err != nil {
 		return nil, err
 	}
-	config := &api.Config{Address: target, Region: o.region(), HttpClient: httpClient}
+	target := a.URL
+	target.User = a.User
+	config := &api.Config{Address: target.String(), Region: o.region(), HttpClient: httpClient}
 	if o.HTTPAuth != "" {
 		user, password, _ := strings.Cut(o.HTTPAuth, ":")
 		config.HttpAuth = &api.HttpBasicAuth{Username: user, Password: password}
 	}
 	client, err := api.NewClient(config)
-	u.User = nil
-	return &httpRoute{api: client, address: u.String(), token: o.Token, timeout: o.RequestTimeout}, err
+	return &httpRoute{api: client, address: a.String(), host: a.URL.Host, token: o.Token, timeout: o.RequestTimeout}, err
 }
 
-// httpClient returns a client for u, and the address to give it.
-func (o *Caller) httpClient(u *url.URL, settings api.TLSConfig) (*http.Client, string, error) {
-	transport := o.transport()
-	target := u.String()
-	if socket := u.Path; u.Scheme == "unix" {
-		target = "http://localhost"
-		transport.DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) {
-			return o.dial(ctx, "unix", socket)
-		}
-	}
+// httpClient never uses a proxy. The hooks inherit the agent's HTTP_PROXY, which
+// is for artifact downloads, and the proxy would see the token.
+func (o *Caller) httpClient(a httpapi.Address, settings api.TLSConfig) (*http.Client, error) {
+	// A dial goes on after its request has ended.
+	transport := a.Transport(func(ctx context.Context, network, address string) (net.Conn, error) {
+		ctx, cancel := context.WithTimeout(ctx, o.RequestTimeout)
+		defer cancel()
+		return o.dial(ctx, network, address)
+	})
+	transport.TLSClientConfig, transport.MaxIdleConnsPerHost = &tls.Config{MinVersion: tls.VersionTLS12}, maxRequests
 	client := &http.Client{Transport: transport, CheckRedirect: refuseRedirect}
 	if err := api.ConfigureTLS(client, &settings); err != nil {
-		return nil, "", fmt.Errorf("TLS files: %w", err)
+		return nil, fmt.Errorf("TLS files: %w", err)
 	}
 	client.Transport = retryingTransport{transport}
-	return client, target, nil
-}
-
-// transport never uses a proxy. The hooks inherit the agent's HTTP_PROXY, which
-// is for artifact downloads, and the proxy would see the token.
-func (o *Caller) transport() *http.Transport {
-	return &http.Transport{
-		// A dial goes on after its request has ended.
-		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
-			ctx, cancel := context.WithTimeout(ctx, o.RequestTimeout)
-			defer cancel()
-			return o.dial(ctx, network, address)
-		},
-		TLSClientConfig:     &tls.Config{MinVersion: tls.VersionTLS12},
-		MaxIdleConnsPerHost: maxRequests,
-		IdleConnTimeout:     5 * time.Second,
-	}
+	return client, nil
 }
 
 // refuseRedirect keeps the token from following a redirect to another host.
@@ -198,29 +186,21 @@ func inNamespace(namespace string) url.Values {
 	return url.Values{"namespace": {cmp.Or(namespace, defaultNamespace)}}
 }
 
-// parseAddress accepts a URL, or a bare host with or without a port.
-func parseAddress(address string, secure bool) (*url.URL, error) {
-	address = strings.TrimSpace(address)
-	bare := !strings.Contains(address, "://")
-	if bare && secure {
-		address = "https://" + address
-	} else if bare {
-		address = "http://" + address
+// nomadAddress gives a bare host Nomad's port. It drops a path, as in an address that was copied from the web UI.
+func (o *Caller) nomadAddress(address string) (httpapi.Address, error) {
+	scheme := "http"
+	if o.secureHTTP() {
+		scheme = "https"
 	}
-	u, err := url.Parse(address)
+	a, err := httpapi.Parse(address, scheme)
 	switch {
 	case err != nil:
-		// The library's message repeats the address, password and all.
-		return nil, errors.New("the Nomad address is neither a URL nor HOST:PORT")
-	case u.Scheme == "unix":
-		return u, nil
-	case strings.Contains(u.Path+u.RawQuery+u.Fragment, "@"):
-		// The rest of a password that has such a character was read as the path.
-		return nil, errors.New("the Nomad address has a password with /, ? or # in it; write those as %2F, %3F and %23")
-	case u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "":
-		return nil, fmt.Errorf("the Nomad address %s is not an http, https or unix address", u.Redacted())
-	case bare && u.Port() == "":
-		u.Host = net.JoinHostPort(u.Hostname(), "4646")
+		return a, fmt.Errorf("the Nomad address %w", err)
+	case a.URL.Hostname() == "":
+		return a, errors.New("the Nomad address has no host")
+	case !strings.Contains(address, "://") && a.URL.Port() == "":
+		a.URL.Host = net.JoinHostPort(a.URL.Hostname(), "4646")
 	}
-	return &url.URL{Scheme: u.Scheme, User: u.User, Host: u.Host}, nil
+	a.URL.Path = ""
+	return a, nil
 }

@@ -7,7 +7,6 @@ import (
 	"cmp"
 	"context"
 	"net"
-	"net/url"
 	"strings"
 	"time"
 
@@ -51,12 +50,11 @@ type Caller struct {
 // Validate refuses an address or a TLS file that the operator got wrong. Faults
 // in the agent's own TLS files only make the servers unavailable.
 func (o *Options) Validate() error {
-	if o.Address != "" {
-		if _, err := parseAddress(o.Address, false); err != nil {
-			return err
-		}
+	caller := &Caller{Options: o, Agent: &agentconf.Config{}}
+	address, err := caller.nomadAddress(cmp.Or(o.Address, defaultAddress))
+	if err == nil {
+		_, err = caller.httpClient(address, o.TLS)
 	}
-	_, _, err := (&Caller{Options: o}).httpClient(&url.URL{}, o.TLS)
 	return err
 }
 

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"net/url"
 	"slices"
 	"strings"
 	"syscall"
@@ -104,8 +103,7 @@ func (s *search) client() *Client {
 	if c.http == nil {
 		c.address = rpcAddress(c.conn)
 	} else {
-		u, _ := url.Parse(c.http.address)
-		c.address, c.agentsAPI = c.http.address, len(s.Agent.Paths) > 0 && u != nil && u.Host == s.Agent.LocalHTTPAddr()
+		c.address, c.agentsAPI = c.http.address, len(s.Agent.Paths) > 0 && c.http.host == s.Agent.LocalHTTPAddr()
 	}
 	for _, p := range s.paths {
 		switch {
@@ -123,10 +121,7 @@ func (s *search) client() *Client {
 func (s *search) httpOf(server *path) *path {
 	address := s.Agent.HTTPAddrOf(server.name)
 	for _, p := range s.paths {
-		if p.http == nil || address == server.name {
-			continue
-		}
-		if u, err := url.Parse(p.http.address); err == nil && u.Host == address {
+		if p.http != nil && address != server.name && p.http.host == address {
 			return p
 		}
 	}

@@ -1,4 +1,4 @@
-// Package httpapi is what the clients of Consul and Vault share: an address
+// Package httpapi is what the clients of Nomad, Consul and Vault share: an address
 // whose password is never shown, and an HTTP client for it.
 package httpapi
 
@@ -43,7 +43,7 @@ func Parse(address, scheme string) (Address, error) {
 	u, err := url.Parse(address)
 	switch {
 	case err != nil && !strings.Contains(address, "@"), err == nil && (u.Scheme != "http" && u.Scheme != "https" || u.Host == ""):
-		return Address{}, errors.New("is not HOST:PORT or an http, https or unix address")
+		return Address{}, errors.New("is not an http, https or unix address, or HOST:PORT")
 	// With a slash in the password, the user name would be taken for the host.
 	case err != nil || strings.Contains(u.Path+u.RawQuery+u.Fragment, "@"):
 		return Address{}, errors.New("is not a valid URL; a /, ?, # or % in its password must be percent-encoded")
