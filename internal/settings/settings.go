@@ -99,7 +99,7 @@ func load(name string) ([]byte, error) {
 func (s *Settings) readers() map[string]func(ast.Node) error {
 	return map[string]func(ast.Node) error{
 		"dry_run": boolean(&s.DryRun), "no_heartbeat": boolean(&s.NoHeartbeat),
-		"only": checkIDs(&s.Only), "skip": checkIDs(&s.Skip), "allow": checkIDs(&s.Allow),
+		"only": someCheckIDs(&s.Only), "skip": checkIDs(&s.Skip), "allow": checkIDs(&s.Allow),
 		"budget": one(&s.Budget, duration), "hold": one(&s.Hold, duration),
 		"prestart_timeout": one(&s.PrestartTimeout, duration), "poststart_timeout": one(&s.PoststartTimeout, duration),
 		"write_servers": one(&s.WriteServers, absolute), "config": list(&s.Config, absolute),
@@ -243,6 +243,16 @@ func checkIDs(to *[]string) func(ast.Node) error {
 		}
 		*to, err = CheckIDs(lists)
 		return err
+	}
+}
+
+// someCheckIDs refuses an empty list. Whoever writes only = [] means no check, and no list at all means every check.
+func someCheckIDs(to *[]string) func(ast.Node) error {
+	return func(n ast.Node) error {
+		if err := checkIDs(to)(n); err != nil || len(*to) > 0 {
+			return err
+		}
+		return errors.New("is an empty list: remove the line to act on every check, and set dry_run = true to act on none")
 	}
 }
 

@@ -74,6 +74,14 @@ func TestAMistakeMeansObserving(t *testing.T) {
 		on + `skip = [“start.vault”]`:                "line 2",
 		on + `skip = ["start.vault"`:                 "not valid HCL",
 		on + `only = ""`:                             "only is empty",
+		on + `only = []`:                             "line 2: only is an empty list",
+		on + "only = [\n  # \"start.vault\",\n]":     "only is an empty list",
+		on + `only = [""]`:                           "only is empty",
+		on + `only = [" "]`:                          "only is empty",
+		on + `only = [","]`:                          "not a check",
+		on + `only = "[]"`:                           "not a check",
+		on + `only = [[]]`:                           "double quotes",
+		on + `only {}`:                               "double quotes",
 		on + `config = "nomad.d"`:                    "starts with /",
 		on + `budget = 3`:                            "double quotes",
 		on + `budget = "3"`:                          `such as "30s"`,
@@ -96,6 +104,12 @@ func TestAMistakeMeansObserving(t *testing.T) {
 				t.Errorf("%.60q was edited: %v", content, err)
 			}
 		}
+	}
+}
+
+func TestAnEmptyListThatMeansNoneIsNoMistake(t *testing.T) {
+	if s, err := Read(file(t, "dry_run = false\nskip = []\nallow = []\n")); s.DryRun || err != nil {
+		t.Errorf("%+v, %v", s, err)
 	}
 }
 
