@@ -54,7 +54,7 @@ compile "$work/native"
 "$work/native/statedoctor" completion bash >"$share/bash-completion/completions/statedoctor"
 "$work/native/statedoctor" completion zsh >"$share/zsh/site-functions/_statedoctor"
 "$work/native/statedoctor" completion fish >"$share/fish/vendor_completions.d/statedoctor.fish"
-cp packaging/preremove.sh packaging/nfpm.yaml "$work"
+cp packaging/postinstall.sh packaging/preremove.sh packaging/nfpm.yaml "$work"
 
 for target in $TARGETS; do
 	os=${target%/*} arch=${target#*/}
@@ -64,7 +64,6 @@ for target in $TARGETS; do
 	(export GOOS="$os" GOARCH="$arch" && compile "$tree/bin")
 	[ "$os" = windows ] || cp -R "$share" "$tree"
 	if [ "$os" = linux ]; then
-		install -D -m 755 -t "$tree/sbin" packaging/statedoctor-hooks
 		install -D -m 644 -t "$tree/share/statedoctor" packaging/statedoctor.conf packaging/*.hcl packaging/alerts.yml
 		install -D -m 644 -t "$tree/lib/systemd/system" packaging/statedoctor-metrics.service packaging/statedoctor-metrics.timer
 		install -D -m 644 -t "$tree/lib/systemd/system-preset" packaging/80-statedoctor.preset

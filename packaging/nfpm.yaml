@@ -8,13 +8,14 @@ maintainer: statedoctor
 description: |
   fsck for a HashiCorp Nomad client
   Checks a client's state against the host and the servers, and repairs what it
-  can prove wrong. Nothing runs unattended until `statedoctor-hooks on`.
+  can prove wrong. Nothing runs unattended until `statedoctor hooks on`.
 umask: 0o022
 scripts:
+  postinstall: ../postinstall.sh
   preremove: ../preremove.sh
 contents:
   - { src: bin/statedoctor, dst: /usr/bin/statedoctor }
-  - { src: sbin/statedoctor-hooks, dst: /usr/sbin/statedoctor-hooks }
+  # A node whose hooks are on has a symlink to statedoctor.conf in this folder.
   - { dst: /usr/share/statedoctor, type: dir }
   - { src: share/statedoctor/*, dst: /usr/share/statedoctor/ }
   - { src: lib/systemd/system/*, dst: /usr/lib/systemd/system/ }

@@ -103,6 +103,10 @@ func candidatesFor(placeholders string) candidates {
 	if has("SHELL") {
 		c.Words = shells
 	}
+	// A choice in lower case, such as "on|off", lists the words themselves.
+	if has("|") && placeholders == strings.ToLower(placeholders) {
+		c.Words = strings.Split(placeholders, "|")
+	}
 	if has("CHECK") {
 		for _, check := range checks.All() {
 			c.Words = append(c.Words, check.ID)

@@ -50,6 +50,7 @@ func TestCompletionInRealShells(t *testing.T) {
 				{"scan --bundle no", "node.json", "script"},
 				{"report no", "node.json", "script"},
 				{"completion ", "zsh", "node.json"},
+				{"hooks o", "observe", "node.json"},
 			} {
 				cmd := exec.CommandContext(t.Context(), shell, "-c", completers[shell])
 				cmd.Dir = b.root

@@ -74,7 +74,7 @@ func (p *program) app() *cli.App {
 		Commands: []*cli.Command{
 			p.scanCommand(), p.repairCommand(), p.refetchCommand(), p.forgetCommand(),
 			p.undoCommand(), p.prestartCommand(), p.poststartCommand(),
-			p.statusCommand(), p.settingsCommand(),
+			p.hooksCommand(), p.statusCommand(), p.settingsCommand(),
 			p.forecastCommand(), p.allocsCommand(), p.showCommand(), p.dumpCommand(), p.bundleCommand(), p.fleetCommand(), p.reportCommand(),
 			p.explainCommand(), p.demoCommand(), p.versionCommand(), p.completionCommand(),
 		},

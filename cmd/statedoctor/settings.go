@@ -12,7 +12,6 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/statedoctor/statedoctor/internal/agentconf"
-	"github.com/statedoctor/statedoctor/internal/report"
 	"github.com/statedoctor/statedoctor/internal/settings"
 	"github.com/statedoctor/statedoctor/internal/text"
 )
@@ -112,55 +111,4 @@ func (p *program) setDirs(config *agentconf.Config, flags settings.Settings) {
 	if p.root != "" {
 		config.Rebase(p.root)
 	}
-}
-
-type settingsReport struct {
-	Schema int    `json:"schema"`
-	File   string `json:"file"`
-	// Changed is there only with --set-dry-run.
-	Changed  *bool             `json:"changed,omitempty"`
-	Settings settings.Settings `json:"settings"`
-}
-
-func (p *program) settingsCommand() *cli.Command {
-	return &cli.Command{
-		Name: "settings", Usage: "check the settings file, and print what it sets", ArgsUsage: "[FILE]",
-		Description: "FILE defaults to " + settings.Path + ".",
-		Flags: []cli.Flag{
-			switchFlag("set-dry-run", "set dry_run in the file; =false turns repairs on"),
-			formatFlag(),
-		},
-		Action: p.showSettings,
-	}
-}
-
-func (p *program) showSettings(c *cli.Context) (err error) {
-	if err := atMost(c, 1); err != nil {
-		return err
-	}
-	r := settingsReport{Schema: report.Schema, File: filepath.Join(p.root, settings.Path)}
-	if c.Args().Present() {
-		r.File = c.Args().First()
-	}
-	if c.IsSet("set-dry-run") {
-		changed, err := settings.SetDryRun(r.File, c.Bool("set-dry-run"))
-		if r.Changed = &changed; err != nil {
-			return err
-		}
-	} else if _, err := os.Stat(r.File); err != nil && c.Args().Present() {
-		return err
-	}
-	if r.Settings, err = settings.Read(r.File); err != nil {
-		return err
-	}
-	r.Settings.Address = text.WithoutPassword(r.Settings.Address)
-	return present(p, r, func(r settingsReport) {
-		if r.Changed != nil {
-			fmt.Fprintln(p.stdout, map[bool]string{true: "changed", false: "unchanged"}[*r.Changed])
-			return
-		}
-		for _, line := range r.Settings.Lines() {
-			fmt.Fprintln(p.stdout, text.Plain(line))
-		}
-	})
 }

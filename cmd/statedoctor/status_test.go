@@ -63,7 +63,7 @@ func TestStatus(t *testing.T) {
 		says        string
 	}{
 		"as shipped": {bend: func(*bench) {}, says: "This node is protected."},
-		"off":        {func(b *bench) { b.unit.StartPre, b.unit.StartPost = nil, nil }, "hooks error", true, "sudo statedoctor-hooks on"},
+		"off":        {func(b *bench) { b.unit.StartPre, b.unit.StartPost = nil, nil }, "hooks error", true, "sudo statedoctor hooks on"},
 		"no unit":    {func(b *bench) { b.unit = nil }, "hooks error", true, "no unit nomad.service"},
 		"cleared": {func(b *bench) {
 			b.unit.StartPre, b.unit.DropIns = nil, []string{"/etc/systemd/system/nomad.service.d/statedoctor.conf"}

@@ -121,11 +121,11 @@ func (s *scene) plan(r Result) *Plan {
 	switch helped := text.Count(saved, "allocation"); {
 	case saved == 0 || s.hooksOn():
 	case s.outlook.Hooked && s.now.Given.Observing:
-		advise("sudo statedoctor-hooks on", "The hooks only observe, and would help %s. Let them repair first:", helped)
+		advise("sudo statedoctor hooks on", "The hooks only observe, and would help %s. Let them repair first:", helped)
 	case s.outlook.Hooked:
 		advise("sudo statedoctor status", "The unit runs prestart in a way that keeps it from repairing, and it would help %s. This says what to correct first:", helped)
 	case s.outlook.Unit != nil:
-		advise("sudo statedoctor-hooks on", "The hooks are off for %s, and would help %s. Turn them on first:", s.outlook.Unit.Unit, helped)
+		advise("sudo statedoctor hooks on", "The hooks are off for %s, and would help %s. Turn them on first:", s.outlook.Unit.Unit, helped)
 	case s.observing():
 		advise("", "Set dry_run = false in the settings, and make sure that `statedoctor prestart` runs before the agent starts: it helps %s.", helped)
 	default:

@@ -367,7 +367,7 @@ func TestAdvice(t *testing.T) {
 		"too late to drain":     {[]bend{away(time.Minute), stopped}, false, ""},
 		"it drains itself":      {[]bend{drainsOnStop}, false, "nomad node eligibility -enable " + nodeID},
 		"an outage":             {[]bend{outage, func(m *machine) { m.task.HasSecrets = true }}, false, "until the servers are back"},
-		"hooks would help":      {[]bend{outage, unhooked}, false, "statedoctor-hooks on"},
+		"hooks would help":      {[]bend{outage, unhooked}, false, "statedoctor hooks on"},
 		"hooks would not":       {[]bend{unhooked}, false, ""},
 		"newer than servers":    {[]bend{to("2.0.5")}, false, "Upgrade the servers first"},
 	} {

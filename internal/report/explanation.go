@@ -56,7 +56,7 @@ func nextStep(s symptom.Sighting) (advice string, commands []string) {
 		return "This shows a plan and asks first, and then stops the agent only while it applies it:", []string{"statedoctor repair --restart"}
 	case symptom.Prevent:
 		return "An allocation that has failed stays failed. See what is left to repair, and have the hooks prevent this at later starts:",
-			[]string{scanLive, "statedoctor-hooks on"}
+			[]string{scanLive, "statedoctor hooks on"}
 	case symptom.Show:
 		if len(s.AllocIDs) > 0 {
 			return "No check repairs this. The allocation's events say more:", []string{"statedoctor show --live " + s.AllocIDs[0]}

@@ -51,7 +51,7 @@ func (p *Page) fleetForecast(f *Fleet) {
 		subject, len(drain), len(unhooked), len(ready), len(with(VerdictNotChecked)))
 
 	p.harmedNodes("DRAIN FIRST", "these allocations would fail, be lost or start their work over", drain)
-	p.harmedNodes("HOOKS OFF", "no drain is needed once statedoctor-hooks is on; until then", unhooked)
+	p.harmedNodes("HOOKS OFF", "no drain is needed once the hooks are on; until then", unhooked)
 	if len(ready) > 0 {
 		p.Blank()
 		p.heading("NO DRAIN", "every allocation keeps running or restarts:")

@@ -14,7 +14,12 @@ import (
 	"github.com/statedoctor/statedoctor/internal/text"
 )
 
-const turnOn = "sudo statedoctor-hooks on"
+func (f *Facts) turnOn() string {
+	if f.UnitName != systemd.DefaultUnit {
+		return text.Command("sudo", "statedoctor", "hooks", "on", "--unit", f.UnitName)
+	}
+	return "sudo statedoctor hooks on"
+}
 
 func (f *Facts) noUnit() bool { return errors.Is(f.UnitErr, systemd.ErrNoUnit) }
 
@@ -59,15 +64,10 @@ func judgeHooks(f *Facts) (items []Item) {
 
 func (f *Facts) notHooked(level Level, message string) Item {
 	linked := slices.ContainsFunc(f.Unit.DropIns, func(path string) bool { return strings.HasSuffix(path, "/statedoctor.conf") })
-	switch {
-	case linked:
+	if linked {
 		return item(level, message, "A later drop-in clears the hook with an empty ExecStartPre= or ExecStartPost=. This shows them in order:", f.showUnit())
-	case f.UnitName != systemd.DefaultUnit:
-		dir := "/etc/systemd/system/" + f.UnitName + ".d"
-		return item(level, message, "Link the drop-in into this unit:",
-			text.Command("sudo", "mkdir", "-p", dir), text.Command("sudo", "ln", "-s", "/usr/share/statedoctor/statedoctor.conf", dir), "sudo systemctl daemon-reload")
 	}
-	return item(level, message, "Turn the hooks on. Add --observe to try them without any repair:", turnOn)
+	return item(level, message, "Turn the hooks on, or say observe in place of on to try them without any repair:", f.turnOn())
 }
 
 func judgeSettings(f *Facts) (items []Item) {
@@ -82,7 +82,7 @@ func judgeSettings(f *Facts) (items []Item) {
 		}
 	}
 	if items == nil && (prestart.DryRun || poststart.DryRun) {
-		items = append(items, item(Warning, "The hooks only observe: they record what they would do, and repair nothing.", "When you trust what they record, let them repair:", turnOn))
+		items = append(items, item(Warning, "The hooks only observe: they record what they would do, and repair nothing.", "When you trust what they record, let them repair:", f.turnOn()))
 	}
 	if prestart.Offline || poststart.Offline {
 		items = append(items, item(Warning, "A hook has --offline, so it asks no server and makes no fix that needs one.", "Remove the flag. This shows which file has it:", f.showUnit()))

@@ -7,3 +7,8 @@ import _ "embed"
 //
 //go:embed scan-fleet.nomad.hcl
 var FleetJob string
+
+// DropIn adds the hooks of /usr/bin/statedoctor to the agent's unit.
+//
+//go:embed statedoctor.conf
+var DropIn string
