@@ -5,7 +5,7 @@ run:
   allow-parallel-runners: true
 linters:
   default: standard
-  enable: [bodyclose, copyloopvar, depguard, errorlint, forbidigo, misspell, nilerr, unconvert, usestdlibvars, wastedassign]
+  enable: [bodyclose, copyloopvar, depguard, errorlint, misspell, nilerr, unconvert, usestdlibvars, wastedassign]
   settings:
     depguard:
       rules:
@@ -49,13 +49,8 @@ linters:
             - { pkg: syscall, desc: facts come from internal/gather }
             - { pkg: net/http, desc: facts come from internal/gather }
             - { pkg: github.com/statedoctor/statedoctor/internal/fsutil, desc: facts come from internal/gather }
-    forbidigo:
-      forbid:
-        - { pattern: '\.SafeIf$', msg: the gate decides what is safe }
   exclusions:
     presets: [std-error-handling]
-    rules:
-      - { path: _test\.go, linters: [forbidigo] }
 formatters:
   enable: [gofmt]
 issues:

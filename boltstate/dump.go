@@ -24,6 +24,15 @@ const (
 	redacted    = `"[redacted]"`
 )
 
+// DumpOptions says what Dump prints, and how.
+type DumpOptions struct {
+	ShowSecrets bool
+	// AllocID, if set, keeps only that allocation's bucket and its check results.
+	AllocID string
+	// Indent spreads each entry over several lines.
+	Indent bool
+}
+
 // Dump streams every reachable bucket and record as one JSON document, with a
 // line for each:
 //
@@ -34,23 +43,9 @@ const (
 //	], "tx_id": 7, "damage": [], "lost": []}
 //
 // A string that is not UTF-8 appears as {"base64": ...}, and whatever a terminal
-// would act on is escaped. Unless showSecrets is set,
+// would act on is escaped. Unless o.ShowSecrets is set,
 // the only strings shown are those of fields on an allow list.
-func (f *File) Dump(w io.Writer, showSecrets bool) error {
-	return f.DumpWith(w, DumpOptions{ShowSecrets: showSecrets})
-}
-
-// DumpOptions says what DumpWith prints, and how.
-type DumpOptions struct {
-	ShowSecrets bool
-	// AllocID, if set, keeps only that allocation's bucket and its check results.
-	AllocID string
-	// Indent spreads each entry over several lines.
-	Indent bool
-}
-
-// DumpWith is Dump with options.
-func (f *File) DumpWith(w io.Writer, o DumpOptions) error {
+func (f *File) Dump(w io.Writer, o DumpOptions) error {
 	// A file of another kind is refused before anything is written.
 	state, err := f.Read(ReadOptions{})
 	if err != nil {

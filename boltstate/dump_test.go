@@ -28,7 +28,7 @@ type dumped struct {
 
 func (n *testNode) dump(showSecrets bool) (text string, parsed dumped) {
 	var out bytes.Buffer
-	must(n.t, with(n.t, n.path, Shared, func(f *File) error { return f.Dump(&out, showSecrets) }))
+	must(n.t, with(n.t, n.path, Shared, func(f *File) error { return f.Dump(&out, DumpOptions{ShowSecrets: showSecrets}) }))
 	must(n.t, json.Unmarshal(out.Bytes(), &parsed))
 	return out.String(), parsed
 }
@@ -110,7 +110,7 @@ func TestDumpOfADamagedFile(t *testing.T) {
 func TestDumpReportsAFailedWrite(t *testing.T) {
 	r, w := io.Pipe()
 	r.Close()
-	err := with(t, captured(t, newestRelease).path, Shared, func(f *File) error { return f.Dump(w, false) })
+	err := with(t, captured(t, newestRelease).path, Shared, func(f *File) error { return f.Dump(w, DumpOptions{}) })
 	if !errors.Is(err, io.ErrClosedPipe) {
 		t.Errorf("got %v", err)
 	}

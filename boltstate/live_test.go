@@ -77,7 +77,7 @@ func TestLiveReadBesideABusyAgent(t *testing.T) {
 			must(t, err)
 			wantConsistent(t, state)
 		}
-		return f.Dump(io.Discard, false)
+		return f.Dump(io.Discard, DumpOptions{})
 	}))
 }
 

@@ -158,7 +158,7 @@ func TestFileLimits(t *testing.T) {
 	} {
 		n := captured(t, newestRelease)
 		spoil(n)
-		err := with(t, n.path, Shared, func(f *File) error { return f.Dump(io.Discard, false) })
+		err := with(t, n.path, Shared, func(f *File) error { return f.Dump(io.Discard, DumpOptions{}) })
 		if !errors.Is(err, want) || !strings.Contains(err.Error(), "limit of 64") {
 			t.Errorf("got %v, want %v", err, want)
 		}

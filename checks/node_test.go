@@ -26,7 +26,6 @@ func TestIdentityFiles(t *testing.T) {
 		verdict{name: "ID replaced", bend: idFile(otherID, node.IDSound), want: "error advice", says: "will destroy them"},
 		verdict{name: "ID with a newline", bend: idFile(nodeID, node.IDPadded), want: "error advice", says: "white space"},
 		verdict{name: "ID malformed", bend: both(unrecorded, idFile("", node.IDMalformed)), want: "error advice", says: "does not hold a UUID"},
-		verdict{name: "cloned, in an old bundle", bend: otherHost, want: "error advice", says: "Host node2"},
 		verdict{name: "unknown to the cluster", bend: strange, want: "warning advice", says: "does not know this node"},
 		verdict{name: "secret lost", bend: secretFile(node.IDMissing), want: "error advice", says: "secret-id is missing"},
 		verdict{name: "secret with a newline", bend: secretFile(node.IDPadded), want: "error advice"},

@@ -67,7 +67,7 @@ func TestAllocOrphaned(t *testing.T) {
 		verdict{name: "a restored cluster that never heard of it", bend: func(s *scene) { s.Cluster.Node.ReportIndex = new(uint64(9)) }},
 		verdict{name: "a cluster that did hear of it", bend: func(s *scene) { s.Cluster.Node.ReportIndex = new(uint64(11)) }, want: "warning safe"},
 		verdict{name: "a copied directory", bend: copied},
-		verdict{name: "a clone of a running node", bend: func(s *scene) { s.Host.Hostname = "node2" }},
+		verdict{name: "a clone of a running node", bend: func(s *scene) { s.Cluster.OtherAgent = node.OtherAgentAnswers }},
 		verdict{name: "another node's record", bend: func(s *scene) { s.local.NodeID = otherID }},
 		verdict{name: "a damaged file", bend: func(s *scene) { s.State.Damage = []boltstate.Damage{{Kind: boltstate.DamageFreelist}} }},
 		verdict{name: "its successor wants its disk", bend: func(s *scene) {

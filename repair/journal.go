@@ -97,40 +97,17 @@ func readJournal(dir string) (*journal, error) {
 		return nil, err
 	}
 	j := &journal{dir: dir}
-	stored := struct {
-		*journal
-		// Changes is what version 1 has in place of Steps.
-		Changes []step.ChangeV1 `json:"changes"`
-	}{journal: j}
+	stored := storedJournal{journal: j}
 	err = json.Unmarshal(data, &stored)
-	whole := err == nil && j.Version >= 1 && j.ID == filepath.Base(dir)
-	for _, change := range stored.Changes {
-		entry, ok := change.Entry()
-		j.Steps, whole = append(j.Steps, entry), whole && ok
-	}
 	switch {
 	case j.Version > journalVersion:
 		return nil, fmt.Errorf("%s has version %d, which needs a newer statedoctor", path, j.Version)
 	case errors.Is(err, step.ErrUnknownKind):
 		return nil, fmt.Errorf("%s needs a newer statedoctor: %w", path, err)
-	case !whole:
+	case err != nil || j.Version < 1 || j.ID != filepath.Base(dir) || !stored.upgrade():
 		return nil, fmt.Errorf("%s is damaged", path)
 	}
-	j.Version = journalVersion
-	j.nameRequest()
 	return j, nil
-}
-
-// nameRequest fills in the allocation of a forget or a refetch, which earlier releases left out of its origin.
-func (j *journal) nameRequest() {
-	if j.Command != "forget" && j.Command != "refetch" {
-		return
-	}
-	for i, origin := range j.Origins {
-		if ids := j.allocsOfSteps(); origin == (gate.Origin{}) && len(ids) == 1 {
-			j.Origins[i] = gate.Origin{Check: j.Command, AllocID: ids[0]}
-		}
-	}
 }
 
 // runsDir holds a directory for each run that changed something.

@@ -24,11 +24,10 @@ const (
 // Expire deletes every run that is over 30 days old. It deletes a younger one if there are too many,
 // if their backups take too much room, or if it is a repeat in a crash loop, but never a directory that
 // Nomad itself would have kept. A run that is being made or undone is left alone.
-func (t *Target) Expire(now time.Time) error { return t.ExpireSinceStart(now, time.Time{}) }
-
-// ExpireSinceStart is Expire for a node whose agent was seen to have started at the given time. From the
-// runs before that, it also deletes the directories that the agent would have deleted.
-func (t *Target) ExpireSinceStart(now, agentStarted time.Time) error {
+//
+// agentStarted is a time at which the agent was seen to have started, or zero. From the runs before
+// that, it also deletes the directories that the agent would have deleted.
+func (t *Target) Expire(now, agentStarted time.Time) error {
 	runs, err := t.lockRuns()
 	errs := []error{err}
 	t.judge(runs, now, agentStarted)

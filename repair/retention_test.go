@@ -12,10 +12,14 @@ import (
 
 	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/fsutil"
+	"github.com/statedoctor/statedoctor/internal/gate"
 	"github.com/statedoctor/statedoctor/internal/host"
 	"github.com/statedoctor/statedoctor/internal/node"
 	"github.com/statedoctor/statedoctor/internal/step"
 )
+
+// never stands for an agent that was not seen to start.
+var never time.Time
 
 var today = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 
@@ -31,7 +35,7 @@ type pastRun struct {
 
 func layDown(t *testing.T, runs []pastRun) *Target {
 	t.Helper()
-	target := &Target{Layout: node.Layout{DataDir: t.TempDir()}, Host: &host.Host{}}
+	target := &Target{Layout: node.Layout{DataDir: t.TempDir()}, Host: &host.Host{Root: t.TempDir()}}
 	for i, run := range runs {
 		id := fmt.Sprintf("%04d-20260101T000000Z", i+1)
 		j := &journal{
@@ -69,7 +73,7 @@ func TestExpire(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			target := layDown(t, c.runs)
-			if err := target.Expire(today); err != nil {
+			if err := target.Expire(today, never); err != nil {
 				t.Fatal(err)
 			}
 			ids, _ := target.runIDs()
@@ -86,7 +90,7 @@ func TestExpire(t *testing.T) {
 
 const asideID = "aaaaaaaa-0000-4000-8000-000000000000"
 
-func must(t *testing.T, errs ...error) {
+func must(t testing.TB, errs ...error) {
 	t.Helper()
 	if err := errors.Join(errs...); err != nil {
 		t.Fatal(err)
@@ -113,7 +117,7 @@ func prune(t *testing.T, untilStart bool) *prunedNode {
 	t.Cleanup(func() { _ = n.DB.Close() })
 	run := n.Begin("prestart")
 	aside := step.SetAside{Dir: node.Directory{Kind: node.DirAlloc, AllocID: asideID, Path: n.home}, UntilStart: untilStart}
-	failures, err := run.Apply(t.Context(), []*Fix{New("prune", Steps{aside}, Edit(boltstate.Prune(asideID), boltstate.PutVersion(3)))})
+	failures, err := run.Apply(t.Context(), []*Fix{gate.Propose("prune", step.List{aside}, step.Edits(boltstate.Prune(asideID), boltstate.PutVersion(3)))})
 	must(t, append(failures, err)...)
 	n.run, err = run.Finish()
 	must(t, err)
@@ -143,11 +147,11 @@ func (n *prunedNode) wantUndo(force bool, notReverted string) {
 func TestWhatNomadWouldDeleteGoesOnceTheAgentHasStarted(t *testing.T) {
 	n := prune(t, true)
 	now := n.made.Add(time.Minute)
-	must(t, n.Expire(now), n.ExpireSinceStart(now, n.made.Add(-time.Second)))
+	must(t, n.Expire(now, never), n.Expire(now, n.made.Add(-time.Second)))
 	if isAbsent(n.dest) {
 		t.Fatal("it is gone, and the agent has not started since")
 	}
-	must(t, n.ExpireSinceStart(now, now))
+	must(t, n.Expire(now, now))
 	if left, err := os.ReadDir(filepath.Dir(n.dest)); len(left) > 0 || err != nil {
 		t.Fatalf("after the start the run has %v (%v)", left, err)
 	}
@@ -159,13 +163,13 @@ func TestWhatNomadWouldKeepStaysForThirtyDays(t *testing.T) {
 	n := prune(t, false)
 	n.later(keepRuns+3, 1)
 	lastDay := n.made.Add(keepAge)
-	must(t, n.ExpireSinceStart(lastDay, lastDay))
+	must(t, n.Expire(lastDay, lastDay))
 	if n.wantUndo(false, ""); isAbsent(filepath.Join(n.home, "data")) {
 		t.Error("its data did not come back")
 	}
 
 	n = prune(t, false)
-	must(t, n.Expire(n.made.Add(keepAge+time.Second)))
+	must(t, n.Expire(n.made.Add(keepAge+time.Second), never))
 	if !isAbsent(n.runsDir()) {
 		t.Error("the last run did not expire")
 	}
@@ -174,7 +178,7 @@ func TestWhatNomadWouldKeepStaysForThirtyDays(t *testing.T) {
 func TestADirectoryOutlastsABackupThatHasNoRoom(t *testing.T) {
 	n := prune(t, false)
 	n.later(1, step.KeepBytes)
-	must(t, n.Expire(n.made))
+	must(t, n.Expire(n.made, never))
 	if _, err := n.Undo(t.Context(), n.run, false); err == nil || !strings.Contains(err.Error(), "records cannot be put back") {
 		t.Fatalf("without --force: %v", err)
 	}
@@ -188,7 +192,7 @@ func TestUndoSaysWhereADirectoryIsThatCannotGoBack(t *testing.T) {
 	must(t, os.Mkdir(n.home, 0o700))
 	n.wantUndo(false, "the old one is "+n.dest)
 	n.later(keepRuns+3, 1)
-	if must(t, n.Expire(n.made)); isAbsent(n.dest) {
+	if must(t, n.Expire(n.made, never)); isAbsent(n.dest) {
 		t.Error("it went with its undone run")
 	}
 }
@@ -204,10 +208,10 @@ func TestWhatIsOnAnotherFilesystemExpiresToo(t *testing.T) {
 		target.Layout.AllocDir = t.TempDir()
 		root, run := filepath.Join(target.Layout.AllocDir, step.BesideDir), filepath.Join(target.runsDir(), id)
 		aside := filepath.Join(root, id, asideID)
-		if must(t, os.MkdirAll(aside, 0o700), lose(run), target.Expire(today.Add(keepAge))); isAbsent(aside) {
+		if must(t, os.MkdirAll(aside, 0o700), lose(run), target.Expire(today.Add(keepAge), never)); isAbsent(aside) {
 			t.Errorf("%s: it went early", name)
 		}
-		if must(t, target.Expire(today.Add(keepAge+time.Second))); !isAbsent(root) || !isAbsent(run) {
+		if must(t, target.Expire(today.Add(keepAge+time.Second), never)); !isAbsent(root) || !isAbsent(run) {
 			t.Errorf("%s: something is left", name)
 		}
 	}
@@ -216,14 +220,14 @@ func TestWhatIsOnAnotherFilesystemExpiresToo(t *testing.T) {
 func TestExpiryLeavesARunThatIsBeingMade(t *testing.T) {
 	target := newTarget(t)
 	run, far := target.Begin("repair"), time.Now().Add(2*keepAge)
-	must(t, run.open(), target.Expire(far))
-	failures, err := run.Apply(t.Context(), []*Fix{New("name", WriteServers(filepath.Join(target.Layout.DataDir, "s.hcl"), []string{"192.0.2.1:4647"}))})
-	must(t, append(failures, err, target.Expire(far))...)
+	must(t, run.open(), target.Expire(far, never))
+	failures, err := run.Apply(t.Context(), []*Fix{writing(filepath.Join(target.Layout.DataDir, "s.hcl"))})
+	must(t, append(failures, err, target.Expire(far, never))...)
 	if _, err := target.Undo(t.Context(), "", false); err == nil || !strings.Contains(err.Error(), "another statedoctor") {
 		t.Errorf("an undo of the unfinished run: %v", err)
 	}
 	_, err = run.Finish()
-	if must(t, err, target.Expire(far)); !isAbsent(target.runsDir()) {
+	if must(t, err, target.Expire(far, never)); !isAbsent(target.runsDir()) {
 		t.Error("the finished run did not expire")
 	}
 }
@@ -233,7 +237,7 @@ func TestExpiryLeavesARunThatIsBeingUndone(t *testing.T) {
 	j, unlock, err := n.lockRun("")
 	must(t, err)
 	far := n.made.Add(2 * keepAge)
-	if must(t, n.ExpireSinceStart(far, far)); isAbsent(n.dest) {
+	if must(t, n.Expire(far, far)); isAbsent(n.dest) {
 		t.Error("the directory is gone")
 	}
 	unlock()
@@ -245,7 +249,7 @@ func TestExpiryLeavesARunThatIsBeingUndone(t *testing.T) {
 
 func TestExpireBoundsTheNumberOfRuns(t *testing.T) {
 	target := layDown(t, make([]pastRun, keepRuns+3))
-	err := target.Expire(today)
+	err := target.Expire(today, never)
 	if ids, _ := target.runIDs(); err != nil || len(ids) != keepRuns || sequenceOf(ids[0]) != 4 {
 		t.Fatalf("%v: %v", err, ids)
 	}
@@ -259,7 +263,7 @@ func TestExpireLeavesWhatItDoesNotUnderstand(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if err := target.Expire(today); err != nil || isAbsent(strangers[0]) || isAbsent(strangers[1]) {
+	if err := target.Expire(today, never); err != nil || isAbsent(strangers[0]) || isAbsent(strangers[1]) {
 		t.Fatalf("something was deleted; error %v", err)
 	}
 }

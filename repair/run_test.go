@@ -7,17 +7,20 @@ import (
 	"testing"
 
 	"github.com/statedoctor/statedoctor/boltstate"
+	"github.com/statedoctor/statedoctor/internal/gate"
+	"github.com/statedoctor/statedoctor/internal/host"
 	"github.com/statedoctor/statedoctor/internal/node"
+	"github.com/statedoctor/statedoctor/internal/step"
 )
 
 func newTarget(t *testing.T) *Target {
 	dir := t.TempDir()
-	return &Target{Layout: node.Layout{DataDir: dir, StateDB: filepath.Join(dir, "state.db")}}
+	return &Target{Layout: node.Layout{DataDir: dir, StateDB: filepath.Join(dir, "state.db")}, Host: &host.Host{Root: filepath.Dir(dir)}}
 }
 
 func TestAFixWithNoStepsFails(t *testing.T) {
 	run := newTarget(t).Begin("repair")
-	failures, err := run.Apply(t.Context(), []*Fix{New("do nothing").SafeIf(true)})
+	failures, err := run.Apply(t.Context(), []*Fix{gate.Propose("do nothing")})
 	if err != nil || !errors.Is(failures[0], errNoSteps) {
 		t.Errorf("%v, %v", failures, err)
 	}
@@ -34,7 +37,7 @@ func TestARunWithoutTheLockLeavesStateDBAlone(t *testing.T) {
 	servers := filepath.Join(target.Layout.DataDir, "servers.hcl")
 	run := target.Begin("poststart")
 	failures, err := run.Apply(t.Context(), []*Fix{
-		New("prune", Edit(boltstate.Prune("a"))), New("name the servers", WriteServers(servers, []string{"192.0.2.1:4647"})),
+		gate.Propose("prune", step.Edits(boltstate.Prune("a"))), writing(servers),
 	})
 	if err != nil || !errors.Is(failures[0], errNeedsStop) || failures[1] != nil {
 		t.Fatalf("%v, %v", failures, err)

@@ -15,18 +15,11 @@ import (
 	"github.com/statedoctor/statedoctor/internal/step"
 )
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // applyAll applies one round, in which nothing may fail.
 func applyAll(t testing.TB, run *Run, fixes ...*Fix) {
 	t.Helper()
 	failures, err := run.Apply(t.Context(), fixes)
-	check(t, errors.Join(err, errors.Join(failures...)))
+	must(t, errors.Join(err, errors.Join(failures...)))
 }
 
 func writing(path string) *Fix {
@@ -39,17 +32,17 @@ func upgrading() *Fix { return gate.Propose("upgrade", step.Edits(boltstate.PutV
 func withStateDB(t *testing.T) *Target {
 	target := newTarget(t)
 	db, err := boltstate.Create(target.Layout.StateDB)
-	check(t, err)
-	check(t, db.Close())
+	must(t, err)
+	must(t, db.Close())
 	return target
 }
 
 func lock(t *testing.T, target *Target) (unlock func()) {
 	db, err := boltstate.Open(target.Layout.StateDB, boltstate.Exclusive)
-	check(t, err)
+	must(t, err)
 	t.Cleanup(func() { db.Close() })
 	_, err = db.Read(boltstate.ReadOptions{})
-	check(t, err)
+	must(t, err)
 	target.DB = db
 	return func() { _, target.DB = db.Close(), nil }
 }
@@ -67,10 +60,10 @@ func TestARunBeginsBesideTheAgentAndEndsUnderTheLock(t *testing.T) {
 		t.Errorf("an edit after the lock was given up: %v", failures)
 	}
 	id, err := run.Finish()
-	check(t, err)
+	must(t, err)
 
 	plan, err := target.PlanUndo("", false)
-	check(t, err)
+	must(t, err)
 	want := []string{"restore meta/version in state.db as it was before the run", "remove " + config}
 	if plan.Run != id || !plan.NeedsStop || !slices.Equal(plan.Actions, want) || isAbsent(config) {
 		t.Errorf("%+v", plan)
@@ -80,7 +73,7 @@ func TestARunBeginsBesideTheAgentAndEndsUnderTheLock(t *testing.T) {
 	}
 	lock(t, target)
 	undone, err := target.Undo(t.Context(), "", false)
-	check(t, err)
+	must(t, err)
 	if diff := cmp.Diff([]string{"restored meta/version in state.db as it was before the run", "removed " + config}, undone.Reverted); diff != "" {
 		t.Error(diff)
 	}
@@ -95,7 +88,7 @@ func TestAPlanFailsAsTheUndoWould(t *testing.T) {
 	run := target.Begin("repair")
 	applyAll(t, run, upgrading())
 	_, err := run.Finish()
-	check(t, errors.Join(err, target.DB.Apply([]boltstate.Edit{boltstate.PutNodeToken("the agent's")})))
+	must(t, errors.Join(err, target.DB.Apply([]boltstate.Edit{boltstate.PutNodeToken("the agent's")})))
 	unlock()
 	for id, says := range map[string]string{"": "--force", "0009-20260101T000000Z": "there is no run"} {
 		if _, err := target.PlanUndo(id, false); err == nil || !strings.Contains(err.Error(), says) {
@@ -114,7 +107,7 @@ func TestAForgetWithNoOriginNamesItsAllocation(t *testing.T) {
 	run := target.Begin("forget")
 	applyAll(t, run, gate.Propose("remove its records", step.Edits(boltstate.Prune(id), boltstate.PutVersion(3))))
 	_, err := run.Finish()
-	check(t, err)
+	must(t, err)
 	runs, err := target.Runs()
 	if err != nil || runs[0].Repairs[0].AllocID != id || !slices.Equal(runs[0].Allocations, []string{id}) {
 		t.Errorf("%+v, %v", runs, err)

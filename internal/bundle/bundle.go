@@ -68,6 +68,7 @@ func Read(r io.Reader) (*node.Node, error) {
 	case b.Version < 1 || !whole(b.Evidence):
 		return nil, errors.New("not a whole statedoctor bundle: a part is missing")
 	}
+	upgrade(b.Evidence)
 	b.Evidence.Link()
 	return b.Evidence, nil
 }

@@ -157,7 +157,7 @@ func (d *Doctor) Dump(w io.Writer, live bool, o boltstate.DumpOptions) error {
 			}
 			o.AllocID = a.ID
 		}
-		return file.DumpWith(w, o)
+		return file.Dump(w, o)
 	})
 }
 

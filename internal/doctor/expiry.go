@@ -50,7 +50,7 @@ func lastRegistered(n *node.Node, began time.Time) time.Time {
 func (d *Doctor) expireUntil(ctx context.Context, agentStarted time.Time) error {
 	done := make(chan error, 1)
 	go func() {
-		done <- (&repair.Target{Layout: d.Layout, Host: d.Host}).ExpireSinceStart(time.Now(), agentStarted)
+		done <- (&repair.Target{Layout: d.Layout, Host: d.Host}).Expire(time.Now(), agentStarted)
 	}()
 	select {
 	case err := <-done:

@@ -10,7 +10,9 @@ import (
 
 	"github.com/statedoctor/statedoctor/checks"
 	"github.com/statedoctor/statedoctor/internal/damage"
+	"github.com/statedoctor/statedoctor/internal/gate"
 	"github.com/statedoctor/statedoctor/internal/node"
+	"github.com/statedoctor/statedoctor/internal/step"
 	"github.com/statedoctor/statedoctor/repair"
 )
 
@@ -136,7 +138,8 @@ func TestRestartLeavesTheAgentAlone(t *testing.T) {
 func TestAConfigFileOfThePlanIsValidatedBeforeItIsWritten(t *testing.T) {
 	var got [][]byte
 	r := &restart{state: UnitState{Validate: func(_ context.Context, pending [][]byte) error { got = pending; return nil }}}
-	fix := repair.New("name the servers", repair.WriteServers("/etc/nomad.d/servers.hcl", []string{firstServer}), repair.Compact())
+	write, _ := step.WriteServers("/etc/nomad.d/servers.hcl", []string{firstServer}, true)
+	fix := gate.Propose("name the servers", step.List{write, step.Rebuild{}})
 	if err := r.validate(t.Context(), []Repair{{Finding: checks.Finding{Fix: fix}}}); err != nil || len(got) != 1 || !strings.Contains(string(got[0]), firstServer) {
 		t.Errorf("got %q, %v", got, err)
 	}

@@ -68,8 +68,8 @@ func (s *scene) after() *node.Node {
 		cluster, record := *n.Cluster, *n.Cluster.Node
 		record.Version, cluster.Node, n.Cluster = s.To, &record, &cluster
 	}
-	// With --offline the agent's way to the servers was not tried, and nor was it for the oldest bundles.
-	if n.Offline || n.Cluster != nil && n.Cluster.OtherAgent == "" {
+	// With --offline the agent's way to the servers was not tried.
+	if n.Offline {
 		n.Reach.Confirmed = n.Settings.Discovery == "" && !n.Settings.IsServer
 	}
 	if s.agentRuns {

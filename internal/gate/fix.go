@@ -66,15 +66,6 @@ func Either(fixes ...*Fix) (first *Fix) {
 	return first
 }
 
-// SafeIf marks the fix as safe if proved holds, and returns it. It is for
-// programs that make fixes of their own: statedoctor's are judged by its gate.
-func (f *Fix) SafeIf(proved bool) *Fix {
-	if proved && !f.StopsTask {
-		f.Safety = Safe
-	}
-	return f
-}
-
 // Actions describes each thing that the fix does, in order.
 func (f *Fix) Actions() []string {
 	steps := slices.Clone(f.steps)

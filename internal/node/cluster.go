@@ -41,8 +41,8 @@ type Cluster struct {
 	ServerVersion string `json:"server_version,omitempty"`
 	// Peers are the RPC addresses at which this machine reached the servers.
 	Peers []string `json:"peers,omitempty"`
-	// OtherAgent says whether an agent elsewhere answers for the node's ID. It is
-	// empty in a bundle from a release that did not ask. OtherAgentDetail is how it is known.
+	// OtherAgent says whether an agent elsewhere answers for the node's ID.
+	// OtherAgentDetail is how it is known.
 	OtherAgent       OtherAgent `json:"other_agent,omitempty"`
 	OtherAgentDetail string     `json:"other_agent_detail,omitempty"`
 	// AllocIndex is the highest Raft index seen on the allocations table.

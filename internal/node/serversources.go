@@ -74,7 +74,7 @@ func (c *Cluster) servicesRead() string {
 	switch {
 	case len(c.ServiceAllocs) > 0:
 		return "only the service names of this node's allocations"
-	case c.OtherAgent == "" || len(c.ServiceNamespaces) == 0:
+	case len(c.ServiceNamespaces) == 0:
 		return ""
 	}
 	return "searched " + text.Count(len(c.ServiceNamespaces), "namespace") + ": " + text.Some(c.ServiceNamespaces, 5)

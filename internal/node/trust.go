@@ -101,15 +101,7 @@ func (n *Node) knowsAllAbout(local *boltstate.Alloc) bool {
 
 // Cloned reports whether an agent on another machine answers for this node's ID.
 func (n *Node) Cloned() bool {
-	if n.Cluster == nil || n.Cluster.Node == nil {
-		return false
-	}
-	if n.Cluster.OtherAgent != "" {
-		return n.Cluster.OtherAgent == OtherAgentAnswers
-	}
-	// The release that wrote this bundle did not ask, and went by the hostname.
-	node := n.Cluster.Node
-	return node.Status == NodeReady && node.Hostname != "" && n.Host.Hostname != "" && node.Hostname != n.Host.Hostname
+	return n.Cluster != nil && n.Cluster.Node != nil && n.Cluster.OtherAgent == OtherAgentAnswers
 }
 
 // MayBeClone reports whether the node is a clone, or the servers could not rule
