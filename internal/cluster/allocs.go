@@ -53,13 +53,23 @@ func (g *gathering) list(ctx context.Context) (ids []string, err error) {
 			return ids, err
 		}
 	}
-	// The node's own credentials would get an empty list from newer releases.
-	index, listErr := g.operator().nodeAllocs(ctx, g.NodeID, func(w *wireAlloc) { g.note(w.ID, w, w.ModifyIndex) })
-	g.sawIndex(index)
+	listErr := g.operatorsList(ctx)
 	if isDenied(listErr) && (complete || g.problem(listErr, &g.view.WantsToken.List) == "") {
 		return ids, err
 	}
 	return ids, listErr
+}
+
+// operatorsList reads the list as the operator. The node's own credentials would get an empty one from newer releases.
+func (g *gathering) operatorsList(ctx context.Context) error {
+	if denial := g.learnt.listDenial.Load(); denial != nil {
+		return *denial
+	}
+	index, err := g.operator().nodeAllocs(ctx, g.NodeID, func(w *wireAlloc) { g.note(w.ID, w, w.ModifyIndex) })
+	if g.sawIndex(index); isDenied(err) && g.options.Token == "" {
+		g.learnt.listDenial.Store(&err)
+	}
+	return err
 }
 
 func (g *gathering) sawIndex(index uint64) {

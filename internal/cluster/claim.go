@@ -58,6 +58,7 @@ func (c *Client) Heartbeat(ctx context.Context) (Beat, error) {
 		return Beat{}, ErrCannotSpeak
 	}
 	if v := c.otherAgent(ctx, nodeID); v.other != node.OtherAgentNone {
+		c.learnt.claim.forget()
 		return Beat{}, fmt.Errorf("%w: %s", ErrOtherAgent, v.detail)
 	}
 	conn := c.conn.Sibling(c.conn.Address())
@@ -99,9 +100,21 @@ func heartbeat(ctx context.Context, r *rpcRoute, nodeID string) (Beat, error) {
 	return Beat{TTL: reply.HeartbeatTTL, Token: reply.SignedIdentity}, err
 }
 
+// claim is the node's list, as it was read while no other agent answered for the ID.
+type claim struct {
+	ids   []string
+	index uint64
+}
+
 // claimList asks whether another agent answers for the ID and, if none does and
 // the lock is held, reads the IDs of all the node's allocations. No ACL filters them.
 func (g *gathering) claimList(ctx context.Context) (ids []string, listed bool, err error) {
+	if last, ok := g.learnt.claim.within(g.MaxAge); ok && g.mayClaim() {
+		g.view.OtherAgent = node.OtherAgentNone
+		g.sawIndex(last.index)
+		return last.ids, true, nil
+	}
+	g.learnt.claim.forget()
 	self := &g.options.self
 	self.claiming.Lock()
 	defer self.claiming.Unlock()
@@ -126,5 +139,7 @@ func (g *gathering) claimList(ctx context.Context) (ids []string, listed bool, e
 		return nil, false, err
 	}
 	g.sawIndex(reply.Index)
-	return slices.Sorted(maps.Keys(reply.Allocs)), true, nil
+	ids = slices.Sorted(maps.Keys(reply.Allocs))
+	g.learnt.claim.keep(claim{ids, reply.Index})
+	return ids, true, nil
 }

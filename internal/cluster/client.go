@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/statedoctor/statedoctor/internal/cluster/rpc"
@@ -27,12 +26,6 @@ type Client struct {
 	opened map[string]*rpc.Conn
 
 	learnt *learnt
-}
-
-// learnt is what is asked only once for each Connect.
-type learnt struct {
-	mu      sync.Mutex
-	servers *serverList
 }
 
 // For returns a client that asks over the same connections on behalf of another Caller of the same Options.

@@ -105,7 +105,9 @@ func Connect(ctx context.Context, o *Caller) (*Client, node.Reach) {
 		s.tryHTTP(givenHTTP, "", endpoint{address: o.Address})
 	}
 	for _, addr := range o.Agent.ServerAddrs() {
-		s.tryServer(listedRPC, addr)
+		if s.tryServer(listedRPC, addr); o.AnyServer {
+			break
+		}
 	}
 	if addr := o.Agent.LocalRPCAddr(); addr != "" {
 		s.tryServer(ownRPC, addr)
@@ -113,7 +115,9 @@ func Connect(ctx context.Context, o *Caller) (*Client, node.Reach) {
 	s.run()
 	client, reach := s.outcome()
 	s.noteElections(reach.Outage != "")
-	s.noteDeadEnds()
+	if !o.AnyServer {
+		s.noteDeadEnds()
+	}
 	return client, reach
 }
 
@@ -171,7 +175,7 @@ func (s *search) agentsWayWorks() bool {
 // awaitsAny reports whether a path that is still open could change the outcome.
 func (s *search) awaitsAny() bool {
 	if s.agentsWayWorks() {
-		return s.pending(givenHTTP, listedRPC)
+		return s.pending(givenHTTP) || s.pending(listedRPC) && !s.AnyServer
 	}
 	return s.discovering || slices.ContainsFunc(s.paths, func(p *path) bool { return !p.done })
 }
@@ -189,6 +193,7 @@ func (s *search) widen() {
 		s.tryHTTP(defaultHTTP, "", endpoint{address: defaultAddress})
 	}
 	for _, addr := range s.Agent.ServerAddrs() {
+		s.tryServer(listedRPC, addr)
 		s.tryHTTP(listedHTTP, addr, endpoint{s.Agent.HTTPAddrOf(addr), s.certName("server")})
 	}
 	if s.discovering = s.Agent.UsesConsulDiscovery(); s.discovering {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/sourcegraph/conc/pool"
 
@@ -29,6 +30,13 @@ type Question struct {
 	// AgentStopped says that no agent runs under the ID here, so any that answers is another.
 	AgentStopped bool
 
+	// MaxAge is how old an earlier Gather's answer may be, for the node's record, the IDs and volumes that the node
+	// has, and the absence of another agent. What is said of each allocation, job and service is always new.
+	MaxAge time.Duration
+	// Brief leaves out what does not change as an agent starts: the servers' addresses
+	// and release, the volumes' own records, and whether the node's secret is accepted.
+	Brief bool
+
 	// StoredVolumes are the dynamic host volumes in state.db.
 	StoredVolumes []boltstate.VolumeName
 
@@ -37,6 +45,9 @@ type Question struct {
 	// Catalog, if set, has the whole catalog searched, and remembers what that found.
 	// Otherwise only the names of the node's own allocations are asked for.
 	Catalog *Catalog
+	// ServicesOf and Registered narrow that. Registered are left out unless they have finished.
+	ServicesOf ServicesOf
+	Registered map[string]bool
 	// SkipServices leaves the catalog unread.
 	SkipServices bool
 
@@ -58,7 +69,7 @@ type gathering struct {
 // Gather asks the servers about a node. It fails only if they cannot even say
 // whether they know it; later failures are noted in the view.
 func (c *Client) Gather(ctx context.Context, q Question) (*node.Cluster, error) {
-	record, routes, err := c.readNode(ctx, q.NodeID)
+	record, routes, err := c.recentNode(ctx, q)
 	if err != nil {
 		return nil, fmt.Errorf("%s %w", c.address, err)
 	}
@@ -69,12 +80,16 @@ func (c *Client) Gather(ctx context.Context, q Question) (*node.Cluster, error) 
 		return &g.view, nil
 	}
 	g.view.Node = record.node()
-	// The servers' addresses and release only refine advice, so a failure leaves them empty.
-	servers, _ := c.listServers(ctx)
-	g.view.Peers, g.view.ServerVersion = servers.reached, servers.version
+	if !q.Brief {
+		// The servers' addresses and release only refine advice, so a failure leaves them empty.
+		servers, _ := c.listServers(ctx)
+		g.view.Peers, g.view.ServerVersion = servers.reached, servers.version
+	}
 
 	g.view.AllocProblem = problem(g.allocs(ctx))
-	c.trySecret(ctx)
+	if !q.Brief {
+		c.trySecret(ctx)
+	}
 	g.volumes(ctx, record)
 	g.view.JobProblem = g.problem(g.jobs(ctx), &g.view.WantsToken.Jobs)
 	if !q.SkipServices {
@@ -83,6 +98,19 @@ func (c *Client) Gather(ctx context.Context, q Question) (*node.Cluster, error) 
 	}
 	g.describeCopies()
 	return &g.view, nil
+}
+
+// recentNode is readNode, unless the record that came last will do.
+func (c *Client) recentNode(ctx context.Context, q Question) (*wireNode, []route, error) {
+	if record, ok := c.learnt.node.within(q.MaxAge); ok && record != nil && record.ID == q.NodeID {
+		return record, c.routes(), nil
+	}
+	record, routes, err := c.readNode(ctx, q.NodeID)
+	// If the operator was denied, the order of the routes is news that a later Gather needs too.
+	if c.learnt.node.forget(); err == nil && (c.http == nil || routes[0] == route(c.http)) {
+		c.learnt.node.keep(record)
+	}
+	return record, routes, err
 }
 
 func problem(err error) string {

@@ -45,6 +45,9 @@ type Caller struct {
 	RequestTimeout time.Duration
 	// Locked says that this node's agent is kept from starting, and AgentRuns that it was just seen to run.
 	Locked, AgentRuns bool
+	// AnyServer has Connect ask the other servers of the config only if the first fails or is slow.
+	// It then confirms nothing, and finds no dead ends.
+	AnyServer bool
 }
 
 // Validate refuses an address or a TLS file that the operator got wrong. Faults

@@ -51,7 +51,7 @@ func (s *search) outcome() (*Client, node.Reach) {
 			p.finish("", fmt.Errorf("%w in time", errSilent))
 		}
 	}
-	reach := node.Reach{Leader: s.best(anyPath) != nil, Confirmed: s.confirmed()}
+	reach := node.Reach{Leader: s.best(anyPath) != nil, Confirmed: !s.AnyServer && s.confirmed()}
 	if client := s.client(); client != nil {
 		reach.Address = client.address
 		return client, reach

@@ -24,6 +24,18 @@ type StoredServices struct {
 	Names     []string
 }
 
+// ServicesOf says which of the node's allocations have their names asked for.
+type ServicesOf int
+
+const (
+	// OfAll leaves none out.
+	OfAll ServicesOf = iota
+	// OfStarted leaves out those that are pending, which need no registration yet.
+	OfStarted
+	// OfFinished is for an agent that is about to start, and will register the others' services.
+	OfFinished
+)
+
 // Catalog remembers a search of the whole catalog, so that it is made only once.
 // Its zero value has seen none.
 type Catalog struct {
@@ -200,6 +212,7 @@ func (g *gathering) noteRegistrations(found []wireRegistration) {
 // ownServices asks only for what the node's allocations declare.
 func (g *gathering) ownServices(ctx context.Context) error {
 	declared := g.declared()
+	g.narrow(declared)
 	g.view.ServiceAllocs = map[string]bool{}
 	return inNamespaces(maps.Keys(declared), func(namespace string) error {
 		needs, byID, err := g.resolveNames(ctx, namespace, declared[namespace])
@@ -226,6 +239,31 @@ func (g *gathering) ownServices(ctx context.Context) error {
 			return err
 		}))
 	})
+}
+
+// narrow drops the allocations about whose registrations the Question does not care.
+func (g *gathering) narrow(declared map[string]map[string][]string) {
+	for id := range g.view.Gone {
+		// Nothing says which names this one had, so any may lead to it.
+		if _, stored := g.Stored[id]; !stored {
+			return
+		}
+	}
+	// Older servers keep the registrations of an allocation that they have collected, and only a name
+	// that it shared can find those. Servers are upgraded before their clients.
+	serversTidy := node.ServerRemovesServices.In(g.view.Node.Version) == node.Yes
+	for _, names := range declared {
+		maps.DeleteFunc(names, func(id string, _ []string) bool {
+			switch a := g.view.Allocs[id]; {
+			case a == nil || a.Finished():
+				return false
+			case g.ServicesOf == OfFinished, g.Registered[id]:
+				return true
+			default:
+				return g.ServicesOf == OfStarted && a.ClientStatus == node.Pending && serversTidy
+			}
+		})
+	}
 }
 
 // resolveNames turns each name that has a variable into the catalog's names that

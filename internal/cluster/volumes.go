@@ -56,14 +56,32 @@ func (g *gathering) volumes(ctx context.Context, w *wireNode) {
 		}
 		byName[name] = reported
 	}
-	if len(g.view.Node.VolumePlugins) > 0 {
-		if listed, err := g.operator().nodeVolumes(ctx, w.ID); err == nil {
-			g.compareVolumes(ctx, listed, byName)
+	if len(g.view.Node.VolumePlugins) > 0 && !g.Brief {
+		if list := g.listVolumes(ctx); list.read {
+			g.compareVolumes(ctx, list.volumes, byName)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		g.view.Volumes = append(g.view.Volumes, byName[name])
 	}
+}
+
+// volumeList is the servers' list of the node's dynamic volumes, unless that could not be read.
+type volumeList struct {
+	volumes []wireVolume
+	read    bool
+}
+
+func (g *gathering) listVolumes(ctx context.Context) volumeList {
+	if list, ok := g.learnt.volumes.within(g.MaxAge); ok {
+		return list
+	}
+	volumes, err := g.operator().nodeVolumes(ctx, g.NodeID)
+	list := volumeList{volumes, err == nil}
+	if err == nil || isDenied(err) {
+		g.learnt.volumes.keep(list)
+	}
+	return list
 }
 
 // compareVolumes asks by ID for each volume that only the servers' list has, or that it lacks.

@@ -44,7 +44,13 @@ type Request struct {
 	// File is the locked state.db if Access is Held, or nil if there is none.
 	File *boltstate.File
 	// Starting says that the agent starts as soon as the look has been acted on.
+	// Of the node's own services, only those of finished allocations are then asked for.
 	Starting bool
+	// Watching says that the look is one of many beside an agent that has just started. It takes the first server that answers,
+	// and asks only for what a start changes: the node's status, and its allocations with their jobs and services.
+	Watching bool
+	// Agent is copied into Node.AgentStatus.
+	Agent node.AgentStatus
 
 	// Budget bounds the look. Reading state.db counts towards it, but only the context ends that.
 	Budget time.Duration
@@ -52,6 +58,8 @@ type Request struct {
 	RequestTimeout time.Duration
 
 	Services Services
+	// Registered has allocations whose services need not be asked for again, unless they have finished.
+	Registered map[string]bool
 	// CopyOf, if set, is the start of the ID of an allocation to fetch whole, however sound its record looks.
 	CopyOf string
 	// Progress, if set, is told how far long work has come.

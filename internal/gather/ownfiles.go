@@ -35,7 +35,10 @@ type stateDB struct {
 // readOwnFiles starts a Node. It makes no network call, and lets go of a shared
 // lock before it returns: a starting agent waits only five seconds for that.
 func (l *look) readOwnFiles(ctx context.Context) (*node.Node, error) {
-	n := &node.Node{Now: time.Now(), Live: l.Access == Beside, Starting: l.Starting, Layout: l.Layout, Offline: l.Cluster == nil, Given: l.given()}
+	n := &node.Node{
+		Now: time.Now(), Live: l.Access == Beside, Starting: l.Starting, AgentStatus: l.Agent,
+		Layout: l.Layout, Offline: l.Cluster == nil, Given: l.given(),
+	}
 	db, err := machine.Start(l.readStateDB).Wait(ctx)
 	if err != nil {
 		return nil, cmp.Or(context.Cause(ctx), err)

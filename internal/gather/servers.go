@@ -16,6 +16,10 @@ import (
 // maxConnect is the longest deadline that Connect takes as meant for it.
 const maxConnect = 20 * time.Second
 
+// sameStart is how long, before a start, a look may go on what the last one heard of the node as a whole.
+// It covers the look that follows a fix, and not the next look of a wait.
+const sameStart = 3 * time.Second
+
 // connection is the way to the servers that was last found.
 type connection struct {
 	catalog cluster.Catalog
@@ -40,7 +44,7 @@ func (l *look) caller() *cluster.Caller {
 	if l.Cluster == nil {
 		return nil
 	}
-	return &cluster.Caller{Options: l.Cluster, Agent: l.config, RequestTimeout: l.RequestTimeout, Locked: l.Access == Held}
+	return &cluster.Caller{Options: l.Cluster, Agent: l.config, RequestTimeout: l.RequestTimeout, Locked: l.Access == Held, AnyServer: l.Watching}
 }
 
 // Connect looks for a leader afresh. Later looks use what it found. It may take
@@ -143,7 +147,7 @@ func (l *look) askClient(ctx context.Context, client *cluster.Client, failure er
 		n.Link()
 		n.Cluster, failure = client.Gather(ctx, l.question(n))
 	}
-	if n.Cluster != nil {
+	if n.Cluster != nil && !l.Watching {
 		l.lookForRescue(ctx, client, n)
 	}
 	n.Reach.SecretRefused = l.Cluster.SecretRefused() && (n.Cluster == nil || n.Cluster.Node != nil)
@@ -166,6 +170,12 @@ func (l *look) question(n *node.Node) cluster.Question {
 	if l.Services == WholeCatalog {
 		q.Catalog = &l.catalog
 	}
+	switch {
+	case l.Starting:
+		q.ServicesOf, q.MaxAge = cluster.OfFinished, sameStart
+	case l.Watching:
+		q.ServicesOf, q.Registered, q.Brief = cluster.OfStarted, l.Registered, true
+	}
 	for _, a := range n.AllAllocs() {
 		if uuid.Is(a.ID) {
 			q.AllocIDs = append(q.AllocIDs, a.ID)
@@ -180,6 +190,9 @@ func (l *look) question(n *node.Node) cluster.Question {
 	}
 	q.Compare = l.records.Differences
 	q.WantCopy = func(copy *node.ServerAlloc) bool {
+		if l.Watching {
+			return false
+		}
 		if l.CopyOf != "" && strings.HasPrefix(copy.ID, strings.ToLower(l.CopyOf)) {
 			return true
 		}
