@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/statedoctor/statedoctor/checks"
 	"github.com/statedoctor/statedoctor/internal/report"
 	"github.com/statedoctor/statedoctor/internal/symptom"
+	"github.com/statedoctor/statedoctor/internal/text"
 )
 
 type checkList struct {
@@ -41,11 +43,11 @@ func (p *program) explain(c *cli.Context) error {
 	case argument == "-":
 		seen, err := symptom.ReadLog(p.stdin)
 		if err != nil {
-			return fmt.Errorf("reading the log: %w", err)
+			return fmt.Errorf("cannot read the log on standard input: %w", err)
 		}
 		return present(p, report.NewExplanation(seen), p.page(c).Explanation)
 	}
-	// Reading a string cannot fail. A line that a terminal has wrapped is tried again as one.
+	// An error only says that the text is no log. A line that a terminal has wrapped is tried again as one.
 	seen, _ := symptom.ReadLog(strings.NewReader(argument))
 	words := strings.Fields(argument)
 	if len(seen) == 0 {
@@ -54,11 +56,18 @@ func (p *program) explain(c *cli.Context) error {
 	switch {
 	case len(seen) > 0:
 		return present(p, report.NewExplanation(seen), p.page(c).Explanation)
+	case isFile(argument):
+		return fmt.Errorf("to explain the log in a file, use `statedoctor explain - < %s`", text.Command(argument))
 	case len(words) > 1:
 		// The text is not repeated, since a log line can hold a secret.
 		return errors.New("that is neither a check nor an error that statedoctor knows; `statedoctor scan --live` examines the node itself")
 	}
 	return unknown
+}
+
+func isFile(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && !info.IsDir()
 }
 
 func findCheck(id string) (checks.Check, error) {

@@ -35,9 +35,14 @@ func (p *program) report(c *cli.Context) error {
 	fleet := report.Fleet{Forecasts: c.Bool("forecast")}
 	var failures []error
 	for _, path := range c.Args().Slice() {
-		scans, err := p.readScans(path)
-		for _, d := range scans {
+		file, err := p.readScans(path)
+		for _, d := range file.Scans {
 			fleet.Add(path, d)
+		}
+		// Among several reports, other text may be all that one node printed.
+		if len(file.Scans) > 1 && file.SkippedLines > 0 && err == nil {
+			fmt.Fprintf(p.stderr, "statedoctor: warning: %s has %s, and %s of other text; check that no node is missing\n",
+				text.Plain(path), text.Count(len(file.Scans), "report"), text.Count(file.SkippedLines, "line"))
 		}
 		// One bad file must not hide the rest of the fleet.
 		if err != nil {
@@ -52,7 +57,7 @@ func (p *program) report(c *cli.Context) error {
 	return p.showFleet(c, &fleet, failures...)
 }
 
-func (p *program) readScans(path string) ([]*report.NodeReport, error) {
+func (p *program) readScans(path string) (report.ScanFile, error) {
 	var raw []byte
 	var err error
 	if path == "-" {
@@ -61,7 +66,7 @@ func (p *program) readScans(path string) ([]*report.NodeReport, error) {
 		raw, err = fsutil.ReadFile(path, report.MaxReportBytes)
 	}
 	if err != nil {
-		return nil, err
+		return report.ScanFile{}, err
 	}
 	return report.ReadScans(path, raw)
 }

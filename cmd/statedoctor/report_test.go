@@ -79,7 +79,7 @@ func TestReportNamesBadFilesAndMergesTheRest(t *testing.T) {
 		{b.run("show", b.Allocs["healthy"], "--format=json").stdout, "not the output of scan"},
 		{contentOf(t, firstBundle), "not the output of scan"},
 		{`{"schema": 2, "findings": 7}`, "needs a newer statedoctor"},
-		{strings.Repeat("[", 1<<20), "max depth"},
+		{strings.Repeat("[", 1<<20), "not the output of scan"},
 	} {
 		b.merge("table", bad.content, s.sick).isPlain().exits(report.ExitCannotRun, "a.json", bad.says, "service.zombie")
 		b.merge("table", bad.content).exits(report.ExitCannotRun, bad.says)

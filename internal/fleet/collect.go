@@ -148,9 +148,9 @@ func (c *collector) read(ctx context.Context, t *target) error {
 		return err
 	}
 	if err == nil && len(log) > 0 {
-		var scans []*report.NodeReport
-		if scans, err = report.ReadScans("its output", log); err == nil {
-			c.finish(t, t.answer(scans[0]))
+		var output report.ScanFile
+		if output, err = report.ReadScans("its output", log); err == nil {
+			c.finish(t, t.answer(output.Scans[0]))
 			return nil
 		}
 	}
