@@ -58,8 +58,16 @@ func awaitedList(list []node.Awaited) string {
 	return strings.Join(words, " and ")
 }
 
-// LastStart writes what the hooks recorded about the last start, if they did.
+// LastStart writes the last start if it needs attention: it went wrong, or hooks that only observe would have acted.
+// With --verbose it writes any.
 func (p *Page) LastStart(s *node.LastStart, now time.Time) {
+	if s != nil && (p.Verbose || s.Troubled(now) || s.CountFixes(node.FixPlanned) > 0 || len(s.WouldWaitFor) > 0) {
+		p.lastStart(s, now)
+	}
+}
+
+// lastStart writes what the hooks recorded about the last start, if they did.
+func (p *Page) lastStart(s *node.LastStart, now time.Time) {
 	if s == nil {
 		return
 	}

@@ -53,5 +53,5 @@ func (p *Page) Status(s *status.Status, now time.Time) {
 			p.Command("      ", command)
 		}
 	}
-	p.LastStart(s.LastStart, now)
+	p.lastStart(s.LastStart, now)
 }

@@ -10,6 +10,7 @@ import (
 )
 
 // gaps says which evidence was not had, which checks that held back, and what would help.
+// A check that had nothing to judge, or that never runs beside an agent, is named only with --verbose.
 func (p *Page) gaps(d *Document) {
 	rest := slices.Clone(d.Unchecked)
 	for _, s := range d.Sources {
@@ -28,13 +29,14 @@ func (p *Page) gaps(d *Document) {
 			p.wrap("  Advice: ", "    ", cmp.Or(s.Help, "nothing that depends on it was changed")+".")
 		}
 	}
-	if len(rest) == 0 {
+	// What is left lacked no source, but a stopped agent.
+	if len(rest) == 0 || !p.Verbose {
 		return
 	}
 	p.Blank()
 	p.Say("These checks did not run:")
 	for _, held := range groups(rest, func(u checks.Unchecked) string { return u.Needs }) {
-		p.item("  - ", checkIDs(held)+": "+d.whyUnchecked(held[0].Needs)+".")
+		p.item("  - ", checkIDs(held)+": only with "+held[0].Needs+".")
 	}
 }
 
@@ -44,13 +46,4 @@ func checkIDs(unchecked []checks.Unchecked) string {
 		ids[i] = u.Check
 	}
 	return strings.Join(ids, ", ")
-}
-
-// whyUnchecked words what a check lacked, which is a source or else a stopped agent.
-func (d *Document) whyUnchecked(needs string) string {
-	i := slices.IndexFunc(d.Sources, func(s node.Source) bool { return s.Name == needs && s.Status != node.OK })
-	if i < 0 {
-		return "only with " + needs
-	}
-	return "skipped " + needs + " (" + d.Sources[i].Detail + ")"
 }

@@ -20,18 +20,22 @@ func TestEveryCheckThatDidNotRunIsNamedOnce(t *testing.T) {
 			{Check: "a.three", Needs: "firewall"}, {Check: "a.four", Needs: "a stopped agent"},
 		},
 	}
-	var out strings.Builder
-	(&Page{W: &out}).gaps(d)
-	want := `
+	const needed = `
 NOT CHECKED firewall (unavailable): permission denied
   Did not run: a.three
   Advice: run as root.
-
+`
+	const all = `
+NOT CHECKED consul (skipped): no \x1b answer
+  Did not run: a.two
+` + needed + `
 These checks did not run:
   - a.one, a.four: only with a stopped agent.
-  - a.two: skipped consul (no \x1b answer).
 `
-	if out.String() != want {
-		t.Errorf("got:\n%s\nwant:\n%s", &out, want)
+	for verbose, want := range map[bool]string{false: needed, true: all} {
+		var out strings.Builder
+		if (&Page{W: &out, Verbose: verbose}).gaps(d); out.String() != want {
+			t.Errorf("got:\n%s\nwant:\n%s", &out, want)
+		}
 	}
 }
