@@ -90,6 +90,7 @@ func TestReportSkipsTheTextAroundReports(t *testing.T) {
 	}
 
 	for content, says := range map[string]string{
+		strings.Replace(s.blind, `"exit_code": 4`, `"exit_code": "hunter2"`, 1): "exit_code is not as statedoctor wrote it",
 		banner:                            "4 lines of text and no JSON",
 		banner + s.blind[:len(s.blind)/2]: "starts on line 5 is cut short",
 		s.blind + "{\n  \"":               "is cut short",

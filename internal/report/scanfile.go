@@ -135,7 +135,7 @@ func (r *scanReader) decodeObject(decoder *json.Decoder, start int) error {
 		Stdout string `json:"stdout"`
 	}
 	err := decoder.Decode(&object)
-	_, wrongType := errors.AsType[*json.UnmarshalTypeError](err)
+	field, wrongType := errors.AsType[*json.UnmarshalTypeError](err)
 	switch {
 	case object.Schema > Schema:
 		return fmt.Errorf("has schema %d, which needs a newer statedoctor", object.Schema)
@@ -146,6 +146,8 @@ func (r *scanReader) decodeObject(decoder *json.Decoder, start int) error {
 	case err == nil && object.isScan():
 		r.add(&object.NodeReport)
 		return nil
+	case object.isScan():
+		return fmt.Errorf("has a report on line %d whose %s is not as statedoctor wrote it", r.lineOf(start), field.Field)
 	case object.Stdout != "" && !r.nested:
 		if inner := (scanReader{raw: []byte(object.Stdout), nested: true}); inner.read() == nil {
 			r.add(inner.Scans...)

@@ -11,6 +11,7 @@ import (
 	"io"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/statedoctor/statedoctor/internal/text"
 )
@@ -106,7 +107,8 @@ func (l *logReader) unpack(packing *text.Packing, input *bufio.Reader, depth int
 func (l *logReader) readLine(input *bufio.Reader) error {
 	line, more, err := input.ReadLine()
 	l.lines++
-	l.seen = note(l.seen, l.lines, messageOf(line))
+	// A log that was copied from a web page or a chat has no-break spaces.
+	l.seen = note(l.seen, l.lines, strings.ReplaceAll(messageOf(line), "\u00a0", " "))
 	switch {
 	// A log that was truncated in place, or cut off by a power loss, has a run of zeros at one end of a line.
 	case bytes.ContainsFunc(bytes.Trim(line, "\x00"), func(r rune) bool { return r < '\a' }):

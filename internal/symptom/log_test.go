@@ -31,7 +31,7 @@ func gzipped(s string) string {
 	return packed.String()
 }
 
-func TestRotatedLogsAreUnpacked(t *testing.T) {
+func TestLogsAsTheyAreKeptAndPassedOn(t *testing.T) {
 	for name, c := range map[string]struct {
 		log          string
 		first, lines int
@@ -41,6 +41,7 @@ func TestRotatedLogsAreUnpacked(t *testing.T) {
 		"twice":              {gzipped(gzipped(crashLog)), 2, 1},
 		"joined":             {"quiet\n" + gzipped(crashLog) + gzipped(crashLog) + crashLog + bzip2Log, 3, 4},
 		"truncated in place": {strings.Repeat("\x00", 5000) + crashLog, 2, 1},
+		"from a web page":    {strings.ReplaceAll(crashLog, " ", "\u00a0"), 2, 1},
 		"like bzip2":         {"BZh is a host\n" + crashLog, 3, 1},
 	} {
 		if seen, err := ReadLog(strings.NewReader(c.log)); err != nil || len(seen) != 1 || seen[0].FirstLine != c.first || seen[0].Lines != c.lines {
