@@ -81,7 +81,7 @@ type Unchecked struct {
 // All returns every check, in the order in which findings of one severity are shown.
 func All() []Check {
 	return []Check{
-		dbDamaged, dbBadRecord, nodeIdentity, nodeDown, willNotStart, diskFull,
+		agentCrashLoop, dbDamaged, dbBadRecord, nodeIdentity, nodeDown, willNotStart, diskFull,
 		allocCorrupt, allocDiverged, allocMissing, allocStale, allocDirMissing, allocLostMounts, allocSecretsOnDisk, allocStalePID, allocStuck, allocOrphaned,
 		volumeMissingRecord, volumeGhost, volumeStaleClaim,
 		noServers, vaultOut, slowDiscovery, templateRetries, systemMissing, willStop, unprovenHealth,

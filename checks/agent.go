@@ -1,0 +1,40 @@
+package checks
+
+import (
+	"github.com/statedoctor/statedoctor/internal/node"
+	"github.com/statedoctor/statedoctor/internal/text"
+)
+
+var agentCrashLoop = Check{
+	ID:    "agent.crash-loop",
+	Title: "the agent does not stay up",
+	Finds: "The agent has ended by itself, and systemd is starting it again, waits to, or has given up. Its tasks run on with nobody " +
+		"to manage them, and the servers replace them once the node has missed its heartbeat. An agent that was stopped by hand, " +
+		"or that has stayed up since its last crash, is not reported.",
+	Fixes: "It has no fix of its own. If another finding keeps the agent from starting, `statedoctor repair` stops the unit, applies " +
+		"that fix and starts the unit again. Otherwise you get the command that explains the agent's log.",
+	Symptom: "Main process exited, or Start request repeated too quickly",
+	run: func(n *node.Node, found func(Finding)) {
+		status := n.AgentStatus
+		if status.State != node.StateCrashLoop {
+			return
+		}
+		f := Finding{
+			Severity: Error, Subject: status.Unit, Message: "The agent keeps exiting, and systemd keeps starting it again.",
+			Advice: "No fix is known for the cause. Have the agent's log explained:",
+			Commands: []string{
+				text.Command("journalctl", "--unit", status.Unit, "--lines", "500") + " | statedoctor explain -",
+			},
+		}
+		switch {
+		case status.GaveUp:
+			f.Message = "The agent kept exiting, and systemd has given up starting it."
+		case status.Restarts <= 1:
+			f.Message = "The agent has exited, and systemd is starting it again."
+		}
+		if status.Restarts > 0 {
+			f.Evidence = []string{"systemd has restarted " + status.Unit + " " + text.Count(status.Restarts, "time")}
+		}
+		found(f)
+	},
+}

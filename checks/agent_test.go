@@ -1,0 +1,36 @@
+package checks
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/statedoctor/statedoctor/internal/node"
+)
+
+func agentIs(state node.AgentState, restarts int) bend {
+	return func(s *scene) {
+		s.AgentStatus = node.AgentStatus{State: state, Unit: "client b.service", Restarts: restarts}
+	}
+}
+
+func TestAgentCrashLoop(t *testing.T) {
+	expect(t, agentCrashLoop, agentIs(node.StateCrashLoop, 7),
+		verdict{name: "it keeps dying", want: "error advice", says: "7 times"},
+		verdict{name: "offline", bend: offline, want: "error advice"},
+		verdict{name: "its first crash", bend: agentIs(node.StateCrashLoop, 0), want: "error advice", says: "has exited"},
+		verdict{name: "systemd gave up", bend: func(s *scene) { s.AgentStatus.GaveUp = true }, want: "error advice", says: "given up"},
+		verdict{name: "stopped by hand after crashes", bend: agentIs(node.StateStopped, 7)},
+		verdict{name: "starting", bend: agentIs(node.StateStarting, 0)},
+		verdict{name: "an earlier release's bundle", bend: agentIs("", 0)},
+		verdict{name: "it has come up since", bend: agentIs(node.StateRunning, 7)},
+	)
+}
+
+func TestCrashLoopNamesTheRealUnit(t *testing.T) {
+	s := newScene()
+	agentIs(node.StateCrashLoop, 7)(s)
+	want := []string{"journalctl --unit 'client b.service' --lines 500 | statedoctor explain -"}
+	if got := s.findings(agentCrashLoop)[0].Commands; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
