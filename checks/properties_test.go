@@ -115,6 +115,8 @@ func harmOf(s step.Step) (harm, string) {
 		return cutsNetwork, s.Reservation.Owner
 	case step.RemoveContainer:
 		return signals, s.Container.AllocID
+	case step.ResumeProcess:
+		return harmless, s.Process.AllocID
 	case step.StopProcess:
 		return signals, s.Process.AllocID
 	case step.DeleteService:

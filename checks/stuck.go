@@ -7,7 +7,9 @@ import (
 	"time"
 
 	"github.com/statedoctor/statedoctor/boltstate"
+	"github.com/statedoctor/statedoctor/internal/gate"
 	"github.com/statedoctor/statedoctor/internal/node"
+	"github.com/statedoctor/statedoctor/internal/step"
 	"github.com/statedoctor/statedoctor/internal/text"
 )
 
@@ -20,17 +22,14 @@ var allocStuck = Check{
 	Finds: "The servers have stopped or purged an allocation, the agent is running, and the allocation is still alive 30 s after " +
 		"its shutdown_delay and kill_timeout have passed. Any scan also finds an executor that a signal has suspended. Its task " +
 		"cannot be stopped or restarted, and every start of the agent waits for it.",
-	Fixes:   "You get advice: the command that resumes the executor or ends what is left, or else a restart of the agent.",
+	Fixes:   "A suspended executor is resumed, once you confirm. Otherwise you get the command that ends what is left, or a restart of the agent.",
 	Symptom: "a stopped job's allocation stays running, or failed to kill task",
 	needs:   node.State | node.Processes,
 	run: eachAlloc(func(n *node.Node, a *node.Alloc, found func(Finding)) {
 		if a.Local == nil || !a.Local.Usable {
 			return
 		}
-		suspended := slices.DeleteFunc(slices.Clone(a.Processes), func(p node.Process) bool {
-			return !p.Suspended || !p.Strong || p.Role != node.RoleExecutor || !a.HandleLeadsTo(p)
-		})
-		if len(suspended) > 0 {
+		if suspended := a.SuspendedExecutors(); len(suspended) > 0 {
 			found(suspendedExecutor(a, suspended))
 		} else if f, overdue := overdueStop(n, a); overdue {
 			found(f)
@@ -41,18 +40,19 @@ var allocStuck = Check{
 func suspendedExecutor(a *node.Alloc, executors []node.Process) Finding {
 	f := Finding{
 		Severity: Error, Subject: describeStrays(executors, nil), Evidence: []string{serverSays(a)},
-		Message:  "The executor of task " + executors[0].Task + " is suspended, so the agent cannot stop or restart the task, and will wait for it at its next start.",
-		Advice:   "Unless someone is debugging it, resume it:",
-		Commands: []string{signalCommand("-CONT", executors)},
+		Message: "The executor of task " + executors[0].Task + " is suspended, so the agent cannot stop or restart the task, and will wait for it at its next start.",
 	}
+	var steps step.List
 	for _, p := range executors {
 		f.Evidence = append(f.Evidence, fmt.Sprintf("PID %d is stopped by a signal", p.PID))
+		steps = append(steps, step.ResumeProcess{Process: p})
 	}
+	f.Fix = gate.Propose("resume the executor", steps)
 	return f
 }
 
-func signalCommand(signal string, processes []node.Process) string {
-	words := []string{"kill", signal}
+func killCommand(processes []node.Process) string {
+	words := []string{"kill", "-KILL"}
 	for _, p := range processes {
 		words = append(words, strconv.Itoa(p.PID))
 	}
@@ -129,7 +129,7 @@ func overdueStop(n *node.Node, a *node.Alloc) (Finding, bool) {
 
 func killCommands(processes []node.Process, containers []node.Container) (commands []string) {
 	if len(processes) > 0 {
-		commands = append(commands, signalCommand("-KILL", processes))
+		commands = append(commands, killCommand(processes))
 	}
 	for _, c := range containers {
 		if c.Podman != "" {

@@ -43,9 +43,9 @@ func TestStopIsOverdue(t *testing.T) {
 
 func TestExecutorIsSuspended(t *testing.T) {
 	expect(t, allocStuck, suspended,
-		verdict{name: "with the agent stopped", want: "error advice", says: "PID 100 is stopped by a signal"},
-		verdict{name: "offline", bend: offline, want: "error advice"},
-		verdict{name: "and overdue", bend: both(inTouchFor(time.Hour), stoppedAgo(time.Hour)), want: "error advice", says: "is suspended"},
+		verdict{name: "with the agent stopped", want: "error confirm", says: "PID 100 is stopped by a signal"},
+		verdict{name: "offline", bend: offline, want: "error confirm"},
+		verdict{name: "and overdue", bend: both(inTouchFor(time.Hour), stoppedAgo(time.Hour)), want: "error confirm", says: "is suspended"},
 		verdict{name: "only the task is", bend: func(s *scene) { s.Host.Processes[0].Suspended, s.Host.Processes[1].Suspended = false, true }},
 		verdict{name: "resumed", bend: func(s *scene) { s.Host.Processes[0].Suspended = false }},
 	)
@@ -56,7 +56,7 @@ func TestStuckNamesTheCommands(t *testing.T) {
 		s.Host.Processes = s.Host.Processes[1:]
 		s.Host.Containers = []node.Container{{ID: "c0ffee", Name: "t-" + webID, AllocID: webID, Task: "t", Running: true}}
 	}
-	for want, change := range map[string]bend{"kill -CONT 100": suspended, "kill -KILL 101 100": both(), "docker kill c0ffee": container} {
+	for want, change := range map[string]bend{"kill -KILL 101 100": both(), "docker kill c0ffee": container} {
 		s := newScene()
 		both(inTouchFor(time.Hour), stoppedAgo(time.Hour), agentWasTold, change)(s)
 		if got := s.findings(allocStuck)[0].Commands; !slices.Equal(got, []string{want}) {

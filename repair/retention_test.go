@@ -14,6 +14,7 @@ import (
 	"github.com/statedoctor/statedoctor/internal/fsutil"
 	"github.com/statedoctor/statedoctor/internal/gate"
 	"github.com/statedoctor/statedoctor/internal/host"
+	"github.com/statedoctor/statedoctor/internal/host/machine"
 	"github.com/statedoctor/statedoctor/internal/node"
 	"github.com/statedoctor/statedoctor/internal/step"
 )
@@ -35,7 +36,7 @@ type pastRun struct {
 
 func layDown(t *testing.T, runs []pastRun) *Target {
 	t.Helper()
-	target := &Target{Layout: node.Layout{DataDir: t.TempDir()}, Host: &host.Host{Root: t.TempDir()}}
+	target := &Target{Layout: node.Layout{DataDir: t.TempDir()}, Host: &host.Host{Host: machine.Host{Root: t.TempDir()}}}
 	for i, run := range runs {
 		id := fmt.Sprintf("%04d-20260101T000000Z", i+1)
 		j := &journal{

@@ -9,13 +9,14 @@ import (
 	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/gate"
 	"github.com/statedoctor/statedoctor/internal/host"
+	"github.com/statedoctor/statedoctor/internal/host/machine"
 	"github.com/statedoctor/statedoctor/internal/node"
 	"github.com/statedoctor/statedoctor/internal/step"
 )
 
 func newTarget(t *testing.T) *Target {
 	dir := t.TempDir()
-	return &Target{Layout: node.Layout{DataDir: dir, StateDB: filepath.Join(dir, "state.db")}, Host: &host.Host{Root: filepath.Dir(dir)}}
+	return &Target{Layout: node.Layout{DataDir: dir, StateDB: filepath.Join(dir, "state.db")}, Host: &host.Host{Host: machine.Host{Root: filepath.Dir(dir)}}}
 }
 
 func TestAFixWithNoStepsFails(t *testing.T) {

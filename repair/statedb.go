@@ -7,6 +7,7 @@ import (
 
 	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/fsutil"
+	"github.com/statedoctor/statedoctor/internal/host/mounts"
 	"github.com/statedoctor/statedoctor/internal/step"
 )
 
@@ -17,7 +18,7 @@ func (r stepRun) Aside(path string) string {
 	parent, name := filepath.Dir(path), filepath.Base(path)
 	if _, known := r.asideDirs[parent]; !known {
 		r.asideDirs[parent] = filepath.Join(r.journal.dir, asideName)
-		if r.host().CanMove(path, filepath.Join(r.journal.dir, name)) != nil {
+		if mounts.CanMove(&r.host().Host, path, filepath.Join(r.journal.dir, name)) != nil {
 			r.asideDirs[parent] = filepath.Join(parent, step.BesideDir, r.journal.ID)
 		}
 	}

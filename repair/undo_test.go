@@ -6,6 +6,7 @@ import (
 
 	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/host"
+	"github.com/statedoctor/statedoctor/internal/host/machine"
 	"github.com/statedoctor/statedoctor/internal/node"
 	"github.com/statedoctor/statedoctor/internal/step"
 )
@@ -51,7 +52,7 @@ func TestADeferralThatTheAgentEndedIsNotReverted(t *testing.T) {
 
 func TestRulesDoNotComeBackOverAPortInUse(t *testing.T) {
 	// No rule can be put back on a host with a root, so each gets some reason.
-	target := &Target{Host: &host.Host{Root: t.TempDir()}}
+	target := &Target{Host: &host.Host{Host: machine.Host{Root: t.TempDir()}}}
 	rules := step.RemoveRules{Rules: node.RuleGroup{Ports: []node.PortForward{{Protocol: "tcp", HostPort: 8080}}}}
 	for port, spared := range map[int]bool{8080: true, 9090: false} {
 		env := target.env()

@@ -147,12 +147,12 @@ func isMissing(path string) bool {
 
 func newHost(root string, layout node.Layout, config *agentconf.Config) *host.Host {
 	docker := config.Docker
-	return &host.Host{
+	return &host.Host{Host: machine.Host{
 		Root: root, AllocDir: layout.AllocDir, AllocMountsDir: layout.AllocMountsDir,
 		DataDir: layout.DataDir, StateDir: layout.StateDir(), CNIConfigDir: config.CNIConfigs(),
 		DockerEndpoint: docker.Endpoint, DockerCA: docker.CAFile, DockerCert: docker.CertFile, DockerKey: docker.KeyFile,
 		PodmanSockets: config.Podman.Sockets,
-	}
+	}}
 }
 
 // serviceOf is the name of the service that a process runs in, if any.

@@ -133,7 +133,7 @@ func (f *finder) readRunning(ctx context.Context) (clients []*source) {
 
 // isMainProcess reports whether systemd itself started a process, as it does an agent with User or DynamicUser.
 func (f *finder) isMainProcess(ctx context.Context, p processes.Agent) bool {
-	if p.Parent != 1 || serviceOf(p) == "" {
+	if serviceOf(p) == "" {
 		return false
 	}
 	u, err := f.readUnit(ctx, serviceOf(p), askSystemd)

@@ -122,6 +122,9 @@ func judge(u *systemd.Unit, p node.Agent, now time.Time) (state node.AgentState,
 		return node.StateCrashLoop, 0
 	case u.Restarts > 0 && (!alive || now.Sub(p.Started) < provesItself):
 		return node.StateStarting, provesItself + settles
+	case u.Restarts > 1 && u.SubState == "start":
+		// With Type=notify, the agent has yet to get through the restore in which it may have died before.
+		return node.StateCrashLoop, 0
 	case alive:
 		return node.StateRunning, 0
 	case u.MainPID != 0:

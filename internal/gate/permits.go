@@ -53,6 +53,7 @@ var permits = []permit{
 	{acts: step.RemovesStray, given: ours, needs: confirmed, why: "it cannot be put back, and Nomad itself would leave it"},
 	{acts: step.DropsBadAlloc, given: recordIsBad, needs: confirmed, why: "the agent does not manage the allocation until its record is restored"},
 	{acts: step.ReleasesShared, given: addressFree, needs: confirmed, why: "another runtime may share this network, and be using the address"},
+	{acts: step.Resumes, given: isSuspended, needs: confirmed, why: "someone may have suspended it on purpose"},
 	{acts: step.InterruptsNetwork, needs: confirmed, why: "its traffic pauses while the interface is replaced"},
 	{acts: step.LogsOut, given: recorded, needs: confirmed, why: "its Consul tokens are revoked"},
 	{acts: step.FailsLogin, needs: confirmed, why: "the agent fails the allocation if it cannot log in to Consul"},

@@ -32,6 +32,14 @@ var (
 	checkResult    = boltstate.CheckResult{AllocID: stranger}
 )
 
+func executorSuspended(s scene) { s.Host.Processes[0].Suspended = true }
+
+func resumeExecutor() step.List {
+	executor := nodetest.Healthy().Host.Processes[0]
+	executor.Suspended = true
+	return step.List{step.ResumeProcess{Process: executor}}
+}
+
 func attachTo(executor int) step.List {
 	return step.Edits(boltstate.WriteHandle(web, "t", boltstate.LiveTask{Executor: boltstate.Plugin{PID: executor}}))
 }
@@ -65,6 +73,8 @@ var permitRows = []row{
 	{name: "with no server", node: on(offline), acts: step.Restores | step.Evaluates | step.OffersVolume | step.StoresMeta, want: never, says: "nothing shows"},
 	{name: "mounting after a reboot", node: on(rebooted), acts: step.Remounts},
 	{name: "setting a dead allocation up", node: on(dead), acts: step.Reserves | step.Reconnects | step.Remounts | step.DefersServices, want: never, says: "nothing shows"},
+	{name: "resuming a suspended executor", node: on(executorSuspended), steps: resumeExecutor(), want: confirmed, says: "on purpose"},
+	{name: "resuming an executor that runs", steps: resumeExecutor(), want: never, says: "suspended executor"},
 	{name: "making a missing directory", node: on(dirMissing), acts: step.MakesDir},
 	{name: "making a directory that is there", acts: step.MakesDir, want: never, says: "directory is gone"},
 

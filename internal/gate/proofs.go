@@ -86,6 +86,11 @@ var (
 		return c.edit.Network != nil && slices.ContainsFunc(c.a.Addresses(), func(ip netip.Addr) bool { return ip.String() == c.edit.Network.Address })
 	})
 
+	isSuspended = ofAlloc("the process is a suspended executor of the allocation", func(c claim) bool {
+		resume, ok := c.step.(step.ResumeProcess)
+		return ok && slices.Contains(c.a.SuspendedExecutors(), resume.Process)
+	})
+
 	servicesGone = ofAlloc("the allocation and its services are gone", func(c claim) bool {
 		return c.a.Dead() && c.a.RegistrationsKnown() && len(c.a.Registrations) == 0
 	})

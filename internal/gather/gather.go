@@ -8,6 +8,7 @@ import (
 	"github.com/statedoctor/statedoctor/internal/cluster"
 	"github.com/statedoctor/statedoctor/internal/fsutil"
 	"github.com/statedoctor/statedoctor/internal/host"
+	"github.com/statedoctor/statedoctor/internal/host/machine"
 	"github.com/statedoctor/statedoctor/internal/node"
 )
 
@@ -34,12 +35,12 @@ func New(layout node.Layout, config *agentconf.Config, host *host.Host, cluster 
 // HostOf returns the machine of the client at layout. root is empty for the real one.
 func HostOf(layout node.Layout, config *agentconf.Config, root string) *host.Host {
 	docker := config.Docker
-	return &host.Host{
+	return &host.Host{Host: machine.Host{
 		Root: root, AllocDir: layout.AllocDir, AllocMountsDir: layout.AllocMountsDir,
 		DataDir: layout.DataDir, StateDir: layout.StateDir(), CNIConfigDir: config.CNIConfigs(),
 		DockerEndpoint: docker.Endpoint, DockerCA: docker.CAFile, DockerCert: docker.CertFile, DockerKey: docker.KeyFile,
 		PodmanSockets: config.Podman.Sockets,
-	}
+	}}
 }
 
 // Config is the agent's config. It is shared with work in progress, so it must not be changed.

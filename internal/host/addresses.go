@@ -16,10 +16,10 @@ import (
 
 // AddressesInUse gives a namespace for each address that one has now, whoever made it. With an error there may be more.
 func (h *Host) AddressesInUse() (map[netip.Addr]node.Namespace, error) {
-	if !h.machine().Live() {
+	if !h.Live() {
 		return nil, nil
 	}
-	all, err := namespaces.ReadAll(h.machine())
+	all, err := machine.Within(machine.RecheckTimeout, func() ([]node.Namespace, error) { return namespaces.ReadAll(&h.Host) })
 	used := map[netip.Addr]node.Namespace{}
 	for _, ns := range all {
 		for _, ip := range ns.Addresses() {
@@ -64,7 +64,7 @@ func (h *Host) ReleaseAll(ctx context.Context, list []node.Reservation) []error 
 
 // Accepting is [ports.Accepting].
 func (h *Host) Accepting(list []node.MappedPort) []netip.AddrPort {
-	if !h.machine().Live() || len(list) == 0 {
+	if !h.Live() || len(list) == 0 {
 		return nil
 	}
 	return ports.Accepting(list)

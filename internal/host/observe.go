@@ -25,7 +25,7 @@ func (h *Host) Observe(ctx context.Context, hints []machine.Hint) *node.Host {
 
 func (h *Host) observe(ctx context.Context, hints []machine.Hint, sources []source) *node.Host {
 	allocs := slices.DeleteFunc(slices.Clone(hints), func(hint machine.Hint) bool { return hint.AllocID == "" })
-	l := &look{ctx: ctx, host: h.machine(), dataDir: h.DataDir, hints: allocs, withPlugins: hints, hinted: machine.Hinted(allocs)}
+	l := &look{ctx: ctx, host: &h.Host, hints: allocs, withPlugins: hints, hinted: machine.Hinted(allocs)}
 	if h.Root == "" && !l.host.Live() {
 		return Unseen(ErrUnavailable)
 	}
@@ -70,11 +70,10 @@ func SourceNames() []string {
 
 // look is one call of Observe.
 type look struct {
-	ctx     context.Context
-	host    *machine.Host
-	dataDir string
-	hints   []machine.Hint
-	hinted  map[string]bool
+	ctx    context.Context
+	host   *machine.Host
+	hints  []machine.Hint
+	hinted map[string]bool
 	// withPlugins has the hints of the agent's own plugins too.
 	withPlugins []machine.Hint
 	// started holds, for each part, a function that returns its one Future.

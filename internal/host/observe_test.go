@@ -18,10 +18,8 @@ import (
 
 // on is the Host of a test's machine.
 func on(m *machine.Host) *Host {
-	return &Host{
-		Root: m.Root, DataDir: filepath.Dir(m.StateDir), AllocDir: m.AllocDir, AllocMountsDir: m.AllocMountsDir,
-		StateDir: m.StateDir, CNIConfigDir: m.CNIConfigDir,
-	}
+	m.DataDir = filepath.Dir(m.StateDir)
+	return &Host{Host: *m}
 }
 
 // furnished is a fake machine with something for each source that can be faked.

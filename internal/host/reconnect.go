@@ -17,11 +17,11 @@ import (
 
 // LockAddresses is [cni.LockAddresses].
 func (h *Host) LockAddresses(ctx context.Context) (unlock func(), err error) {
-	return cni.LockAddresses(ctx, h.machine())
+	return cni.LockAddresses(ctx, &h.Host)
 }
 
 // Reservations is [cni.Reservations].
-func (h *Host) Reservations() ([]node.Reservation, error) { return cni.Reservations(h.machine()) }
+func (h *Host) Reservations() ([]node.Reservation, error) { return cni.Reservations(&h.Host) }
 
 // Reconnect is [cni.Reconnect] for each allocation whose namespace is still there. The errors are in the order of list.
 func (h *Host) Reconnect(ctx context.Context, list []node.Reconnection) []error {
@@ -45,7 +45,7 @@ func (h *Host) Reconnect(ctx context.Context, list []node.Reconnection) []error 
 }
 
 func (h *Host) checkSandbox(r node.Reconnection) error {
-	if !h.machine().Live() {
+	if !h.Live() {
 		return ErrUnavailable
 	}
 	switch ns, err := namespaces.Look(r.Sandbox); {
@@ -68,7 +68,7 @@ func (h *Host) CheckNetworks(ctx context.Context, list []node.Reconnection) []er
 
 // RemoveInterface is [cni.RemoveInterface].
 func (h *Host) RemoveInterface(ctx context.Context, r node.Reconnection, earlier fsutil.SavedFile) error {
-	if !h.machine().Live() {
+	if !h.Live() {
 		return ErrUnavailable
 	}
 	return cni.RemoveInterface(ctx, r, earlier)
@@ -76,7 +76,7 @@ func (h *Host) RemoveInterface(ctx context.Context, r node.Reconnection, earlier
 
 // RulesOf returns an allocation's rules as they are now, with the accept rules for its addresses.
 func (h *Host) RulesOf(ctx context.Context, r node.CachedResult) ([]node.RuleGroup, error) {
-	rules, err := firewall.Read(ctx, h.machine())
+	rules, err := firewall.Read(ctx, &h.Host)
 	groups := rules.Groups(cni.State{Results: []node.CachedResult{r}}, map[string]bool{r.Owner: true})
 	return slices.DeleteFunc(groups, func(g node.RuleGroup) bool {
 		return g.Owner != r.Owner && (g.Owner != "" || !slices.Contains(r.Addresses, g.Addresses[0]))

@@ -72,8 +72,7 @@ var sources = []source{
 	}},
 	{"processes", parts{procs}, func(l *look, f *node.Host) error {
 		table, err := procs.get(l)
-		table.Describe(f, l.withPlugins)
-		return err
+		return cmp.Or(err, table.Describe(f, l.withPlugins))
 	}},
 	{"", parts{otherSpaces}, func(l *look, f *node.Host) error {
 		found, err := otherSpaces.get(l)
@@ -177,6 +176,6 @@ var (
 		return firewall.Read(l.ctx, l.host)
 	})
 
-	dataDisk  = newPart(func(l *look) (node.Disk, error) { return mounts.ReadDisk(l.host, l.dataDir) })
+	dataDisk  = newPart(func(l *look) (node.Disk, error) { return mounts.ReadDisk(l.host, l.host.DataDir) })
 	allocDisk = newPart(func(l *look) (node.Disk, error) { return mounts.ReadDisk(l.host, l.host.AllocDir) })
 )

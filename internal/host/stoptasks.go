@@ -21,7 +21,7 @@ const maxStopRounds = 5
 func (h *Host) StopTasks(ctx context.Context, allocID string, running []node.Container) error {
 	stops := pool.New().WithErrors()
 	for _, c := range running {
-		stops.Go(func() error { return containers.Stop(ctx, h.machine(), c) })
+		stops.Go(func() error { return containers.Stop(ctx, &h.Host, c) })
 	}
 	stops.Go(func() error { return h.stopProcesses(ctx, allocID) })
 	return stops.Wait()
@@ -35,7 +35,9 @@ func (h *Host) stopProcesses(ctx context.Context, allocID string) error {
 		return !slices.Contains([]string{"docker", "namespaces", "podman", "processes"}, s.name)
 	})
 	for round := 0; ; round++ {
-		seen := h.observe(ctx, []machine.Hint{{AllocID: allocID, TasksUnknown: true}}, needed)
+		looking, cancel := context.WithTimeout(ctx, machine.RecheckTimeout)
+		seen := h.observe(looking, []machine.Hint{{AllocID: allocID, TasksUnknown: true}}, needed)
+		cancel()
 		if !seen.Sources.Processes.Known() {
 			return fmt.Errorf("the processes cannot be read: %s", seen.Sources.Processes.Detail)
 		}

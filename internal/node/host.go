@@ -140,6 +140,8 @@ const (
 	ByCwd         Clue = "cwd"
 	ByOpenFile    Clue = "open_file"
 	ByNamespace   Clue = "namespace"
+	// ByStoredPID is for a process that has a stored PID, and whose own clues could not be read.
+	ByStoredPID Clue = "stored_pid"
 )
 
 // Process is a live process that belongs to an allocation, of this client or another.
@@ -186,6 +188,8 @@ type StoredPID struct {
 	PID     int      `json:"pid"`
 	State   PIDState `json:"state"`
 	Comm    string   `json:"comm,omitempty"`
+	// Suspended says that a signal has stopped what holds it.
+	Suspended bool `json:"suspended,omitempty"`
 }
 
 // PIDState is the verdict on a [StoredPID].

@@ -117,6 +117,8 @@ const (
 	RemovesServersFile
 	// ReleasesOwned frees an address whose file names an allocation.
 	ReleasesOwned
+	// Resumes lets a suspended executor go on.
+	Resumes
 
 	// endOfActs must stay last.
 	endOfActs

@@ -33,6 +33,7 @@ type Env struct {
 type Host interface {
 	Plugins
 	StopProcess(context.Context, node.Process) error
+	ResumeProcess(context.Context, node.Process) error
 	StopTasks(ctx context.Context, allocID string, running []node.Container) error
 	RemoveContainer(ctx context.Context, c node.Container, stop bool) error
 	RemoveNamespaces(context.Context, []node.Namespace) []error

@@ -10,6 +10,7 @@ import (
 
 	"github.com/statedoctor/statedoctor/internal/fsutil"
 	"github.com/statedoctor/statedoctor/internal/host"
+	"github.com/statedoctor/statedoctor/internal/host/hosttest"
 	"github.com/statedoctor/statedoctor/internal/node"
 )
 
@@ -77,7 +78,7 @@ func next[T any](answers *[]T) T {
 }
 
 func (s *busyStage) env(t *testing.T) *Env {
-	s.Host = &host.Host{Root: t.TempDir()}
+	s.Host = &host.Host{Host: *hosttest.FakeHost(t)}
 	t.Cleanup(func() {
 		if s.locked || s.unlockedWrites > 0 {
 			t.Errorf("still locked: %t; %d writes without the lock", s.locked, s.unlockedWrites)

@@ -17,6 +17,7 @@ import (
 
 	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/host"
+	"github.com/statedoctor/statedoctor/internal/host/hosttest"
 	"github.com/statedoctor/statedoctor/internal/node"
 )
 
@@ -34,6 +35,7 @@ func (s *stage) did(what string) error {
 	return nil
 }
 
+func (s *stage) ResumeProcess(context.Context, node.Process) error         { return s.did("signal") }
 func (s *stage) StopProcess(context.Context, node.Process) error           { return s.did("signal") }
 func (s *stage) StopTasks(context.Context, string, []node.Container) error { return s.did("tasks") }
 func (s *stage) RemoveContainer(context.Context, node.Container, bool) error {
@@ -106,6 +108,7 @@ func samples(t *testing.T, root string) List {
 	}
 	subject := Subject{AllocID: id, Namespace: "default", JobID: "web"}
 	return List{
+		ResumeProcess{Process: node.Process{PID: 7, AllocID: id}},
 		StopProcess{Process: node.Process{PID: 7, AllocID: id}, Stray: true},
 		StopTasks{AllocID: id},
 		RemoveContainer{Container: node.Container{ID: "c", AllocID: id}, Stop: true},
@@ -164,7 +167,7 @@ func TestEveryKindHasASample(t *testing.T) {
 func TestEveryStepRevertsOrSaysThatItCannot(t *testing.T) {
 	for i, sample := range samples(t, t.TempDir()) {
 		t.Run(kindOf(sample).name, func(t *testing.T) {
-			machine := &stage{Host: &host.Host{Root: t.TempDir()}}
+			machine := &stage{Host: &host.Host{Host: *hosttest.FakeHost(t)}}
 			env := &Env{Host: machine, Nomad: machine, Consul: machine, Run: machine, Untouched: true, MayReplace: func([]byte) bool { return true }}
 			s, before := samples(t, machine.Root)[i], machine.state(t)
 			if p, ok := s.(Preparer); ok {

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
@@ -44,6 +45,12 @@ func Must(t testing.TB, err error) {
 	if err != nil {
 		t.Fatal(err)
 	}
+}
+
+// Eventually waits for a condition.
+func Eventually(t *testing.T, condition func() bool) {
+	t.Helper()
+	Must(t, machine.Poll(t.Context(), 30*time.Second, func() (bool, error) { return condition(), nil }))
 }
 
 // Mkdir makes directories and their parents.

@@ -8,7 +8,6 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/statedoctor/statedoctor/internal/host/machine"
 )
@@ -40,12 +39,6 @@ func Sh(t testing.TB, script string) string {
 		t.Fatalf("%s: %v\n%s", script, err, output)
 	}
 	return strings.TrimSpace(string(output))
-}
-
-// Eventually waits for a condition.
-func Eventually(t *testing.T, condition func() bool) {
-	t.Helper()
-	Must(t, machine.Poll(t.Context(), 30*time.Second, func() (bool, error) { return condition(), nil }))
 }
 
 func runSealed(t testing.TB) {

@@ -14,12 +14,32 @@ import (
 	"github.com/statedoctor/statedoctor/internal/uuid"
 )
 
-// Host is the places on one machine that a Nomad client uses. Package host describes the fields.
+// Host names the places on one machine that a Nomad client uses. Every path in it, in
+// hints and in results is a real path: one that already lies under Root.
 type Host struct {
-	Root                                             string
-	AllocDir, AllocMountsDir, StateDir, CNIConfigDir string
-	DockerEndpoint, DockerCA, DockerCert, DockerKey  string
-	PodmanSockets                                    []string
+	// Root is empty for the real machine. Otherwise it is a directory that stands in
+	// for "/", and nothing outside it is read or touched: no Docker, firewall,
+	// namespace, signal or unmount. A Root without proc has no processes or mounts.
+	Root string
+
+	AllocDir       string
+	AllocMountsDir string
+	// StateDir is the client's state directory, which holds state.db and csi.
+	StateDir string
+	// DataDir is the agent's data directory. Only its free space is read.
+	DataDir string
+	// CNIConfigDir defines the custom networks. It need not exist.
+	CNIConfigDir string
+
+	// DockerEndpoint is the engine's address. Empty means DOCKER_HOST, then the
+	// default socket, as for the agent.
+	DockerEndpoint string
+	// DockerCA, DockerCert and DockerKey are the TLS files for DockerEndpoint.
+	DockerCA, DockerCert, DockerKey string
+
+	// PodmanSockets are the addresses that the agent's config gives the Podman driver. With
+	// none, the default socket is asked if a hint has a Podman task, and else no Podman at all.
+	PodmanSockets []string
 }
 
 // ErrUnavailable marks what needs a real Linux machine, asked of another system or of a Host with a Root.

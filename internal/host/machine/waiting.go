@@ -47,6 +47,9 @@ func (f *Future[T]) Wait(ctx context.Context) (T, error) {
 	}
 }
 
+// RecheckTimeout bounds the read with which an operation checks its precondition again.
+const RecheckTimeout = 10 * time.Second
+
 // Within is a read that is given up after limit.
 func Within[T any](limit time.Duration, read func() (T, error)) (T, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), limit)

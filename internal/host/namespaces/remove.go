@@ -90,7 +90,7 @@ func (c *census) checkVacant(path, identity string) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if time.Since(c.taken) > censusLife {
-		c.occupants, c.err = processes.Occupants(c.host)
+		c.occupants, c.err = machine.Within(machine.RecheckTimeout, func() (map[string]node.Process, error) { return processes.Occupants(c.host) })
 		c.taken = time.Now()
 	}
 	if p, ok := c.occupants[identity]; ok {

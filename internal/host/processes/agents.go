@@ -41,6 +41,11 @@ func Agents(h *machine.Host) ([]Agent, error) {
 	if err == nil {
 		err = ReadVantage(h).hiddenProcesses()
 	}
+	for _, p := range procs {
+		if err == nil && p.stuck != nil && p.agent == nil && strings.Contains(p.comm, "nomad") {
+			err = p.stuckError()
+		}
+	}
 	if err != nil {
 		err = fmt.Errorf("%w: %w", ErrIncomplete, err)
 	}
@@ -54,7 +59,8 @@ func Agents(h *machine.Host) ([]Agent, error) {
 }
 
 func asAgent(h *machine.Host, p *proc, args []string) *Agent {
-	if len(args) < 2 || args[1] != "agent" {
+	says := len(args) > 1 && args[1] == "agent"
+	if !says && p.stuck == nil {
 		return nil
 	}
 	agent := &Agent{Agent: node.Agent{PID: p.pid}, Parent: p.parent}
@@ -63,8 +69,8 @@ func asAgent(h *machine.Host, p *proc, args []string) *Agent {
 			agent.StateDB = h.Rooted(file)
 		}
 	}
-	// Consul and Vault have an "agent" too; a renamed Nomad is known by its database.
-	if !isNomad(p, args) && filepath.Base(filepath.Dir(agent.StateDB)) != "client" {
+	// Consul and Vault have an "agent" too; a Nomad that is renamed, or does not answer, is known by its database.
+	if (!says || !isNomad(p, args)) && filepath.Base(filepath.Dir(agent.StateDB)) != "client" {
 		return nil
 	}
 	agent.Unreadable = p.err != nil
@@ -72,7 +78,7 @@ func asAgent(h *machine.Host, p *proc, args []string) *Agent {
 		agent.Started = started.UTC()
 	}
 	agent.Flags, agent.Cgroups = agentconf.ParseFlags(args, p.link("cwd")), string(p.read("cgroup"))
-	agent.Trusted = h.Root != "" || p.isTrusted()
+	agent.Trusted = says && (h.Root != "" || p.isTrusted())
 	for _, path := range agent.Flags.Configs {
 		agent.Configs = append(agent.Configs, h.Rooted(path))
 	}
@@ -92,6 +98,9 @@ func (p *proc) isTrusted() bool {
 		return false
 	}
 	// Another user's root directory cannot be read, and then nothing is written either.
-	_, err := os.Stat(p.dir + "/root")
-	return errors.Is(err, fs.ErrPermission) || fsutil.Same(p.dir+"/root", "/")
+	same, _ := machine.Within(patience, func() (bool, error) {
+		_, err := os.Stat(p.dir + "/root")
+		return errors.Is(err, fs.ErrPermission) || fsutil.Same(p.dir+"/root", "/"), nil
+	})
+	return same
 }

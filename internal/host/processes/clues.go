@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
 	"path"
 	"regexp"
 	"slices"
@@ -49,10 +50,11 @@ type inspector struct {
 
 func (in inspector) inspect(p *proc) {
 	args := p.args()
-	p.runtime = isRuntime(p.comm, args)
+	p.runtime = p.isRuntime(args)
 	p.agent = asAgent(in.host, p, args)
 	p.netns = p.link("ns/net")
-	p.cgroups = string(p.read("cgroup"))
+	cgroups, answered := p.tryRead("cgroup")
+	p.cgroups, p.cgroupsRead = string(cgroups), answered
 
 	in.byCommand(p, args)
 	in.byCgroup(p)
@@ -67,9 +69,9 @@ func (in inspector) inspect(p *proc) {
 }
 
 // isRuntime knows Docker's engine, and the shims that keep its containers alive without it.
-func isRuntime(comm string, args []string) bool {
-	shim := strings.HasPrefix(comm, "containerd-shim") && slices.Contains(args, "moby")
-	return shim || strings.HasPrefix(comm, "dockerd") || strings.HasPrefix(comm, "docker-containe")
+func (p *proc) isRuntime(args []string) bool {
+	shim := strings.HasPrefix(p.comm, "containerd-shim") && (slices.Contains(args, "moby") || p.stuck != nil)
+	return shim || strings.HasPrefix(p.comm, "dockerd") || strings.HasPrefix(p.comm, "docker-containe")
 }
 
 // logFile matches a task's log file or the pipe that feeds it, after the allocation's directory.
@@ -168,9 +170,12 @@ func (in inspector) byPath(p *proc, link string, by node.Clue) {
 // byPivotedRoot finds an isolated task, whose root reads as "/", by where that root was mounted from.
 func (in inspector) byPivotedRoot(p *proc) {
 	// The root is among the first mounts, and a whole table can be long.
-	text, err := readPrefix(p.dir+"/mountinfo", 4096)
+	text, err := readWithin(p.dir+"/mountinfo", 4096, patience)
+	if errors.Is(err, errStuck) {
+		p.note(err)
+	}
 	if err != nil {
-		return // anyone may read it, so the process is exiting
+		return // anyone may read it, so otherwise the process is exiting
 	}
 	table, err := mounts.Parse(bytes.NewReader(text[:bytes.LastIndexByte(text, '\n')+1]))
 	p.note(err)

@@ -1,6 +1,7 @@
 package processes
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"testing"
@@ -43,7 +44,7 @@ func observe(t *testing.T, h *machine.Host, hints ...machine.Hint) *node.Host {
 	l, err := mounts.ReadLayout(t.Context(), h)
 	Must(t, err)
 	table, err := Read(h, l, hints, machine.Hinted(hints))
-	facts := &node.Host{Sources: node.HostReadings{Processes: machine.ReadingOf(err)}}
-	table.Describe(facts, hints)
+	facts := &node.Host{}
+	facts.Sources.Processes = machine.ReadingOf(cmp.Or(err, table.Describe(facts, hints)))
 	return facts
 }

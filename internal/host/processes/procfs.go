@@ -2,6 +2,7 @@ package processes
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -11,6 +12,8 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+
+	"github.com/sourcegraph/conc"
 
 	"github.com/statedoctor/statedoctor/internal/host/machine"
 	"github.com/statedoctor/statedoctor/internal/node"
@@ -24,12 +27,15 @@ type proc struct {
 	comm                 string
 	startTicks           uint64
 	kernel, suspended    bool
+	// blocked says that it is in an uninterruptible wait.
+	blocked bool
 
-	// err is the first thing that could not be read.
-	err error
+	// err is the first thing that could not be read, and stuck the first that did not answer in time.
+	err, stuck error
 
-	netns   string
-	cgroups string
+	netns       string
+	cgroups     string
+	cgroupsRead bool
 	// role is what its command line says that it is; RoleTask if that says nothing.
 	role    node.Role
 	plugin  node.Plugin
@@ -45,10 +51,14 @@ func gone(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ESRCH)
 }
 
+func newProc(h *machine.Host, pid int) *proc {
+	return &proc{dir: h.Path("/proc") + "/" + strconv.Itoa(pid), pid: pid, role: node.RoleTask}
+}
+
 // readProc returns nil for a process that has exited, whether or not it has been reaped.
 func readProc(h *machine.Host, pid int) (*proc, error) {
-	p := &proc{dir: h.Path("/proc") + "/" + strconv.Itoa(pid), pid: pid, role: node.RoleTask}
-	stat, err := readPrefix(p.dir+"/stat", 4096)
+	p := newProc(h, pid)
+	stat, err := readWithin(p.dir+"/stat", 4096, patience)
 	if gone(err) {
 		return nil, nil
 	} else if err != nil {
@@ -70,7 +80,7 @@ func readProc(h *machine.Host, pid int) (*proc, error) {
 	const kernelThread = 0x00200000
 	p.comm = string(stat[open+1 : shut])
 	p.parent, p.session, p.startTicks = int(number(parent)), int(number(session)), uint64(number(startTime))
-	p.kernel, p.suspended = number(flags)&kernelThread != 0, fields[state] == "T"
+	p.kernel, p.suspended, p.blocked = number(flags)&kernelThread != 0, fields[state] == "T", fields[state] == "D"
 	if malformed != nil {
 		return nil, fmt.Errorf("%s/stat: %w", p.dir, malformed)
 	}
@@ -90,8 +100,10 @@ func readProc(h *machine.Host, pid int) (*proc, error) {
 }
 
 func (p *proc) note(err error) {
-	if p.err == nil && err != nil && !gone(err) {
-		p.err = err
+	if errors.Is(err, errStuck) {
+		p.stuck = cmp.Or(p.stuck, err)
+	} else if !gone(err) {
+		p.err = cmp.Or(p.err, err)
 	}
 }
 
@@ -99,9 +111,19 @@ func (p *proc) note(err error) {
 const maxProcFile = 8 << 20
 
 func (p *proc) read(name string) []byte {
-	content, err := readPrefix(p.dir+"/"+name, maxProcFile)
-	p.note(err)
+	content, _ := p.tryRead(name)
 	return content
+}
+
+// tryRead is read that reports whether the file answered in time.
+func (p *proc) tryRead(name string) (content []byte, answered bool) {
+	wait := patience
+	if p.blocked || p.stuck != nil {
+		wait = blockedPatience
+	}
+	content, err := readWithin(p.dir+"/"+name, maxProcFile, wait)
+	p.note(err)
+	return content, !errors.Is(err, errStuck)
 }
 
 func (p *proc) link(name string) string {
@@ -152,21 +174,36 @@ func scan(h *machine.Host, inspect func(*proc)) (procs []*proc, listed bool, err
 			break
 		}
 		batch := make([]*proc, len(pids))
-		machine.Each(len(pids), func(i int) {
-			p, err := readProc(h, pids[i])
-			unlisted.Add(err)
-			if p != nil && !p.kernel {
-				inspect(p)
-			}
-			if p != nil && p.err != nil {
+		finish := func(i int, p *proc) {
+			inspect(p)
+			if p.err != nil {
 				// The files of a process that has just exited answer "permission denied".
 				if again, err := readProc(h, p.pid); again == nil && err == nil {
+					batch[i] = nil
 					return
 				}
 				unreadable.Add(p.err)
 			}
-			batch[i] = p
+		}
+		// One dead mount can block many processes, so those are waited for all at once.
+		var blocked conc.WaitGroup
+		machine.Each(len(pids), func(i int) {
+			p, err := readProc(h, pids[i])
+			if errors.Is(err, errStuck) {
+				p = newProc(h, pids[i])
+				p.stuck, p.blocked, err = err, true, nil
+				p.comm = strings.TrimSpace(string(p.read("comm")))
+			}
+			unlisted.Add(err)
+			switch batch[i] = p; {
+			case p == nil || p.kernel:
+			case p.blocked:
+				blocked.Go(func() { finish(i, p) })
+			default:
+				finish(i, p)
+			}
 		})
+		blocked.Wait()
 		procs = append(procs, slices.DeleteFunc(batch, func(p *proc) bool { return p == nil })...)
 	}
 	if h.Root == "" && !seen[1] {

@@ -24,12 +24,11 @@ type Runtime struct {
 // FindRuntime is much cheaper than Read, and needs nothing of the client's directories.
 func FindRuntime(h *machine.Host) Runtime {
 	procs, listed, _ := scan(h, func(p *proc) {
-		// The command line of a process that waits for a dead mount may never come, so only a shim's is read.
 		var args []string
 		if strings.HasPrefix(p.comm, "containerd-shim") {
 			args = p.args()
 		}
-		p.runtime = isRuntime(p.comm, args)
+		p.runtime = p.isRuntime(args)
 	})
 	return Runtime{
 		Engine: slices.ContainsFunc(procs, func(p *proc) bool { return strings.HasPrefix(p.comm, "dockerd") }),

@@ -67,8 +67,8 @@ func Read(h *machine.Host, l *mounts.Layout, hints []machine.Hint, hinted map[st
 }
 
 // Describe fills in the facts that come from processes, with no further I/O. It takes the containers
-// from f, and counts the occupants of f's namespaces.
-func (t Table) Describe(f *node.Host, hints []machine.Hint) {
+// from f, and counts the occupants of f's namespaces. With an error they may be incomplete.
+func (t Table) Describe(f *node.Host, hints []machine.Hint) error {
 	f.Agents, f.ContainerRuntime, f.NetNS = t.agents, t.runtime, t.netns
 	f.ContainerMonitor = slices.ContainsFunc(t.procs, (*proc).isConmon)
 	occupants := t.NetNamespaces()
@@ -81,6 +81,7 @@ func (t Table) Describe(f *node.Host, hints []machine.Hint) {
 	}
 	f.Processes = t.identify(f.Containers, owners)
 	f.StoredPIDs = t.storedPIDs(hints, f.Processes)
+	return t.doubtStuck()
 }
 
 // NetNamespaces gives, by the ID of each network namespace, the path to it of every process in it.
@@ -118,11 +119,18 @@ func (t Table) follow(h *machine.Host, allocID string, stored machine.ProcessHin
 		t.ownPlugins[stored] = !p.kernel && stored.Socket != "" && p.holdsSocket(stored.Socket)
 		return
 	}
-	tied := slices.ContainsFunc(p.ties, func(t tie) bool { return t.allocID == allocID && t.strong })
+	tied := p.belongsTo(allocID)
 	if !tied && !p.kernel && stored.Socket != "" && p.holdsSocket(stored.Socket) {
 		p.role = stored.Role
 		p.tie(tie{allocID: allocID, task: stored.Task, by: node.BySocket, strong: true})
+	} else if !tied && p.stuck != nil {
+		// Its environment might have shown that it is still the task.
+		p.tie(tie{allocID: allocID, task: stored.Task, by: node.ByStoredPID})
 	}
+}
+
+func (p *proc) belongsTo(allocID string) bool {
+	return slices.ContainsFunc(p.ties, func(t tie) bool { return t.allocID == allocID && t.strong })
 }
 
 // identify adds the clues that come from other processes and sources, and lists the result.
@@ -296,6 +304,8 @@ func (t Table) storedPIDs(hints []machine.Hint, identified []node.Process) []nod
 			switch {
 			case p == nil && t.listed, p != nil && t.isObserver(p): // the observer ends before the agent starts
 				s.State = node.PIDGone
+			case p != nil && p.stuck != nil && !p.belongsTo(hint.AllocID) && !t.ownPlugins[stored]:
+				s.State = node.PIDUnknown
 			case holds[claim{hint.AllocID, stored.PID}], t.ownPlugins[stored]:
 				s.State = node.PIDExpected
 			case p == nil, p.err != nil:
@@ -304,7 +314,7 @@ func (t Table) storedPIDs(hints []machine.Hint, identified []node.Process) []nod
 				s.State = node.PIDUnknown // the right kind of helper, with nothing to say whose
 			}
 			if p != nil {
-				s.Comm = p.comm
+				s.Comm, s.Suspended = p.comm, p.suspended
 			}
 			list = append(list, s)
 		}
