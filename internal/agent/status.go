@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -54,6 +55,10 @@ func (a *Agent) Status(ctx context.Context) Status {
 
 // look returns the status, and for how long it is worth looking again for a surer one.
 func (a *Agent) look(ctx context.Context) (s Status, doubt time.Duration) {
+	// A file of another name is a copy, even in the agent's own directory.
+	if filepath.Base(a.Layout.StateDB) != "state.db" {
+		return Status{UnitErr: fmt.Errorf("no agent uses %s", a.Layout.StateDB)}, 0
+	}
 	all, unseen := a.query.processes(ctx)
 	p, found := a.among(all)
 	s.Process, s.PID, s.Unseen = p.Agent, p.PID, unseen
@@ -62,7 +67,7 @@ func (a *Agent) look(ctx context.Context) (s Status, doubt time.Duration) {
 	case s.Unit != nil:
 		s.AgentStatus.Unit, s.Restarts = s.Unit.Name, s.Unit.Restarts
 		s.State, doubt = judge(s.Unit, p.Agent, time.Now())
-		s.GaveUp = s.State == node.StateCrashLoop && s.Unit.ActiveState == "failed"
+		s.GaveUp = s.State == node.StateCrashLoop && s.Unit.ActiveState == "failed" && !s.Unit.HasJob
 	case found:
 		s.State = node.StateRunning
 	case unseen == nil && a.isConfigured():
@@ -73,7 +78,7 @@ func (a *Agent) look(ctx context.Context) (s Status, doubt time.Duration) {
 
 // isConfigured is false for a directory that the config does not lead to, such as a copy.
 func (a *Agent) isConfigured() bool {
-	return fsutil.Same(a.Config.ClientDir(), a.Layout.StateDir()) && strings.HasSuffix(a.Layout.StateDB, "state.db")
+	return fsutil.Same(a.Config.ClientDir(), a.Layout.StateDir())
 }
 
 // unitOf returns the unit of this client's agent. p is that agent's process, if it has one.
@@ -95,8 +100,10 @@ func (a *Agent) unitOf(ctx context.Context, p processes.Agent, all []processes.A
 	}
 	// The unit may hide where its agent's files are, behind a script or a config that cannot be read.
 	hides := !u.Agent.Complete || a.ConfigErr != nil && slices.Equal(a.query.rooted(u.Agent).Configs, a.flags.Configs)
+	// The default unit is then taken to go with the default config.
+	likely := a.unitNamed || u.Name == systemd.DefaultUnit && len(a.NamedConfigs) == 0
 	hasOther := slices.ContainsFunc(all, func(other processes.Agent) bool { return other.PID != p.PID && runs(u, other) })
-	if hides && !hasOther && (a.unitNamed || u.Name == systemd.DefaultUnit) && (a.isConfigured() || a.ConfigErr != nil) {
+	if hides && !hasOther && likely && (a.isConfigured() || a.ConfigErr != nil) {
 		return u, nil
 	}
 	return nil, fmt.Errorf("the ExecStart of %s does not lead to %s", u.Name, a.Layout.StateDir())
@@ -104,19 +111,24 @@ func (a *Agent) unitOf(ctx context.Context, p processes.Agent, all []processes.A
 
 // judge is the state of an agent with this unit and this process, which is zero if there is none.
 func judge(u *systemd.Unit, p node.Agent, now time.Time) (state node.AgentState, doubt time.Duration) {
-	alive := p.PID != 0
+	alive, down := p.PID != 0, u.ActiveState == "inactive" || u.ActiveState == "failed" || u.ActiveState == ""
 	switch {
 	case alive && u.MainPID == 0:
 		// It has ended since it was seen, or has outlived the script that started it.
 		return node.StateRunning, settles
-	case strings.Contains(u.SubState, "auto-restart"), u.GaveUp():
+	case strings.Contains(u.SubState, "auto-restart"):
 		return node.StateCrashLoop, 0
 	case u.ActiveState == "deactivating" && alive:
 		return node.StateRunning, 0
 	case u.ActiveState == "deactivating":
 		// Whether systemd will start it again shows only once the stop is over.
 		return node.StateStopped, provesItself
-	case u.ActiveState == "inactive", u.ActiveState == "failed", u.ActiveState == "":
+	case down && u.Restarts > 0 && u.EndedInRestart() && (u.HasJob || u.ActiveState == "failed"):
+		// The restart waits for another unit, or systemd has refused it as one too many.
+		return node.StateCrashLoop, 0
+	case down && u.HasJob:
+		return node.StateStarting, 0
+	case down:
 		return node.StateStopped, 0
 	case u.Restarts > 0 && u.MainPID == 0:
 		return node.StateCrashLoop, 0

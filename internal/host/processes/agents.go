@@ -74,7 +74,7 @@ func asAgent(h *machine.Host, p *proc, args []string) *Agent {
 		return nil
 	}
 	agent.Unreadable = p.err != nil
-	if started, err := StartedAt(h, p.pid); err == nil {
+	if started, err := p.started(h); err == nil && p.startTicks != 0 {
 		agent.Started = started.UTC()
 	}
 	agent.Flags, agent.Cgroups = agentconf.ParseFlags(args, p.link("cwd")), string(p.read("cgroup"))

@@ -1,6 +1,7 @@
 package processes
 
 import (
+	"cmp"
 	"os"
 	"slices"
 	"strconv"
@@ -61,20 +62,25 @@ func Occupants(h *machine.Host) (map[string]node.Process, error) {
 // StartedAt is when a process started, to within a second. It dates events, and
 // must not be used to identify a process: the wall clock can jump.
 func StartedAt(h *machine.Host, pid int) (time.Time, error) {
+	p, err := readProc(h, pid)
+	if p == nil {
+		return time.Time{}, cmp.Or(err, os.ErrProcessDone)
+	}
+	return p.started(h)
+}
+
+func (p *proc) started(h *machine.Host) (time.Time, error) {
 	proc, err := procfs.NewFS(h.Path("/proc"))
 	if err != nil {
 		return time.Time{}, err
 	}
-	p, err := proc.Proc(pid)
+	system, err := proc.Stat()
 	if err != nil {
 		return time.Time{}, err
 	}
-	stat, err := p.Stat()
-	if err != nil {
-		return time.Time{}, err
-	}
-	seconds, err := stat.StartTime()
-	return time.UnixMilli(int64(seconds * 1000)), err
+	// The kernel reports in this unit on every architecture, whatever its own clock.
+	const tick = 10 * time.Millisecond
+	return time.Unix(int64(system.BootTime), 0).Add(time.Duration(p.startTicks) * tick), nil
 }
 
 // ProgramReplaced reports whether the file that a process runs has been deleted or replaced, as by an upgrade.

@@ -41,6 +41,8 @@ type Unit struct {
 	User string
 
 	MainPID int
+	// HasJob says that systemd is to start or stop it, once the units that come before are done.
+	HasJob bool
 	// Restarts counts automatic restarts since the unit was last started by hand.
 	Restarts int
 	// MainExited is when the last main process ended, and Activated is when the unit last
@@ -83,17 +85,19 @@ func (u *Unit) Hook(name string) *Command {
 	return nil
 }
 
-// GaveUp reports whether systemd has refused an automatic restart, as it does after too many. Result does not
-// tell that from a stop, at which Nomad exits with 1. But only the wait for a restart activates a unit after its process has ended.
-func (u *Unit) GaveUp() bool {
-	return u.ActiveState == "failed" && u.Restarts > 0 && u.MainExited != 0 && u.Activated >= u.MainExited
+// EndedInRestart reports whether the last thing that the unit did was to wait for an automatic restart.
+// Result does not tell a crash from a stop, at which Nomad exits with 1. But only that wait
+// activates a unit as soon as its process has ended.
+func (u *Unit) EndedInRestart() bool {
+	after := u.Activated - u.MainExited
+	return u.MainExited != 0 && after >= 0 && after < max(u.RestartDelay, 100*time.Millisecond)
 }
 
 // stoppedWith are the properties that name the units to which a stop spreads.
 var stoppedWith = []string{"RequiredBy", "RequisiteOf", "BoundBy", "ConsistsOf", "PropagatesStopTo"}
 
 const unitProperties = "Id,LoadState,ActiveState,SubState,Result,UnitFileState,FragmentPath,DropInPaths,NeedDaemonReload," +
-	"User,RestartUSec,MainPID,NRestarts,TimeoutStartUSec,TimeoutStopUSec,RefuseManualStart,RefuseManualStop,KillMode,KillSignal," +
+	"Job,User,RestartUSec,MainPID,NRestarts,TimeoutStartUSec,TimeoutStopUSec,RefuseManualStart,RefuseManualStop,KillMode,KillSignal," +
 	"ExecMainExitTimestampMonotonic,InactiveExitTimestampMonotonic," + launchProperties + "," +
 	"ExecStartPre,ExecStart,ExecStartPost,ExecStop,ExecStopPost"
 
@@ -173,7 +177,7 @@ func (p properties) unit(running *Launch) *Unit {
 		Name: p.get("Id"), LoadState: p.get("LoadState"), ActiveState: p.get("ActiveState"), SubState: p.get("SubState"),
 		Result: p.get("Result"), UnitFileState: p.get("UnitFileState"),
 		File: p.get("FragmentPath"), DropIns: strings.Fields(p.get("DropInPaths")), NeedsReload: p.get("NeedDaemonReload") == "yes",
-		User: p.get("User"), MainPID: p.number("MainPID"), Restarts: p.number("NRestarts"), RestartDelay: timespan(p.get("RestartUSec")),
+		HasJob: p.number("Job") != 0, User: p.get("User"), MainPID: p.number("MainPID"), Restarts: p.number("NRestarts"), RestartDelay: timespan(p.get("RestartUSec")),
 		StartTimeout: timespan(p.get("TimeoutStartUSec")), StopTimeout: timespan(p.get("TimeoutStopUSec")),
 		RefusesManual: p.get("RefuseManualStart") == "yes" || p.get("RefuseManualStop") == "yes",
 		StartPre:      p.commands("ExecStartPre"), Start: p.commands("ExecStart"), StartPost: p.commands("ExecStartPost"),
