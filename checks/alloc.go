@@ -62,7 +62,7 @@ var allocStale = Check{
 		"a sticky disk still to hand over or a Consul token to revoke, since only Nomad can deal with those.",
 	Symptom: "a stopped system job runs again for a moment after a reboot",
 	needs:   provesDeath | node.Directories | node.Stopped,
-	urgent:  always,
+	start:   atStart{from: Notice},
 	run: eachAlloc(func(_ *node.Node, a *node.Alloc, found func(Finding)) {
 		if !a.WillRestore() || a.Server == nil || a.Server.Wanted() || a.Disconnected() || a.Alive() != node.No || a.Corrupt() {
 			return
@@ -96,7 +96,7 @@ var allocDirMissing = Check{
 		"is not mounted, you only get advice.",
 	Symptom: "allocation directory is inaccessible",
 	needs:   node.State | node.Directories,
-	urgent:  always,
+	start:   atStart{from: Notice, harm: onError(Fails, "its directory is gone")},
 	run: eachAlloc(func(n *node.Node, a *node.Alloc, found func(Finding)) {
 		if _, exists := a.Dir(); exists || !a.WillRestore() || a.Finished() {
 			return

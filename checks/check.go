@@ -26,9 +26,8 @@ type Check struct {
 	Symptom string `json:"symptom,omitempty"`
 
 	needs node.Need
-	// urgent says which findings keep the agent from starting, or cost a task if it
-	// does. prestart finishes their fixes; the others are housekeeping.
-	urgent func(Severity) bool
+	// start is what its findings do to a start of the agent.
+	start atStart
 	// settled, if set, says that a finding stands although a running agent is at work on its allocation.
 	settled func(*node.Alloc) bool
 	run     func(n *node.Node, found func(Finding))
@@ -129,19 +128,23 @@ func (c Check) passGate(n *node.Node, f *Finding) {
 		f.Advice = cmp.Or(f.Advice, decision.Advice)
 		return
 	}
-	gate.SetOrigin(f.Fix, gate.Origin{Check: c.ID, AllocID: f.AllocID, Job: f.Job})
-	for _, warning := range decision.Warnings {
-		f.Evidence = append(f.Evidence, "needs confirming: "+warning)
-	}
-	if c.urgent != nil && c.urgent(f.Severity) {
+	f.adopt(decision)
+	if c.start.bearsOn(f.Severity) {
 		gate.MarkUrgent(f.Fix)
 	}
 }
 
-// The values of Check.urgent.
-func always(Severity) bool         { return true }
-func unlessNotice(s Severity) bool { return s != Notice }
-func ifError(s Severity) bool      { return s == Error }
+// adopt gives the finding the fix that the gate has allowed.
+func (f *Finding) adopt(decision gate.Decision) {
+	f.Fix = decision.Fix
+	gate.SetOrigin(f.Fix, gate.Origin{Check: f.Check, AllocID: f.AllocID, Job: f.Job})
+	for _, warning := range decision.Warnings {
+		f.Evidence = append(f.Evidence, "needs confirming: "+warning)
+	}
+	if f.Severity == Notice {
+		gate.MarkNotice(f.Fix)
+	}
+}
 
 // eachAlloc makes a check's function from a rule about one of this client's allocations.
 func eachAlloc(rule func(n *node.Node, a *node.Alloc, found func(Finding))) func(*node.Node, func(Finding)) {

@@ -20,17 +20,18 @@ var templateRetries = Check{
 	Finds: "A task has a template that asks Nomad, Vault or Consul, and the agent is set to give up on such a template and kill " +
 		"the task, by default after about five minutes. This is a notice, and a warning while the servers or Vault are down.",
 	Fixes: "A config file is added that lets templates retry for ever. This needs confirming, and a limit that you set yourself is " +
-		"kept. If the release of Nomad is unknown or older than 1.7.7, you only get advice, since such a file could reset other " +
+		"kept. The finding remains until the agent has been restarted. If the release of Nomad is unknown or older than 1.7.7, you only get advice, since such a file could reset other " +
 		"template settings.",
 	Symptom: "Template failed",
 	needs:   node.State,
 	run: func(n *node.Node, found func(Finding)) {
 		f := Finding{Severity: Notice, Subject: "client.template"}
-		settings := n.Settings.ForRelease(n.ClientVersion())
+		running, behind := n.RunningSettings()
+		settings := running.ForRelease(n.ClientVersion())
 		limits := settings.TemplateRetries
 		// The release is not known during an outage, and most releases have a limit.
 		if n.ClientVersion() == "" {
-			limits = n.Settings.ForRelease(node.TemplateRetriesLimited.Since()).TemplateRetries
+			limits = running.ForRelease(node.TemplateRetriesLimited.Since()).TemplateRetries
 		}
 		var exposed []string
 		var shortest time.Duration
@@ -65,7 +66,10 @@ var templateRetries = Check{
 		slices.Sort(exposed)
 		f.Message = fmt.Sprintf("An outage of more than about %s will kill the tasks with templates in %s.",
 			shortest, text.Count(len(slices.Compact(exposed)), "allocation"))
-		if name, content, ok := settings.TemplateRetriesFile(); ok && n.Lacks(node.Directories) == "" {
+		if name, content, ok := settings.TemplateRetriesFile(); behind {
+			f.Message += " The file that lifts the limit is waiting for a restart of the agent."
+			f.Fix = gate.ProposeRestart()
+		} else if ok && n.Lacks(node.Directories) == "" {
 			write := step.WriteConfig{Path: path.Join(settings.ConfigDir, name), Content: []byte(content)}
 			f.Fix = gate.Propose("let templates retry for ever, with "+write.Path, step.List{write})
 		} else {

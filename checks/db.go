@@ -21,7 +21,7 @@ var dbDamaged = Check{
 		"Otherwise it needs confirming: every allocation that is not proved to be over is salvaged, and lost records are " +
 		"fetched from the servers.",
 	Symptom: "panic: invalid freelist page, or failed to create state database",
-	urgent:  always,
+	start:   atStart{from: Notice, stopsAgent: ofWholeNode, harm: onError(MayFail, "state.db is damaged, so the agent may crash or lose track of it")},
 	run: func(n *node.Node, found func(Finding)) {
 		damage := n.State.Damage
 		if len(damage) == 0 {
@@ -111,7 +111,7 @@ var dbBadRecord = Check{
 		"node metadata or a host volume's record needs confirming.",
 	Symptom: "error reading dynamic node metadata, or a panic while restoring checks or host volumes",
 	needs:   node.State,
-	urgent:  ifError,
+	start:   atStart{from: Error, stopsAgent: ofWholeNode, harm: onError(Lost, "a bad record in state.db keeps the agent from starting, or from keeping its tasks")},
 	run: func(n *node.Node, found func(Finding)) {
 		for _, bad := range n.State.BadRecords {
 			if bad.AllocID() == "" {

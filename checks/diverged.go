@@ -21,7 +21,7 @@ var allocDiverged = Check{
 		"confirming.",
 	Symptom: "a nil pointer panic at every start, or error recovering task",
 	needs:   node.State,
-	urgent:  unlessNotice,
+	start:   atStart{from: Warning, stopsAgent: recordPanics},
 	run: eachAlloc(func(n *node.Node, a *node.Alloc, found func(Finding)) {
 		if !a.Diverged() {
 			return

@@ -21,7 +21,7 @@ var allocLostMounts = Check{
 		"since the task fails if its source is gone. " + remountLimits,
 	Symptom: "after a reboot, a task finds /alloc empty",
 	needs:   node.State | node.Processes | node.Mounts | node.Directories,
-	urgent:  always,
+	start:   atStart{from: Notice, harm: mountsHarm},
 	run: eachUnmounted(func(u unmounted, found func(Finding)) {
 		lostShared(u, found)
 		lostArtifact(u, found)
@@ -78,7 +78,7 @@ var allocSecretsOnDisk = Check{
 		"files there again. This is safe, but needs confirming if Nomad would not write one of those files again. " + remountLimits,
 	Symptom: "after a reboot, a task's secrets folder is not a tmpfs",
 	needs:   node.State | node.Processes | node.Mounts | node.Directories,
-	urgent:  always,
+	start:   atStart{from: Notice, harm: secretsHarm},
 	run: eachUnmounted(func(u unmounted, found func(Finding)) {
 		f := Finding{Severity: Warning, Subject: u.Task, Evidence: []string{"no tmpfs is mounted at " + path.Join(u.Path, "secrets")}}
 		switch {

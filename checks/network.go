@@ -19,7 +19,7 @@ var staleRules = Check{
 		"network and nothing shows that it was a Nomad allocation.",
 	Symptom: "a new allocation's static port gets no traffic",
 	needs:   provesDeath | node.Firewall,
-	urgent:  ifError,
+	start:   atStart{from: Error},
 	run: func(n *node.Node, found func(Finding)) {
 		claims := portClaims(n)
 		for _, a := range n.Allocs() {

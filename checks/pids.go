@@ -22,7 +22,7 @@ var allocStalePID = Check{
 	Fixes:   "The stored PID is replaced with one that no process can have, and the rest of the task's handle is kept. This is safe.",
 	Symptom: "an unrelated process is killed as the agent starts",
 	needs:   node.State | node.Processes | node.Stopped,
-	urgent:  always,
+	start:   atStart{from: Notice, harm: pidHarm},
 	run: func(n *node.Node, found func(Finding)) {
 		harmless := node.SparesReusedPID.In(n.ClientVersion()) == node.Yes
 		reused := pluginPIDs(n, node.PIDOther)

@@ -40,6 +40,13 @@ func Refetch(n *node.Node, allocID string) (Finding, error) {
 	})
 }
 
+// Supersedes reports whether carrying out a request ends another finding. Forget ends all of its allocation's, and
+// Refetch those about its records. A new record's services can be deferred as the old one's could.
+func Supersedes(request, f Finding) bool {
+	ofRecords := slices.Contains([]string{allocCorrupt.ID, allocDiverged.ID, allocMissing.ID}, f.Check) || f.Fix != nil && gate.OnlyDefers(f.Fix)
+	return request.AllocID == f.AllocID && (request.Check == "forget" || request.Check == "refetch" && ofRecords)
+}
+
 func whyNoServer(n *node.Node) string {
 	for _, s := range n.Sources() {
 		if s.Name == "server" && s.Detail != "" {
@@ -148,19 +155,17 @@ func requested(n *node.Node, allocID string) (*node.Alloc, error) {
 
 // judgeRequest completes a request's finding, with the fix that the gate allows.
 func judgeRequest(n *node.Node, a *node.Alloc, f Finding) (Finding, error) {
-	decision := gate.DecideRequested(n, f.Fix)
+	decision := gate.Decide(n, gate.Requested(f.Fix))
 	if decision.Fix == nil {
 		return Finding{}, errors.New(cmp.Or(decision.Advice, decision.Refusal))
 	}
-	f.Severity, f.AllocID, f.Namespace, f.Job, f.Fix = Warning, a.ID, a.Spec().Namespace, a.Spec().Job, decision.Fix
+	f.Severity, f.AllocID, f.Namespace, f.Job = Warning, a.ID, a.Spec().Namespace, a.Spec().Job
 	evidence := []string{serverSays(a)}
 	for _, bad := range a.BadRecords {
 		evidence = append(evidence, describeRecord(bad))
 	}
 	f.Evidence = append(evidence, f.Evidence...)
-	for _, warning := range decision.Warnings {
-		f.Evidence = append(f.Evidence, "needs confirming: "+warning)
-	}
+	f.adopt(decision)
 	// A restart that was made for it must not go on without it.
 	gate.MarkUrgent(f.Fix)
 	return f, nil

@@ -22,7 +22,7 @@ var allocCorrupt = Check{
 		"set aside and the rest kept, which needs confirming.",
 	Symptom: "error restoring alloc, or a nil pointer panic at every start",
 	needs:   node.State,
-	urgent:  unlessNotice,
+	start:   atStart{from: Warning, stopsAgent: recordPanics, harm: onError(Fails, "a bad record keeps the agent from restoring it")},
 	run: eachAlloc(func(n *node.Node, a *node.Alloc, found func(Finding)) {
 		if !a.Corrupt() || a.Diverged() {
 			return
@@ -122,7 +122,7 @@ var allocMissing = Check{
 		"does while Consul has no leader, if the job has a Consul identity. If a live task's handle cannot be rebuilt, the finding names it, and stopping it needs --only alloc.missing.",
 	Symptom: "an allocation shows as running and nothing runs",
 	needs:   node.State | node.Server,
-	urgent:  always,
+	start:   atStart{from: Notice, harm: onError(Fails, "state.db has lost its records, so the agent does not manage its tasks")},
 	run: eachAlloc(func(n *node.Node, a *node.Alloc, found func(Finding)) {
 		// The agent itself starts what the server has as pending, even if it is running already.
 		if a.Server == nil || !a.Server.Wanted() || a.Server.ClientStatus == node.Pending && a.Alive() != node.Yes {

@@ -19,7 +19,7 @@ var staleReservation = Check{
 	Fixes:   "The address is released, and the same allocation then runs again. This is safe, and needs no server.",
 	Symptom: "duplicate allocation is not allowed",
 	needs:   node.State | node.Processes | node.Namespaces | node.CNI | node.Stopped,
-	urgent:  always,
+	start:   atStart{from: Notice, harm: reservationHarm},
 	run: eachAlloc(func(n *node.Node, a *node.Alloc, found func(Finding)) {
 		// One that the server is about to hand over is set up in the same way.
 		arriving := a.Local == nil && a.Server != nil && a.Server.Wanted() && a.Server.ClientStatus == node.Pending
@@ -51,7 +51,7 @@ var leakedReservation = Check{
 		"that its owner was a Nomad allocation. An address that any namespace has is never released.",
 	Symptom: "no IP addresses available in range set",
 	needs:   node.State | node.Processes | node.Namespaces | node.CNI,
-	urgent:  ifError,
+	start:   atStart{from: Error},
 	run: func(n *node.Node, found func(Finding)) {
 		usage := n.RangeUsage()
 		for _, r := range n.Host.Reservations {
@@ -92,7 +92,7 @@ var missingReservation = Check{
 		"two allocations already have it, or CNI's reservation directory is gone, you only get advice.",
 	Symptom: "two allocations have the same address",
 	needs:   node.State | node.Processes | node.Namespaces | node.CNI,
-	urgent:  always,
+	start:   atStart{from: Notice, harm: costsNothing},
 	run: eachAlloc(func(n *node.Node, a *node.Alloc, found func(Finding)) {
 		sandbox, ok := a.Sandbox()
 		network := n.Network(a.Spec().CNINetwork())

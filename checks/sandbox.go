@@ -24,8 +24,8 @@ var brokenSandbox = Check{
 		"cni.broken-sandbox.",
 	Symptom: "network already configured but not found in state",
 	needs:   node.State | node.Processes | node.Namespaces,
-	urgent:  always,
 	settled: (*node.Alloc).NetworkSettled,
+	start:   atStart{from: Notice, harm: sandboxHarm},
 	run: eachAlloc(func(n *node.Node, a *node.Alloc, found func(Finding)) {
 		if !a.WillRestore() || a.Spec().CNINetwork() == "" || a.Corrupt() {
 			return

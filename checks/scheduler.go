@@ -56,6 +56,7 @@ var willStop = Check{
 		"reschedule.",
 	Symptom: "a healthy allocation is stopped as its node reconnects",
 	needs:   node.Server | node.Jobs,
+	start:   atStart{harm: lostAsItSays},
 	run: eachAlloc(func(n *node.Node, a *node.Alloc, found func(Finding)) {
 		expired := a.Server != nil && a.Server.ClientStatus == node.Lost && a.Server.LostAfter > 0 && a.WillRestore() && a.Alive() == node.Yes
 		if !a.Disconnected() && !expired {

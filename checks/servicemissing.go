@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/statedoctor/statedoctor/boltstate"
+	"github.com/statedoctor/statedoctor/internal/gate"
 	"github.com/statedoctor/statedoctor/internal/node"
 	"github.com/statedoctor/statedoctor/internal/text"
 )
@@ -20,9 +21,10 @@ var serviceMissing = Check{
 		"node's services when it misses a heartbeat, and the agent does not register them again. The check also finds deferred " +
 		"services that are still missing 90 s after the agent registered. It runs only beside a running agent, since a starting " +
 		"agent registers every service.",
-	Fixes:   "You get advice: restart the agent, which keeps the tasks running, or restart the allocation.",
+	Fixes:   "The agent is restarted, which keeps the tasks running and needs confirming. Or restart the allocation.",
 	Symptom: "No service registrations found",
 	needs:   node.State | node.Server | node.Services | node.Processes,
+	start:   atStart{harm: costsNothing, mended: isRegistered},
 	run: eachAlloc(func(n *node.Node, a *node.Alloc, found func(Finding)) {
 		if n.InTouchFor() < node.SettleTime || a.Server == nil || !a.Server.Wanted() || a.Server.ClientStatus != node.Running || a.Alive() == node.No {
 			return
@@ -40,15 +42,18 @@ var serviceMissing = Check{
 		default:
 			return
 		}
-		f.Advice = "A restart of the agent registers them again, and keeps the tasks running unless drain_on_shutdown is set. " +
-			"Or restart the allocation's tasks:"
+		f.Fix, f.Advice = gate.ProposeRestart(), "A restart of the agent registers them again. So does a restart of the allocation's tasks:"
 		f.Commands = []string{text.Command("nomad", "alloc", "restart", "-namespace="+a.Local.Namespace, a.ID)}
 		if a.Deferred() {
-			f.Advice = "Restart the agent while the servers have a leader, which keeps the tasks running unless drain_on_shutdown is set. Or replace the allocation:"
+			f.Advice = "Restart the agent while the servers have a leader. Or replace the allocation:"
 			f.Commands = []string{stopCommand(a)}
 		}
 		found(f)
 	}),
+}
+
+func isRegistered(a *node.Alloc) bool {
+	return a.Server != nil && !a.Server.Wanted() || a.RegistrationsKnown() && !a.Deferred() && len(a.UnregisteredServices()) == 0
 }
 
 // explainMissing adds the cause, if it is known. If it is not, the agent may have taken the

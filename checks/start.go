@@ -22,7 +22,7 @@ var noServers = Check{
 		"For the other needs, prestart waits for a leader, unless a template's own retries last longer than it would wait.",
 	Symptom: `pre-run hook "group_services" failed`,
 	needs:   node.State,
-	urgent:  always,
+	start:   atStart{from: Notice, harm: serversHarm},
 	run: eachAlloc(func(n *node.Node, a *node.Alloc, found func(Finding)) {
 		var f Finding
 		switch {
@@ -83,6 +83,7 @@ var vaultOut = Check{
 	Fixes:   "prestart waits for Vault, and sends the node's heartbeat while it waits. If that keeps other allocations down, it waits only for --hold.",
 	Symptom: "Vault: failed to derive vault token",
 	needs:   node.State,
+	start:   atStart{from: Error, harm: onError(Fails, "it needs Vault, which is sealed or down")},
 	run: eachAlloc(func(n *node.Node, a *node.Alloc, found func(Finding)) {
 		if vault, missing := a.MissingVault(); missing {
 			f := Finding{

@@ -25,6 +25,7 @@ var allocStuck = Check{
 	Fixes:   "A suspended executor is resumed, once you confirm. Otherwise you get the command that ends what is left, or a restart of the agent.",
 	Symptom: "a stopped job's allocation stays running, or failed to kill task",
 	needs:   node.State | node.Processes,
+	start:   atStart{mended: func(a *node.Alloc) bool { return a.Alive() == node.No }},
 	run: eachAlloc(func(n *node.Node, a *node.Alloc, found func(Finding)) {
 		if a.Local == nil || !a.Local.Usable {
 			return
@@ -112,7 +113,7 @@ func overdueStop(n *node.Node, a *node.Alloc) (Finding, bool) {
 	// The agent stops an allocation that the servers have deleted without recording that it should.
 	case a.Local.DesiredStatus == string(node.DesiredRun) && !a.Gone:
 		f.Evidence = append(f.Evidence, "state.db still says to run it, so the agent has missed the stop")
-		f.Advice = restart
+		f.Fix, f.Advice = gate.ProposeRestart(), restart
 	default:
 		f.Advice = "The agent knows of the stop, so its driver or executor may be hung. " + restart
 		for _, p := range a.Processes {

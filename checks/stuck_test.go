@@ -20,7 +20,7 @@ func TestStopIsOverdue(t *testing.T) {
 	task := func(change func(*boltstate.Task)) bend { return func(s *scene) { change(&s.local.Tasks[0]) } }
 	done := both(agentWasTold, task(func(t *boltstate.Task) { t.State = boltstate.TaskDead }))
 	expect(t, allocStuck, both(inTouchFor(time.Hour), stoppedAgo(time.Minute)),
-		verdict{name: "the agent missed it", want: "error advice", says: "has missed the stop"},
+		verdict{name: "the agent missed it", want: "error confirm", says: "has missed the stop"},
 		verdict{name: "forgotten", bend: forgotten, want: "error advice", says: "still running: PID 101"},
 		verdict{name: "the agent cannot stop it", bend: agentWasTold, want: "error advice"},
 		verdict{name: "the agent missed its exit", bend: both(agentWasTold, processesGone), want: "error advice", says: "still has these tasks as running: t"},

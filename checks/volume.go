@@ -21,7 +21,7 @@ var volumeMissingRecord = Check{
 		"plugin made the volume.",
 	Symptom: "host volume validation error: missing NAME",
 	needs:   node.State | node.Server,
-	urgent:  always,
+	start:   atStart{from: Notice, harm: volumeHarm},
 	run: func(n *node.Node, found func(Finding)) {
 		for _, v := range n.Cluster.Volumes {
 			if v.ID == "" || n.StoresVolume(v.ID) || slices.Contains(n.Cluster.GoneVolumes, v.ID) || n.Copied != "" {

@@ -19,6 +19,7 @@ var willNotStart = Check{
 		"tasks would then start on an empty volume.",
 	Symptom: "node setup failed: failed to validate volume, or failed to find plugin",
 	needs:   node.Config | node.Directories,
+	start:   atStart{from: Error, stopsAgent: ofWholeNode, harm: configHarm},
 	run: func(n *node.Node, found func(Finding)) {
 		for _, missing := range n.ConfigNeeds.Missing {
 			// The template ran on this process's interfaces, which are the machine's only if its firewall is too.

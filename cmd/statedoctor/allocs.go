@@ -1,6 +1,8 @@
 package main
 
 import (
+	"context"
+
 	"github.com/urfave/cli/v2"
 
 	"github.com/statedoctor/statedoctor/internal/report"
@@ -9,20 +11,18 @@ import (
 func (p *program) allocsCommand() *cli.Command {
 	return &cli.Command{
 		Name: "allocs", Usage: "compare allocations in state.db, the host and servers", ArgsUsage: "[DIR]",
-		Flags: nodeFlags(liveFlag(), bundleFlag(), formatFlag(), gatherTimeoutFlag()),
-		Action: func(c *cli.Context) error {
-			if err := atMost(c, 1); err != nil {
-				return err
-			}
-			_, result, err := p.examine(c, c.Args().First())
-			if err != nil {
-				return err
-			}
-			return present(p, report.NewAllocList(result), func(list *report.AllocList) {
-				p.page(c).Allocs(list, func(id string) string {
-					return suggest(c, []string{"show", id}, c.Args().First(), carried(c, "live", "bundle"), connectionFlags(c))
-				})
-			})
-		},
+		Flags:  scanFlags(liveFlag(), bundleFlag(), formatFlag()),
+		Action: p.action(p.allocs),
 	}
+}
+
+func (p *program) allocs(ctx context.Context, o *options) error {
+	_, found, err := p.examine(ctx, o)
+	if err != nil {
+		return err
+	}
+	return present(p, report.NewAllocList(found), func(list *report.AllocList) {
+		p.page(o).AgentState(found.Node.AgentStatus)
+		p.page(o).Allocs(list, func(id string) string { return o.suggest([]string{"show", id}, o.carried("live", "bundle")...) })
+	})
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -72,12 +71,4 @@ func rearrange(app *cli.App, args []string) commandLine {
 		line.args = slices.Concat(words[:1], flags, []string{"--"}, words[1:])
 	}
 	return line
-}
-
-// atMost refuses arguments that a command would otherwise ignore.
-func atMost(c *cli.Context, n int) error {
-	if c.NArg() > n {
-		return fmt.Errorf("unexpected argument %q; see %s --help", c.Args().Get(n), c.Command.HelpName)
-	}
-	return nil
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -22,9 +23,9 @@ func (p *program) bundleCommand() *cli.Command {
 		Name: "bundle", Usage: "save the evidence, without secrets, to scan elsewhere", ArgsUsage: "[DIR]",
 		Flags: nodeFlags(
 			&cli.StringFlag{Name: "output", Aliases: []string{"o"}, Usage: "write to `FILE`, gzipped if its name ends in gz", TakesFile: true},
-			liveFlag(), unitFlag(), formatFlag(), gatherTimeoutFlag(),
+			liveFlag(), formatFlag(), gatherTimeoutFlag(), ownServicesFlag(),
 		),
-		Action: p.bundle,
+		Action: p.action(p.bundle),
 	}
 }
 
@@ -33,20 +34,20 @@ type bundleResult struct {
 	Bundle string `json:"bundle"`
 }
 
-func (p *program) bundle(c *cli.Context) error {
-	path := c.String("output")
+func (p *program) bundle(ctx context.Context, o *options) error {
+	path := o.output
 	if path == "" {
 		return errors.New("bundle needs --output FILE, or --output - for standard output")
 	}
-	if err := errors.Join(atMost(c, 1), p.mayOverwrite(path)); err != nil {
+	if err := p.mayOverwrite(path); err != nil {
 		return err
 	}
-	d, result, err := p.examine(c, c.Args().First())
+	d, found, err := p.examine(ctx, o)
 	if err != nil {
 		return err
 	}
-	p.addOutlook(c, d, result.Node)
-	write := func(w io.Writer) error { return bundle.Write(w, result.Node, strings.HasSuffix(path, "gz")) }
+	p.addOutlook(ctx, d, found.Node)
+	write := func(w io.Writer) error { return bundle.Write(w, found.Node, strings.HasSuffix(path, "gz")) }
 	if path == "-" {
 		return write(p.stdout)
 	}
@@ -54,8 +55,8 @@ func (p *program) bundle(c *cli.Context) error {
 		return err
 	}
 	return present(p, bundleResult{report.Schema, path}, func(bundleResult) {
-		page := p.page(c)
-		page.Say("Saved the evidence on %s, without secrets. To read it anywhere:", text.Count(len(result.Node.State.Allocs), "allocation"))
+		page := p.page(o)
+		page.Say("Saved the evidence on %s, without secrets. To read it anywhere:", text.Count(len(found.Node.State.Allocs), "allocation"))
 		page.Command("  ", text.Command("statedoctor", "scan", "--bundle="+path))
 	})
 }

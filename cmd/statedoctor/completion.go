@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"embed"
 	"fmt"
 	"slices"
@@ -21,11 +22,8 @@ var shells = []string{"bash", "zsh", "fish"}
 func (p *program) completionCommand() *cli.Command {
 	return &cli.Command{
 		Name: "completion", Usage: "print a completion script for bash, zsh or fish", ArgsUsage: "SHELL",
-		Action: func(c *cli.Context) error {
-			if err := atMost(c, 1); err != nil {
-				return err
-			}
-			shell := c.Args().First()
+		Action: p.action(func(_ context.Context, o *options) error {
+			shell := o.first()
 			if !slices.Contains(shells, shell) {
 				return fmt.Errorf("the shell is %q, and must be one of %s", shell, strings.Join(shells, ", "))
 			}
@@ -38,7 +36,7 @@ func (p *program) completionCommand() *cli.Command {
 				return err
 			}
 			return script.Execute(p.stdout, outline(p.app()))
-		},
+		}),
 	}
 }
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -23,17 +24,14 @@ const (
 func (p *program) demoCommand() *cli.Command {
 	return &cli.Command{
 		Name: "demo", Usage: "scan and repair a captured node, in a temporary folder",
-		Flags:  []cli.Flag{formatFlag(), switchFlag("verbose", "show every finding in full, with its evidence")},
-		Action: p.demo,
+		Flags:  []cli.Flag{formatFlag(), verboseFlag()},
+		Action: p.action(p.demo),
 	}
 }
 
 // demo runs the real commands, with a temporary folder for the machine and
 // recorded replies for its server.
-func (p *program) demo(c *cli.Context) error {
-	if err := atMost(c, 0); err != nil {
-		return err
-	}
+func (p *program) demo(ctx context.Context, o *options) error {
 	node, err := fixtures.Demo()
 	if err != nil {
 		return err
@@ -53,8 +51,8 @@ func (p *program) demo(c *cli.Context) error {
 	run := func(want int, args ...string) (string, error) {
 		var out bytes.Buffer
 		inner := &program{stdin: strings.NewReader(""), stdout: &out, stderr: &out, root: root, dial: network.Dial}
-		args = append(args, filepath.Join(root, demoDataDir), fmt.Sprint("--verbose=", c.Bool("verbose")))
-		if code := inner.run(c.Context, args); code != want {
+		args = append(args, filepath.Join(root, demoDataDir), fmt.Sprint("--verbose=", o.verbose))
+		if code := inner.run(ctx, args); code != want {
 			return "", fmt.Errorf("the demo's %s exited with %d, not %d: %s", args[0], code, want, &out)
 		}
 		return strings.ReplaceAll(out.String(), root, ""), nil
@@ -64,7 +62,7 @@ func (p *program) demo(c *cli.Context) error {
 		fmt.Fprint(p.stdout, out)
 		return err
 	}
-	page := p.page(c)
+	page := p.page(o)
 	page.Say("This node was captured from Nomad %s after a reboot, with real faults. "+
 		"It is unpacked into a temporary folder; this machine is not looked at.", node.Release)
 	for _, step := range []struct {

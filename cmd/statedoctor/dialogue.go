@@ -7,42 +7,68 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/urfave/cli/v2"
-
 	"github.com/statedoctor/statedoctor/checks"
-	"github.com/statedoctor/statedoctor/internal/doctor"
 	"github.com/statedoctor/statedoctor/internal/report"
+	"github.com/statedoctor/statedoctor/internal/result"
 	"github.com/statedoctor/statedoctor/internal/text"
 )
 
-// dialogue shows the operator each plan, and asks whether to apply it.
+// dialogue shows the operator a plan, and asks whether to apply it.
 type dialogue struct {
 	*program
-	page       *report.Page
-	input      *bufio.Reader
-	yes, quiet bool
+	*options
+	page  *report.Page
+	input *bufio.Reader
+	// asks says that there is a person to ask, and quiet that nobody needs to see the plan.
+	asks, quiet bool
 	// request says that the plan is for one allocation that the operator named, and not the checks'.
 	request bool
 
-	// shown says that the findings are on the screen, and declined that the last plan was not applied.
+	// shown says that the findings are on the screen, and declined that the last answer was no.
 	shown, declined bool
 }
 
-func (p *program) dialogue(c *cli.Context) *dialogue {
-	t := &dialogue{program: p, page: p.page(c), yes: c.Bool("yes"), input: bufio.NewReader(p.stdin)}
-	if p.format == formatJSON || p.format == formatPrometheus {
+func (p *program) dialogue(o *options) *dialogue {
+	t := &dialogue{program: p, options: o, page: p.page(o), asks: !o.yes && isTerminal(p.stdin), input: bufio.NewReader(p.stdin)}
+	if o.format != formatTable {
 		// Standard output is for the one document.
-		t.page, t.quiet = &report.Page{W: p.stderr, Verbose: c.Bool("verbose")}, t.yes || !isTerminal(p.stdin)
+		t.page, t.quiet = &report.Page{W: p.stderr, Verbose: o.verbose}, !t.asks
 	}
 	return t
 }
 
-func (t *dialogue) approve(ctx context.Context, found *doctor.Result, plan []doctor.Repair) bool {
+// ask puts the question, if there is a person. restarts names the unit, if a yes restarts it.
+func (t *dialogue) ask(ctx context.Context, question, restarts string) bool {
+	if !t.asks {
+		return true
+	}
+	if restarts != "" {
+		question += ", and restart " + text.Plain(restarts)
+	}
+	fmt.Fprintf(t.stderr, "\n%s? [y/N] ", question)
+	answer := make(chan string, 1)
+	go func() {
+		line, _ := t.input.ReadString('\n')
+		answer <- strings.ToLower(strings.TrimSpace(line))
+	}()
+	select {
+	case word := <-answer:
+		t.declined = word != "y" && word != "yes"
+	case <-ctx.Done():
+		t.declined = true
+		fmt.Fprintln(t.stderr)
+	}
+	return !t.declined
+}
+
+func (t *dialogue) approve(ctx context.Context, found *result.Result, plan []result.Repair) bool {
 	switch {
 	case t.quiet:
 	case t.request:
 		if t.shown {
 			t.page.Say("The plan has changed:")
+		} else {
+			t.page.AgentState(found.Node.AgentStatus)
 		}
 		t.page.Request(plan[0])
 	case !t.shown:
@@ -56,52 +82,43 @@ func (t *dialogue) approve(ctx context.Context, found *doctor.Result, plan []doc
 		t.page.Say("Checking again found more to repair:")
 		t.page.Findings(fresh)
 	}
-	if !t.quiet && !t.yes && (!t.request || len(plan) > 1) {
+	if t.asks && (!t.request || len(plan) > 1) {
 		t.page.Repairs(plan)
 	}
 	t.page.Notes(found.Notes)
-	if t.shown = true; t.yes {
-		return true
+	question := "Apply " + text.Count(len(plan), "fix")
+	if t.shown = true; t.asks && !t.request {
+		t.page.Notes([]string{"Safe fixes that these unlock follow without another question."})
 	}
-	if t.declined = true; !isTerminal(t.stdin) {
-		fmt.Fprintln(t.stderr, "statedoctor: nothing was changed: there is no terminal to ask; add --yes")
-		return false
-	}
-	fmt.Fprintf(t.stderr, "\nApply %s? [y/N] ", text.Count(len(plan), "fix"))
-	answer := make(chan string, 1)
-	go func() {
-		line, _ := t.input.ReadString('\n')
-		answer <- strings.ToLower(strings.TrimSpace(line))
-	}()
-	select {
-	case word := <-answer:
-		t.declined = word != "y" && word != "yes"
-	case <-ctx.Done():
-		fmt.Fprintln(t.stderr)
-	}
-	return !t.declined
+	return t.ask(ctx, question, found.Restarts)
 }
 
 // finish prints the program's document, and returns the command's error.
-func (t *dialogue) finish(c *cli.Context, dir string, result *doctor.Result, err error) error {
+func (t *dialogue) finish(found *result.Result, err error) error {
 	t.code = t.document.ExitCode
-	table := func() { t.conclude(c, dir, t.document, result.Notes) }
-	if err == nil {
-		return t.print(t.document, table)
+	table := func() { t.conclude(t.document, found.Notes) }
+	if err != nil {
+		held := slices.ContainsFunc(found.Repairs, func(r result.Repair) bool { return r.Status == result.Held })
+		if t.page.W == t.stdout && (found.Run != "" || found.Failure() != nil || found.Restart != nil || t.request && held && t.code == report.ExitAgentRunning) {
+			table()
+		}
+		return err
 	}
-	if t.page.W == t.stdout && (result.Run != "" || result.Failure() != nil || result.Restart != nil) {
-		table()
+	if err = t.print(t.document, table); !t.yes && !t.asks && !t.dryRun && hasPlan(t.document) {
+		fmt.Fprintln(t.stderr, "statedoctor: nothing was changed: there is no terminal to ask; add --yes")
 	}
 	return err
 }
 
+func hasPlan(d *report.Document) bool {
+	return slices.ContainsFunc(d.Repairs, func(r result.Repair) bool { return r.Status == result.Planned })
+}
+
 // conclude writes what was done and what remains.
-func (t *dialogue) conclude(c *cli.Context, dir string, d *report.Document, notes []string) {
+func (t *dialogue) conclude(d *report.Document, notes []string) {
 	defer t.page.Restarted(d.Restart)
 	if t.declined && d.Run == "" {
-		if isTerminal(t.stdin) {
-			t.page.Say("Nothing was changed.")
-		}
+		t.page.Say("Nothing was changed.")
 		return
 	}
 	if t.request {
@@ -109,32 +126,20 @@ func (t *dialogue) conclude(c *cli.Context, dir string, d *report.Document, note
 	} else {
 		t.concludeRepair(d)
 	}
-	needsMore := func(r doctor.Repair) bool { return r.Status == doctor.Held }
-	if c.Bool("live") && slices.ContainsFunc(d.Repairs, needsMore) {
-		t.page.Next(d, func(flags ...string) string { return repairCommandLine(c, dir, flags...) })
-	}
-	if c.Bool("dry-run") && slices.ContainsFunc(d.Repairs, func(r doctor.Repair) bool { return r.Status == doctor.Planned }) {
+	if !t.shown || d.Restart == nil && d.Node.Live {
 		t.page.Notes(notes)
-		t.page.Blank()
-		if t.request {
-			t.page.Say("This was a dry run.")
-		} else {
-			t.page.Say("This was a dry run. Without --dry-run, fixes that these unlock follow in the same run.")
-		}
+	}
+	switch {
+	case t.dryRun && hasPlan(d) && t.request:
+		t.page.Notes([]string{"This was a dry run."})
+	case t.dryRun && hasPlan(d):
+		t.page.Notes([]string{"This was a dry run. Without --dry-run, fixes that these unlock follow in the same run."})
+	}
+	if !t.request {
+		t.page.Next(d, d.HeldBack(), t.suggestRepair)
 	}
 	if d.Run != "" {
-		undo := sameNode(c, "undo", dir)
-		t.page.Blank()
-		if d.Node.Live {
-			t.page.Say("This takes back run %s:", d.Run)
-			undo += " --run=" + d.Run
-		} else if d.Restart != nil {
-			t.page.Say("With the agent stopped, this takes back run %s:", d.Run)
-			undo += " --force --run=" + d.Run
-		} else {
-			t.page.Say("Until the agent starts, this takes back run %s:", d.Run)
-		}
-		t.page.Command("  ", undo)
+		t.page.HowToUndo(d, func(flags ...string) string { return t.suggest([]string{"undo"}, flags...) })
 	}
 }
 
@@ -145,7 +150,7 @@ func (t *dialogue) concludeRepair(d *report.Document) {
 	t.page.Repairs(d.Repairs)
 	if t.shown {
 		t.page.Blank()
-		t.page.Report(d)
+		t.page.Verdict(d)
 	}
 }
 
@@ -153,7 +158,10 @@ func (t *dialogue) concludeRequest(d *report.Document) {
 	switch {
 	case len(d.Repairs) == 0:
 	case !t.shown:
-		t.page.Request(d.Repairs[0])
+		t.page.AgentState(d.Node.Agent)
+		if t.page.Request(d.Repairs[0]); d.Repairs[0].Status == result.Held {
+			t.page.Repairs(d.Repairs[:1])
+		}
 	default:
 		t.page.Repairs(d.Repairs)
 		t.page.Advice(d.Repairs[0])

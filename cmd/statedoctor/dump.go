@@ -1,7 +1,7 @@
 package main
 
 import (
-	"errors"
+	"context"
 
 	"github.com/urfave/cli/v2"
 
@@ -11,23 +11,18 @@ import (
 func (p *program) dumpCommand() *cli.Command {
 	return &cli.Command{
 		Name: "dump", Usage: "print every record as JSON, with secrets redacted", ArgsUsage: "[DIR]",
-		Flags: nodeFlags(
+		Flags: append([]cli.Flag{
 			&cli.StringFlag{Name: "alloc", Usage: "print only the allocation with this ID `PREFIX`"},
-			liveFlag(), secretsFlag("print secrets instead of redacting them"), formatFlag(),
-		),
-		Action: func(c *cli.Context) error {
-			if err := atMost(c, 1); err != nil {
-				return err
-			}
-			if c.IsSet("alloc") && c.String("alloc") == "" {
-				return errors.New("--alloc is empty; leave it out to print every record")
-			}
-			d, err := p.doctor(c, c.Args().First(), fatal)
-			if err != nil {
-				return err
-			}
-			options := boltstate.DumpOptions{ShowSecrets: c.Bool("show-secrets"), AllocID: c.String("alloc"), Indent: isTerminal(p.stdout)}
-			return suggestLive(d.Dump(p.stdout, c.Bool("live"), options))
-		},
+			switchFlag("show-secrets", "print secrets instead of redacting them"), liveFlag(), formatFlag(),
+		}, agentFlags()...),
+		Action: p.action(p.dump),
 	}
+}
+
+func (p *program) dump(ctx context.Context, o *options) error {
+	d, err := p.strictDoctor(ctx, o)
+	if err != nil {
+		return err
+	}
+	return d.Dump(ctx, p.stdout, boltstate.DumpOptions{ShowSecrets: o.showSecrets, AllocID: o.policy.AllocPrefix, Indent: isTerminal(p.stdout)})
 }

@@ -47,7 +47,7 @@ func TestDumpIsIndentedOnlyOnATerminal(t *testing.T) {
 	defer screen.Close()
 	go func() {
 		defer terminal.Close()
-		(&program{stdout: terminal, stderr: terminal, root: b.root}).run(t.Context(), []string{"dump", "--offline"})
+		(&program{stdout: terminal, stderr: terminal, root: b.root}).run(t.Context(), []string{"dump"})
 	}()
 	// The read ends with an error once the terminal is closed.
 	shown, _ := io.ReadAll(screen)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -28,24 +29,24 @@ func (p *program) explainCommand() *cli.Command {
 			"that apply and the next command:\n\n" +
 			"journalctl -u nomad -b | statedoctor explain -",
 		Flags:  []cli.Flag{formatFlag()},
-		Action: p.explain,
+		Action: p.action(p.explain),
 	}
 }
 
-func (p *program) explain(c *cli.Context) error {
-	argument := strings.Join(c.Args().Slice(), " ")
+func (p *program) explain(_ context.Context, o *options) error {
+	argument := strings.Join(o.args, " ")
 	check, unknown := findCheck(argument)
 	switch {
-	case !c.Args().Present():
-		return present(p, checkList{report.Schema, checks.All()}, func(l checkList) { p.page(c).Checks(l.Checks) })
+	case len(o.args) == 0:
+		return present(p, checkList{report.Schema, checks.All()}, func(l checkList) { p.page(o).Checks(l.Checks) })
 	case unknown == nil:
-		return present(p, checkList{report.Schema, []checks.Check{check}}, func(checkList) { p.page(c).Check(check) })
+		return present(p, checkList{report.Schema, []checks.Check{check}}, func(checkList) { p.page(o).Check(check) })
 	case argument == "-":
 		seen, err := symptom.ReadLog(p.stdin)
 		if err != nil {
 			return fmt.Errorf("cannot read the log on standard input: %w", err)
 		}
-		return present(p, report.NewExplanation(seen), p.page(c).Explanation)
+		return present(p, report.NewExplanation(seen), p.page(o).Explanation)
 	}
 	// An error only says that the text is no log. A line that a terminal has wrapped is tried again as one.
 	seen, _ := symptom.ReadLog(strings.NewReader(argument))
@@ -55,12 +56,12 @@ func (p *program) explain(c *cli.Context) error {
 	}
 	switch {
 	case len(seen) > 0:
-		return present(p, report.NewExplanation(seen), p.page(c).Explanation)
+		return present(p, report.NewExplanation(seen), p.page(o).Explanation)
 	case isFile(argument):
 		return fmt.Errorf("to explain the log in a file, use `statedoctor explain - < %s`", text.Command(argument))
 	case len(words) > 1:
 		// The text is not repeated, since a log line can hold a secret.
-		return errors.New("that is neither a check nor an error that statedoctor knows; `statedoctor scan --live` examines the node itself")
+		return errors.New("that is neither a check nor an error that statedoctor knows; `statedoctor scan` examines the node itself")
 	}
 	return unknown
 }

@@ -16,7 +16,7 @@ func TestExplainTakesAnErrorOrALog(t *testing.T) {
 	for _, args := range [][]string{
 		{"-"}, {line}, strings.Fields("duplicate allocation is not allowed"), {"172.26.64.2 is taken, duplicate\n  allocation is not allowed"},
 	} {
-		o := b.run(append([]string{"explain"}, args...)...).exits(0, "cni.stale-reservation", "statedoctor scan --live").isPlain().fitsTerminal()
+		o := b.run(append([]string{"explain"}, args...)...).exits(0, "cni.stale-reservation", "statedoctor scan").isPlain().fitsTerminal()
 		if strings.Contains(o.stdout, "hunter2") {
 			t.Errorf("the log is repeated:\n%s", o.stdout)
 		}
@@ -30,7 +30,7 @@ func TestExplainTakesAnErrorOrALog(t *testing.T) {
 	b.stdin = "[INFO] client: node registration complete\n"
 	b.run("explain", "-").exits(0, "no error that statedoctor knows")
 	b.run("explain", "cni.stale-reservaton").exits(report.ExitCannotRun, "there is no check")
-	if o := b.run("explain", "login failed for hunter2").exits(report.ExitCannotRun, "scan --live"); strings.Contains(o.stderr, "hunter2") {
+	if o := b.run("explain", "login failed for hunter2").exits(report.ExitCannotRun, "scan"); strings.Contains(o.stderr, "hunter2") {
 		t.Errorf("the text is repeated: %s", o.stderr)
 	}
 }

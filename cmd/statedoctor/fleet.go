@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -17,10 +18,12 @@ import (
 	"github.com/hashicorp/nomad/api"
 	"github.com/urfave/cli/v2"
 
+	"github.com/statedoctor/statedoctor/internal/agent"
 	"github.com/statedoctor/statedoctor/internal/agentconf"
 	"github.com/statedoctor/statedoctor/internal/cluster"
 	"github.com/statedoctor/statedoctor/internal/fleet"
 	"github.com/statedoctor/statedoctor/internal/fsutil"
+	"github.com/statedoctor/statedoctor/internal/gather"
 	"github.com/statedoctor/statedoctor/internal/report"
 	"github.com/statedoctor/statedoctor/internal/text"
 )
@@ -35,48 +38,38 @@ func (p *program) fleetCommand() *cli.Command {
 		timeoutFlag(3*time.Minute, "wait `TIME` for the nodes to answer"),
 		&cli.StringFlag{Name: "output", Aliases: []string{"o"}, Usage: "also save each node's report in `DIR`", TakesFile: true},
 		&cli.StringSliceFlag{Name: "config", Usage: "agent config `PATH` on the clients", TakesFile: true, KeepSpace: true},
-		&cli.StringFlag{Name: "namespace", Usage: "run the job in namespace `NAME` ($NOMAD_NAMESPACE)", Category: connection},
+		&cli.StringFlag{Name: "namespace", Usage: "run the job in namespace `NAME` ($NOMAD_NAMESPACE)", Category: connectionCategory},
 	}
 	return &cli.Command{
 		Name: "fleet", Usage: "scan every client of the cluster, and merge the reports",
 		Description: "Runs statedoctor on each client as a sysbatch job, and then removes the job.\n" +
 			"The clients need statedoctor and the raw_exec driver. With ACLs, use a token\n" +
 			"with the policy /usr/share/statedoctor/policy-fleet.hcl.",
-		Flags:  slices.Concat(own, mergeFlags(), eventFlags(), nomadAPIFlags()),
-		Action: p.fleet,
+		Flags:  slices.Concat(own, mergeFlags(), eventFlags(), []cli.Flag{unitFlag()}, nomadAPIFlags()),
+		Action: p.action(p.fleet),
 	}
 }
 
-// nomadAPIFlags are the connection flags that lead to Nomad's HTTP API.
-func nomadAPIFlags() []cli.Flag {
-	return slices.DeleteFunc(nodeFlags(), func(f cli.Flag) bool {
-		return f.(cli.CategorizableFlag).GetCategory() != connection || slices.Contains([]string{"namespace", "consul-address"}, f.Names()[0])
-	})
-}
-
-func (p *program) fleet(c *cli.Context) error {
-	if err := atMost(c, 0); err != nil {
-		return err
-	}
-	command, err := clientCommand(c)
+func (p *program) fleet(ctx context.Context, o *options) error {
+	command, err := clientCommand(o)
 	if err != nil {
 		return err
 	}
-	jobs, err := p.jobAPI(c)
+	jobs, err := p.jobAPI(ctx, o)
 	if err != nil {
 		return err
 	}
-	dir := c.String("output")
+	dir := o.output
 	if dir != "" {
 		if err := os.MkdirAll(dir, 0o700); err != nil {
 			return fmt.Errorf("--output: %w", err)
 		}
 	}
 	// A lost terminal or a closed pipe must not leave the job behind either.
-	ctx, stop := signal.NotifyContext(c.Context, syscall.SIGHUP, syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGHUP, syscall.SIGPIPE)
 	scan := fleet.Scan{
-		API: jobs, Command: command, Timeout: c.Duration("timeout"), NodePool: c.String("node-pool"),
-		Datacenters: strings.FieldsFunc(c.String("datacenters"), func(r rune) bool { return r == ',' }),
+		API: jobs, Command: command, Timeout: o.timeout, NodePool: o.nodePool,
+		Datacenters: o.datacenters,
 		Started: func(jobID string, nodes int) {
 			fmt.Fprintf(p.stderr, "Running job %s for %s.\n", jobID, text.Count(nodes, "node"))
 		},
@@ -87,36 +80,36 @@ func (p *program) fleet(c *cli.Context) error {
 	if reports == nil {
 		return err
 	}
-	merged := report.Fleet{Forecasts: c.Bool("forecast")}
+	merged := report.Fleet{Forecasts: o.forecast}
 	for _, d := range reports {
 		merged.Add("", d)
 	}
 	if err = errors.Join(err, saveReports(dir, reports)); err != nil {
-		return p.showFleet(c, &merged, errors.New(strings.ReplaceAll(err.Error(), "\n", "; ")))
+		return p.showFleet(o, &merged, errors.New(strings.ReplaceAll(err.Error(), "\n", "; ")))
 	}
-	return p.showFleet(c, &merged)
+	return p.showFleet(o, &merged)
 }
 
 // clientCommand returns the arguments that statedoctor gets on each client.
-func clientCommand(c *cli.Context) ([]string, error) {
+func clientCommand(o *options) ([]string, error) {
 	command := []string{"scan", "--live"}
-	if c.Bool("forecast") {
+	if o.forecast {
 		// A mistake is refused here, and not by every client.
-		if _, err := forecastEvent(c); err != nil {
+		if _, err := forecastEvent(o); err != nil {
 			return nil, err
 		}
 		command = []string{"forecast"}
 	}
-	for _, flag := range eventFlags() {
+	for _, flag := range append(eventFlags(), unitFlag()) {
 		switch name := flag.Names()[0]; {
-		case !c.IsSet(name):
-		case !c.Bool("forecast"):
+		case !o.has(name):
+		case !o.forecast:
 			return nil, fmt.Errorf("--%s needs --forecast", name)
 		default:
-			command = append(command, fmt.Sprintf("--%s=%v", name, c.Value(name)))
+			command = append(command, "--"+name+"="+o.given[name])
 		}
 	}
-	for _, path := range c.StringSlice("config") {
+	for _, path := range o.configs {
 		command = append(command, "--config="+path)
 	}
 	for _, word := range command {
@@ -127,21 +120,21 @@ func clientCommand(c *cli.Context) ([]string, error) {
 	return command, nil
 }
 
-func (p *program) jobAPI(c *cli.Context) (*cluster.JobAPI, error) {
+func (p *program) jobAPI(ctx context.Context, o *options) (*cluster.JobAPI, error) {
 	// On a client, its config supplies the address and the TLS files. Elsewhere there is none to read.
-	config, err := p.agentConfig(c)
+	config, err := agent.FindConfig(ctx, p.query(o))
 	if err != nil {
 		config = &agentconf.Config{}
 	}
-	options, err := p.clusterOptions(c, fatal)
+	servers, err := p.clusterOptions(o, fatal)
 	if err != nil {
 		return nil, err
 	}
-	namespace := cmp.Or(c.String("namespace"), os.Getenv("NOMAD_NAMESPACE"))
+	namespace := cmp.Or(o.namespace, os.Getenv("NOMAD_NAMESPACE"))
 	if namespace == "" || namespace == api.AllNamespacesNamespace {
 		namespace = api.DefaultNamespace
 	}
-	return (&cluster.Caller{Options: options, Agent: config, RequestTimeout: requestTimeout}).JobAPI(namespace)
+	return (&cluster.Caller{Options: servers, Agent: config, RequestTimeout: gather.DefaultRequestTimeout}).JobAPI(namespace)
 }
 
 // fleetProgress keeps one line up to date on a terminal, and otherwise adds a line now and then.

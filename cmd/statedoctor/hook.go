@@ -11,21 +11,16 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/statedoctor/statedoctor/internal/doctor"
+	"github.com/statedoctor/statedoctor/internal/heartbeat"
 	"github.com/statedoctor/statedoctor/internal/host/systemd"
+	"github.com/statedoctor/statedoctor/internal/logs"
 	"github.com/statedoctor/statedoctor/internal/report"
 	"github.com/statedoctor/statedoctor/internal/settings"
 	"github.com/statedoctor/statedoctor/internal/text"
 )
 
-// A hook delays the agent, and a healthy cluster marks a silent node down after 10 to 30 seconds, so a hook
-// waits less long for a reply than other commands do.
-const (
-	hookRequestTimeout = 2 * time.Second
-	hookBudget         = 8 * time.Second
-	// hookGrace is how long a hook may take to wind up once its time is over.
-	// Being cut off at any point is safe.
-	hookGrace = time.Second
-)
+// hookGrace is how long a hook may take to wind up once its time is over. Being cut off at any point is safe.
+const hookGrace = time.Second
 
 func isHook(command string) bool { return command == "prestart" || command == "poststart" }
 
@@ -33,50 +28,37 @@ func isHook(command string) bool { return command == "prestart" || command == "p
 func hookFlags(own ...cli.Flag) []cli.Flag {
 	return nodeFlags(append(own,
 		switchFlag("dry-run", "only log and record what would be done"),
-		&cli.StringSliceFlag{Name: "only", Usage: "apply only the fixes of `CHECK`; can be repeated"},
-		&cli.StringSliceFlag{Name: "skip", Usage: "leave out the fixes of `CHECK`; can be repeated"},
+		onlyFlag(), skipFlag(),
 		&cli.StringSliceFlag{Name: "allow", Usage: "also apply the fixes of `CHECK` that need confirming"},
 		&cli.StringFlag{Name: "write-servers", Usage: "keep the servers' addresses in the agent config `FILE`", TakesFile: true},
 		formatFlag(formatPrometheus),
 	)...)
 }
 
-// stagingOf reads the flags that say how far a hook is trusted.
-func stagingOf(c *cli.Context) (s doctor.Staging, err error) {
-	s.DryRun = c.Bool("dry-run")
-	for flag, ids := range map[string]*[]string{"only": &s.Only, "skip": &s.Skip, "allow": &s.Allow} {
-		if *ids, err = settings.CheckIDs(c.StringSlice(flag)); err != nil {
-			return s, fmt.Errorf("--%s %w", flag, err)
-		}
-	}
-	return s, nil
-}
-
-// beginHook returns the hook's log and its staging, and reports a mistake in the settings file.
-func (p *program) beginHook(c *cli.Context) (doctor.Log, doctor.Staging, error) {
+// beginHook returns what the hook may do, and reports a mistake in the settings file.
+func (p *program) beginHook(o *options) doctor.Options {
 	p.hookRan = true
-	log := p.hookLog(c.Command.Name)
-	if p.settingsErr != nil {
-		mistake := fmt.Errorf("only observing, because of a mistake in the settings: %w", p.settingsErr)
-		log(doctor.LogError, mistake.Error())
+	log := p.hookLog(o.command)
+	if o.settingsErr != nil {
+		mistake := fmt.Errorf("only observing, because of a mistake in the settings: %w", o.settingsErr)
+		log(logs.Error, mistake.Error())
 		p.record.Problem(mistake)
 	}
-	staging, err := stagingOf(c)
-	if staging.DryRun {
+	if o.dryRun {
 		p.record.DryRun()
 	}
-	return log, staging, err
+	return doctor.Options{Policy: o.policy, DryRun: o.dryRun, Log: log}
 }
 
 // hookLog writes lines that carry their priority to the journal, and as a word elsewhere.
-func (p *program) hookLog(command string) doctor.Log {
+func (p *program) hookLog(command string) logs.Log {
 	w := p.stdout
 	if p.format == formatJSON || p.format == formatPrometheus {
 		w = p.stderr
 	}
 	journal := isJournal(w)
-	words := map[doctor.Priority]string{doctor.LogError: "error: ", doctor.LogWarning: "warning: "}
-	return func(priority doctor.Priority, line string) {
+	words := map[logs.Priority]string{logs.Error: "error: ", logs.Warning: "warning: "}
+	return func(priority logs.Priority, line string) {
 		if journal {
 			fmt.Fprintf(w, "<%d>%s: %s\n", priority, command, text.Plain(line))
 		} else {
@@ -86,13 +68,11 @@ func (p *program) hookLog(command string) doctor.Log {
 }
 
 // hookDoctor goes on without a setting that is wrong, and says so.
-func (p *program) hookDoctor(c *cli.Context, log doctor.Log) (*doctor.Doctor, error) {
-	if err := atMost(c, 1); err != nil {
-		return nil, err
-	}
-	d, err := p.doctor(c, c.Args().First(), func(err error) error {
+func (p *program) hookDoctor(ctx context.Context, o *options, log logs.Log) (*doctor.Doctor, error) {
+	d, err := p.doctor(ctx, o, func(err error) error {
+		// The drop-in names the token file whether or not ACLs are on.
 		if !errors.Is(err, settings.ErrNoTokenFile) {
-			log.Printf(doctor.LogWarning, "continuing without a setting: %s", err)
+			log.Printf(logs.Warning, "continuing without a setting: %s", err)
 			p.record.Problem(fmt.Errorf("continued without a setting: %w", err))
 		}
 		return nil
@@ -101,9 +81,6 @@ func (p *program) hookDoctor(c *cli.Context, log doctor.Log) (*doctor.Doctor, er
 		return nil, err
 	}
 	p.record.Locate(d.Layout.DataDir, true)
-	if d.Budget = hookBudget; d.Cluster != nil {
-		d.RequestTimeout = hookRequestTimeout
-	}
 	return d, nil
 }
 
@@ -115,8 +92,8 @@ func (p *program) takeTurn(ctx context.Context, d *doctor.Doctor) error {
 }
 
 // runHook does work within limit, whatever the work does: systemd fails the unit on its own timeout, even
-// for a command marked with "-". Work that is ended by a lease gets only leaseGrace to wind up.
-func (p *program) runHook(ctx context.Context, limit, leaseGrace time.Duration, work func(context.Context) (*report.Document, error)) error {
+// for a command marked with "-". Work that is ended by the heartbeat's deadline gets only deadlineGrace to wind up.
+func (p *program) runHook(ctx context.Context, limit, deadlineGrace time.Duration, work func(context.Context) (*report.Document, error)) error {
 	// A journal that has gone away must not end the hook.
 	signal.Ignore(syscall.SIGPIPE)
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("the %s allowed are over", limit))
@@ -141,8 +118,8 @@ func (p *program) runHook(ctx context.Context, limit, leaseGrace time.Duration, 
 	case o = <-finished:
 	case <-ctx.Done():
 		grace := hookGrace
-		if errors.Is(context.Cause(ctx), doctor.ErrOutOfTime) {
-			grace = leaseGrace
+		if errors.Is(context.Cause(ctx), heartbeat.ErrOutOfTime) {
+			grace = deadlineGrace
 		}
 		select {
 		case o = <-finished:

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"os"
 	"path/filepath"
 	"slices"
@@ -9,9 +10,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/statedoctor/statedoctor/internal/agent"
 	"github.com/statedoctor/statedoctor/internal/agentconf"
-	"github.com/statedoctor/statedoctor/internal/doctor"
 	"github.com/statedoctor/statedoctor/internal/laststart"
+	"github.com/statedoctor/statedoctor/internal/logs"
 	"github.com/statedoctor/statedoctor/internal/settings"
 )
 
@@ -40,7 +42,7 @@ func (p *program) finishRecord(line commandLine, failure error) {
 		return
 	}
 	if err := p.record.Finish(failure, p.recordTime, func() { p.record.Locate(p.guessClient(line)) }); err != nil {
-		p.hookLog(line.command).Printf(doctor.LogWarning, "this start could not be recorded: %s", err)
+		p.hookLog(line.command).Printf(logs.Warning, "this start could not be recorded: %s", err)
 	}
 }
 
@@ -56,10 +58,8 @@ func (p *program) guessClient(line commandLine) (dataDir string, isClient bool) 
 			dirs = append(dirs, arg)
 		}
 	}
-	if configs != nil {
-		s = settings.Settings{}
-	}
-	config, err := p.loadConfig(append(configs, p.rooted(s.Config...)...), s)
+	// The caller bounds this, together with the writing of the record.
+	config, err := agent.FindConfig(context.Background(), p.query(&options{command: line.command, configs: configs, settings: s}))
 	if err != nil {
 		config = &agentconf.Config{}
 	}

@@ -1,15 +1,18 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"path/filepath"
 	"runtime"
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/statedoctor/statedoctor/internal/agent"
 	"github.com/statedoctor/statedoctor/internal/dropin"
 	"github.com/statedoctor/statedoctor/internal/report"
 	"github.com/statedoctor/statedoctor/internal/settings"
+	"github.com/statedoctor/statedoctor/internal/status"
 )
 
 func (p *program) hooksCommand() *cli.Command {
@@ -20,12 +23,12 @@ func (p *program) hooksCommand() *cli.Command {
 			"off      start the unit without statedoctor\n\n" +
 			"It never restarts Nomad. Its first word is \"changed:\" or \"unchanged:\".",
 		Flags:  []cli.Flag{unitFlag(), formatFlag()},
-		Action: p.setHooks,
+		Action: p.action(p.setHooks),
 	}
 }
 
-func (p *program) setHooks(c *cli.Context) error {
-	if c.NArg() != 1 {
+func (p *program) setHooks(ctx context.Context, o *options) error {
+	if len(o.args) == 0 {
 		return errors.New("hooks needs one of on, observe and off; `statedoctor status` says how they are now")
 	}
 	machine := dropin.Machine{Root: p.root, Programs: []string{dropin.PackagedProgram}}
@@ -35,21 +38,20 @@ func (p *program) setHooks(c *cli.Context) error {
 		}
 		machine = dropin.ThisMachine()
 	}
-	unit := c.String("unit")
 	// A mistake in the settings must not keep the hooks from being turned off. on and observe report it.
-	if s, _ := settings.Read(filepath.Join(p.root, settings.Path)); !c.IsSet("unit") && s.Unit != "" {
-		unit = s.Unit
-	}
-	outcome, err := machine.Set(c.Context, unit, dropin.Mode(c.Args().First()))
+	outcome, err := machine.Set(ctx, agent.FindUnit(ctx, p.query(o)), dropin.Mode(o.first()))
 	if err != nil {
 		return err
 	}
 	return present(p, report.NewHooks(outcome), func(d report.HooksDocument) {
-		p.page(c).Hooks(d)
+		p.page(o).Hooks(d)
 		if d.SystemdRunning && d.Mode != dropin.Off {
-			p.page(c).Blank()
+			p.page(o).Blank()
 			// The switch has worked, whatever status finds.
-			(&program{stdout: p.stdout, stderr: p.stderr}).run(c.Context, []string{"status", "--unit", d.Unit})
+			o.unit = d.Unit
+			o.settings, o.settingsErr = settings.Read(filepath.Join(p.root, settings.Path))
+			f := p.statusFacts(ctx, o)
+			p.page(o).Status(status.Judge(f), f.Now)
 		}
 	})
 }

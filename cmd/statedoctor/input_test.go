@@ -8,7 +8,6 @@ import (
 
 	"go.etcd.io/bbolt"
 
-	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/checks"
 )
 
@@ -73,21 +72,6 @@ func TestBadInputGetsOneLineAndChangesNothing(t *testing.T) {
 	}
 	b.run("scan", "--format=yaml").exits(3, "must be one of")
 	b.run("scna").exits(3, `no command "scna"`)
-	b.untouched(before)
-}
-
-func TestARunningAgentIsRefused(t *testing.T) {
-	b := newBench(t, "demo")
-	agent, err := boltstate.Open(b.stateDB(), boltstate.Exclusive)
-	must(t, err)
-	defer agent.Close()
-	before := b.files()
-	for _, command := range [][]string{{"scan"}, {"repair", "--yes"}, {"repair", "--dry-run"}, {"undo"}, {"allocs"}, {"dump"}} {
-		b.run(command...).exits(5, "agent is running")
-	}
-	if d := b.run("scan", "--format=json").exits(5).document(); d.ExitCode != 5 {
-		t.Errorf("%+v", d)
-	}
 	b.untouched(before)
 }
 

@@ -4,38 +4,59 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"os"
 	"strings"
 	"sync/atomic"
 	"testing"
 
 	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/damage"
-	"github.com/statedoctor/statedoctor/internal/doctor"
+	"github.com/statedoctor/statedoctor/internal/gate"
 	"github.com/statedoctor/statedoctor/internal/report"
+	"github.com/statedoctor/statedoctor/internal/result"
 )
 
-// lockAsAgent holds state.db as a running agent does.
-func (b *bench) lockAsAgent() {
+// runAgent shows an agent among the processes, and holds state.db as that does.
+func (b *bench) runAgent() {
+	b.write(b.path("proc/900/stat"), "900 (nomad) S 1 900 900 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 500 0 0\n")
+	b.write(b.path("proc/900/cmdline"), "nomad\x00agent\x00-config\x00/etc/nomad.d\x00")
+	must(b.t, os.MkdirAll(b.path("proc/900/fd"), 0o755))
+	must(b.t, os.Symlink(b.stateDB(), b.path("proc/900/fd/3")))
 	file, err := boltstate.Open(b.stateDB(), boltstate.Exclusive)
 	must(b.t, err)
 	b.t.Cleanup(func() { _ = file.Close() })
 }
 
+func TestCommandsReadBesideARunningAgent(t *testing.T) {
+	b := newBench(t, "demo")
+	b.runAgent()
+	before := b.files()
+	b.run("scan").exits(1, "The agent is running.", "service.zombie", "with a short stop of the agent", "statedoctor repair --restart")
+	b.run("repair", "--dry-run").exits(1, "PLANNED service.zombie", "HELD alloc.orphaned")
+	b.run("allocs").exits(0, "billing")
+	b.run("show", b.Allocs["orphaned"]).exits(0, "billing")
+	b.run("dump").exits(0, b.Allocs["orphaned"])
+	b.run("bundle", "--output=-").exits(0, b.Allocs["orphaned"])
+	b.run("forget", b.Allocs["orphaned"], "--yes").exits(5, "HELD forget", "--restart")
+	b.untouched(before)
+}
+
 func TestLiveRepairLeavesStateDBToTheAgent(t *testing.T) {
 	b := newBench(t, "demo")
+	b.runAgent()
 	before := b.files()
-	b.lockAsAgent()
-	b.run("repair", "--yes").exits(5, "agent is running")
-
-	became := map[string]doctor.Repair{}
-	for _, r := range b.run("repair", "--live", "--yes", "--format=json").document().Repairs {
+	became := map[string]result.Repair{}
+	for _, r := range b.run("repair", "--yes", "--format=json").document().Repairs {
 		became[r.Check] = r
 	}
-	if r := became["service.zombie"]; r.Status != doctor.Applied {
+	if r := became["service.zombie"]; r.Status != result.Applied {
 		t.Errorf("service.zombie: %q %s", r.Status, r.Detail)
 	}
-	if r := became["service.replayed-delete"]; r.Status != doctor.Held || r.Detail != doctor.NeedsStop {
+	if r := became["service.replayed-delete"]; r.Status != result.Held || !strings.Contains(r.Detail, "only a notice") {
 		t.Errorf("service.replayed-delete: %q %s", r.Status, r.Detail)
+	}
+	if r := became["alloc.orphaned"]; r.Status != result.Held || r.Detail != gate.HeldForStop {
+		t.Errorf("alloc.orphaned: %q %s", r.Status, r.Detail)
 	}
 	b.is(before)
 }
@@ -44,8 +65,8 @@ func TestUndoBesideTheAgent(t *testing.T) {
 	b := newBench(t, "demo")
 	b.run("repair", "--yes", "--only=service.replayed-delete")
 	b.write(b.path("var/lib/cni/networks/nomad/172.26.64.200"), "0badc0de-0000-4000-8000-000000000001\r\neth0")
+	b.runAgent()
 	before := b.files()
-	b.lockAsAgent()
 
 	b.run("repair", "--live", "--yes", "--only=cni.leaked-reservation").exits(1, "FIXED cni.leaked-reservation", "statedoctor repair", "--restart")
 	if after := b.files(); len(after) != len(before)-1 {

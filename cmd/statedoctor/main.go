@@ -1,4 +1,4 @@
-// Command statedoctor is fsck for a HashiCorp Nomad client: it checks a stopped
+// Command statedoctor is fsck for a HashiCorp Nomad client: it checks a
 // client's state against the host and the servers, and repairs what it can prove wrong.
 package main
 
@@ -20,6 +20,7 @@ import (
 
 	"github.com/statedoctor/statedoctor/internal/doctor"
 	"github.com/statedoctor/statedoctor/internal/host/systemd"
+	"github.com/statedoctor/statedoctor/internal/logs"
 	"github.com/statedoctor/statedoctor/internal/report"
 	"github.com/statedoctor/statedoctor/internal/text"
 )
@@ -45,7 +46,6 @@ type program struct {
 	// unit is what systemd says if root is set.
 	unit *systemd.Unit
 
-	settingsState
 	hookState
 
 	format string
@@ -59,33 +59,63 @@ type program struct {
 
 func (p *program) app() *cli.App {
 	app := &cli.App{
-		Name:            "statedoctor",
-		Usage:           "fsck for a HashiCorp Nomad client",
-		UsageText:       "statedoctor COMMAND [DIR] [flags]",
-		Description:     "DIR is the client's data directory, its client folder or a state.db.\nWithout DIR, it is read from the agent's config.\nOn a node, start with: statedoctor scan --live\nTo try it anywhere: statedoctor demo",
-		Writer:          p.stdout,
-		ErrWriter:       p.stderr,
-		ExitErrHandler:  func(*cli.Context, error) {},
-		OnUsageError:    usageError,
-		Action:          noCommand,
-		HideHelpCommand: true,
+		Name:      "statedoctor",
+		Usage:     "fsck for a HashiCorp Nomad client",
+		UsageText: "statedoctor COMMAND [DIR] [flags]",
+		Description: "On a node, start with: statedoctor scan\nTo try it anywhere: statedoctor demo\n\n" +
+			"DIR is the client's data directory, its client folder or a state.db.\nWithout DIR, statedoctor finds the agent and reads its config.",
+		CustomAppHelpTemplate: appHelp,
+		Writer:                p.stdout,
+		ErrWriter:             p.stderr,
+		ExitErrHandler:        func(*cli.Context, error) {},
+		OnUsageError:          usageError,
+		Action:                noCommand,
+		HideHelpCommand:       true,
 		// A path may contain a comma.
 		DisableSliceFlagSeparator: true,
-		Commands: []*cli.Command{
-			p.scanCommand(), p.repairCommand(), p.refetchCommand(), p.forgetCommand(),
-			p.undoCommand(), p.prestartCommand(), p.poststartCommand(),
-			p.hooksCommand(), p.statusCommand(), p.settingsCommand(),
-			p.forecastCommand(), p.allocsCommand(), p.showCommand(), p.dumpCommand(), p.bundleCommand(), p.fleetCommand(), p.reportCommand(),
-			p.explainCommand(), p.demoCommand(), p.versionCommand(), p.completionCommand(),
-		},
 	}
-	for _, command := range app.Commands {
-		command.OnUsageError, command.HideHelpCommand = usageError, true
-		if hasFlag(command, "offline") {
-			command.Before = p.applySettings
+	for _, group := range []struct {
+		name     string
+		commands []*cli.Command
+	}{
+		{"In an incident", []*cli.Command{p.scanCommand(), p.repairCommand(), p.undoCommand(), p.explainCommand()}},
+		{"One allocation", []*cli.Command{p.allocsCommand(), p.showCommand(), p.refetchCommand(), p.forgetCommand()}},
+		{"Before a restart, or across the cluster", []*cli.Command{p.forecastCommand(), p.fleetCommand(), p.reportCommand()}},
+		{"Evidence for a ticket", []*cli.Command{p.bundleCommand(), p.dumpCommand()}},
+		{"Setting up", []*cli.Command{p.hooksCommand(), p.statusCommand(), p.settingsCommand(), p.demoCommand(), p.completionCommand(), p.versionCommand()}},
+		{"Run by systemd, once the hooks are on", []*cli.Command{p.prestartCommand(), p.poststartCommand()}},
+	} {
+		for _, command := range group.commands {
+			command.Category, command.OnUsageError, command.HideHelpCommand = group.name, usageError, true
 		}
+		app.Commands = append(app.Commands, group.commands...)
 	}
 	return app
+}
+
+// appHelp keeps the groups in their order, where the library's own page would sort them by name.
+const appHelp = `{{.Name}}: {{.Usage}}
+
+Usage: {{.UsageText}}
+
+{{.Description}}
+{{$group := ""}}{{range .VisibleCommands}}{{if ne .Category $group}}{{$group = .Category}}
+{{$group}}:
+{{end}}  {{printf "%-11s" .Name}} {{.Usage}}
+{{end}}
+statedoctor COMMAND --help lists a command's flags.
+`
+
+// action reads the command line into options, and does the work with those.
+func (p *program) action(work func(context.Context, *options) error) cli.ActionFunc {
+	return func(c *cli.Context) error {
+		o, err := p.readOptions(c, c.Command)
+		if err != nil {
+			return err
+		}
+		p.metricsFile = o.metricsFile
+		return work(c.Context, o)
+	}
 }
 
 func usageError(c *cli.Context, err error, _ bool) error {
@@ -94,8 +124,7 @@ func usageError(c *cli.Context, err error, _ bool) error {
 
 func noCommand(c *cli.Context) error {
 	if !c.Args().Present() {
-		_ = cli.ShowAppHelp(c)
-		return errors.New("no command given")
+		return cli.ShowAppHelp(c)
 	}
 	return fmt.Errorf("there is no command %q; see statedoctor --help", c.Args().First())
 }
@@ -133,7 +162,7 @@ func (p *program) finish(line commandLine, err error) int {
 	if isHook(line.command) {
 		// Whatever went wrong, it must not keep Nomad down.
 		code = p.code
-		p.hookLog(line.command)(doctor.LogError, message)
+		p.hookLog(line.command)(logs.Error, message)
 	} else {
 		fmt.Fprintln(p.stderr, "statedoctor:", text.Plain(message))
 	}
@@ -172,9 +201,9 @@ func present[T any](p *program, object T, table func(T)) error {
 	return nil
 }
 
-func (p *program) page(c *cli.Context) *report.Page {
-	colour := isTerminal(p.stdout) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb" && !c.Bool("no-color")
-	return &report.Page{W: p.stdout, Colour: colour, Verbose: c.Bool("verbose")}
+func (p *program) page(o *options) *report.Page {
+	colour := isTerminal(p.stdout) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb" && !o.noColor
+	return &report.Page{W: p.stdout, Colour: colour, Verbose: o.verbose}
 }
 
 func isTerminal[T any](stream T) bool {

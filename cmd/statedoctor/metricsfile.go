@@ -12,18 +12,8 @@ import (
 	"github.com/statedoctor/statedoctor/internal/report"
 )
 
-func (p *program) metricsFileFlag() cli.Flag {
-	return &cli.StringFlag{
-		Name: "metrics-file", Usage: "also write Prometheus metrics to `FILE` (*.prom)", TakesFile: true,
-		Action: func(_ *cli.Context, path string) error {
-			// This also keeps a slip from replacing a file such as state.db.
-			if filepath.Ext(path) != ".prom" {
-				return fmt.Errorf("--metrics-file is %q, and must end in .prom, as node_exporter reads no other file", path)
-			}
-			p.metricsFile = path
-			return nil
-		},
-	}
+func metricsFileFlag() cli.Flag {
+	return &cli.StringFlag{Name: "metrics-file", Usage: "also write Prometheus metrics to `FILE` (*.prom)", TakesFile: true}
 }
 
 // writeMetricsFile replaces the file in one step, so that node_exporter never reads half of it.

@@ -10,43 +10,40 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/statedoctor/statedoctor/internal/agentconf"
-	"github.com/statedoctor/statedoctor/internal/doctor"
 	"github.com/statedoctor/statedoctor/internal/host/systemd"
+	"github.com/statedoctor/statedoctor/internal/logs"
 	"github.com/statedoctor/statedoctor/internal/node"
+	"github.com/statedoctor/statedoctor/internal/poststart"
 	"github.com/statedoctor/statedoctor/internal/report"
 )
-
-// poststartRequestTimeout is the time for each request. The agent is running by now,
-// so a slow server costs the node nothing.
-const poststartRequestTimeout = 5 * time.Second
 
 func (p *program) poststartCommand() *cli.Command {
 	return &cli.Command{
 		Name: "poststart", Usage: "for ExecStartPost: check the start, rerun system jobs", ArgsUsage: "[DIR]",
 		Flags:  hookFlags(timeoutFlag(45*time.Second, "give up after `TIME`")),
-		Action: p.poststart,
+		Action: p.action(p.poststart),
 	}
 }
 
-func (p *program) poststart(c *cli.Context) error {
-	unit, limit := p.ownUnit(), c.Duration("timeout")
+func (p *program) poststart(ctx context.Context, o *options) error {
+	unit, limit := p.ownUnit(), o.timeout
 	if unit == nil {
-		return p.printHook(p.watch(c.Context, c, limit))
+		return p.printHook(p.watch(ctx, o, limit))
 	}
 	if pid := systemd.BackgroundOf(); pid != 0 {
-		return p.printHook(p.watchInBackground(c, unit, pid))
+		return p.printHook(p.watchInBackground(ctx, o, unit, pid))
 	}
 	// systemd skips ExecStop for a stop that comes while ExecStartPost runs.
 	if systemd.RunsBesideMain() && !unit.KillsLeftovers {
 		return systemd.Background()
 	}
-	return p.printHook(p.watch(c.Context, c, min(limit, cmp.Or(timeInUnit(c.Context, unit), limit))))
+	return p.printHook(p.watch(ctx, o, min(limit, cmp.Or(timeInUnit(ctx, unit), limit))))
 }
 
 // watchInBackground watches for no longer than the agent runs.
-func (p *program) watchInBackground(c *cli.Context, unit *systemd.Own, pid int) error {
-	ctx, agent := watchAgent(c.Context, unit, pid)
-	err := p.watch(ctx, c, c.Duration("timeout"))
+func (p *program) watchInBackground(ctx context.Context, o *options, unit *systemd.Own, pid int) error {
+	ctx, agent := watchAgent(ctx, unit, pid)
+	err := p.watch(ctx, o, o.timeout)
 	switch {
 	case !agent.ended():
 		return err
@@ -54,20 +51,17 @@ func (p *program) watchInBackground(c *cli.Context, unit *systemd.Own, pid int) 
 		p.record.Agent(node.AgentExited, time.Time{})
 		return errors.New("the agent is not running")
 	}
-	p.hookLog(c.Command.Name).Printf(doctor.LogInfo, "the agent was stopped, so the watch is over")
+	p.hookLog(o.command).Printf(logs.Info, "the agent was stopped, so the watch is over")
 	p.document = cmp.Or(p.document, report.New(nil))
 	return nil
 }
 
-func (p *program) watch(ctx context.Context, c *cli.Context, limit time.Duration) error {
-	log, staging, err := p.beginHook(c)
-	if err != nil {
-		return err
-	}
+func (p *program) watch(ctx context.Context, o *options, limit time.Duration) error {
+	repair := p.beginHook(o)
 	return p.runHook(ctx, limit, hookGrace, func(ctx context.Context) (*report.Document, error) {
-		d, err := p.hookDoctor(c, log)
+		d, err := p.hookDoctor(ctx, o, repair.Log)
 		if errors.Is(err, agentconf.ErrNoClient) {
-			log.Printf(doctor.LogInfo, "nothing to watch: %s", err)
+			repair.Log.Printf(logs.Info, "nothing to watch: %s", err)
 			return report.New(nil), nil
 		} else if err != nil {
 			return nil, err
@@ -76,13 +70,8 @@ func (p *program) watch(ctx context.Context, c *cli.Context, limit time.Duration
 			p.record.NotAStart()
 			return nil, fmt.Errorf("gave up waiting for another hook to end: %w", err)
 		}
-		if d.Budget = 3 * poststartRequestTimeout; d.Cluster != nil {
-			d.RequestTimeout = poststartRequestTimeout
-		}
-		result, fates, err := (&doctor.Poststart{
-			Doctor: d, Log: log, ServersFile: c.String("write-servers"), Staging: staging, Record: p.record,
-		}).Run(ctx)
-		document := report.New(result)
+		found, fates, err := poststart.Run(ctx, d, repair, poststart.Options{ServersFile: o.writeServers, Record: p.record})
+		document := report.New(found)
 		document.Fates = fates
 		return document, err
 	})

@@ -55,8 +55,8 @@ func TestOnlyAYesAtThePromptRepairs(t *testing.T) {
 		b.repairOnTerminal(1, says(answer)).exits(1, "Nothing was changed")
 		b.untouched(before)
 	}
-	// Deleting a registration unlocks one more fix, which the first yes does not cover.
-	b.repairOnTerminal(2, says(" Yes "), says("y")).exits(0, "Checking again found more to repair", "FIXED")
+	// Deleting a registration unlocks one more fix, which is safe and so needs no second question.
+	b.repairOnTerminal(1, says(" Yes ")).exits(0, "FIXED service.zombie", "FIXED service.replayed-delete")
 	b.finds()
 }
 

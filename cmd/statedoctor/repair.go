@@ -2,67 +2,50 @@ package main
 
 import (
 	"cmp"
-	"fmt"
-	"strings"
+	"context"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/statedoctor/statedoctor/internal/doctor"
 	"github.com/statedoctor/statedoctor/internal/report"
-	"github.com/statedoctor/statedoctor/repair"
+	"github.com/statedoctor/statedoctor/internal/restart"
+	"github.com/statedoctor/statedoctor/internal/result"
 )
 
 func (p *program) repairCommand() *cli.Command {
 	return &cli.Command{
 		Name: "repair", Usage: "show the plan, ask, apply it and check again", ArgsUsage: "[DIR]",
-		Flags: nodeFlags(append(restartFlags(),
-			switchFlag("live", "repair while the agent keeps running"),
-			switchFlag("dry-run", "show the plan and write nothing"),
-			switchFlag("yes", "apply the plan without asking", "y"),
-			switchFlag("safe-only", "leave out fixes that need confirming"),
-			&cli.StringSliceFlag{Name: "only", Usage: "apply only the fixes of `CHECK`; can be repeated"},
-			&cli.StringSliceFlag{Name: "skip", Usage: "leave out the fixes of `CHECK`; can be repeated"},
+		Description: "Beside a running agent it does what needs no stop, and offers a restart for\nthe rest. If the agent keeps dying, it stops the unit, repairs and starts it.",
+		Flags: scanFlags(append(changeFlags(),
+			switchFlag("safe-only", "leave out fixes that need confirming"), onlyFlag(), skipFlag(),
 			&cli.StringFlag{Name: "alloc", Usage: "fix only the allocation with this ID `PREFIX`"},
-			formatFlag(formatPrometheus), gatherTimeoutFlag(),
+			formatFlag(formatPrometheus),
 		)...),
-		Action: p.repair,
+		Action: p.action(p.repair),
 	}
 }
 
-func (p *program) repair(c *cli.Context) error {
-	policy, err := policyOf(c)
-	if err := cmp.Or(err, atMost(c, 1)); err != nil {
+func (p *program) repair(ctx context.Context, o *options) error {
+	talk := p.dialogue(o)
+	found, err := p.carryOut(ctx, talk, nil)
+	if found == nil {
 		return err
 	}
-	dir := c.Args().First()
-	d, err := p.doctor(c, dir, fatal)
+	p.document = report.New(found)
+	return talk.finish(found, cmp.Or(err, found.Failure()))
+}
+
+// carryOut runs a repair, of the checks' findings or of a request.
+func (p *program) carryOut(ctx context.Context, talk *dialogue, request *doctor.Request) (*result.Result, error) {
+	ctx, c, end, err := p.prepareChange(ctx, talk.options)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	talk := p.dialogue(c)
-	result, err := p.carryOut(c, d, talk, doctor.RepairOptions{Command: "repair", Policy: policy, Live: c.Bool("live")})
-	if result == nil {
-		return err
+	defer end()
+	if talk.command == "refetch" {
+		c.doctor.Usual.CopyOf = request.Prefix
 	}
-	p.document = report.New(result)
-	return talk.finish(c, dir, result, cmp.Or(err, result.Failure()))
-}
-
-func policyOf(c *cli.Context) (repair.Policy, error) {
-	policy := repair.Policy{SafeOnly: c.Bool("safe-only"), AllocPrefix: c.String("alloc")}
-	if c.IsSet("alloc") && policy.AllocPrefix == "" {
-		return policy, fmt.Errorf("--alloc is empty; leave it out to repair every allocation")
-	}
-	for flag, ids := range map[string]*[]string{"only": &policy.Only, "skip": &policy.Skip} {
-		for _, list := range c.StringSlice(flag) {
-			for id := range strings.SplitSeq(list, ",") {
-				check, err := findCheck(strings.TrimSpace(id))
-				if err != nil {
-					return policy, fmt.Errorf("--%s: %w", flag, err)
-				}
-				*ids = append(*ids, check.ID)
-			}
-		}
-	}
-	return policy, nil
+	// With nobody to ask, it only shows the plan.
+	c.repair.Request, c.repair.Approve, c.repair.DryRun = request, talk.approve, talk.dryRun || !talk.yes && !talk.asks
+	return restart.Repair(ctx, c.doctor, c.repair, c.restart)
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/fixtures"
-	"github.com/statedoctor/statedoctor/internal/doctor"
+	"github.com/statedoctor/statedoctor/internal/result"
 )
 
 var demoFaults = []string{"alloc.orphaned", "alloc.stale-pid", "cni.stale-reservation", "service.replayed-delete", "service.zombie"}
@@ -117,7 +117,7 @@ func TestPolicyFlagsNarrowARepair(t *testing.T) {
 			b := newBench(t, "demo")
 			d := b.run(append(c.args(b), "repair", "--yes", "--format=json")...).exits(1).document()
 			b.finds(slices.Clone(c.left)...)
-			if !slices.ContainsFunc(d.Repairs, func(r doctor.Repair) bool { return r.Status == doctor.Held && strings.Contains(r.Detail, "--"+name) }) {
+			if !slices.ContainsFunc(d.Repairs, func(r result.Repair) bool { return r.Status == result.Held && strings.Contains(r.Detail, "--"+name) }) {
 				t.Errorf("no repair is shown as held by --%s: %+v", name, d.Repairs)
 			}
 		})
@@ -135,7 +135,7 @@ func TestSafeOnlyLeavesWhatNeedsConfirming(t *testing.T) {
 func TestRepairRefusesAMistypedScope(t *testing.T) {
 	b := newBench(t, "demo")
 	before := b.files()
-	b.run("repair", "--yes", "--skip", "alloc.orphan").exits(3, `no check "alloc.orphan"`)
+	b.run("repair", "--yes", "--skip", "alloc.orphan").exits(3, `"alloc.orphan", which is not a check`)
 	b.run("repair", "--yes", "--alloc", "zzz").exits(3, "no allocation's ID starts with")
 	b.run("repair", "--yes", "--alloc=").exits(3, "--alloc is empty")
 	b.run("repair", "--yes", b.dataDir(), "extra").exits(3, `unexpected argument "extra"`)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -16,25 +17,25 @@ func (p *program) reportCommand() *cli.Command {
 	return &cli.Command{
 		Name: "report", Usage: "merge many nodes' JSON reports into one table", ArgsUsage: "FILE...",
 		Flags:  mergeFlags(),
-		Action: p.report,
+		Action: p.action(p.report),
 	}
 }
 
 // mergeFlags say how merged reports are shown.
 func mergeFlags() []cli.Flag {
 	return []cli.Flag{
-		formatFlag(), switchFlag("verbose", "also show each node's findings in full"), switchFlag("no-color", "never use colour"),
+		formatFlag(), switchFlag("verbose", "also show each node's findings in full"), noColorFlag(),
 		switchFlag("forecast", "say which nodes need a drain first"),
 	}
 }
 
-func (p *program) report(c *cli.Context) error {
-	if !c.Args().Present() {
+func (p *program) report(_ context.Context, o *options) error {
+	if len(o.args) == 0 {
 		return errors.New("report needs files of `scan --format json`, or - for standard input")
 	}
-	fleet := report.Fleet{Forecasts: c.Bool("forecast")}
+	fleet := report.Fleet{Forecasts: o.forecast}
 	var failures []error
-	for _, path := range c.Args().Slice() {
+	for _, path := range o.args {
 		file, err := p.readScans(path)
 		for _, d := range file.Scans {
 			fleet.Add(path, d)
@@ -54,7 +55,7 @@ func (p *program) report(c *cli.Context) error {
 	if len(failures) == len(fleet.Nodes) && !slices.ContainsFunc(failures, func(err error) bool { return errors.Is(err, report.ErrEmpty) }) {
 		return failures[0]
 	}
-	return p.showFleet(c, &fleet, failures...)
+	return p.showFleet(o, &fleet, failures...)
 }
 
 func (p *program) readScans(path string) (report.ScanFile, error) {
@@ -72,13 +73,13 @@ func (p *program) readScans(path string) (report.ScanFile, error) {
 }
 
 // showFleet merges and prints the reports. Failures make the exit code 3, but hide no result.
-func (p *program) showFleet(c *cli.Context, fleet *report.Fleet, failures ...error) error {
+func (p *program) showFleet(o *options, fleet *report.Fleet, failures ...error) error {
 	fleet.Merge()
 	if len(failures) > 0 {
 		fleet.Error, fleet.ExitCode = failures[0].Error(), report.ExitCannotRun
 	}
 	p.code = fleet.ExitCode
-	err := present(p, fleet, p.page(c).Fleet)
+	err := present(p, fleet, p.page(o).Fleet)
 	for _, failure := range failures {
 		fmt.Fprintln(p.stderr, "statedoctor:", text.Plain(failure.Error()))
 	}

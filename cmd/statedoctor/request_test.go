@@ -91,7 +91,6 @@ func TestRequestsThatAreRefused(t *testing.T) {
 	b.run("forget", "", "--yes").exits(3, "needs an allocation's ID")
 	b.run("refetch", "zz", "--yes").exits(3, "no allocation's ID starts with")
 	b.run("refetch", b.Allocs["orphaned"], "--yes").exits(3, "no longer have it", "statedoctor forget")
-	b.run("forget", b.Allocs["orphaned"], "--unit", "nomad").exits(3, "--restart")
 	b.run("repair", "--live", "--restart").exits(3, "give one of them")
 	b.untouched(before)
 

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"context"
+
 	"github.com/urfave/cli/v2"
 
 	"github.com/statedoctor/statedoctor/internal/report"
@@ -9,27 +11,25 @@ import (
 func (p *program) scanCommand() *cli.Command {
 	return &cli.Command{
 		Name: "scan", Usage: "check a client and report; writes nothing", ArgsUsage: "[DIR]",
-		Flags: nodeFlags(liveFlag(), bundleFlag(), formatFlag(formatPrometheus), p.metricsFileFlag(), gatherTimeoutFlag()),
-		Action: func(c *cli.Context) error {
-			if err := atMost(c, 1); err != nil {
-				return err
-			}
-			dir := c.Args().First()
-			_, result, err := p.examine(c, dir)
-			if err != nil {
-				return err
-			}
-			if c.IsSet("bundle") {
-				dir = result.Node.Layout.DataDir
-			}
-			d := report.New(result)
-			p.code = d.ExitCode
-			return p.print(d, func() {
-				page := p.page(c)
-				page.Report(d)
-				page.LastStart(d.LastStart, d.Node.Time)
-				page.Next(d, func(flags ...string) string { return repairCommandLine(c, dir, flags...) })
-			})
-		},
+		Flags:  scanFlags(liveFlag(), bundleFlag(), formatFlag(formatPrometheus), metricsFileFlag()),
+		Action: p.action(p.scan),
 	}
+}
+
+func (p *program) scan(ctx context.Context, o *options) error {
+	_, found, err := p.examine(ctx, o)
+	if err != nil {
+		return err
+	}
+	if o.bundle != "" {
+		o.dir = found.Node.Layout.DataDir
+	}
+	d := report.New(found)
+	p.code = d.ExitCode
+	return p.print(d, func() {
+		page := p.page(o)
+		page.Report(d)
+		page.LastStart(d.LastStart, d.Node.Time)
+		page.Next(d, d.Findings, o.suggestRepair)
+	})
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -23,17 +24,14 @@ func (p *program) settingsCommand() *cli.Command {
 		Name: "settings", Usage: "check the settings file, and print what it sets", ArgsUsage: "[FILE]",
 		Description: "FILE defaults to " + settings.Path + ".",
 		Flags:       []cli.Flag{formatFlag()},
-		Action:      p.showSettings,
+		Action:      p.action(p.showSettings),
 	}
 }
 
-func (p *program) showSettings(c *cli.Context) (err error) {
-	if err := atMost(c, 1); err != nil {
-		return err
-	}
+func (p *program) showSettings(_ context.Context, o *options) (err error) {
 	r := settingsReport{Schema: report.Schema, File: filepath.Join(p.root, settings.Path)}
-	if c.Args().Present() {
-		r.File = c.Args().First()
+	if len(o.args) > 0 {
+		r.File = o.first()
 		if _, err := os.Stat(r.File); err != nil {
 			return err
 		}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 
 	"github.com/urfave/cli/v2"
@@ -12,35 +13,32 @@ func (p *program) showCommand() *cli.Command {
 	return &cli.Command{
 		Name: "show", Usage: "show one allocation in detail", ArgsUsage: "ALLOC|JOB [DIR]",
 		Description: "ALLOC is the start of an allocation's ID. With a job's name, it shows the\njob's newest allocation on this node, preferring one that runs, and lists\nthe others.",
-		Flags:       nodeFlags(liveFlag(), bundleFlag(), secretsFlag("add event messages, which can hold secrets"), formatFlag(), gatherTimeoutFlag()),
-		Action:      p.show,
+		Flags:       scanFlags(liveFlag(), bundleFlag(), switchFlag("show-secrets", "add event messages, which can hold secrets"), formatFlag()),
+		Action:      p.action(p.show),
 	}
 }
 
-func (p *program) show(c *cli.Context) error {
-	if c.Args().First() == "" {
+func (p *program) show(ctx context.Context, o *options) error {
+	if o.first() == "" {
 		return errors.New("show needs the start of an allocation's ID, or a job's name; `statedoctor allocs` lists them")
 	}
-	if err := atMost(c, 2); err != nil {
-		return err
-	}
-	if c.Bool("show-secrets") && c.String("bundle") != "" {
-		return errors.New("a bundle holds no secrets, so --show-secrets needs the node itself")
-	}
-	d, result, err := p.examine(c, c.Args().Get(1))
+	d, found, err := p.examine(ctx, o)
 	if err != nil {
 		return err
 	}
-	allocs, err := result.Node.FindAllocOrJob(c.Args().First())
+	allocs, err := found.Node.FindAllocOrJob(o.first())
 	if err != nil {
 		return err
 	}
-	messages := report.Messages{Shown: c.Bool("show-secrets")}
+	messages := report.Messages{Shown: o.showSecrets}
 	if d != nil && allocs[0].Local != nil {
 		// Without them only a cause may go unnamed, which is no reason to show nothing.
-		if messages.ByTask, err = d.EventMessages(allocs[0].ID, c.Bool("live")); err != nil && messages.Shown {
+		if messages.ByTask, err = d.EventMessages(allocs[0].ID); err != nil && messages.Shown {
 			return err
 		}
 	}
-	return present(p, report.NewStory(result, allocs[0], allocs[1:], messages), p.page(c).Story)
+	return present(p, report.NewStory(found, allocs[0], allocs[1:], messages), func(story *report.Story) {
+		p.page(o).AgentState(found.Node.AgentStatus)
+		p.page(o).Story(story)
+	})
 }

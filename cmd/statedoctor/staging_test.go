@@ -207,5 +207,5 @@ func TestTheUnitInTheSettingsAsksForNoRestart(t *testing.T) {
 	want := b.run("repair", "--dry-run")
 	b.setSettings("dry_run = false\n" + `unit = "nomad-client.service"`)
 	b.run("repair", "--dry-run").exits(want.code)
-	b.run("repair", "--dry-run", "--unit", "nomad-client.service").exits(report.ExitCannotRun, "--unit names the unit for --restart")
+	b.run("repair", "--dry-run", "--unit", "nomad-client.service").exits(want.code)
 }

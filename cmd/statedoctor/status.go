@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"net/url"
 	"os"
@@ -16,8 +15,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/statedoctor/statedoctor/internal/agentconf"
+	"github.com/statedoctor/statedoctor/internal/agent"
 	"github.com/statedoctor/statedoctor/internal/doctor"
+	"github.com/statedoctor/statedoctor/internal/gather"
 	"github.com/statedoctor/statedoctor/internal/host/systemd"
 	"github.com/statedoctor/statedoctor/internal/laststart"
 	"github.com/statedoctor/statedoctor/internal/report"
@@ -29,39 +29,48 @@ func (p *program) statusCommand() *cli.Command {
 	return &cli.Command{
 		Name: "status", Usage: "say whether the hooks protect this node", ArgsUsage: "[DIR]",
 		Description: "It asks the servers as the hooks would, without your NOMAD_* variables,\nunless it is given DIR or a connection flag. It also shows what the hooks\ndid at the last start. It changes nothing.",
-		Flags: nodeFlags(
-			unitFlag(), formatFlag(), timeoutFlag(30*time.Second, "give up after `TIME`"),
-		),
-		Action: p.status,
+		Flags:       nodeFlags(formatFlag(), timeoutFlag(statusTimeout, "give up after `TIME`"), verboseFlag(), noColorFlag()),
+		Action:      p.action(p.status),
 	}
 }
 
-func (p *program) status(c *cli.Context) error {
-	if err := atMost(c, 1); err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(c.Context, c.Duration("timeout"))
+const statusTimeout = 30 * time.Second
+
+func (p *program) status(ctx context.Context, o *options) error {
+	f := p.statusFacts(ctx, o)
+	d := report.NewStatus(status.Judge(f), programVersion())
+	p.code = d.ExitCode
+	return present(p, d, func(d report.StatusDocument) { p.page(o).Status(d.Status, f.Now) })
+}
+
+func (p *program) statusFacts(ctx context.Context, o *options) *status.Facts {
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(o.timeout, statusTimeout))
 	defer cancel()
-	own := c.Args().Present() || slices.ContainsFunc(p.givenFlags, func(name string) bool {
+	own := o.dir != "" || slices.ContainsFunc(slices.Collect(maps.Keys(o.given)), func(name string) bool {
 		return !slices.Contains([]string{"unit", "format", "timeout", "verbose", "no-color"}, name)
 	})
 	if !own {
 		forgetClusterVariables()
 	}
-	f := &status.Facts{Now: time.Now(), UnitName: c.String("unit"), SettingsErr: p.settingsErr}
+	f := &status.Facts{Now: time.Now(), UnitName: agent.FindUnit(ctx, p.query(o)), SettingsErr: o.settingsErr}
 	p.readUnitFacts(ctx, f)
 	// poststart is the hook that uses the token.
-	asker, flags := p, c
+	asker := o
 	for i, name := range []string{laststart.Prestart, laststart.Poststart} {
-		hook, parsed := p.parseHook(ctx, f.Unit, name, &f.Hooks[i])
-		if !own && parsed != nil && (f.Hooks[i].Line != nil || asker == p) {
-			asker, flags = hook, parsed
+		h, hook := p.readHook(f.Unit, name)
+		if hook != nil {
+			// In the unit, a hook finds that unit by itself.
+			if f.Unit != nil {
+				hook.unit = cmp.Or(hook.unit, f.UnitName)
+			}
+			h.Config, h.ConfigErr = agent.FindConfig(ctx, p.query(hook))
+		}
+		if f.Hooks[i] = h; !own && hook != nil && (h.Line != nil || asker == o) {
+			asker = hook
 		}
 	}
-	asker.readNodeFacts(ctx, flags, f)
-	d := report.NewStatus(status.Judge(f), programVersion())
-	p.code = d.ExitCode
-	return present(p, d, func(d report.StatusDocument) { p.page(c).Status(d.Status, f.Now) })
+	p.readNodeFacts(ctx, asker, f)
+	return f
 }
 
 func (p *program) readUnitFacts(ctx context.Context, f *status.Facts) {
@@ -72,13 +81,8 @@ func (p *program) readUnitFacts(ctx context.Context, f *status.Facts) {
 	if f.Unit, f.UnitErr = read(ctx, f.UnitName); f.UnitErr != nil {
 		return
 	}
-	f.UnitName = f.Unit.Name
-	if agent := f.Unit.Agent; agent.Complete {
-		if f.AgentConfig, f.AgentConfigErr = agentconf.Load(p.rooted(agent.Configs...)); f.AgentConfigErr != nil {
-			f.AgentConfig = nil
-			return
-		}
-		p.setDirs(f.AgentConfig, settings.Settings{DataDir: agent.DataDir, StateDir: agent.StateDir, AllocDir: agent.AllocDir})
+	if f.UnitName = f.Unit.Name; f.Unit.Agent.Complete {
+		f.AgentConfig, f.AgentConfigErr = agent.ConfigOf(p.root, f.Unit.Agent)
 	}
 }
 
@@ -90,11 +94,9 @@ func (p *program) capturedUnit(context.Context, string) (*systemd.Unit, error) {
 	return p.unit, nil
 }
 
-// parseHook reads a hook's line in the unit as the hook would, without running it.
-// It returns the program and the flags that the hook would have, or nil if they are refused.
-func (p *program) parseHook(ctx context.Context, unit *systemd.Unit, name string, h *status.Hook) (*program, *cli.Context) {
-	h.Name = name
-	args := []string{name}
+// readHook reads a hook's line in the unit as the hook would. The options are nil if the line is refused.
+func (p *program) readHook(unit *systemd.Unit, name string) (status.Hook, *options) {
+	h, args := status.Hook{Name: name}, []string{name}
 	if unit != nil {
 		h.Line = unit.Hook(name)
 	}
@@ -107,35 +109,24 @@ func (p *program) parseHook(ctx context.Context, unit *systemd.Unit, name string
 			h.Err = fmt.Errorf("%s does not exist", line.Path)
 		}
 	}
-	hook := &program{stdout: io.Discard, stderr: io.Discard, root: p.root, dial: p.dial}
-	var parsed *cli.Context
-	app := hook.app()
-	// Whatever the line says, nothing else may run.
-	app.Commands = []*cli.Command{app.Command(name)}
-	app.Commands[0].Action = func(c *cli.Context) (err error) {
-		if h.Staging, err = stagingOf(c); cmp.Or(err, atMost(c, 1)) == nil {
-			parsed = c
-		}
-		return cmp.Or(err, atMost(c, 1))
+	o, err := p.optionsOf(name, args)
+	if err != nil {
+		h.Err = err
+		return h, nil
 	}
-	if err := app.RunContext(ctx, append([]string{app.Name}, rearrange(app, args).args...)); parsed == nil {
-		h.Err = cmp.Or(err, errors.New("it only prints its help"))
-		return nil, nil
-	}
-	h.Timeout, h.Offline, h.NoHeartbeat, h.RequireServer = parsed.Duration("timeout"), parsed.Bool("offline"), parsed.Bool("no-heartbeat"), parsed.Bool("require-server")
-	h.Dir, h.OwnConfig = parsed.Args().First(), slices.Contains(hook.givenFlags, "config")
-	h.Config, h.ConfigErr = hook.agentConfig(parsed)
-	return hook, parsed
+	h.Policy, h.DryRun, h.Timeout, h.Offline, h.NoHeartbeat, h.RequireServer = o.policy, o.dryRun, o.timeout, o.offline, o.noHeartbeat, o.requireServer
+	h.Dir, h.OwnConfig = o.dir, o.has("config")
+	return h, o
 }
 
 // readNodeFacts takes one look at the node and its servers, and reads the record of the last start.
-func (p *program) readNodeFacts(ctx context.Context, c *cli.Context, f *status.Facts) {
+func (p *program) readNodeFacts(ctx context.Context, o *options, f *status.Facts) {
 	store := laststart.Store{Root: p.root}
 	if f.AgentConfig != nil {
 		store.DataDir = f.AgentConfig.DataDir
 	}
 	defer func() { f.LastStart, f.LastStartErr = store.Read() }()
-	d, err := p.doctor(c, c.Args().First(), func(err error) error {
+	d, err := p.doctor(ctx, o, func(err error) error {
 		if !errors.Is(err, settings.ErrNoTokenFile) {
 			f.IgnoredErr = err
 		}
@@ -148,7 +139,13 @@ func (p *program) readNodeFacts(ctx context.Context, c *cli.Context, f *status.F
 	if f.Unit != nil && f.Unit.MainPID != 0 {
 		f.AgentStarted, _ = d.Host.StartedAt(f.Unit.MainPID) // It may have exited since.
 	}
-	if f.Node, f.NodeErr = d.Glance(ctx); f.NodeErr != nil || d.Client() == nil || f.Node.Identity.ID == "" {
+	glance := d.Usual
+	glance.Access, glance.Services = gather.Beside, gather.NoServices
+	n, err := d.Look(ctx, glance)
+	if f.NodeErr = err; err != nil {
+		return
+	}
+	if f.Node = n; d.Client() == nil || n.Identity.ID == "" {
 		return
 	}
 	f.HasToken, f.OnlyThroughAgent = d.Cluster.Token != "", isLocalAgent(d, f.Node.Reach.Address)

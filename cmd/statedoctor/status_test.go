@@ -87,16 +87,20 @@ func TestStatus(t *testing.T) {
 			b.write(b.path("etc/nomad.d/drain.hcl"), "leave_on_interrupt = true\nclient {\ndrain_on_shutdown {}\n}")
 			b.unit.Agent = agentconf.Flags{}
 		}, "stop warning", false, "drain_on_shutdown"},
-		"other config": {moveConfig, "config error", true, `config = ["/etc/nomad"]`},
+		"other config, found in the unit": {bend: moveConfig},
 		"other config, as advised": {bend: func(b *bench) {
 			moveConfig(b)
 			b.setSettings("dry_run = false\n" + `config = ["/etc/nomad"]`)
 		}},
-		"more config": {func(b *bench) {
+		"less config than the agent's": {func(b *bench) {
 			b.write(b.path("etc/more.hcl"), `client { servers = ["127.0.0.9"] }`)
 			b.unit.Agent.Configs = append(b.unit.Agent.Configs, "/etc/more.hcl")
+			b.setSettings("dry_run = false\n" + `config = ["/etc/nomad.d"]`)
 		}, "config warning", false, "sets other values"},
-		"other data directory": {func(b *bench) { b.unit.Agent.DataDir = "/srv/nomad" }, "config error", true, `data_dir = "/srv/nomad"`},
+		"another data directory than the agent's": {func(b *bench) {
+			b.unit.Agent.DataDir = "/srv/nomad"
+			b.setSettings("dry_run = false\n" + `data_dir = "/var/lib/nomad"`)
+		}, "config error", true, "but the agent uses"},
 		"other data directory, as advised": {bend: func(b *bench) {
 			b.write(b.path("etc/nomad.d/zz.hcl"), `data_dir = "/unused"`)
 			b.unit.Agent.DataDir = "/var/lib/nomad"

@@ -1,22 +1,28 @@
 package main
 
 import (
+	"context"
+	"errors"
+	"slices"
+
 	"github.com/urfave/cli/v2"
 
 	"github.com/statedoctor/statedoctor/internal/report"
+	"github.com/statedoctor/statedoctor/internal/restart"
 	"github.com/statedoctor/statedoctor/internal/result"
 )
 
 func (p *program) undoCommand() *cli.Command {
+	own := []cli.Flag{
+		switchFlag("list", "list past runs, and revert nothing"),
+		&cli.StringFlag{Name: "run", Usage: "revert the run with this `ID`"},
+		switchFlag("force", "revert even if the agent has run since"),
+	}
 	return &cli.Command{
-		Name: "undo", Usage: "revert the last repair", ArgsUsage: "[DIR]",
-		Flags: nodeFlags(
-			switchFlag("list", "list past runs, and revert nothing"),
-			&cli.StringFlag{Name: "run", Usage: "revert the run with this `ID`"},
-			switchFlag("force", "revert even if the agent has run since"),
-			formatFlag(),
-		),
-		Action: p.undo,
+		Name: "undo", Usage: "show what taking back the last repair does, ask, do it", ArgsUsage: "[DIR]",
+		Description: "With no terminal it does not ask.",
+		Flags:       nodeFlags(slices.Concat(own, changeFlags(), []cli.Flag{formatFlag(), verboseFlag(), noColorFlag()})...),
+		Action:      p.action(p.undo),
 	}
 }
 
@@ -25,29 +31,67 @@ type runList struct {
 	Runs   []result.PastRun `json:"runs"`
 }
 
-type undoResult struct {
-	Schema int `json:"schema"`
-	*result.Undone
+func (p *program) listRuns(ctx context.Context, o *options) error {
+	if o.has("run") || o.force || o.restart {
+		return errors.New("--list reverts nothing, so it cannot be combined with --run, --force or --restart")
+	}
+	d, err := p.strictDoctor(ctx, o)
+	if err != nil {
+		return err
+	}
+	runs, err := d.Target().Runs()
+	if err != nil {
+		return err
+	}
+	return present(p, runList{report.Schema, runs}, func(l runList) { p.page(o).Runs(l.Runs) })
 }
 
-func (p *program) undo(c *cli.Context) error {
-	if err := atMost(c, 1); err != nil {
-		return err
+func (p *program) undo(ctx context.Context, o *options) error {
+	if o.list {
+		return p.listRuns(ctx, o)
 	}
-	d, err := p.doctor(c, c.Args().First(), fatal)
+	ctx, c, end, err := p.prepareChange(ctx, o)
 	if err != nil {
 		return err
 	}
-	if c.Bool("list") {
-		runs, err := d.Runs()
-		if err != nil {
-			return err
+	talk := p.dialogue(o)
+	show := func(u result.Undo) {
+		talk.page.AgentState(u.Agent)
+		talk.page.UndoPlan(u.Plan)
+		talk.page.Notes(u.Notes)
+	}
+	u, err := restart.Undo(ctx, c.doctor, c.repair, c.restart, restart.Undoing{
+		ID: o.run, Force: o.force,
+		Approve: func(ctx context.Context, u result.Undo, restarts string) bool {
+			if talk.asks {
+				show(u)
+			}
+			return talk.ask(ctx, "Undo it", restarts)
+		},
+	})
+	if end(); err != nil && u.Undone == nil {
+		talk.page.Restarted(u.Restart)
+		return err
+	}
+	if talk.declined {
+		p.code = report.ExitFindings
+	}
+	table := func(report.UndoDocument) {
+		switch {
+		case u.Undone != nil:
+			talk.page.Undone(u.Undone)
+		case talk.declined:
+			talk.page.Say("Nothing was changed.")
+		default:
+			show(u)
+			talk.page.Notes([]string{"This was a dry run."})
 		}
-		return present(p, runList{report.Schema, runs}, func(l runList) { p.page(c).Runs(l.Runs) })
+		talk.page.Restarted(u.Restart)
 	}
-	undone, err := d.Undo(c.Context, c.String("run"), c.Bool("force"))
 	if err != nil {
+		// The run is undone, and the agent did not start again.
+		table(report.UndoDocument{})
 		return err
 	}
-	return present(p, undoResult{report.Schema, undone}, func(u undoResult) { p.page(c).Undone(u.Undone) })
+	return present(p, report.NewUndo(u), table)
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/damage"
+	"github.com/statedoctor/statedoctor/internal/report"
 )
 
 // agentRuns commits to state.db as an agent would: it deletes one allocation.
@@ -139,7 +140,7 @@ func TestReleasedRunsCanBeUndone(t *testing.T) {
 		backup, err := os.ReadFile(filepath.Join(b.runs()[0], "state.db"))
 		must(t, err)
 
-		var result undoResult
+		var result report.UndoDocument
 		must(t, json.Unmarshal([]byte(b.run("undo", "--format=json").exits(0).stdout), &result))
 		restored, _ := os.ReadFile(b.stateDB())
 		dirs, _ := filepath.Glob(filepath.Join(b.dataDir(), "alloc/*"))

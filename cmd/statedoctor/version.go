@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"runtime"
 	"runtime/debug"
@@ -32,12 +33,9 @@ type versionInfo struct {
 func (p *program) versionCommand() *cli.Command {
 	return &cli.Command{
 		Name: "version", Usage: "print the version", Flags: []cli.Flag{formatFlag()},
-		Action: func(c *cli.Context) error {
-			if err := atMost(c, 0); err != nil {
-				return err
-			}
+		Action: p.action(func(context.Context, *options) error {
 			info := versionInfo{report.Schema, programVersion(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
 			return present(p, info, func(v versionInfo) { fmt.Fprintln(p.stdout, "statedoctor", v.Version, v.Go, v.Platform) })
-		},
+		}),
 	}
 }

@@ -208,6 +208,6 @@ func (o outcome) lastCommand() []string {
 func TestSuggestedViewsWorkAsPasted(t *testing.T) {
 	b := newBench(t, "demo")
 	b.run(b.run("explain").lastCommand()...).exits(0, "Finds")
-	b.lockAsAgent()
+	b.runAgent()
 	b.run(b.run("allocs", "--live").lastCommand()...).exits(0, "Timeline")
 }

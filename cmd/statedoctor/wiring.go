@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -10,130 +11,135 @@ import (
 	"time"
 
 	"github.com/hashicorp/nomad/api"
-	"github.com/urfave/cli/v2"
 
-	"github.com/statedoctor/statedoctor/internal/agentconf"
+	"github.com/statedoctor/statedoctor/internal/agent"
 	"github.com/statedoctor/statedoctor/internal/cluster"
 	"github.com/statedoctor/statedoctor/internal/doctor"
 	"github.com/statedoctor/statedoctor/internal/gather"
+	"github.com/statedoctor/statedoctor/internal/result"
 	"github.com/statedoctor/statedoctor/internal/settings"
+	"github.com/statedoctor/statedoctor/internal/text"
 )
-
-// requestTimeout bounds one request while a person is waiting.
-const requestTimeout = gather.DefaultRequestTimeout
 
 // fatal is the attitude to a bad setting of every command but the hooks.
 func fatal(err error) error { return err }
 
-// doctor wires up a doctor for the node in dir. tolerate sees each setting that
-// could be done without, and returns nil to go on without it.
-func (p *program) doctor(c *cli.Context, dir string, tolerate func(error) error) (*doctor.Doctor, error) {
-	config, err := p.agentConfig(c)
-	if err != nil {
-		if dir == "" || tolerate(err) != nil {
-			return nil, err
-		}
-		config = &agentconf.Config{}
-		p.setDirs(config, settings.Settings{})
+// checkSettings is the attitude of those commands to a mistake in the settings file.
+func (p *program) checkSettings(o *options) error {
+	switch err := o.settingsErr; {
+	case err == nil, errors.Is(err, settings.ErrNoMode):
+	case o.command == "scan", errors.Is(err, fs.ErrPermission):
+		// Monitoring goes on, and shows what the hooks recorded about the mistake.
+		fmt.Fprintln(p.stderr, "statedoctor: warning: continuing without some settings:", text.Plain(err.Error()))
+	default:
+		return err
 	}
-	layout, err := config.Locate(dir)
+	return nil
+}
+
+// strictDoctor wires up a doctor for a command that a bad setting ends.
+func (p *program) strictDoctor(ctx context.Context, o *options) (*doctor.Doctor, error) {
+	if err := p.checkSettings(o); err != nil {
+		return nil, err
+	}
+	return p.doctor(ctx, o, fatal)
+}
+
+// doctor wires up a doctor for the node. tolerate sees each setting that
+// could be done without, and returns nil to go on without it.
+func (p *program) doctor(ctx context.Context, o *options, tolerate func(error) error) (*doctor.Doctor, error) {
+	a, err := agent.Find(ctx, p.query(o))
 	if err != nil {
 		return nil, err
 	}
-	r := gather.Request{Budget: cmp.Or(c.Duration("timeout"), time.Minute)}
-	if c.Bool("own-services") {
-		r.Services = gather.OwnServices
+	if a.ConfigErr != nil && tolerate(a.ConfigErr) != nil {
+		return nil, a.ConfigErr
+	}
+	usual := gather.Request{Budget: cmp.Or(o.timeout, time.Minute)}
+	if o.ownServices {
+		usual.Services = gather.OwnServices
 	}
 	if isTerminal(p.stderr) {
-		r.Progress = newProgress(p.stderr, progressDelay).report
+		usual.Progress = newProgress(p.stderr, progressDelay).report
 	}
-	var options *cluster.Options
-	if !c.Bool("offline") {
-		if options, err = p.clusterOptions(c, tolerate); err != nil {
+	var servers *cluster.Options
+	if !o.offline && o.command != "dump" {
+		if servers, err = p.clusterOptions(o, tolerate); err != nil {
 			return nil, err
 		}
 	}
-	return &doctor.Doctor{Gatherer: gather.New(layout, config, gather.HostOf(layout, config, p.root), options, p.settings.DryRun), Request: r}, nil
-}
-
-func (p *program) agentConfig(c *cli.Context) (*agentconf.Config, error) {
-	return p.loadConfig(c.StringSlice("config"), p.settings)
+	return &doctor.Doctor{Gatherer: gather.New(a.Layout, a.Config, a.Host, servers, o.settings.DryRun), Agent: a, Usual: usual}, nil
 }
 
 // clusterOptions lays the flags over the NOMAD_* variables.
-func (p *program) clusterOptions(c *cli.Context, tolerate func(error) error) (*cluster.Options, error) {
-	env := api.DefaultConfig()
-	o := &cluster.Options{
-		Address:  cmp.Or(c.String("address"), os.Getenv("NOMAD_ADDR")),
-		Region:   cmp.Or(c.String("region"), env.Region),
+func (p *program) clusterOptions(o *options, tolerate func(error) error) (*cluster.Options, error) {
+	env, given := api.DefaultConfig(), o.connection
+	servers := &cluster.Options{
+		Address:  cmp.Or(given.address, os.Getenv("NOMAD_ADDR")),
+		Region:   cmp.Or(given.region, env.Region),
 		HTTPAuth: os.Getenv("NOMAD_HTTP_AUTH"),
 		TLS: api.TLSConfig{
-			CACert:        cmp.Or(c.String("ca-cert"), env.TLSConfig.CACert),
-			CAPath:        cmp.Or(c.String("ca-path"), env.TLSConfig.CAPath),
-			ClientCert:    cmp.Or(c.String("client-cert"), env.TLSConfig.ClientCert),
-			ClientKey:     cmp.Or(c.String("client-key"), env.TLSConfig.ClientKey),
-			TLSServerName: cmp.Or(c.String("tls-server-name"), env.TLSConfig.TLSServerName),
-			Insecure:      c.Bool("tls-skip-verify") || env.TLSConfig.Insecure,
+			CACert:        cmp.Or(given.tls.CACert, env.TLSConfig.CACert),
+			CAPath:        cmp.Or(given.tls.CAPath, env.TLSConfig.CAPath),
+			ClientCert:    cmp.Or(given.tls.ClientCert, env.TLSConfig.ClientCert),
+			ClientKey:     cmp.Or(given.tls.ClientKey, env.TLSConfig.ClientKey),
+			TLSServerName: cmp.Or(given.tls.TLSServerName, env.TLSConfig.TLSServerName),
+			Insecure:      given.tls.Insecure || env.TLSConfig.Insecure,
 		},
-		ConsulAddress: c.String("consul-address"),
+		ConsulAddress: given.consulAddress,
 		Dial:          p.dial,
 	}
-	source, typed := "--token", c.String("token")
-	if typed == "" {
-		source, typed = "NOMAD_TOKEN", env.SecretID
-	}
 	var err error
-	if o.Token, err = settings.CleanToken(typed); err != nil {
-		if err = fmt.Errorf("%s %w", source, err); tolerate(err) != nil {
-			return nil, err
-		}
+	if servers.Token, err = p.token(o, env.SecretID, tolerate); err != nil {
+		return nil, err
 	}
-	if path := c.String("token-file"); path != "" && !c.IsSet("token") {
-		token, err := settings.ReadToken(path)
-		if err != nil && tolerate(err) != nil {
-			return nil, err
-		}
-		o.Token = cmp.Or(token, o.Token)
-	} else if o.Token == "" && !c.IsSet("token") {
-		// Only root may read the usual file, and any user may scan a copy.
-		token, err := settings.ReadToken(filepath.Join(p.root, settings.TokenPath))
-		if err != nil && !errors.Is(err, settings.ErrNoTokenFile) && !errors.Is(err, fs.ErrPermission) && tolerate(err) != nil {
-			return nil, err
-		}
-		o.Token = token
-	}
-	if err := o.Validate(); err != nil {
+	if err := servers.Validate(); err != nil {
 		if tolerate(err) != nil {
 			return nil, err
 		}
-		o.Address, o.TLS = "", api.TLSConfig{}
+		servers.Address, servers.TLS = "", api.TLSConfig{}
 	}
-	return o, nil
+	return servers, nil
 }
 
-// examine scans the node in dir, or judges a bundle. The doctor is nil for a bundle.
-func (p *program) examine(c *cli.Context, dir string) (*doctor.Doctor, *doctor.Result, error) {
-	if path := c.String("bundle"); path != "" {
-		if dir != "" || c.Bool("live") {
-			return nil, nil, errors.New("--bundle is read instead of the node, so it cannot be combined with DIR or --live")
+// token is the first of --token, --token-file, the variable's and the usual file's.
+func (p *program) token(o *options, variable string, tolerate func(error) error) (string, error) {
+	source, typed := "--token", o.connection.token
+	if typed == "" {
+		source, typed = "NOMAD_TOKEN", variable
+	}
+	token, err := settings.CleanToken(typed)
+	if err != nil {
+		if err = fmt.Errorf("%s %w", source, err); tolerate(err) != nil {
+			return "", err
 		}
-		n, err := p.readBundle(path)
+	}
+	path, named := o.connection.tokenFile, o.connection.tokenFile != ""
+	if o.has("token") || token != "" && !named {
+		return token, nil
+	}
+	stored, err := settings.ReadToken(cmp.Or(path, filepath.Join(p.root, settings.TokenPath)))
+	// Only root may read the usual file, and any user may scan a copy.
+	optional := !named && (errors.Is(err, settings.ErrNoTokenFile) || errors.Is(err, fs.ErrPermission))
+	if err != nil && !optional && tolerate(err) != nil {
+		return "", err
+	}
+	return cmp.Or(stored, token), nil
+}
+
+// examine scans the node, or judges a bundle. The doctor is nil for a bundle.
+func (p *program) examine(ctx context.Context, o *options) (*doctor.Doctor, *result.Result, error) {
+	if o.bundle != "" {
+		n, err := p.readBundle(o.bundle)
 		if err != nil {
 			return nil, nil, err
 		}
-		return nil, doctor.Judge(n), nil
+		return nil, result.Of(n), nil
 	}
-	d, err := p.doctor(c, dir, fatal)
+	d, err := p.strictDoctor(ctx, o)
 	if err != nil {
 		return nil, nil, err
 	}
-	result, err := d.Scan(c.Context, c.Bool("live"))
-	return d, result, suggestLive(err)
-}
-
-func suggestLive(err error) error {
-	if errors.Is(err, doctor.ErrAgentRunning) {
-		return fmt.Errorf("%w; add --live to read the node while it runs", err)
-	}
-	return err
+	found, err := d.Scan(ctx, o.live)
+	return d, found, err
 }

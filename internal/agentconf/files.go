@@ -5,10 +5,11 @@ import (
 	"time"
 
 	"github.com/statedoctor/statedoctor/internal/fsutil"
+	"github.com/statedoctor/statedoctor/internal/node"
 )
 
 // ChangedSince names a config file that was written after a time, or a directory from which
-// one may have been removed, or is empty. Files that only name servers, which the hooks write, do not count.
+// one may have been removed, or is empty. The files that statedoctor writes do not count.
 func (c *Config) ChangedSince(t time.Time) string {
 	for _, path := range c.Paths {
 		files, _ := filesOf(path) // Load has reported a path that cannot be read.
@@ -18,7 +19,7 @@ func (c *Config) ChangedSince(t time.Time) string {
 			if err == nil && !info.ModTime().After(t) {
 				continue
 			}
-			if content, unread := fsutil.ReadFile(name, maxFileBytes); err != nil || unread != nil || !SetsOnlyServers(content) {
+			if content, unread := fsutil.ReadFile(name, maxFileBytes); err != nil || unread != nil || !SetsOnlyServers(content) && !node.IsTemplateRetriesFile(name, content) {
 				return name
 			}
 			// Renaming it into place changed the directory too.

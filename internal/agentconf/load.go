@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/statedoctor/statedoctor/internal/fsutil"
+	"github.com/statedoctor/statedoctor/internal/node"
 )
 
 // DefaultPath is where Nomad's packages keep the agent's config.
@@ -41,6 +42,9 @@ func (f Flags) Load() (*Config, error) {
 			}
 			if isExpired(name, text, file.Servers) {
 				file.Expired = file.Servers
+			}
+			if info, err := os.Stat(name); err == nil && node.IsTemplateRetriesFile(name, text) && len(file.Templates) > 0 {
+				file.Templates[0].Added = info.ModTime().UTC()
 			}
 			merged.merge(file)
 		}

@@ -5,7 +5,9 @@ import (
 	"slices"
 
 	"github.com/statedoctor/statedoctor/checks"
+	"github.com/statedoctor/statedoctor/internal/gate"
 	"github.com/statedoctor/statedoctor/internal/node"
+	"github.com/statedoctor/statedoctor/internal/result"
 	"github.com/statedoctor/statedoctor/internal/text"
 )
 
@@ -21,26 +23,26 @@ type Request struct {
 
 // narrow leaves in a result only the request's finding, and what a restart needs.
 // With no request it changes nothing.
-func (r *Request) narrow(result *Result) error {
+func (r *Request) narrow(found *result.Result) error {
 	if r == nil {
 		return nil
 	}
-	result.Findings = slices.DeleteFunc(result.Findings, func(f checks.Finding) bool { return !result.Node.Starting || !isDeferral(f) })
-	result.Unchecked = []checks.Unchecked{}
+	found.Findings = slices.DeleteFunc(found.Findings, func(f checks.Finding) bool { return !found.Node.Starting || f.Fix == nil || !gate.OnlyDefers(f.Fix) })
+	found.Unchecked = []checks.Unchecked{}
 	if r.tried {
 		return nil
 	}
-	a, err := result.Node.Find(r.Prefix)
+	a, err := found.Node.Find(r.Prefix)
 	if err != nil {
 		return err
 	}
 	r.Prefix = a.ID
-	f, err := r.Plan(result.Node, a.ID)
+	f, err := r.Plan(found.Node, a.ID)
 	if err != nil {
 		return fmt.Errorf("allocation %s: %w", text.ShortID(a.ID), err)
 	}
 	// Other fixes for this allocation depend on the record that is about to be replaced.
-	others := slices.DeleteFunc(result.Findings, func(f checks.Finding) bool { return f.AllocID == a.ID })
-	result.Findings = append([]checks.Finding{f}, others...)
+	others := slices.DeleteFunc(found.Findings, func(f checks.Finding) bool { return f.AllocID == a.ID })
+	found.Findings = append([]checks.Finding{f}, others...)
 	return nil
 }

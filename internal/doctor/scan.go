@@ -1,40 +1,76 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"time"
 
+	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/checks"
+	"github.com/statedoctor/statedoctor/internal/gather"
 	"github.com/statedoctor/statedoctor/internal/node"
+	"github.com/statedoctor/statedoctor/internal/pause"
+	"github.com/statedoctor/statedoctor/internal/result"
 )
 
-// secondLook is the pause before a live node is looked at again.
-const secondLook = 2 * time.Second
+const (
+	// secondLook is the pause before a running node is looked at again.
+	secondLook = 2 * time.Second
+	// betweenCrashes is how long a look waits for an agent that keeps dying to let go of state.db.
+	betweenCrashes = 3 * time.Second
+)
 
-// Scan examines the node and writes nothing. Beside a running agent the sources are read at
-// different moments, so a finding or a disagreement about an allocation counts only if it is seen twice.
-func (d *Doctor) Scan(ctx context.Context, live bool) (*Result, error) {
-	n, err := d.look(ctx, live)
-	if err != nil {
+// Scan examines the node in the state that it finds, and writes nothing. With live it takes no lock, even if the agent has stopped.
+func (d *Doctor) Scan(ctx context.Context, live bool) (*result.Result, error) {
+	r := d.Usual
+	if r.Access, r.Agent = gather.Shared, d.Agent.Status(ctx).AgentStatus; live {
+		r.Access = gather.Beside
+	}
+	return d.look(ctx, r)
+}
+
+// look gathers the evidence and runs the checks. One that asks for the shared lock does without if the agent has or needs it.
+func (d *Doctor) look(ctx context.Context, r gather.Request) (*result.Result, error) {
+	if r.Access == gather.Shared && (r.Agent.State == node.StateRunning || r.Agent.State == node.StateStarting) {
+		r.Access = gather.Beside
+	}
+	n, err := d.Look(ctx, r)
+	for began := time.Now(); errors.Is(err, boltstate.ErrLocked) && r.Access == gather.Shared; n, err = d.Look(ctx, r) {
+		if r.Agent.State != node.StateCrashLoop || time.Since(began) > betweenCrashes || pause.For(ctx, lockPoll) != nil {
+			r.Access = gather.Beside
+		}
+		if r.Agent.State == node.StateStopped {
+			// Whatever has the lock may be an agent that was not seen.
+			r.Agent.State = ""
+		}
+	}
+	if err = cmp.Or(err, context.Cause(ctx)); err != nil {
 		return nil, err
 	}
-	first := Judge(n)
-	if !live {
-		return first, nil
+	if r.Access == gather.Beside {
+		return d.confirm(ctx, r, result.Of(n))
 	}
-	found, disagreed := allocFindings(first.Findings), disagreements(n)
+	return result.Of(n), nil
+}
+
+// confirm looks again. Beside a running agent the sources are read at different moments, so
+// a finding or a disagreement about an allocation counts only if it is seen twice.
+func (d *Doctor) confirm(ctx context.Context, r gather.Request, first *result.Result) (*result.Result, error) {
+	found, disagreed := allocFindings(first.Findings), disagreements(first.Node)
 	if len(found)+len(disagreed) == 0 {
 		return first, nil
 	}
-	if err := sleep(ctx, secondLook); err != nil {
+	if err := pause.For(ctx, secondLook); err != nil {
 		return nil, err
 	}
-	if n, err = d.look(ctx, live); err != nil {
+	n, err := d.Look(ctx, r)
+	if err = cmp.Or(err, context.Cause(ctx)); err != nil {
 		return nil, err
 	}
-	for _, f := range Judge(n).Findings {
+	for _, f := range result.Of(n).Findings {
 		if f.AllocID != "" && !found[allocFinding{f.Check, f.AllocID}] {
 			n.Changing = append(n.Changing, f.AllocID)
 		}
@@ -44,7 +80,7 @@ func (d *Doctor) Scan(ctx context.Context, live bool) (*Result, error) {
 			n.DisagreedOnce = append(n.DisagreedOnce, id)
 		}
 	}
-	return Judge(n), nil
+	return result.Of(n), nil
 }
 
 // allocFinding identifies a finding from one look to the next.

@@ -1,202 +1,216 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"time"
 
-	"github.com/statedoctor/statedoctor/internal/agentconf"
-	"github.com/statedoctor/statedoctor/internal/fsutil"
+	"github.com/statedoctor/statedoctor/checks"
 	"github.com/statedoctor/statedoctor/internal/gate"
-	"github.com/statedoctor/statedoctor/internal/step"
+	"github.com/statedoctor/statedoctor/internal/gather"
+	"github.com/statedoctor/statedoctor/internal/logs"
+	"github.com/statedoctor/statedoctor/internal/node"
+	"github.com/statedoctor/statedoctor/internal/result"
 	"github.com/statedoctor/statedoctor/repair"
 )
 
-// session is a repair in progress.
-type session struct {
+// Options says what one command may do.
+type Options struct {
+	// Command is recorded in the journal.
+	Command string
+	Policy  gate.Policy
+	// DryRun plans, and changes nothing.
+	DryRun bool
+	// Request, if set, takes the place of the checks' fixes.
+	Request *Request
+
+	// Approve, if set, sees a plan before it is applied, and says whether to go on.
+	Approve func(ctx context.Context, found *result.Result, plan []result.Repair) bool
+	// Asks says that Approve puts a question to a person, during which the node may change.
+	Asks bool
+
+	// Log must not block.
+	Log logs.Log
+	// Settled, if set, is told what became of fixes as soon as that is known.
+	Settled func([]result.Repair)
+}
+
+// Session is one command's work on the node, which is undone as one run.
+type Session struct {
 	*Doctor
-	options RepairOptions
-	target  *repair.Target
-	run     *repair.Run
+	Options
+	// Next is how the next look is asked for.
+	Next gather.Request
+	// Last is the latest look, as the plan goes by it.
+	Last *result.Result
+	// Done has the fixes that are settled: applied, failed or held for good.
+	Done []result.Repair
+	// Declined says that the operator answered no.
+	Declined bool
 
-	result          *Result
-	done            []Repair
+	target          *repair.Target
+	run             *repair.Run
 	tried, approved map[string]bool
-	declined        bool
-	// lookUntil, if set, is when the next look must end, however long state.db takes to read.
-	lookUntil time.Time
+	// shown has the check and the allocation of each approved fix.
+	shown map[[2]string]bool
+	// seen counts the entries of Done that came before the latest look.
+	seen      int
+	runID     string
+	finishErr error
 }
 
-// begin takes the lock, unless the repair is live. The caller releases the target.
-func (d *Doctor) begin(o RepairOptions) (*session, error) {
-	hold := d.hold
-	if o.Live {
-		hold = d.beside
-	}
-	target, err := hold()
-	if err != nil {
-		return nil, err
-	}
-	return d.sessionOf(target.Begin(o.Command), o), nil
-}
-
-func (d *Doctor) sessionOf(run *repair.Run, o RepairOptions) *session {
-	return &session{Doctor: d, options: o, target: run.Target, run: run, tried: map[string]bool{}, approved: map[string]bool{}}
-}
-
-// finish closes the run. The result is nil if the node was never examined.
-func (s *session) finish() (*Result, error) {
-	id, err := s.run.Finish()
-	if s.result != nil {
-		s.result.Run, s.result.Repairs = id, append(slices.Clone(s.done), untried(s.result, s.options, s.tried)...)
-		if s.result.Repairs == nil {
-			s.result.Repairs = []Repair{}
-		}
-	}
-	return s.result, err
-}
-
-// plan lists the fixes of the last look that the policy allows and that have not been tried.
-func (s *session) plan() []Repair {
-	return slices.DeleteFunc(untried(s.result, s.options, s.tried), func(r Repair) bool { return r.Status != Planned })
-}
-
-// settled notes what became of a fix, which is then not planned again.
-func (s *session) settled(r Repair, status RepairStatus, detail string) {
-	r.Status, r.Detail, s.tried[r.key] = status, detail, true
-	s.done = append(s.done, r)
-	if request := s.options.Request; request != nil && !isDeferral(r.Finding) {
-		request.tried = true
+// Begin starts a session. It takes no lock, and writes nothing yet.
+func (d *Doctor) Begin(o Options) *Session {
+	target := d.Target()
+	return &Session{
+		Doctor: d, Options: o, Next: d.Usual, target: target, run: target.Begin(o.Command),
+		tried: map[string]bool{}, approved: map[string]bool{}, shown: map[[2]string]bool{},
 	}
 }
 
-func (s *session) rounds(ctx context.Context) error {
-	for round := 0; ; round++ {
-		if err := s.examine(ctx); err != nil {
-			return err
-		}
-		plan := s.plan()
-		if len(plan) == 0 || round == maxRounds {
-			return nil
-		}
-		if s.options.Approve != nil && slices.ContainsFunc(plan, func(r Repair) bool { return !s.approved[r.key] }) {
-			if s.declined = !s.options.Approve(ctx, s.result, plan); s.declined {
-				return nil
-			}
-			for _, r := range plan {
-				s.approved[r.key] = true
-			}
-			if s.options.Waits {
-				continue
-			}
-		}
-		if err := s.apply(ctx, plan); err != nil {
-			return err
-		}
+// Lock keeps the agent from starting until Finish. While something else has state.db, it tries for as long as patience lasts.
+func (s *Session) Lock(ctx context.Context, patience time.Duration) (err error) {
+	if s.target.DB, err = s.lock(ctx, patience); err == nil {
+		s.Next.Access, s.Policy.AgentRuns = gather.Held, s.Policy.AgentRuns && s.Policy.Restarts
 	}
+	return err
 }
 
-func (s *session) examine(ctx context.Context) error {
-	result, err := s.judge(ctx)
+// Quiet ends the reports of progress, for work that must not wait for a terminal.
+func (s *Session) Quiet() { s.Next.Progress, s.target.Progress = nil, nil }
+
+// Peek takes a look that the plan does not go by.
+func (s *Session) Peek(ctx context.Context) (*result.Result, error) { return s.look(ctx, s.request()) }
+
+// request is Next, with the file that a fix may have made or replaced.
+func (s *Session) request() gather.Request {
+	r := s.Next
+	r.File = s.target.DB
+	return r
+}
+
+// Look examines the node, and plans from that.
+func (s *Session) Look(ctx context.Context) error {
+	found, err := s.Peek(ctx)
 	if err != nil {
 		return err
 	}
-	if s.result == nil || s.options.Request != nil {
-		if err := s.options.resolve(result); err != nil {
-			return err
-		}
-	}
-	s.result = result
-	return context.Cause(ctx)
+	return s.Use(found)
 }
 
-func (s *session) judge(ctx context.Context) (*Result, error) {
-	if s.options.Live {
-		return s.Scan(ctx, true)
-	}
-	r := s.Request
-	r.File, r.Starting = s.target.DB, s.options.starting
-	if !s.lookUntil.IsZero() {
-		r.Budget = time.Until(s.lookUntil)
-	}
-	n, err := s.Look(ctx, r)
-	if n == nil {
-		return nil, err
-	}
-	return Judge(n), nil
-}
-
-func (s *session) apply(ctx context.Context, plan []Repair) error {
-	if s.target.DB == nil && !s.options.Live {
-		if err := s.refuseAgent(true, true); err != nil {
+// Use plans from a look that has just been taken.
+func (s *Session) Use(found *result.Result) error {
+	if s.Last == nil && s.Policy.AllocPrefix != "" {
+		a, err := found.Node.Find(s.Policy.AllocPrefix)
+		if err != nil {
 			return err
 		}
+		s.Policy.AllocPrefix = a.ID
 	}
-	s.connect(s.target)
-	fixes := make([]*repair.Fix, len(plan))
-	for i, r := range plan {
-		fixes[i] = r.Fix
-	}
-	failures, err := s.run.Apply(ctx, fixes)
-	if err != nil {
+	if err := s.narrow(found); err != nil {
 		return err
 	}
-	if slices.ContainsFunc(fixes, writesConfig) {
-		if fresh, err := agentconf.Load(s.Config().Paths); err == nil {
-			config := *s.Config()
-			config.Servers, config.Templates = fresh.Servers, fresh.Templates
-			s.UseConfig(&config)
-		}
-	}
-	for i, r := range plan {
-		switch {
-		case failures[i] == nil:
-			s.settled(r, Applied, "")
-		case errors.Is(context.Cause(ctx), errLeftForLater):
-			s.settled(r, Held, errLeftForLater.Error())
-		case s.options.Live && errors.Is(failures[i], fsutil.ErrChanged):
-			s.settled(r, Held, failures[i].Error())
-		default:
-			s.settled(r, Failed, failures[i].Error())
-		}
-	}
+	s.seen = len(s.Done)
 	return nil
 }
 
-func writesConfig(f *repair.Fix) bool {
-	return slices.ContainsFunc(gate.Steps(f), func(s step.Step) bool {
-		_, writes := s.(step.WriteConfig)
-		return writes
-	})
+// Revise plans from a changed copy of the latest look's facts. That is no new look, and so shows no fix to have failed.
+func (s *Session) Revise(n *node.Node) error { return s.narrow(result.Of(n)) }
+
+func (s *Session) narrow(found *result.Result) error {
+	narrowed := *found
+	narrowed.Findings = slices.Clone(found.Findings)
+	if err := s.Request.narrow(&narrowed); err != nil {
+		return err
+	}
+	s.Last = &narrowed
+	return nil
 }
 
-// untried lists the fixes that this run has not yet tried, as planned or held.
-func untried(result *Result, o RepairOptions, tried map[string]bool) []Repair {
-	repairs := []Repair{}
-	for _, f := range result.Findings {
+// Reread is for when there is no time to look again. It shows what the fixes did to state.db, and nothing else.
+func (s *Session) Reread(ctx context.Context) error {
+	fresh, err := s.ReadState(ctx, s.request())
+	if err != nil {
+		return err
+	}
+	n := *s.Last.Node
+	n.State = fresh.State
+	n.Link()
+	return s.Revise(&n)
+}
+
+// Stale reports whether a fix has been tried since the latest look.
+func (s *Session) Stale() bool {
+	return slices.ContainsFunc(s.Done[s.seen:], func(r result.Repair) bool { return r.Status != result.Held })
+}
+
+// Node has the facts of the latest look.
+func (s *Session) Node() *node.Node { return s.Last.Node }
+
+// untried lists the fixes of the latest look that are not settled, as planned or held.
+func (s *Session) untried() []result.Repair {
+	repairs := []result.Repair{}
+	for _, f := range s.Last.Findings {
 		if f.Fix == nil {
 			continue
 		}
-		r := Repair{Finding: f, Status: Planned, Actions: f.Fix.Actions(), Detail: o.whyHeld(f), key: keyOf(f)}
-		if r.Detail != "" {
-			r.Status = Held
+		r := result.Plan(f)
+		if r.Detail = s.Policy.WhyHeld(f.Fix); r.Detail != "" {
+			r.Status = result.Held
 		}
-		if !tried[r.key] {
+		if !s.tried[r.Key] {
 			repairs = append(repairs, r)
 		}
 	}
 	return repairs
 }
 
-// resolveAlloc turns the policy's prefix into one allocation's whole ID.
-func resolveAlloc(result *Result, policy *repair.Policy) error {
-	if policy.AllocPrefix == "" {
-		return nil
+// Plan lists those of them that the policy allows.
+func (s *Session) Plan() []result.Repair {
+	return slices.DeleteFunc(s.untried(), func(r result.Repair) bool { return r.Status != result.Planned })
+}
+
+// Tried reports whether a fix is settled.
+func (s *Session) Tried(r result.Repair) bool { return s.tried[r.Key] }
+
+// Settle notes what became of a fix, which is then not planned again.
+func (s *Session) Settle(r result.Repair, status result.Status, detail string) {
+	r.Status, r.Detail, s.tried[r.Key] = status, detail, true
+	s.Done = append(s.Done, r)
+	if s.Request != nil && !gate.OnlyDefers(r.Fix) {
+		s.Request.tried = true
 	}
-	a, err := result.Node.Find(policy.AllocPrefix)
-	if err == nil {
-		policy.AllocPrefix = a.ID
+}
+
+// Finish closes the run and gives up the lock. It may be called again.
+func (s *Session) Finish() (run string, err error) {
+	if s.run != nil {
+		s.runID, s.finishErr = s.run.Finish()
+		if s.run = nil; s.target.DB != nil {
+			_ = s.target.DB.Close()
+		}
+		s.target.DB, s.Next.Access = nil, gather.Beside
 	}
-	return err
+	return s.runID, s.finishErr
+}
+
+// Result finishes the session, and says what was done and what remains. It is nil if the node was never examined.
+func (s *Session) Result(failure error) (*result.Result, error) {
+	run, err := s.Finish()
+	if s.Last == nil {
+		return nil, cmp.Or(failure, err)
+	}
+	s.verify()
+	found := *s.Last
+	found.Run, found.Repairs = run, append(append([]result.Repair{}, s.Done...), s.untried()...)
+	// No look came after these fixes, so what they were for is still among the findings.
+	if unseen := s.Done[s.seen:]; len(unseen) > 0 {
+		applied := map[string]bool{}
+		for _, r := range unseen {
+			applied[r.Key] = r.Status == result.Applied
+		}
+		found.Findings = slices.DeleteFunc(slices.Clone(found.Findings), func(f checks.Finding) bool { return applied[result.KeyOf(f)] })
+	}
+	return &found, cmp.Or(failure, err)
 }

@@ -173,7 +173,7 @@ func prestartTask(state string) bend {
 
 func storedPIDs(first int) bend {
 	return func(m *machine) {
-		for i := range crowdedPIDs {
+		for i := range 20 {
 			m.Host.StoredPIDs = append(m.Host.StoredPIDs, node.StoredPID{AllocID: webID, Task: "t", Role: node.RoleLogShipper, PID: first + i})
 		}
 	}

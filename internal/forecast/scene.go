@@ -3,7 +3,6 @@ package forecast
 import (
 	"cmp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/statedoctor/statedoctor/boltstate"
@@ -27,6 +26,9 @@ type scene struct {
 	// longestWindow is the longest that a job asks the servers to wait for this node.
 	longestWindow time.Duration
 }
+
+// bootPIDs is about how many PIDs a machine has handed out by the time that its tasks are back.
+const bootPIDs = 10_000
 
 // slowReboot is how long a reboot is taken to go on after the servers have marked the node down.
 const slowReboot = time.Minute
@@ -127,10 +129,10 @@ func (s *scene) reboot(h *node.Host) {
 	certain := node.Reading{Status: node.ReadOK}
 	h.Sources.Processes, h.Sources.Namespaces, h.Sources.Firewall = certain, certain, certain
 
-	h.Reservations = slices.DeleteFunc(slices.Clone(h.Reservations), func(r node.Reservation) bool { return inRun(r.Dir) })
+	h.Reservations = slices.DeleteFunc(slices.Clone(h.Reservations), func(r node.Reservation) bool { return node.InRun(r.Dir) })
 	h.Networks = slices.Clone(h.Networks)
 	for i, network := range h.Networks {
-		h.Networks[i].Dirs = slices.DeleteFunc(slices.Clone(network.Dirs), inRun)
+		h.Networks[i].Dirs = slices.DeleteFunc(slices.Clone(network.Dirs), node.InRun)
 	}
 
 	// Docker starts a pause container again, with nothing but loopback. Tasks' containers stay stopped.
@@ -149,8 +151,6 @@ func (s *scene) reboot(h *node.Host) {
 	}
 	h.TaskDirs = s.unmountedTaskDirs()
 }
-
-func inRun(dir string) bool { return strings.Contains(dir, "/run/cni/") }
 
 func (s *scene) unmountedTaskDirs() []node.TaskDir {
 	dirs := slices.Concat(s.now.Host.TaskDirs, s.now.MountedTaskDirs())

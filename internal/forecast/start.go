@@ -14,6 +14,8 @@ import (
 type start struct {
 	*scene
 	facts *node.Node
+	// atStart is the same start, as the checks are asked about it.
+	atStart checks.Start
 	// findings are those that nothing has mended, by allocation. Those of the whole node are under "".
 	findings map[string][]checks.Finding
 	// remounted has the tasks whose tmpfs the hooks mount again.
@@ -28,25 +30,26 @@ func (s *scene) startWithoutHooks() *start {
 
 // look runs the checks, and keeps the findings that are not mended.
 func (s *scene) look(n *node.Node, mended func(checks.Finding) bool) *start {
-	st := &start{scene: s, facts: n, findings: map[string][]checks.Finding{}}
+	st := &start{scene: s, facts: n, atStart: s.startOn(n), findings: map[string][]checks.Finding{}}
 	findings, _ := checks.Run(n)
 	panics := false
 	for _, f := range slices.DeleteFunc(findings, mended) {
 		st.findings[f.AllocID] = append(st.findings[f.AllocID], f)
-		if !panics && f.Check == "alloc.corrupt" && n.Alloc(f.AllocID).BadRecordCauses(boltstate.EffectPanic) {
+		if !panics && f.AllocID != "" && st.atStart.StopsAgent(f) {
 			st.findings[""], panics = append(st.findings[""], f), true
 		}
 	}
 	return st
 }
 
+func (s *scene) startOn(n *node.Node) checks.Start {
+	return checks.Start{Node: n, Reboot: s.Reboot, From: s.now.ClientVersion(), To: s.release, EarlyPIDs: s.earlyPIDs}
+}
+
 // hooksMend reports whether prestart would apply a finding's fix.
 func (s *scene) hooksMend(f checks.Finding) bool {
 	limits := s.outlook.Prestart
-	if f.Fix == nil || slices.Contains(limits.Skip, f.Check) || len(limits.Only) > 0 && !slices.Contains(limits.Only, f.Check) {
-		return false
-	}
-	return f.Fix.Safety == gate.Safe || slices.Contains(limits.Allow, f.Check) && !f.Fix.StopsTask
+	return f.Fix != nil && gate.Policy{SafeOnly: true, Only: limits.Only, Skip: limits.Skip, Allow: limits.Allow}.WhyHeld(f.Fix) == ""
 }
 
 // startWithHooks takes a finding with a fix that prestart applies for mended. Only where a
@@ -93,6 +96,8 @@ func (s *scene) startWithHooks(bare *start) *start {
 	return hooked
 }
 
+var fateOf = map[checks.Harm]Fate{checks.MayFail: Unknown, checks.Fails: Fails, checks.Lost: Lost}
+
 // verdicts returns everything that the start has in store for one allocation.
 func (st *start) verdicts(allocID string) (all []verdict) {
 	a := st.facts.Alloc(allocID)
@@ -100,9 +105,8 @@ func (st *start) verdicts(allocID string) (all []verdict) {
 		return []verdict{{fate: Lost, why: "neither state.db nor a server has a record from which the agent could start it again"}}
 	}
 	for _, f := range slices.Concat(st.findings[""], st.findings[allocID]) {
-		v := st.harmOf(f, a)
-		v.check = f.Check
-		all = append(all, v)
+		e, _ := st.atStart.Effect(f, a)
+		all = append(all, verdict{fate: fateOf[e.Harm], why: e.Why, check: f.Check})
 	}
 	return slices.Concat(all, []verdict{st.unseen(a), st.csiVerdict(a), st.outageVerdict(a)}, st.taskVerdicts(a))
 }

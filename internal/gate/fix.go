@@ -32,7 +32,11 @@ type Fix struct {
 	fallback *Fix
 	// warnings are the reasons why it needs confirming.
 	warnings []string
-	urgent   bool
+	// requested says that an operator asked for it by naming its allocation.
+	requested bool
+	// restarts says that it has no steps, since a restart of the agent is the whole change.
+	restarts          bool
+	urgent, forNotice bool
 	// racesAgent says that its steps could run beside the agent, but not on this allocation.
 	racesAgent bool
 	origin     Origin
@@ -56,6 +60,19 @@ func Propose(summary string, parts ...step.List) *Fix {
 	return &Fix{Summary: summary, Safety: Confirm, steps: slices.Concat(parts...)}
 }
 
+// ProposeRestart returns the fix for what any start of the agent puts right.
+func ProposeRestart() *Fix {
+	return &Fix{Summary: "restart the agent", Safety: Confirm, restarts: true}
+}
+
+// Requested marks a fix and its fallbacks as asked for by an operator who named the allocation.
+func Requested(first *Fix) *Fix {
+	for f := first; f != nil; f = f.fallback {
+		f.requested = true
+	}
+	return first
+}
+
 // Either offers several fixes for one finding, the best first, and skips those that are nil.
 func Either(fixes ...*Fix) (first *Fix) {
 	for _, f := range slices.Backward(fixes) {
@@ -68,6 +85,9 @@ func Either(fixes ...*Fix) (first *Fix) {
 
 // Actions describes each thing that the fix does, in order.
 func (f *Fix) Actions() []string {
+	if f.restarts {
+		return []string{"stop the agent's unit and start it again"}
+	}
 	steps := slices.Clone(f.steps)
 	slices.SortStableFunc(steps, func(a, b step.Step) int { return cmp.Compare(a.Phase(), b.Phase()) })
 	actions := make([]string, len(steps))
@@ -81,7 +101,37 @@ func (f *Fix) Actions() []string {
 func Steps(f *Fix) step.List { return f.steps }
 
 // NeedsStop reports whether a fix may be applied only while the agent is stopped.
-func NeedsStop(f *Fix) bool { return f.racesAgent || slices.ContainsFunc(f.steps, step.NeedsStop) }
+func NeedsStop(f *Fix) bool {
+	return f.restarts || f.racesAgent || slices.ContainsFunc(f.steps, step.NeedsStop)
+}
+
+// IsRestart reports whether the fix is that of ProposeRestart.
+func IsRestart(f *Fix) bool { return f.restarts }
+
+// NeedsRestart reports whether a fix does nothing for a running agent until that is restarted. Of
+// the config files, one that names the servers is no reason to restart: only a start has a use for it.
+func NeedsRestart(f *Fix) bool { return NeedsStop(f) || addsConfig(f) && !Does(f, step.NamesServers) }
+
+func addsConfig(f *Fix) bool { return Does(f, step.AddsConfig) }
+
+// Does reports whether any step of a fix has one of these acts.
+func Does(f *Fix, acts step.Act) bool { return actsOf(f)&acts != 0 }
+
+// OnlyDefers reports whether a fix only readies an allocation for a start with no leader.
+// That is a part of any restart, and no reason for one.
+func OnlyDefers(f *Fix) bool { return actsOf(f) == step.DefersServices }
+
+func actsOf(f *Fix) (acts step.Act) {
+	for _, s := range f.steps {
+		for _, e := range s.Effects() {
+			acts |= e.Act
+		}
+	}
+	return acts
+}
+
+// MarkNotice notes that the fix is for something harmless.
+func MarkNotice(f *Fix) { f.forNotice = true }
 
 // MarkUrgent notes that without the fix the agent would not start, or would harm a task.
 func MarkUrgent(f *Fix) { f.urgent = true }

@@ -33,7 +33,8 @@ type Decision struct {
 	Refusal, Advice string
 }
 
-// Decide judges a fix and its fallbacks, and chooses the safest; of equals, the first.
+// Decide judges a fix and its fallbacks, and chooses the safest; of equals, the first. A Policy then
+// says whether a given command may apply it.
 func Decide(n *node.Node, offered *Fix) Decision {
 	best, least := Decision{}, never+1
 	for f := offered; f != nil && least > unattended; f = f.fallback {
@@ -69,31 +70,47 @@ func (v *verdict) note(needs level, why, advice string) {
 	v.needs = max(v.needs, needs)
 }
 
-// decide gives the fix as judged, or the first reason to refuse it.
-func (v *verdict) decide(n *node.Node, f *Fix) Decision {
-	if v.needs == never {
-		return v.refusal
-	}
-	judged := &Fix{Summary: f.Summary, Safety: Confirm, StopsTask: v.needs == named, steps: f.steps, warnings: v.warnings}
-	judged.racesAgent = slices.ContainsFunc(effectsOf(f), func(e step.Effect) bool { return racesAgent(n, e) })
-	if v.needs == unattended {
-		judged.Safety = Safe
-	}
-	return Decision{Fix: judged, Warnings: v.warnings}
-}
-
 func judge(n *node.Node, f *Fix) (Decision, level) {
 	var v verdict
+	effects := effectsOf(f)
 	// A protection gives a better reason to refuse than the lack of a permit does, so the rules go first.
-	for _, e := range effectsOf(f) {
-		e = afterStops(n, f, e)
-		for _, r := range rules {
-			needs, why := r.judge(n, e)
-			v.note(needs, why, r.advice)
-		}
+	for _, e := range effects {
+		v.applyRules(n, f, e)
 	}
-	v.seekPermits(n, f)
-	return v.decide(n, f), v.needs
+	if f.restarts {
+		v.note(permitRestart(n))
+	} else {
+		v.seekPermits(n, f)
+	}
+	if v.needs == never {
+		return v.refusal, never
+	}
+	judged := &Fix{
+		Summary: f.Summary, Safety: Confirm, StopsTask: v.needs == named,
+		steps: f.steps, warnings: v.warnings, requested: f.requested, restarts: f.restarts,
+		racesAgent: slices.ContainsFunc(effects, func(e step.Effect) bool { return racesAgent(n, e) }),
+	}
+	switch {
+	case f.requested:
+		// Every request needs confirming, so the first one that is allowed is chosen.
+		v.needs, judged.StopsTask = confirmed, Does(f, step.StopsTask)
+	case v.needs == unattended:
+		judged.Safety = Safe
+	}
+	return Decision{Fix: judged, Warnings: v.warnings}, v.needs
+}
+
+// applyRules sets one effect of a fix against the protections of its allocation.
+func (v *verdict) applyRules(n *node.Node, f *Fix, e step.Effect) {
+	if f.requested {
+		v.applyRulesToRequest(n, e)
+		return
+	}
+	e = afterStops(n, f, e)
+	for _, r := range rules {
+		needs, why := r.judge(n, e)
+		v.note(needs, why, r.advice)
+	}
 }
 
 // effectsOf gives one effect for each allocation that a fix touches.

@@ -114,7 +114,7 @@ func TestEveryPartOfTheTablesHasARow(t *testing.T) {
 func TestARequestIsHeldToThePermitsToo(t *testing.T) {
 	n := nodetest.Healthy()
 	n.Link()
-	if d := DecideRequested(n, Propose("x", step.List{does{effect: step.Effect{Act: step.DropsRecords, AllocID: stranger}}})); d.Fix != nil {
+	if d := Decide(n, Requested(Propose("x", step.List{does{effect: step.Effect{Act: step.DropsRecords, AllocID: stranger}}}))); d.Fix != nil {
 		t.Errorf("allowed the prune of an allocation that no source names: %+v", d)
 	}
 }

@@ -113,6 +113,14 @@ func permitFor(act step.Act, c claim) (needs level, why, advice string) {
 	return never, why, advice
 }
 
+// permitRestart is the permit of a fix that has no steps. Whether the unit can be stopped safely is judged as it is about to be.
+func permitRestart(n *node.Node) (needs level, why, advice string) {
+	if _, runs := n.Agent(); !runs {
+		return never, "nothing shows that the agent is running", lookAgain
+	}
+	return confirmed, "the agent is away for a few seconds, while its tasks keep running", ""
+}
+
 // bits yields each member of a set by itself.
 func bits[S ~uint | ~uint64](set S) iter.Seq[S] {
 	return func(yield func(S) bool) {

@@ -10,44 +10,19 @@ import (
 const outweighed = node.Disconnected | node.Unfinished | node.MayBeWanted | node.UnsentResult |
 	node.UncollectedResult | node.PoststopOwed | node.PoststopNetwork | node.CSIMount | node.AwaitedDisk | node.ConsulToken
 
-// DecideRequested judges a fix that an operator asked for by naming an allocation. It
-// takes the first of the fix and its fallbacks that is allowed, which always needs
-// confirming, and gives every warning. A refusal is that of the first fix.
-func DecideRequested(n *node.Node, offered *Fix) (first Decision) {
-	for f := offered; f != nil; f = f.fallback {
-		decision := judgeRequested(n, f)
-		if decision.Fix != nil {
-			return decision
-		}
-		if f == offered {
-			first = decision
-		}
-	}
-	return first
-}
-
-func judgeRequested(n *node.Node, f *Fix) Decision {
-	v, stopsTask := verdict{needs: confirmed}, false
-	for _, e := range effectsOf(f) {
-		stopsTask = stopsTask || e.Act&step.StopsTask != 0
-		waived := waivedFor(n, e)
-		for _, r := range rules {
-			// Each protection is judged by itself, so that one does not hide another.
-			for protection := range bits(r.protections &^ met(e)) {
-				needs, why := rule{acts: r.acts, protections: protection, needs: r.needs}.judge(n, e)
-				if protection&waived != 0 {
-					needs = min(needs, confirmed)
-				}
-				v.note(needs, why, r.advice)
+// applyRulesToRequest gives every warning, where a check's fix gets the first of each rule.
+func (v *verdict) applyRulesToRequest(n *node.Node, e step.Effect) {
+	waived := waivedFor(n, e)
+	for _, r := range rules {
+		// Each protection is judged by itself, so that one does not hide another.
+		for protection := range bits(r.protections &^ met(e)) {
+			needs, why := rule{acts: r.acts, protections: protection, needs: r.needs}.judge(n, e)
+			if protection&waived != 0 {
+				needs = min(needs, confirmed)
 			}
+			v.note(needs, why, r.advice)
 		}
 	}
-	v.seekPermits(n, f)
-	decision := v.decide(n, f)
-	if decision.Fix != nil {
-		decision.Fix.StopsTask = stopsTask
-	}
-	return decision
 }
 
 // met is the protections that the fix itself takes care of.

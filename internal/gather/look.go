@@ -44,8 +44,10 @@ type Request struct {
 	// File is the locked state.db if Access is Held, or nil if there is none.
 	File *boltstate.File
 	// Starting says that the agent starts as soon as the look has been acted on.
-	// Of the node's own services, only those of finished allocations are then asked for.
 	Starting bool
+	// Hurried says that the look is one of a few in quick succession, all under the lock. What the last one learnt of the
+	// node as a whole is not asked again, and of its own services only those of finished allocations are asked for.
+	Hurried bool
 	// Watching says that the look is one of many beside an agent that has just started. It takes the first server that answers,
 	// and asks only for what a start changes: the node's status, and its allocations with their jobs and services.
 	Watching bool

@@ -171,7 +171,7 @@ func (l *look) question(n *node.Node) cluster.Question {
 		q.Catalog = &l.catalog
 	}
 	switch {
-	case l.Starting:
+	case l.Hurried:
 		q.ServicesOf, q.MaxAge = cluster.OfFinished, sameStart
 	case l.Watching:
 		q.ServicesOf, q.Registered, q.Brief = cluster.OfStarted, l.Registered, true

@@ -304,6 +304,9 @@ type Reservation struct {
 	ModTime   time.Time `json:"mod_time"`
 }
 
+// InRun reports whether a directory of reservations is kept in memory, and so does not outlast a reboot.
+func InRun(dir string) bool { return strings.Contains(dir, "/run/cni/") }
+
 // Path is the reservation's file.
 func (r Reservation) Path() string { return filepath.Join(r.Dir, r.IP.String()) }
 

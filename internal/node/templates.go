@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"path/filepath"
+	"regexp"
+	"slices"
 	"time"
 )
 
@@ -18,6 +21,8 @@ type TemplateBlock struct {
 	Nomad  Retry `json:"nomad,omitzero"`
 	Vault  Retry `json:"vault,omitzero"`
 	Consul Retry `json:"consul,omitzero"`
+	// Added is when statedoctor wrote the file. It is zero for any other file.
+	Added time.Time `json:"added,omitzero"`
 }
 
 // Retry is one retry block. What it does not set is nil.
@@ -60,12 +65,26 @@ func (s Settings) ForRelease(release string) Settings {
 	return s
 }
 
+// RunningSettings are the settings as the running agent has them, which is without a file that statedoctor has
+// added since it started. behind says that there is such a file.
+func (n *Node) RunningSettings() (s Settings, behind bool) {
+	s = n.Settings
+	agent, runs := n.Agent()
+	if !runs || agent.Started.IsZero() || s.Templates == nil {
+		return s, false
+	}
+	// A process's start time is known only to the second.
+	loaded := slices.DeleteFunc(slices.Clone(s.Templates.Blocks), func(b TemplateBlock) bool { return b.Added.After(agent.Started.Add(time.Second)) })
+	s.Templates = &TemplateConfig{Blocks: loaded}
+	return s, len(loaded) < len(n.Settings.Templates.Blocks)
+}
+
 func (c *TemplateConfig) merged(release string) (all TemplateBlock) {
 	for _, b := range c.Blocks {
 		if TemplateBlocksMerge.In(release) == No {
 			all = TemplateBlock{}
 		}
-		all = TemplateBlock{b.Nomad.over(all.Nomad), b.Vault.over(all.Vault), b.Consul.over(all.Consul)}
+		all = TemplateBlock{Nomad: b.Nomad.over(all.Nomad), Vault: b.Vault.over(all.Vault), Consul: b.Consul.over(all.Consul)}
 	}
 	return all
 }
@@ -126,8 +145,18 @@ func (s Settings) TemplateRetriesFile() (name, content string, ok bool) {
 	if !ok {
 		return "", "", false
 	}
-	return "00-statedoctor-template-retries.hcl", fmt.Sprintf(templateRetriesFile, TemplateBlocksMerge, blocks), true
+	return templateRetriesName, fmt.Sprintf(templateRetriesFile, TemplateBlocksMerge, blocks), true
 }
+
+// IsTemplateRetriesFile reports whether a file is one that TemplateRetriesFile made, and has not been edited.
+func IsTemplateRetriesFile(name string, content []byte) bool {
+	bare := fmt.Sprintf(templateRetriesFile, TemplateBlocksMerge, "")
+	return filepath.Base(name) == templateRetriesName && unlimitedRetry.ReplaceAllString(string(content), "") == bare
+}
+
+var unlimitedRetry = regexp.MustCompile(`    (nomad|vault|consul)_retry \{\n      attempts = 0\n    \}\n`)
+
+const templateRetriesName = "00-statedoctor-template-retries.hcl"
 
 const templateRetriesFile = `# Written by statedoctor, so that a long outage does not kill tasks with templates.
 # Remove this file before a downgrade to Nomad before %v,

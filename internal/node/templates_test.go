@@ -27,9 +27,9 @@ func TestTemplateRetries(t *testing.T) {
 		"merged":              {"1.11.3", []TemplateBlock{forever, three, slower}, TemplateRetries{0, time.Minute, usual}, "nomad consul"},
 		"the last block wins": {"1.4.9", []TemplateBlock{forever, three, slower}, TemplateRetries{usual, 330 * time.Second, usual}, ""},
 		"only a chosen limit": {"1.7.7", []TemplateBlock{three}, TemplateRetries{Vault: 2 * time.Second}, ""},
-		"after the file":      {"1.11.3", []TemplateBlock{{forever.Nomad, forever.Nomad, forever.Nomad}}, TemplateRetries{}, ""},
+		"after the file":      {"1.11.3", []TemplateBlock{{Nomad: forever.Nomad, Vault: forever.Nomad, Consul: forever.Nomad}}, TemplateRetries{}, ""},
 		"extremes": {"1.7.7", []TemplateBlock{{
-			Retry{Attempts: new(1 << 30), MaxBackoff: new(time.Duration(0))}, Retry{Attempts: new(1 << 30), Backoff: new(time.Duration(0))}, Retry{Attempts: new(-1)},
+			Nomad: Retry{Attempts: new(1 << 30), MaxBackoff: new(time.Duration(0))}, Vault: Retry{Attempts: new(1 << 30), Backoff: new(time.Duration(0))}, Consul: Retry{Attempts: new(-1)},
 		}}, TemplateRetries{Vault: time.Second}, ""},
 	} {
 		s := Settings{ConfigDir: "/etc/nomad.d", Templates: &TemplateConfig{Blocks: c.blocks}}.ForRelease(c.release)

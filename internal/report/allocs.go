@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/statedoctor/statedoctor/checks"
-	"github.com/statedoctor/statedoctor/internal/doctor"
 	"github.com/statedoctor/statedoctor/internal/node"
+	"github.com/statedoctor/statedoctor/internal/result"
 	"github.com/statedoctor/statedoctor/internal/text"
 )
 
@@ -38,7 +38,7 @@ type AllocRow struct {
 }
 
 // NewAllocList returns the rows, by job.
-func NewAllocList(r *doctor.Result) *AllocList {
+func NewAllocList(r *result.Result) *AllocList {
 	list := &AllocList{Schema: Schema, Node: summarize(r.Node), Sources: r.Node.Sources(), Allocations: []AllocRow{}}
 	byAlloc := map[string][]checks.Finding{}
 	for _, f := range r.Findings {

@@ -3,6 +3,7 @@
 package report
 
 import (
+	"cmp"
 	"encoding/json"
 	"io"
 	"slices"
@@ -10,8 +11,8 @@ import (
 	"time"
 
 	"github.com/statedoctor/statedoctor/checks"
-	"github.com/statedoctor/statedoctor/internal/doctor"
 	"github.com/statedoctor/statedoctor/internal/node"
+	"github.com/statedoctor/statedoctor/internal/result"
 	"github.com/statedoctor/statedoctor/internal/text"
 )
 
@@ -39,10 +40,10 @@ type Document struct {
 	Version   string          `json:"program_version,omitempty"`
 	LastStart *node.LastStart `json:"last_start,omitempty"`
 
-	Repairs []doctor.Repair   `json:"repairs,omitzero"`
+	Repairs []result.Repair   `json:"repairs,omitzero"`
 	Run     string            `json:"run,omitempty"`
-	Restart *doctor.Restarted `json:"restart,omitempty"`
-	doctor.Fates
+	Restart *result.Restarted `json:"restart,omitempty"`
+	result.Fates
 
 	Error    string `json:"error,omitempty"`
 	ExitCode int    `json:"exit_code"`
@@ -57,10 +58,12 @@ type NodeSummary struct {
 	StateBytes  int64     `json:"state_db_bytes"`
 	Time        time.Time `json:"time,omitzero"`
 	Live        bool      `json:"live,omitempty"`
+	// Agent is zero if its state is not known.
+	Agent node.AgentStatus `json:"agent,omitzero"`
 }
 
 // New returns the document for a result, which is nil if there is none.
-func New(r *doctor.Result) *Document {
+func New(r *result.Result) *Document {
 	if r == nil {
 		return &Document{Schema: Schema, Sources: []node.Source{}, Findings: []checks.Finding{}, Unchecked: []checks.Unchecked{}}
 	}
@@ -75,7 +78,7 @@ func New(r *doctor.Result) *Document {
 func summarize(n *node.Node) NodeSummary {
 	return NodeSummary{
 		ID: n.Identity.ID, Allocations: len(n.State.Allocs), Name: n.Name(), DataDir: n.Layout.DataDir,
-		StateBytes: n.State.FileBytes, Time: n.Now.UTC().Truncate(time.Millisecond), Live: n.Live,
+		StateBytes: n.State.FileBytes, Time: n.Now.UTC().Truncate(time.Millisecond), Live: n.Live, Agent: n.AgentStatus,
 	}
 }
 
@@ -105,4 +108,18 @@ func JSON[T any](w io.Writer, object T) error {
 	}
 	_, err := w.Write(text.AppendPlainJSON(make([]byte, 0, plain.Len()), plain.String()))
 	return err
+}
+
+// UndoDocument is the JSON report of an undo. Reverted is empty after a no or a dry run.
+type UndoDocument struct {
+	Schema int `json:"schema"`
+	result.Undone
+	Plan    *result.UndoPlan  `json:"plan"`
+	Restart *result.Restarted `json:"restart,omitempty"`
+}
+
+// NewUndo returns the document for an undo.
+func NewUndo(u result.Undo) UndoDocument {
+	nothing := &result.Undone{Run: u.Plan.Run, Reverted: []string{}, NotReverted: []string{}}
+	return UndoDocument{Schema: Schema, Undone: *cmp.Or(u.Undone, nothing), Plan: u.Plan, Restart: u.Restart}
 }

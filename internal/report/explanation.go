@@ -46,31 +46,31 @@ func NewExplanation(seen []symptom.Sighting) *Explanation {
 	return e
 }
 
-const scanLive = "statedoctor scan --live"
+const scanCommand = "statedoctor scan"
 
 func nextStep(s symptom.Sighting) (advice string, commands []string) {
 	switch s.Next {
 	case symptom.Repair:
-		return "Do not delete state.db. While the agent is down, this shows a plan and asks first:", []string{"statedoctor repair"}
+		return "Do not delete state.db. This shows a plan and asks first:", []string{"statedoctor repair"}
 	case symptom.RepairWithRestart:
 		return "This shows a plan and asks first, and then stops the agent only while it applies it:", []string{"statedoctor repair --restart"}
 	case symptom.Prevent:
 		return "An allocation that has failed stays failed. See what is left to repair, and have the hooks prevent this at later starts:",
-			[]string{scanLive, "statedoctor hooks on"}
+			[]string{scanCommand, "statedoctor hooks on"}
 	case symptom.Show:
 		if len(s.AllocIDs) > 0 {
-			return "No check repairs this. The allocation's events say more:", []string{"statedoctor show --live " + s.AllocIDs[0]}
+			return "No check repairs this. The allocation's events say more:", []string{"statedoctor show " + s.AllocIDs[0]}
 		}
-		return "No check repairs this. This lists the node's allocations:", []string{"statedoctor allocs --live"}
+		return "No check repairs this. This lists the node's allocations:", []string{"statedoctor allocs"}
 	}
-	return "This examines the node, and changes nothing:", []string{scanLive}
+	return "This examines the node, and changes nothing:", []string{scanCommand}
 }
 
 // Explanation writes each kind of error, the checks that apply, and what to run.
 func (p *Page) Explanation(e *Explanation) {
 	if len(e.Matches) == 0 {
 		p.Say("The log has no error that statedoctor knows. Some faults log nothing, so look at the node itself:")
-		p.Command("  ", scanLive)
+		p.Command("  ", scanCommand)
 	}
 	for i, m := range e.Matches {
 		if i > 0 {

@@ -6,15 +6,21 @@ import (
 	"strings"
 
 	"github.com/statedoctor/statedoctor/checks"
+	"github.com/statedoctor/statedoctor/internal/gate"
 	"github.com/statedoctor/statedoctor/internal/text"
-	"github.com/statedoctor/statedoctor/repair"
 )
 
 // foldAfter is how many findings of one kind are shown.
 const foldAfter = 5
 
-// Report writes the verdict, the findings worst first, and what was not checked.
+// Report writes the agent's state, and then the verdict.
 func (p *Page) Report(d *Document) {
+	p.AgentState(d.Node.Agent)
+	p.Verdict(d)
+}
+
+// Verdict writes the tally, the findings worst first, and what was not checked.
+func (p *Page) Verdict(d *Document) {
 	name := "(no ID)"
 	if d.Node.ID != "" {
 		name = text.ShortID(d.Node.ID)
@@ -66,6 +72,8 @@ func remedy(f checks.Finding) string {
 	switch fix := f.Fix; {
 	case fix == nil:
 		return ""
+	case f.Severity == checks.Notice && gate.OnlyByName(fix, false):
+		return "Fix (needs --only " + f.Check + "): " + fix.Summary + "."
 	case fix.StopsTask:
 		return "Fix (stops a task; needs --only " + f.Check + "): " + fix.Summary + "."
 	default:
@@ -79,7 +87,7 @@ func (p *Page) alike(findings []checks.Finding) {
 	for i, f := range findings[:shown] {
 		p.wrap("  "+text.Plain(label(f)), "    ", f.Message)
 		// Whoever must decide needs the evidence; a safe fix has been decided.
-		if p.Verbose || f.Severity != checks.Notice && (f.Fix == nil || f.Fix.Safety != repair.Safe) {
+		if p.Verbose || f.Severity != checks.Notice && (f.Fix == nil || f.Fix.Safety != gate.Safe) {
 			for _, line := range f.Evidence {
 				p.item("    - ", line)
 			}

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/statedoctor/statedoctor/internal/doctor"
 	"github.com/statedoctor/statedoctor/internal/forecast"
+	"github.com/statedoctor/statedoctor/internal/result"
 	"github.com/statedoctor/statedoctor/internal/text"
 )
 
@@ -18,7 +18,7 @@ type ForecastDocument struct {
 }
 
 // NewForecast returns the document. Its findings have no say in its exit code.
-func NewForecast(r *doctor.Result, f forecast.Result) *ForecastDocument {
+func NewForecast(r *result.Result, f forecast.Result) *ForecastDocument {
 	d := &ForecastDocument{*New(r), f}
 	switch {
 	case len(f.Harmed()) > 0:

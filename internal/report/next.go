@@ -1,37 +1,77 @@
 package report
 
 import (
-	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/statedoctor/statedoctor/checks"
-	"github.com/statedoctor/statedoctor/internal/doctor"
 	"github.com/statedoctor/statedoctor/internal/gate"
+	"github.com/statedoctor/statedoctor/internal/node"
+	"github.com/statedoctor/statedoctor/internal/result"
 )
 
-// Next ends a report with the commands that apply its fixes, if it has any.
-// repair gives that command for the same node, with more flags.
-func (p *Page) Next(d *Document, repair func(flags ...string) string) {
-	flags := func(f checks.Finding) []string { return doctor.RepairFlags(f, d.Node.Live) }
-	ways := groups(withFixes(d.Findings), func(f checks.Finding) string { return strings.Join(flags(f), " ") })
-	// The gentlest comes first.
-	slices.SortStableFunc(ways, func(a, b []checks.Finding) int {
-		return cmp.Or(len(flags(a[0]))-len(flags(b[0])), slices.Compare(flags(a[0]), flags(b[0])))
+// Next ends a report with the commands that apply the fixes of some of its findings. One command does
+// for all but those that must be asked for by name. repair gives it for the same node, with more flags.
+func (p *Page) Next(d *Document, findings []checks.Finding, repair func(flags ...string) string) {
+	runs := d.agentRuns()
+	ways := groups(withFixes(findings), func(f checks.Finding) string {
+		if gate.OnlyByName(f.Fix, runs) {
+			return f.Check
+		}
+		return ""
 	})
-	for _, way := range ways {
-		first, how := way[0], ""
+	// The command for the worst finding is enough to go on with. A notice's is for whoever asks to see everything.
+	for i, way := range ways {
+		f, how := way[0], ""
+		if restarts := slices.IndexFunc(way, func(f checks.Finding) bool { return gate.NeedsRestart(f.Fix) }); restarts >= 0 {
+			f = way[restarts]
+		}
 		switch {
-		case first.Fix.StopsTask:
+		case i > 0 && way[0].Severity == checks.Notice && !p.Verbose:
+			continue
+		case f.Fix.StopsTask:
 			how = " by stopping a running task"
-		case d.Node.Live && gate.NeedsStop(first.Fix):
+		case runs && gate.NeedsRestart(f.Fix):
 			how = " with a short stop of the agent"
-		case d.Node.Live:
+		case runs:
 			how = " beside the running agent"
+		case d.Node.Agent.State == node.StateCrashLoop:
+			how = ", after which the agent is started again"
 		}
 		p.Blank()
 		p.Say("%d of %d can be repaired%s. This shows the plan and asks first:", len(way), len(d.Findings), how)
-		p.Command("  ", repair(flags(first)...))
+		p.Command("  ", repair(result.RepairFlags(f, runs)...))
+	}
+}
+
+// agentRuns goes by how the node was read, if the agent's state is not known.
+func (d *Document) agentRuns() bool {
+	state := d.Node.Agent.State
+	return state == node.StateRunning || state == node.StateStarting || state == "" && d.Node.Live
+}
+
+// HeldBack lists the findings whose fixes a repair has left, other than notices.
+func (d *Document) HeldBack() (findings []checks.Finding) {
+	for _, r := range d.Repairs {
+		if r.Status == result.Held && r.Severity != checks.Notice {
+			findings = append(findings, r.Finding)
+		}
+	}
+	return findings
+}
+
+// HowToUndo ends a report with the command that takes its run back. undo gives that for the same node, with more flags.
+func (p *Page) HowToUndo(d *Document, undo func(flags ...string) string) {
+	p.Blank()
+	switch run := "--run=" + d.Run; {
+	case d.Restart != nil:
+		p.Say("This takes back run %s, with another short stop of the agent:", d.Run)
+		p.Command("  ", undo("--restart", "--force", run))
+	case d.Node.Live:
+		p.Say("This takes back run %s:", d.Run)
+		p.Command("  ", undo(run))
+	default:
+		p.Say("Until the agent starts, this takes back run %s:", d.Run)
+		p.Command("  ", undo())
 	}
 }
 

@@ -1,20 +1,20 @@
 package report
 
 import (
-	"github.com/statedoctor/statedoctor/internal/doctor"
+	"github.com/statedoctor/statedoctor/internal/result"
 	"github.com/statedoctor/statedoctor/internal/text"
 )
 
-var statusWords = map[doctor.RepairStatus]string{
-	doctor.Applied: "FIXED", doctor.Failed: "FAILED", doctor.Planned: "PLANNED", doctor.Held: "HELD",
+var statusWords = map[result.Status]string{
+	result.Applied: "FIXED", result.Failed: "FAILED", result.Planned: "PLANNED", result.Held: "HELD",
 }
 
 // Repairs writes a line for each kind of fix: what it is, and what became of it.
-func (p *Page) Repairs(repairs []doctor.Repair) {
+func (p *Page) Repairs(repairs []result.Repair) {
 	if len(repairs) > 0 {
 		p.Blank()
 	}
-	for _, group := range groups(repairs, func(r doctor.Repair) string { return string(r.Status) + r.Check + r.Fix.Summary + r.Detail }) {
+	for _, group := range groups(repairs, func(r result.Repair) string { return string(r.Status) + r.Check + r.Fix.Summary + r.Detail }) {
 		first := group[0]
 		var subjects []string
 		for _, r := range group {
@@ -29,7 +29,11 @@ func (p *Page) Repairs(repairs []doctor.Repair) {
 		if first.Detail != "" {
 			line += ": " + first.Detail
 		}
-		p.heading(statusWords[first.Status], line)
+		if first.WaitsFor != "" {
+			p.heading("WAITING", line)
+		} else {
+			p.heading(statusWords[first.Status], line)
+		}
 		for _, r := range group {
 			for _, action := range r.Actions {
 				if p.Verbose {

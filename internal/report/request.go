@@ -3,11 +3,11 @@ package report
 import (
 	"fmt"
 
-	"github.com/statedoctor/statedoctor/internal/doctor"
+	"github.com/statedoctor/statedoctor/internal/result"
 )
 
 // Request writes the whole plan of refetch or forget: the evidence, the warnings and every action.
-func (p *Page) Request(r doctor.Repair) {
+func (p *Page) Request(r result.Repair) {
 	p.wrap("Allocation "+label(r.Finding), "  ", r.Message)
 	for _, line := range r.Evidence {
 		p.item("  - ", line)
@@ -21,7 +21,7 @@ func (p *Page) Request(r doctor.Repair) {
 }
 
 // Advice writes what is left for the operator to do about a request, if anything is.
-func (p *Page) Advice(r doctor.Repair) {
+func (p *Page) Advice(r result.Repair) {
 	if r.Advice == "" {
 		return
 	}
@@ -41,7 +41,7 @@ func (p *Page) Notes(notes []string) {
 }
 
 // Restarted writes that the agent runs again, if it does.
-func (p *Page) Restarted(r *doctor.Restarted) {
+func (p *Page) Restarted(r *result.Restarted) {
 	if r != nil && r.Started {
 		p.Blank()
 		p.heading("STARTED", fmt.Sprintf("%s: the agent is running again, after %.1fs.", r.Unit, r.Down))

@@ -8,8 +8,8 @@ import (
 
 	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/checks"
-	"github.com/statedoctor/statedoctor/internal/doctor"
 	"github.com/statedoctor/statedoctor/internal/node"
+	"github.com/statedoctor/statedoctor/internal/result"
 	"github.com/statedoctor/statedoctor/internal/symptom"
 )
 
@@ -88,7 +88,7 @@ func (m Messages) events(t boltstate.Task) []symptom.Event {
 }
 
 // NewStory tells of one allocation, and lists the others.
-func NewStory(r *doctor.Result, a *node.Alloc, others []*node.Alloc, messages Messages) *Story {
+func NewStory(r *result.Result, a *node.Alloc, others []*node.Alloc, messages Messages) *Story {
 	findingsOf := func(a *node.Alloc) []checks.Finding {
 		return slices.DeleteFunc(slices.Clone(r.Findings), func(f checks.Finding) bool { return f.AllocID != a.ID })
 	}

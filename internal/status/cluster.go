@@ -29,7 +29,7 @@ func judgeServers(f *Facts) []Item {
 	case n.Offline:
 		return one(Notice, "They were not asked, because of --offline.", "")
 	case n.Reach.SecretRefused:
-		return one(Error, "The servers refuse this node's secret-id.", "This says why:", "sudo statedoctor scan --live")
+		return one(Error, "The servers refuse this node's secret-id.", "This says why:", "sudo statedoctor scan")
 	case n.Settings.IsServer && (f.OnlyThroughAgent || n.Reach.Address == "" && !n.Reach.Refused):
 		return one(Notice, "This agent is a server, and its config names no other. prestart has none to ask, and makes only the fixes that need none.", "")
 	case n.Reach.Outage != "":
@@ -39,7 +39,7 @@ func judgeServers(f *Facts) []Item {
 	case n.Reach.Address == "":
 		return one(Error, "No server can be asked: "+n.Reach.Problem+".", "The hooks use the RPC addresses and TLS files of the agent's config. Check those.")
 	case n.Distrust() != "":
-		return one(Warning, "The answers of "+n.Reach.Address+" cannot be used: "+n.Distrust()+".", "This says more:", "sudo statedoctor scan --live")
+		return one(Warning, "The answers of "+n.Reach.Address+" cannot be used: "+n.Distrust()+".", "This says more:", "sudo statedoctor scan")
 	case f.OnlyThroughAgent && strings.Contains(n.Settings.Discovery, "Consul"):
 		return one(Notice, "The agent finds its servers through Consul. While it is stopped, prestart can reach them only if Consul lists them.", writeServers)
 	case f.OnlyThroughAgent:

@@ -7,7 +7,7 @@ import (
 
 	"github.com/statedoctor/statedoctor/internal/agentconf"
 	"github.com/statedoctor/statedoctor/internal/cluster"
-	"github.com/statedoctor/statedoctor/internal/doctor"
+	"github.com/statedoctor/statedoctor/internal/gate"
 	"github.com/statedoctor/statedoctor/internal/host/systemd"
 	"github.com/statedoctor/statedoctor/internal/node"
 )
@@ -57,7 +57,8 @@ type Hook struct {
 	// Err is why it cannot run: a missing program, or a command line that is refused.
 	Err error
 
-	doctor.Staging
+	gate.Policy
+	DryRun                              bool
 	Timeout                             time.Duration
 	Offline, NoHeartbeat, RequireServer bool
 	// Dir is its DIR argument, and OwnConfig says that its line has --config.

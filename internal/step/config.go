@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/statedoctor/statedoctor/internal/fsutil"
 	"github.com/statedoctor/statedoctor/internal/node"
@@ -71,7 +72,20 @@ func (s WriteConfig) Prepare(env *Env) (Step, error) {
 }
 
 func (s WriteConfig) Apply(context.Context, *Env) error {
+	defer keepFolderTime(s.Path)()
 	return fsutil.WriteFile(s.Path, 0o644, s.Content)
+}
+
+// keepFolderTime returns a function that puts back the modification time of a file's folder. That
+// time is how a restart tells that somebody has removed a config file since the agent started.
+func keepFolderTime(path string) (restore func()) {
+	dir := filepath.Dir(path)
+	before, err := os.Stat(dir)
+	return func() {
+		if err == nil {
+			_ = os.Chtimes(dir, time.Time{}, before.ModTime()) // If it fails, a restart is only more careful.
+		}
+	}
 }
 
 func (s WriteConfig) MayBeMade() bool {
@@ -80,6 +94,7 @@ func (s WriteConfig) MayBeMade() bool {
 }
 
 func (s WriteConfig) Revert(context.Context, *Env) error {
+	defer keepFolderTime(s.Path)()
 	switch now, err := fsutil.ReadForUndo(s.Path); {
 	case errors.Is(err, fs.ErrNotExist):
 	case err != nil:
@@ -136,6 +151,13 @@ func (s RemoveConfig) Prepare(env *Env) (_ Step, err error) {
 	return s, err
 }
 
-func (s RemoveConfig) Apply(context.Context, *Env) error  { return fsutil.RemoveFile(s.Path) }
-func (s RemoveConfig) Revert(context.Context, *Env) error { return fsutil.RestoreFile(s.Saved) }
-func (s RemoveConfig) Reversal(*Env) Reversal             { return restoring(s.Saved, s.Path) }
+func (s RemoveConfig) Apply(context.Context, *Env) error {
+	defer keepFolderTime(s.Path)()
+	return fsutil.RemoveFile(s.Path)
+}
+
+func (s RemoveConfig) Revert(context.Context, *Env) error {
+	defer keepFolderTime(s.Path)()
+	return fsutil.RestoreFile(s.Saved)
+}
+func (s RemoveConfig) Reversal(*Env) Reversal { return restoring(s.Saved, s.Path) }

@@ -1,0 +1,205 @@
+// Package poststart watches a node come back after its agent has started. This file does the looking
+// and the writing, through the loop's session; a watch makes the decisions.
+package poststart
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/statedoctor/statedoctor/checks"
+	"github.com/statedoctor/statedoctor/internal/doctor"
+	"github.com/statedoctor/statedoctor/internal/gather"
+	"github.com/statedoctor/statedoctor/internal/laststart"
+	"github.com/statedoctor/statedoctor/internal/logs"
+	"github.com/statedoctor/statedoctor/internal/node"
+	"github.com/statedoctor/statedoctor/internal/pause"
+	"github.com/statedoctor/statedoctor/internal/result"
+	"github.com/statedoctor/statedoctor/internal/serversfile"
+)
+
+// requestTimeout is the time for each request. The agent is running by now, so a slow server costs the node nothing.
+const requestTimeout = 5 * time.Second
+
+// Options are what poststart has beside those of any repair.
+type Options struct {
+	// ServersFile, if set, is kept filled with the cluster's peers.
+	ServersFile string
+	// Record may be nil.
+	Record *laststart.Recorder
+}
+
+// hook is one run of poststart.
+type hook struct {
+	*doctor.Session
+	Options
+
+	reach node.Reach
+	// onNode says that the directory was read, and is no copy.
+	onNode bool
+}
+
+// Run waits for the node to be ready and its allocations to settle, has what is
+// missing placed again, and returns what became of each allocation.
+func Run(ctx context.Context, d *doctor.Doctor, repair doctor.Options, o Options) (*result.Result, result.Fates, error) {
+	if d.Cluster == nil {
+		return nil, result.Fates{}, errors.New("nothing can be watched with --offline")
+	}
+	p := &hook{Options: o}
+	p.Record = cmp.Or(p.Record, new(laststart.Recorder))
+	repair.Command, repair.Policy.SafeOnly, repair.Policy.AgentRuns = "poststart", true, true
+	repair.Settled = func(repairs []result.Repair) { p.Log.Repairs(p.Record, repairs) }
+	p.Session = d.Begin(repair)
+	p.Next.Access, p.Next.Services, p.Next.Budget, p.Next.RequestTimeout = gather.Beside, gather.OwnServices, 3*requestTimeout, requestTimeout
+	p.Record.Begin()
+	defer p.expire(ctx)
+
+	found, fates, err := p.watch(ctx)
+	run, unfinished := p.Finish()
+	if p.Record.Run(run); unfinished != nil {
+		p.Log.Printf(logs.Warning, "the journal of this run could not be completed: %s", unfinished)
+	}
+	return found, fates, err
+}
+
+func (p *hook) watch(ctx context.Context) (*result.Result, result.Fates, error) {
+	w := newWatch(time.Now(), p.Log)
+	err := p.follow(ctx, w)
+	logs.Record(p.Record, slices.DeleteFunc(slices.Clone(p.Done), func(r result.Repair) bool { return r.Status != result.Failed })...)
+	if err != nil {
+		return nil, result.Fates{}, err
+	}
+	fates, err := w.conclude(context.Cause(ctx))
+	if err != nil {
+		return nil, result.Fates{}, err
+	}
+	for _, a := range fates.NotSurvived {
+		p.Record.Lost(node.LostAlloc(a))
+	}
+	return p.housekeep(ctx, result.Of(w.last.Node)), fates, nil
+}
+
+// follow looks and acts until the watch is over or the time is.
+func (p *hook) follow(ctx context.Context, w *watch) error {
+	serversFile := p.ServersFile
+	for next := (move{reconnect: true}); !next.done && pause.For(ctx, next.pause) == nil; {
+		s := p.see(ctx, next)
+		if ctx.Err() != nil {
+			return nil //nolint:nilerr // the look was cut short, and those before it still count
+		}
+		var err error
+		next, err = w.decide(s)
+		if p.Record.Agent(w.agentOutcome(s), w.agentStart); err != nil {
+			return err
+		}
+		if w.last == s && (len(s.Cluster.Peers) > 0 || next.done) {
+			serversfile.Refresh(ctx, p.Session, s.Node, serversFile)
+			serversFile = ""
+		}
+		for _, r := range next.evaluate {
+			job := r.last.Server
+			f := checks.Finding{Check: r.check(), Severity: checks.Warning, AllocID: r.last.ID, Namespace: job.Namespace, Job: job.JobID, Evidence: []string{},
+				Message: "Its group is not running since the restart.", Fix: r.evaluation()}
+			if err := p.propose(ctx, s.Node, f); err == nil || ctx.Err() == nil {
+				w.evaluated(s, r, err)
+			}
+		}
+		for _, f := range next.fix {
+			p.deregister(ctx, w, s.Node, f)
+		}
+	}
+	return nil
+}
+
+// propose applies a finding's fix if it may. A failure is recorded only at the end, since it may be tried again.
+func (p *hook) propose(ctx context.Context, n *node.Node, f checks.Finding) error {
+	err := p.Propose(ctx, n, f)
+	if r := p.Done[len(p.Done)-1]; r.Status != result.Failed {
+		logs.Record(p.Record, r)
+	}
+	return err
+}
+
+func (p *hook) deregister(ctx context.Context, w *watch, n *node.Node, f checks.Finding) {
+	err := p.propose(ctx, n, f)
+	switch _, refused := errors.AsType[doctor.Refusal](err); {
+	case refused:
+		w.withheld(f)
+		p.Log.Printf(logs.Notice, "%s: %sthe registration %s is not deleted: %s", f.Check, logs.About(f.AllocID, f.Job), f.Subject, err)
+		return
+	case err == nil:
+		p.Log.Printf(logs.Notice, "%s: %sdeleted the registration %s", f.Check, logs.About(f.AllocID, f.Job), f.Subject)
+	}
+	w.deregistered(f, err)
+}
+
+// expire deletes old runs, also after a watch that has used up its time.
+func (p *hook) expire(ctx context.Context) {
+	if !p.onNode || p.DryRun {
+		return
+	}
+	if ctx.Err() != nil {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), doctor.ExpiryInAHurry)
+		defer cancel()
+	}
+	if err := p.Expire(ctx, p.UpSince(ctx)); err != nil {
+		p.Log.Printf(logs.Warning, "an old run could not be deleted: %s", err)
+	}
+}
+
+// agentOutcome is how far the agent has got, by the look that has just been decided on.
+func (w *watch) agentOutcome(s *snapshot) node.AgentOutcome {
+	switch {
+	case s.agent == node.No && (!w.agentStart.IsZero() || s.at.Sub(w.began) >= agentTimeout):
+		return node.AgentExited
+	case w.last != nil && s.agent != node.No:
+		return node.AgentReady
+	case s.agentListens:
+		return node.AgentRunning
+	}
+	return node.AgentUnknown
+}
+
+// see takes one look. With no server to ask it reads only state.db and the agent's process.
+func (p *hook) see(ctx context.Context, asked move) *snapshot {
+	s, r := &snapshot{hasToken: p.Cluster.Token != "", listsServers: len(p.Config().ServerAddrs()) > 0}, p.Next
+	if !asked.services {
+		r.Services = gather.NoServices
+	}
+	// This gives the search for a leader the node's credentials.
+	if s.Node, s.unreadable = p.ReadState(ctx, r); s.unreadable == nil && asked.reconnect {
+		ctx, cancel := context.WithTimeout(ctx, r.RequestTimeout)
+		p.reach = p.Connect(ctx, r)
+		cancel()
+	}
+	if began := time.Now(); s.unreadable == nil && p.reach.Address != "" {
+		s.Node, s.unreadable = p.Gatherer.Look(ctx, r)
+		s.took, s.withServices = time.Since(began), asked.services
+		if s.timedOut = s.took >= r.RequestTimeout; s.unreadable == nil {
+			s.Vault = append(s.Vault, p.AskVault(ctx, r, s.vaultsToAsk())...)
+		}
+	} else if s.unreadable == nil {
+		s.Reach = p.reach
+		s.Link()
+	}
+	if s.unreadable == nil {
+		p.onNode = s.Copied == ""
+		p.seeAgent(ctx, s, asked.reconnect)
+	}
+	s.at = time.Now()
+	return s
+}
+
+func (p *hook) seeAgent(ctx context.Context, s *snapshot, knock bool) {
+	switch process, found, unseen := p.Agent.Process(ctx); {
+	case found:
+		s.agent, s.agentStart = node.Yes, process.Started
+		// A watch asks to reconnect for as long as it waits for anything.
+		s.agentListens = !knock || p.Caller(p.Next).AgentListens(ctx)
+	case unseen == nil && s.Copied == "":
+		s.agent = node.No
+	}
+}

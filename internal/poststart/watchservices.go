@@ -1,0 +1,166 @@
+package poststart
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/statedoctor/statedoctor/checks"
+	"github.com/statedoctor/statedoctor/internal/logs"
+	"github.com/statedoctor/statedoctor/internal/node"
+	"github.com/statedoctor/statedoctor/internal/result"
+	"github.com/statedoctor/statedoctor/internal/text"
+)
+
+const (
+	// registerTimeout is how long an agent that has reached the servers gets to register its services.
+	registerTimeout = 8 * time.Second
+	// zombieTimeout outlasts the time in which the agent may still be removing
+	// the registrations of an allocation that has just ended.
+	zombieTimeout = node.SettleTime + 5*time.Second
+	// maxDeletions is how often one registration's deletion is tried.
+	maxDeletions = 3
+)
+
+// serviceWatch is a watch's memory of the node's Nomad services.
+type serviceWatch struct {
+	// deferred has the allocations that were seen with their services deferred.
+	deferred map[string]bool
+	// last is the latest look at the registrations.
+	last *snapshot
+	// since has, for each allocation whose registrations are wrong, when that was first seen.
+	since map[string]time.Time
+	// deletions counts the attempts to delete each registration, and failures has why the latest failed.
+	deletions map[string]int
+	failures  map[string]error
+	done      bool
+}
+
+func (sw *serviceWatch) noteDeferred(s *snapshot) {
+	if s.Node == nil {
+		return
+	}
+	for _, local := range s.State.Allocs {
+		if len(local.DeferredServices) > 0 && !local.TerminalAtRestore() {
+			sw.deferred[local.ID] = true
+		}
+	}
+}
+
+// checkServices is for a node that has settled. It returns the registrations to delete now.
+func (w *watch) checkServices(s *snapshot) (due []checks.Finding) {
+	sw := &w.services
+	if sw.done = sw.done || !slices.ContainsFunc(s.Allocs(), hasNomadServices); sw.done || !s.withServices {
+		return nil
+	}
+	sw.last = s
+	for _, f := range zombies(s.Node) {
+		if f.Fix != nil && sw.deletions[f.Subject] < maxDeletions {
+			due = append(due, f)
+		}
+	}
+	before := sw.since
+	sw.since, sw.done = map[string]time.Time{}, len(due) == 0
+	for _, a := range s.Allocs() {
+		timeout := registerTimeout
+		if mayBeZombie(a) {
+			timeout = zombieTimeout
+		} else if serviceTrouble(a) == "" {
+			continue
+		}
+		sw.since[a.ID] = cmp.Or(before[a.ID], s.at)
+		sw.done = sw.done && s.at.Sub(sw.since[a.ID]) >= timeout
+	}
+	return due
+}
+
+// deregistered records the outcome of deleting a registration.
+func (w *watch) deregistered(f checks.Finding, err error) {
+	sw := &w.services
+	sw.deletions[f.Subject]++
+	sw.failures[f.Subject] = err
+}
+
+// withheld records that the operator does not let the hook delete a registration.
+func (w *watch) withheld(f checks.Finding) {
+	w.services.deletions[f.Subject], w.services.failures[f.Subject] = maxDeletions, nil
+}
+
+// zombies leaves out, as every check does, an allocation on which the agent may still be at work.
+func zombies(n *node.Node) []checks.Finding {
+	if !slices.ContainsFunc(n.Allocs(), func(a *node.Alloc) bool { return len(a.Registrations) > 0 && a.Dead() }) {
+		return nil
+	}
+	return slices.DeleteFunc(result.Of(n).Findings, func(f checks.Finding) bool { return f.Check != "service.zombie" })
+}
+
+// mayBeZombie reports whether an allocation has just ended, and is still registered.
+func mayBeZombie(a *node.Alloc) bool { return len(a.Registrations) > 0 && a.Finished() && a.InMotion() }
+
+// untilZombie shortens a pause, so that the next look comes as soon as a registration may be deleted.
+func (s *snapshot) untilZombie(pause time.Duration) time.Duration {
+	for _, a := range s.Allocs() {
+		if a.Server != nil && mayBeZombie(a) {
+			pause = min(pause, max(watchPoll, a.Server.Modified.Add(node.SettleTime).Sub(s.at)))
+		}
+	}
+	return pause
+}
+
+func hasNomadServices(a *node.Alloc) bool {
+	return len(a.Services("nomad")) > 0 || a.Local != nil && len(a.Local.DeferredServices) > 0 || a.Server != nil && len(a.Server.Services) > 0
+}
+
+// serviceTrouble says what is wrong with a running allocation's Nomad services, or is empty.
+func serviceTrouble(a *node.Alloc) string {
+	if a.Server == nil || !a.Server.Wanted() || a.Server.ClientStatus != node.Running || !a.WillRestore() {
+		return ""
+	}
+	// Registrations from before the restart may remain, but the agent neither checks nor removes them.
+	if names := a.Local.DeferredServices; len(names) > 0 {
+		return "the agent has not fetched back its deferred Nomad services: " + text.Some(names, 5)
+	}
+	if names := node.ServiceNames(a.UnregisteredServices()); len(names) > 0 {
+		return "it is running, but these Nomad services are not registered: " + text.Some(names, 5)
+	}
+	return ""
+}
+
+// concludeServices logs what is still wrong, and returns the allocations that lack services.
+func (w *watch) concludeServices() []result.AllocFate {
+	sw, lacking := &w.services, []result.AllocFate{}
+	if sw.last == nil || !sw.done && w.waitingFor != "" {
+		w.logUncheckedServices()
+		return lacking
+	}
+	for _, a := range sw.last.Allocs() {
+		switch trouble := serviceTrouble(a); {
+		case trouble != "":
+			lacking = append(lacking, allocFate(a, trouble))
+			w.log.Printf(logs.Warning, "%s%s. The job's next update registers them, even one in place. So does a restart of the agent, "+
+				"which keeps the tasks running unless drain_on_shutdown is set: `systemctl restart nomad`", logs.About(a.ID, a.Server.JobID), trouble)
+		case mayBeZombie(a):
+			w.log.Printf(logs.Warning, "%sit has just ended, and its Nomad services are still registered. If they stay, run `statedoctor poststart` again",
+				logs.About(a.ID, a.Spec().Job))
+		case sw.deferred[a.ID] && a.Server != nil && a.Server.Wanted() && !a.RegistrationsKnown() && sw.last.Cluster.WantsToken.Services:
+			w.log.Printf(logs.Info, "%sthe agent has fetched back its deferred Nomad services; reading their registrations needs an ACL token",
+				logs.About(a.ID, a.Server.JobID))
+		}
+	}
+	for _, f := range zombies(sw.last.Node) {
+		if err, tried := sw.failures[f.Subject]; err != nil {
+			w.log.Printf(logs.Error, "%s: %s%s The registration could not be deleted: %s", f.Check, logs.About(f.AllocID, f.Job), f.Message, err)
+		} else if !tried {
+			w.log.Printf(logs.Warning, "%s: %s%s %s", f.Check, logs.About(f.AllocID, f.Job), f.Message, f.Advice)
+		}
+	}
+	return lacking
+}
+
+// logUncheckedServices is for a watch that ends before the servers have listed the registrations.
+func (w *watch) logUncheckedServices() {
+	if count := len(w.services.deferred); count > 0 && !w.services.done {
+		w.log.Printf(logs.Warning, "the Nomad services of %s were deferred, and could not be checked. The agent registers them once it "+
+			"reaches a leader, but tries only once: run `statedoctor poststart` then, to check", text.Count(count, "allocation"))
+	}
+}

@@ -1,0 +1,188 @@
+package restart
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/statedoctor/statedoctor/checks"
+	"github.com/statedoctor/statedoctor/internal/forecast"
+	"github.com/statedoctor/statedoctor/internal/gate"
+	"github.com/statedoctor/statedoctor/internal/logs"
+	"github.com/statedoctor/statedoctor/internal/result"
+	"github.com/statedoctor/statedoctor/internal/step"
+)
+
+// This file plans a restart beside the running agent, and refuses one that would do harm.
+
+var errInvalidConfig = errors.New("the agent may not start again")
+
+func isReasonToRestart(r result.Repair) bool {
+	return gate.NeedsRestart(r.Fix) && !gate.OnlyDefers(r.Fix)
+}
+
+// needsStop is also true of a fix that only the facts of a stopped agent show to be right.
+func (c *command) needsStop(r result.Repair) bool {
+	return c.Policy.Restarts && (gate.NeedsRestart(r.Fix) || !c.besideAgent[r.Key])
+}
+
+// lookBeside looks beside the running agent. If a restart is allowed, is needed and would do no harm, the plan goes by
+// the node as it will be once the agent has stopped.
+func (c *command) lookBeside(ctx context.Context, _ []result.Repair) error {
+	live, err := c.Peek(ctx)
+	if err != nil {
+		return err
+	}
+	c.refused = nil
+	if c.Policy.Restarts = c.mayRestart() && (c.offered || !c.Answered()); c.Policy.Restarts {
+		if needed, err := c.planRestart(ctx, live); err != nil || needed && c.refused == nil {
+			return err
+		}
+		c.Policy.Restarts = false
+	}
+	live.Notes = c.refusalNotes()
+	return c.Use(live)
+}
+
+// refusalNotes says why a restart is not offered. With --restart that is the command's error instead.
+func (c *command) refusalNotes() []string {
+	if c.refused == nil || c.Restart || c.offered {
+		return nil
+	}
+	return []string{"No restart is offered: " + strings.TrimSuffix(c.refused.Error(), ".") + "."}
+}
+
+func (c *command) planRestart(ctx context.Context, live *result.Result) (needed bool, err error) {
+	c.besideAgent = map[string]bool{}
+	for _, f := range live.Findings {
+		c.besideAgent[result.KeyOf(f)] = true
+	}
+	c.live, c.stopped = live, asStopped(live)
+	if err := c.Use(c.stopped); err != nil {
+		return false, err
+	}
+	// What a scan does not show is a reason only for whoever asks for a restart.
+	seen, plan := subjects(live.Findings), c.Plan()
+	if !slices.ContainsFunc(plan, func(r result.Repair) bool {
+		return isReasonToRestart(r) && (c.Restart || c.Request != nil || seen[subjectOf(r.Finding)])
+	}) {
+		return false, nil
+	}
+	if c.refused = c.judgeRestart(ctx, plan); c.refused == nil {
+		c.Last.Restarts = c.inspection.Name
+		c.Last.Notes = append(slices.Clone(c.inspection.Warnings), restartNote(c.inspection.Name))
+		if !c.Restart && slices.ContainsFunc(plan, func(r result.Repair) bool { return !c.needsStop(r) }) {
+			c.Last.Notes = append(c.Last.Notes, "To apply only what needs no restart, answer no and add --live.")
+		}
+	}
+	return true, nil
+}
+
+func restartNote(unit string) string {
+	return fmt.Sprintf("To apply this, statedoctor stops %s for a few seconds and starts it again. Tasks keep running meanwhile.", unit)
+}
+
+// judgeRestart returns why the agent must not be restarted for this plan, or nil.
+func (c *command) judgeRestart(ctx context.Context, plan []result.Repair) (err error) {
+	if c.inspection, err = c.Unit.Inspect(ctx); err != nil {
+		return err
+	}
+	if err := c.wouldGoWrong(plan); err != nil {
+		return err
+	}
+	return c.validate(ctx, plan)
+}
+
+// wouldGoWrong returns what the stop would hang on, or what the start would fail on, once the plan has been applied.
+func (c *command) wouldGoWrong(plan []result.Repair) error {
+	for _, f := range c.stopped.Findings {
+		if !forecast.BreaksStart(c.stopped.Node, f) {
+			continue
+		}
+		key := result.KeyOf(f)
+		if slices.ContainsFunc(plan, func(r result.Repair) bool { return r.Key == key || checks.Supersedes(r.Finding, f) }) {
+			continue
+		}
+		advice := f.Advice
+		if f.Fix != nil {
+			advice = "Repair that first, with `" + result.RepairCommand(c.live.Node, f) + "`."
+		}
+		return fmt.Errorf("%s was not stopped, since its start would go wrong: %s: %s%s",
+			c.inspection.Name, f.Check, logs.About(f.AllocID, f.Job), strings.TrimSpace(f.Message+" "+advice))
+	}
+	return nil
+}
+
+// validate has the agent's own program judge its config as the plan would leave it.
+func (c *command) validate(ctx context.Context, plan []result.Repair) error {
+	if c.inspection.Validate == nil {
+		return nil
+	}
+	var pending [][]byte
+	for _, r := range plan {
+		for _, s := range gate.Steps(r.Fix) {
+			if write, ok := s.(step.WriteConfig); ok {
+				pending = append(pending, write.Content)
+			}
+		}
+	}
+	if err := c.inspection.Validate(ctx, pending); err != nil {
+		return fmt.Errorf("%s was left as it is, since %w: %w", c.inspection.Name, errInvalidConfig, err)
+	}
+	return nil
+}
+
+// holdInvalidConfig adds no file to a config that the agent would refuse with it.
+func (c *command) holdInvalidConfig(plan []result.Repair) []result.Repair {
+	if !errors.Is(c.refused, errInvalidConfig) {
+		return plan
+	}
+	return c.holdConfig(plan, "the agent's config is not valid with it", func(result.Repair) bool { return true })
+}
+
+// holdConfig takes some of the fixes that write a config file out of a plan.
+func (c *command) holdConfig(plan []result.Repair, why string, which func(result.Repair) bool) []result.Repair {
+	return slices.DeleteFunc(plan, func(r result.Repair) bool {
+		held := gate.Does(r.Fix, step.AddsConfig) && which(r)
+		if held {
+			c.Settle(r, result.Held, why)
+		}
+		return held
+	})
+}
+
+// subject identifies a finding among those of two views of the node.
+type subject struct{ check, allocID string }
+
+func subjectOf(f checks.Finding) subject { return subject{f.Check, f.AllocID} }
+
+func subjects(findings []checks.Finding) map[subject]bool {
+	all := map[subject]bool{}
+	for _, f := range findings {
+		all[subjectOf(f)] = true
+	}
+	return all
+}
+
+// asStopped judges a live look as if the agent had just stopped, so that the checks which need a stopped agent
+// run too. What only a running agent shows is kept, and so is a fix that can be applied beside it.
+func asStopped(live *result.Result) *result.Result {
+	stopped := result.Of(forecast.Stopped(live.Node))
+	fixedBeside := subjects(slices.DeleteFunc(slices.Clone(live.Findings), func(f checks.Finding) bool {
+		return f.Fix == nil || gate.NeedsStop(f.Fix) && !gate.IsRestart(f.Fix)
+	}))
+	stopped.Findings = slices.DeleteFunc(stopped.Findings, func(f checks.Finding) bool {
+		a := live.Node.Alloc(f.AllocID)
+		return fixedBeside[subjectOf(f)] || a != nil && a.InMotion() && !strings.HasPrefix(f.Check, "start.")
+	})
+	seen := subjects(stopped.Findings)
+	for _, f := range live.Findings {
+		if !seen[subjectOf(f)] {
+			stopped.Findings = append(stopped.Findings, f)
+		}
+	}
+	slices.SortStableFunc(stopped.Findings, func(a, b checks.Finding) int { return a.Severity.Compare(b.Severity) })
+	return stopped
+}
