@@ -118,6 +118,9 @@ func permitRestart(n *node.Node) (needs level, why, advice string) {
 	if _, runs := n.Agent(); !runs {
 		return never, "nothing shows that the agent is running", lookAgain
 	}
+	if why := n.StopWouldHang(); why != "" {
+		return never, "a restart would hang: " + why, ""
+	}
 	return confirmed, "the agent is away for a few seconds, while its tasks keep running", ""
 }
 
