@@ -108,6 +108,7 @@ func TestALiveTaskNeedsVaultOnlyToReadFromIt(t *testing.T) {
 }
 
 func TestTemplateRetries(t *testing.T) {
+	added := both(retriesForEver, func(s *scene) { s.Settings.Templates.Blocks[0].Added = now.Add(-time.Minute) })
 	expect(t, templateRetries, both(asksNomad, func(s *scene) { s.Settings.ConfigDir, s.Settings.Templates = "/etc/nomad.d", &node.TemplateConfig{} }),
 		verdict{name: "the defaults", want: "notice confirm", says: "5m4s", does: []string{"write /etc/nomad.d/00-statedoctor-template-retries.hcl"}},
 		verdict{name: "in an outage", bend: outage, want: "warning advice", says: "release is not known"},
@@ -119,6 +120,9 @@ func TestTemplateRetries(t *testing.T) {
 		verdict{name: "no template asks anyone", bend: func(s *scene) { s.local.Tasks[0].TemplatesAskNomad = false }},
 		verdict{name: "no config was read", bend: func(s *scene) { s.Settings.Templates = nil }},
 		verdict{name: "after the fix", bend: retriesForEver},
+		verdict{name: "the agent started before the fix", bend: both(added, inTouchFor(time.Hour)), want: "notice confirm", says: "waiting for a restart", does: []string{"start it again"}},
+		verdict{name: "the agent started after it", bend: both(added, inTouchFor(time.Second))},
+		verdict{name: "the agent is stopped", bend: added},
 	)
 }
 

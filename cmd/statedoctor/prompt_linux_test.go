@@ -33,13 +33,18 @@ func (o *operator) Write(text []byte) (int, error) {
 // repairOnTerminal runs a repair, and demands that it asks this many times. Past the answers given, each is no.
 func (b *bench) repairOnTerminal(prompts int, answers ...func() string) outcome {
 	b.t.Helper()
+	return b.onTerminal([]string{"repair"}, prompts, answers...)
+}
+
+func (b *bench) onTerminal(args []string, prompts int, answers ...func() string) outcome {
+	b.t.Helper()
 	keyboard, terminal, err := pty.Open()
 	must(b.t, err)
 	defer keyboard.Close()
 	defer terminal.Close()
 	screen := &operator{keyboard: keyboard, answers: answers}
 	p := &program{stdin: terminal, stdout: screen, stderr: screen, root: b.root, dial: b.network.Dial}
-	code := p.run(b.t.Context(), []string{"repair"})
+	code := p.run(b.t.Context(), args)
 	if asked := strings.Count(screen.String(), "[y/N]"); asked != prompts {
 		b.t.Fatalf("asked %d times, want %d:\n%s", asked, prompts, screen)
 	}

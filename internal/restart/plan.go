@@ -68,6 +68,10 @@ func (c *command) planRestart(ctx context.Context, live *result.Result) (needed 
 	if !slices.ContainsFunc(plan, func(r result.Repair) bool {
 		return isReasonToRestart(r) && (c.Restart || c.Request != nil || seen[subjectOf(r.Finding)])
 	}) {
+		if c.Restart && len(plan)+len(c.Done) == 0 {
+			// With nothing to do, it still says whether the unit could be restarted.
+			_, c.refused = c.Unit.Inspect(ctx)
+		}
 		return false, nil
 	}
 	if c.refused = c.judgeRestart(ctx, plan); c.refused == nil {

@@ -45,6 +45,9 @@ func TestRestartLeavesTheAgentAlone(t *testing.T) {
 		"after a no":             {calls: "ask"},
 		"in a dry run":           {before: func(s *scene) { s.repair.DryRun = true }},
 		"with nothing to repair": {before: func(s *scene) { s.repair.Policy.Only = []string{"db.bloated"} }},
+		"the same, and a bad unit": {
+			before: func(s *scene) { s.repair.Policy.Only, s.refusal = []string{"db.bloated"}, errors.New("would drain") }, refuse: "would drain",
+		},
 		"with --live":            {before: func(s *scene) { s.loseVersion(); s.options.Live, s.options.Restart = true, false }},
 		"with only --yes":        {before: func(s *scene) { s.loseVersion(); s.repair.Asks, s.options.Restart = false, false }},
 		"while it is starting":   {before: func(s *scene) { s.state = node.StateStarting }, refuse: "is starting"},
