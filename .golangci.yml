@@ -42,6 +42,15 @@ linters:
             - github.com/statedoctor/statedoctor/internal/fsutil$
             - github.com/statedoctor/statedoctor/internal/text$
             - github.com/statedoctor/statedoctor/internal/uuid$
+        output:
+          files: ["**/internal/{report,status,result,logs}/*.go", "!$test"]
+          deny:
+            - { pkg: github.com/statedoctor/statedoctor/internal/doctor, desc: output takes results }
+            - { pkg: github.com/statedoctor/statedoctor/internal/heartbeat, desc: output takes results }
+            - { pkg: github.com/statedoctor/statedoctor/internal/prestart, desc: output takes results }
+            - { pkg: github.com/statedoctor/statedoctor/internal/poststart, desc: output takes results }
+            - { pkg: github.com/statedoctor/statedoctor/internal/restart, desc: output takes results }
+            - { pkg: github.com/statedoctor/statedoctor/repair, desc: output takes results }
         no-io:
           files: ["**/checks/*.go", "**/internal/{node,gate,forecast}/*.go", "!$test"]
           deny:

@@ -13,7 +13,7 @@ groups:
           severity: critical
         annotations:
           summary: "{{ $labels.instance }}: {{ $labels.check }} found something that is failing, or will fail."
-          action: "On the node, run: sudo statedoctor scan --live"
+          action: "On the node, run: sudo statedoctor scan"
 
       - alert: StatedoctorFoundWarnings
         expr: statedoctor_findings{severity="warning"} > 0
@@ -22,7 +22,7 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $labels.instance }}: {{ $labels.check }} found a leak or a risk."
-          action: "On the node, run: sudo statedoctor scan --live"
+          action: "On the node, run: sudo statedoctor scan"
 
   - name: statedoctor-last-start
     rules:
@@ -77,7 +77,7 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $labels.instance }}: statedoctor cannot read the source {{ $labels.source }}, so some checks do not run."
-          action: "On the node, run: sudo statedoctor scan --live"
+          action: "On the node, run: sudo statedoctor scan"
 
       - alert: StatedoctorMetricsStale
         expr: time() - statedoctor_scan_timestamp_seconds > 1800

@@ -18,7 +18,7 @@ tests:
           - exp_labels: { instance: a, check: db.corrupt, severity: critical }
             exp_annotations:
               summary: "a: db.corrupt found something that is failing, or will fail."
-              action: "On the node, run: sudo statedoctor scan --live"
+              action: "On the node, run: sudo statedoctor scan"
       - { alertname: StatedoctorFoundErrors, eval_time: 40m }
 
   - name: a warning that lasts, and never a notice
@@ -34,7 +34,7 @@ tests:
           - exp_labels: { instance: a, check: cni.leaked-reservation, severity: warning }
             exp_annotations:
               summary: "a: cni.leaked-reservation found a leak or a risk."
-              action: "On the node, run: sudo statedoctor scan --live"
+              action: "On the node, run: sudo statedoctor scan"
       - { alertname: StatedoctorFoundWarnings, eval_time: 80m }
 
   - name: lost allocations, for a day
@@ -132,7 +132,7 @@ tests:
           - exp_labels: { instance: a, source: docker, severity: warning }
             exp_annotations:
               summary: "a: statedoctor cannot read the source docker, so some checks do not run."
-              action: "On the node, run: sudo statedoctor scan --live"
+              action: "On the node, run: sudo statedoctor scan"
 
   - name: a timer that has stopped
     interval: 5m

@@ -40,9 +40,9 @@ func newManual() manual {
 	m := manual{App: app, Commands: outline(app), Checks: checks.All(), Exits: []exitStatus{
 		{report.ExitClean, "No error or warning remains."},
 		{report.ExitFindings, "An error or warning remains."},
-		{report.ExitCannotRun, "It could not run: usage, no such directory, permission, a failed write."},
+		{report.ExitCannotRun, "It could not run: usage, no such directory, permission, a fix that failed."},
 		{report.ExitIncomplete, "Nothing was found, but evidence that was wanted could not be had."},
-		{report.ExitAgentRunning, "The agent is running."},
+		{report.ExitAgentRunning, "The agent is running, and the change needs a stop that was not allowed."},
 	}}
 	for _, flag := range nodeFlags() {
 		m.NodeFlags = append(m.NodeFlags, outlineFlag(flag))
