@@ -40,7 +40,7 @@ lab:
 	$(GO) run ./fixtures/internal/install
 
 e2e: lab
-	$(GO) test -tags e2e -count 1 -p 1 -parallel $(LABS) -timeout 33m ./internal/host/... ./fixtures/internal/lab ./fixtures/e2e
+	$(GO) test -tags e2e -count 1 -p 1 -parallel $(LABS) -timeout 33m ./internal/host/... ./repair ./fixtures/internal/lab ./fixtures/e2e
 
 vm:
 	$(GO) run ./fixtures/internal/install -vm

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/statedoctor/statedoctor/internal/node"
@@ -16,9 +17,9 @@ var diskFull = Check{
 	Finds: "The disk has less than a tenth and less than 1 GiB free; or it has less than a twentieth of its inodes and fewer than " +
 		"10,000 free. This becomes an error below 1 MiB or 100 inodes, when tasks cannot write and the agent cannot store their " +
 		"state.",
-	Fixes: "You get advice. It says how much space finished allocations, forgotten directories and statedoctor's own backups take, " +
-		"gives the commands that free it, and lists the largest running allocations. Measuring stops after 3 s, and is skipped " +
-		"whenever it would delay the agent's start.",
+	Fixes: "You get advice, with the largest thing to free first: finished allocations, forgotten directories, statedoctor's own " +
+		"backups, or what fills a running allocation. Each comes with the command that frees it, and what that costs. Measuring " +
+		"stops after 3 s, and is skipped whenever it would delay the agent's start.",
 	Symptom: "no space left on device",
 	needs:   node.Directories,
 	run: func(n *node.Node, found func(Finding)) {
@@ -36,64 +37,153 @@ var diskFull = Check{
 func fullDisk(n *node.Node, dir string, disk node.Disk, onDisk func(node.DirUsage) bool) Finding {
 	f := Finding{Severity: Warning, Subject: dir}
 	left := fmt.Sprintf("%s of %s is free", text.Bytes(disk.Free), text.Bytes(disk.Total))
-	m := measure{func(u node.DirUsage) int64 { return u.Bytes }, text.Bytes}
-	if disk.Spare() >= 0 {
+	m := measure{margin: disk.Margin()}
+	if disk.Spare() >= 0 || disk.ShortOfInodes() && disk.FreeInodes < lastInodes && disk.Free >= lastBytes {
 		left = fmt.Sprintf("%d of %d inodes are free", disk.FreeInodes, disk.Inodes)
-		m = measure{func(u node.DirUsage) int64 { return u.Inodes }, func(count int64) string { return text.Count(int(count), "inode") }}
+		m = measure{inodes: true, margin: disk.InodeMargin()}
 	}
 	f.Message = "The disk of " + dir + " is nearly full: " + left + "."
-	if disk.Spare() < 0 && disk.Free < 1<<20 || disk.ShortOfInodes() && disk.FreeInodes < 100 {
+	if disk.Spare() < 0 && disk.Free < lastBytes || disk.ShortOfInodes() && disk.FreeInodes < lastInodes {
 		f.Severity, f.Message = Error, "The disk of "+dir+" is full, so nothing can be written to it: "+left+"."
 	}
 
-	var finished, forgotten, runs, others []node.DirUsage
-	for _, u := range n.Usage {
+	usage := slices.DeleteFunc(m.largest(n.Usage), func(u node.DirUsage) bool { return !onDisk(u) })
+	freeable, inUse := takenUpBy(n, m, usage)
+	if len(freeable) > 0 {
+		f.Message += " The largest thing to free is " + freeable[0].what + "."
+	}
+	var advice []string
+	for _, thing := range freeable {
+		f.Evidence = append(f.Evidence, thing.state+": "+thing.what)
+		if thing.command == "" {
+			advice = append(advice, thing.advice)
+			continue
+		}
+		advice = append(advice, "The "+ordinals[len(f.Commands)]+" command "+thing.advice)
+		f.Commands = append(f.Commands, thing.command)
+	}
+	for _, u := range inUse[:min(len(inUse), 3)] {
+		f.Evidence = append(f.Evidence, "in use: "+m.sum(u)+" of allocation "+allocOf(n, u))
+	}
+	if len(advice) == 0 && len(usage) > 0 {
+		advice = append(advice, "statedoctor found no files of Nomad's that are safe to delete.")
+	}
+	f.Advice = strings.Join(append(advice, "The last command shows what else takes up the disk:"), " ")
+	f.Commands = append(f.Commands, m.du(dir))
+	return f
+}
+
+// With less than either of these free, a disk counts as full.
+const (
+	lastBytes  = 1 << 20
+	lastInodes = 100
+)
+
+// ordinals has a word for each thing that takenUpBy can give.
+var ordinals = []string{"first", "second", "third", "fourth"}
+
+// occupant is something that takes up a disk, and the way to free it.
+type occupant struct {
+	size        int64
+	state, what string
+	// advice goes on from "The first command", or is a sentence of its own if there is no command.
+	advice, command string
+}
+
+// takenUpBy gives what could be freed, and the other allocations, each with the largest first.
+func takenUpBy(n *node.Node, m measure, usage []node.DirUsage) (freeable []occupant, inUse []node.DirUsage) {
+	var finished, forgotten, runs []node.DirUsage
+	for _, u := range usage {
 		switch a := n.Alloc(u.AllocID); {
-		case !onDisk(u):
 		case u.AllocID == "":
 			runs = append(runs, u)
 		case a == nil || !a.Dead() || a.DiskAwaited():
-			others = append(others, u)
+			inUse = append(inUse, u)
 		case a.Local == nil && a.Gone:
 			forgotten = append(forgotten, u)
 		default:
 			finished = append(finished, u)
 		}
 	}
-	var advice []string
-	_, agentRuns := n.Agent()
-	if len(finished) > 0 {
-		f.Evidence = append(f.Evidence, "can be freed: "+m.sum(finished)+" of "+text.Count(len(finished), "finished allocation"))
-		if advice = append(advice, "The running agent deletes finished allocations, with their logs, when it is asked to collect garbage."); agentRuns {
-			f.Commands = append(f.Commands, text.Command("nomad", "operator", "api", "/v1/client/gc?node_id="+n.Identity.ID))
+	add := func(usage []node.DirUsage, what, advice, command string) {
+		if len(usage) > 0 {
+			freeable = append(freeable, occupant{m.total(usage), "can be freed", m.sum(usage...) + " of " + what, advice, command})
 		}
 	}
-	if len(forgotten) > 0 {
-		f.Evidence = append(f.Evidence, "can be freed: "+m.sum(forgotten)+" of "+text.Count(len(forgotten), "forgotten allocation")+": see host.leaked-dir")
-		advice = append(advice, "A repair sets forgotten directories aside in its run, and they take up space until that is deleted.")
+	if what := text.Count(len(finished), "finished allocation"); agentRuns(n) {
+		add(finished, what, "has the agent delete finished allocations, with their logs.",
+			text.Command("nomad", "operator", "api", "/v1/client/gc?node_id="+n.Identity.ID))
+	} else {
+		add(finished, what, "Only a running agent deletes finished allocations, when it collects garbage.", "")
 	}
-	if len(runs) > 0 {
-		f.Evidence = append(f.Evidence, "can be freed: "+m.sum(runs)+" of statedoctor's backups and the directories that it set aside")
-		advice = append(advice, "Once statedoctor's runs are deleted, they cannot be undone.")
-		words := []string{"rm", "-r", "--one-file-system", "--"}
-		for _, u := range m.largest(runs) {
-			words = append(words, u.Path)
+	// rm would follow a bind mount of the same filesystem into a volume's data.
+	plain := slices.DeleteFunc(slices.Clone(forgotten), func(u node.DirUsage) bool {
+		return slices.ContainsFunc(n.Alloc(u.AllocID).Dirs, func(d node.Directory) bool { return d.Unfamiliar || len(d.Mounts) > 0 })
+	})
+	if what := text.Count(len(forgotten), "forgotten allocation"); len(plain) == len(forgotten) {
+		add(forgotten, what, "deletes the forgotten allocations' directories for good.", removing(forgotten))
+	} else {
+		add(forgotten, what, "A repair of host.leaked-dir sets the forgotten directories aside in its run, which can then be deleted.", "")
+	}
+	add(runs, "statedoctor's backups and the directories that it set aside", "deletes statedoctor's runs, which then cannot be undone.", removing(runs))
+	slices.SortStableFunc(freeable, func(a, b occupant) int { return cmp.Compare(b.size, a.size) })
+
+	// A task's data is offered only if it is the largest thing, and large enough to end the shortage by itself.
+	if len(inUse) > 0 {
+		if live := liveData(n, m, inUse[0]); live.size >= max(m.margin, 1) && (len(freeable) == 0 || live.size > freeable[0].size) {
+			return slices.Insert(freeable, 0, live), inUse[1:]
 		}
-		f.Commands = append(f.Commands, text.Command(words...))
 	}
-	for _, u := range m.largest(others)[:min(len(others), 3)] {
-		f.Evidence = append(f.Evidence, "in use: "+m.sum([]node.DirUsage{u})+" of allocation "+text.ShortID(u.AllocID)+jobOf(n.Alloc(u.AllocID)))
+	return freeable, inUse
+}
+
+func agentRuns(n *node.Node) bool {
+	_, runs := n.Agent()
+	return runs
+}
+
+// liveData is what fills an allocation that may be running: one file, or else its whole directory.
+func liveData(n *node.Node, m measure, u node.DirUsage) occupant {
+	const unsafe = " That is not safe: a task may need the data, and no copy is kept. Ask the job's owner, or make the disk larger instead."
+	if file := u.Largest; !m.inodes && file.Bytes*2 >= u.Bytes && strings.HasPrefix(file.Path, u.Path+"/") {
+		name := strconv.Quote(strings.TrimPrefix(file.Path, u.Path+"/"))
+		return occupant{
+			file.Bytes, "in use", "the file " + name + " (" + text.Bytes(file.Bytes) + ") of allocation " + allocOf(n, u),
+			"empties that file." + unsafe, emptying(u.Path, file),
+		}
 	}
-	if len(advice) == 0 && len(n.Usage) > 0 {
-		advice = append(advice, "statedoctor found no files of Nomad's that are safe to delete.")
+	live := occupant{m.of(u), "in use", m.sum(u) + " of allocation " + allocOf(n, u), "shows what takes up that allocation.", m.du(u.Path)}
+	if a := n.Alloc(u.AllocID); a != nil && a.Server != nil && a.Server.Wanted() && agentRuns(n) {
+		live.advice = "stops that allocation and has it replaced. The agent then deletes its directory, unless its disk is sticky." + unsafe
+		live.command = stopCommand(a)
 	}
-	f.Advice = strings.Join(append(advice, "The last command shows what else takes up the disk:"), " ")
-	unit := "-h"
-	if disk.Spare() >= 0 {
-		unit = "--inodes"
+	return live
+}
+
+// emptying truncates the file, since deleting one that is open frees nothing. The task can put a symlink in its place
+// or above it at any time, so it is reached through find, which follows none, and told by its inode as well as its name.
+func emptying(dir string, file node.FileUsage) string {
+	// Each character that a terminal or find's patterns would act on becomes a wildcard.
+	pattern := strings.Map(func(r rune) rune {
+		if r < ' ' || r > '~' || strings.ContainsRune(`\[]?`, r) {
+			return '*'
+		}
+		return r
+	}, file.Path)
+	return text.Command("find", dir, "-xdev", "-type", "f", "-inum", strconv.FormatUint(file.Inode, 10), "-path", pattern,
+		"-exec", "truncate", "-c", "-s", "0", "{}", "+")
+}
+
+func removing(usage []node.DirUsage) string {
+	words := []string{"rm", "-r", "--one-file-system", "--"}
+	for _, u := range usage {
+		words = append(words, u.Path)
 	}
-	f.Commands = append(f.Commands, text.Command("du", "-x", unit, "-d", "2", "--", dir))
-	return f
+	return text.Command(words...)
+}
+
+func allocOf(n *node.Node, u node.DirUsage) string {
+	return text.ShortID(u.AllocID) + jobOf(n.Alloc(u.AllocID))
 }
 
 func jobOf(a *node.Alloc) string {
@@ -105,18 +195,42 @@ func jobOf(a *node.Alloc) string {
 
 // measure is what a disk is short of: bytes or inodes.
 type measure struct {
-	of    func(node.DirUsage) int64
-	words func(int64) string
+	inodes bool
+	// margin is how much of it should stay free.
+	margin int64
 }
 
-func (m measure) sum(usage []node.DirUsage) string {
-	total, bound := int64(0), ""
-	for _, u := range usage {
-		if total += m.of(u); u.Partial {
-			bound = "at least "
-		}
+func (m measure) of(u node.DirUsage) int64 {
+	if m.inodes {
+		return u.Inodes
 	}
-	return bound + m.words(total)
+	return u.Bytes
+}
+
+func (m measure) total(usage []node.DirUsage) (total int64) {
+	for _, u := range usage {
+		total += m.of(u)
+	}
+	return total
+}
+
+func (m measure) sum(usage ...node.DirUsage) string {
+	words := text.Bytes(m.total(usage))
+	if m.inodes {
+		words = text.Count(int(m.total(usage)), "inode")
+	}
+	if slices.ContainsFunc(usage, func(u node.DirUsage) bool { return u.Partial }) {
+		return "at least " + words
+	}
+	return words
+}
+
+func (m measure) du(dir string) string {
+	unit := "-h"
+	if m.inodes {
+		unit = "--inodes"
+	}
+	return text.Command("du", "-x", unit, "-d", "2", "--", dir)
 }
 
 func (m measure) largest(usage []node.DirUsage) []node.DirUsage {

@@ -1,7 +1,9 @@
 package checks
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/statedoctor/statedoctor/internal/node"
@@ -36,6 +38,42 @@ func TestDiskFull(t *testing.T) {
 		verdict{name: "a small disk that is half used", bend: oneDisk(node.Disk{Free: gib / 4, Total: gib / 2})},
 		verdict{name: "its size is unknown", bend: oneDisk(node.Disk{})},
 	)
+}
+
+func TestDiskFullLeadsWithTheLargestThing(t *testing.T) {
+	const dir = allocDir + "/" + webID
+	file := func(name string, mib int64) bend {
+		return func(s *scene) {
+			s.Usage[0].Largest = node.FileUsage{Path: dir + "/" + name, Bytes: mib << 20, Inode: 42}
+		}
+	}
+	mounted := func(s *scene) { s.Host.Directories[0].Mounts = []node.Mount{{Path: dir + "/t/volume", Foreign: true}} }
+	const find = "find " + dir + " -xdev -type f -inum 42 -path %s -exec truncate -c -s 0 '{}' +"
+	const rmRuns = "rm -r --one-file-system -- /data/statedoctor"
+	for name, c := range map[string]struct {
+		bend                   bend
+		thing, advice, command string
+	}{
+		"a running task's file": {file("alloc/data/export", 290), `the file "alloc/data/export" (290 MiB) of allocation aaaaaaaa (web)`,
+			"not safe", fmt.Sprintf(find, dir+"/alloc/data/export")},
+		"one with an odd name":         {file("t/$(x)'\n\x1b[2J\xff", 290), `"t/$(x)'\n\x1b[2J\xff"`, "not safe", fmt.Sprintf(find, `'`+dir+`/t/$(x)'\''***2J*'`)},
+		"many small files":             {both(file("a", 1), besideAgent), "300 MiB of allocation aaaaaaaa", "not safe", "nomad alloc stop -namespace=default " + webID},
+		"with no agent":                {file("a", 1), "300 MiB of allocation aaaaaaaa", "shows what", "du -x -h -d 2 -- " + dir},
+		"larger backups":               {both(file("a", 290), func(s *scene) { s.Usage[1].Bytes = 400 << 20 }), "400 MiB of statedoctor's", "cannot be undone", rmRuns},
+		"a file that is not the cause": {both(file("a", 290), oneDisk(node.Disk{Total: 100 * gib})), "5 MiB of statedoctor's", "cannot be undone", rmRuns},
+		"a forgotten directory":        {both(finished, forgotten, unrecorded), "1 forgotten allocation", "for good", "rm -r --one-file-system -- " + dir},
+		"one with a volume in it":      {both(finished, forgotten, unrecorded, mounted), "1 forgotten allocation", "host.leaked-dir", rmRuns},
+	} {
+		s := newScene()
+		both(oneDisk(node.Disk{Total: gib}), measured, c.bend)(s)
+		f := s.findings(diskFull)[0]
+		if !strings.Contains(f.Message, c.thing) || !strings.Contains(f.Evidence[0], c.thing) || !strings.Contains(f.Advice, c.advice) || f.Commands[0] != c.command {
+			t.Errorf("%s: %+v", name, f)
+		}
+		if strings.Contains(f.Advice, "not safe") != (c.advice == "not safe") {
+			t.Errorf("%s: a task's data is offered: %s", name, f.Advice)
+		}
+	}
 }
 
 func TestDiskFullNamesTheCommands(t *testing.T) {

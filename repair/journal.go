@@ -1,7 +1,6 @@
 package repair
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -9,12 +8,9 @@ import (
 	"fmt"
 	"hash"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/statedoctor/statedoctor/boltstate"
@@ -61,7 +57,7 @@ type journal struct {
 	Finished bool `json:"finished"`
 	Undone   bool `json:"undone,omitempty"`
 
-	dir string
+	place
 }
 
 // backup describes the run's copy of state.db from before its first change.
@@ -84,19 +80,16 @@ func (j *journal) replacedDamage() bool {
 	return has(j, func(s step.Rebuild) bool { return s.Damaged })
 }
 
-func (j *journal) save() error {
-	return fsutil.WriteAtomic(filepath.Join(j.dir, journalName), 0o600, func(w io.Writer) error {
-		return json.NewEncoder(w).Encode(j)
-	})
-}
-
-func readJournal(dir string) (*journal, error) {
-	path := filepath.Join(dir, journalName)
+func readJournal(p place) (*journal, error) {
+	path := filepath.Join(p.dir, journalName)
+	if p.hasSpare() {
+		path = filepath.Join(p.spare, journalName)
+	}
 	data, err := fsutil.ReadFile(path, maxJournalBytes)
 	if err != nil {
 		return nil, err
 	}
-	j := &journal{dir: dir}
+	j := &journal{place: p}
 	stored := storedJournal{journal: j}
 	err = json.Unmarshal(data, &stored)
 	switch {
@@ -104,47 +97,10 @@ func readJournal(dir string) (*journal, error) {
 		return nil, fmt.Errorf("%s has version %d, which needs a newer statedoctor", path, j.Version)
 	case errors.Is(err, step.ErrUnknownKind):
 		return nil, fmt.Errorf("%s needs a newer statedoctor: %w", path, err)
-	case err != nil || j.Version < 1 || j.ID != filepath.Base(dir) || !stored.upgrade():
+	case err != nil || j.Version < 1 || j.ID != filepath.Base(p.dir) || !stored.upgrade():
 		return nil, fmt.Errorf("%s is damaged", path)
 	}
 	return j, nil
-}
-
-// runsDir holds a directory for each run that changed something.
-func (t *Target) runsDir() string { return filepath.Join(t.Layout.DataDir, step.RunsDir) }
-
-// runName is a sequence number, which orders runs whatever the clock does, and the time.
-var runName = regexp.MustCompile(`^([0-9]{4,9})-([0-9]{8}T[0-9]{6}Z)$`)
-
-const runTime = "20060102T150405Z"
-
-// timeOf is the zero time for a name that has no real date.
-func timeOf(id string) time.Time {
-	at, _ := time.Parse(runTime, runName.FindStringSubmatch(id)[2])
-	return at
-}
-
-func sequenceOf(id string) int {
-	n, _ := strconv.Atoi(runName.FindStringSubmatch(id)[1])
-	return n
-}
-
-// runIDs lists the runs, oldest first.
-func (t *Target) runIDs() ([]string, error) { return runsIn(t.runsDir()) }
-
-func runsIn(dir string) ([]string, error) {
-	entries, err := os.ReadDir(dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	var ids []string
-	for _, entry := range entries {
-		if entry.IsDir() && runName.MatchString(entry.Name()) {
-			ids = append(ids, entry.Name())
-		}
-	}
-	slices.SortFunc(ids, func(a, b string) int { return cmp.Compare(sequenceOf(a), sequenceOf(b)) })
-	return ids, err
 }
 
 // checksum is the SHA-256 of what passes through it.

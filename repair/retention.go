@@ -60,8 +60,8 @@ type storedRun struct {
 func (t *Target) lockRuns() (runs []*storedRun, err error) {
 	ids, err := t.runIDs()
 	for _, id := range slices.Backward(ids) {
-		dir := filepath.Join(t.runsDir(), id)
-		unlock, failed := fsutil.LockDir(dir)
+		p := t.placeOf(id)
+		unlock, failed := p.lock()
 		if failed != nil {
 			if !errors.Is(failed, fsutil.ErrLocked) && !errors.Is(failed, fs.ErrNotExist) {
 				err = errors.Join(err, failed)
@@ -69,8 +69,8 @@ func (t *Target) lockRuns() (runs []*storedRun, err error) {
 			continue
 		}
 		r := &storedRun{unlock: unlock}
-		if r.journal, r.unread = readJournal(dir); r.unread != nil {
-			r.journal = &journal{ID: id, Started: timeOf(id), dir: dir}
+		if r.journal, r.unread = readJournal(p); r.unread != nil {
+			r.journal = &journal{ID: id, Started: timeOf(id), place: p}
 		}
 		runs = append(runs, r)
 	}
@@ -232,8 +232,16 @@ func (t *Target) discard(j *journal) error {
 	for _, dir := range t.besideDirs(j) {
 		removeIfEmpty(dir)
 	}
-	if err := os.Remove(filepath.Join(j.dir, journalName)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
+	// The journal on the disk is the older of the two, so it must not be the one that a crash leaves.
+	for _, dir := range []string{j.dir, j.spare} {
+		if present, _ := fsutil.Exists(filepath.Join(dir, journalName)); present {
+			if err := os.Remove(filepath.Join(dir, journalName)); err != nil {
+				return err
+			}
+		}
+	}
+	if isAbsent(j.dir) {
+		return nil
 	}
 	if err := fsutil.RemoveTree(j.dir); err != nil {
 		return err

@@ -41,7 +41,7 @@ func layDown(t *testing.T, runs []pastRun) *Target {
 		id := fmt.Sprintf("%04d-20260101T000000Z", i+1)
 		j := &journal{
 			Version: journalVersion, ID: id, Command: run.command, Started: today.AddDate(0, 0, -run.daysOld),
-			Steps: []step.Entry{{What: run.what, Step: step.RemoveEmpty{}}}, dir: filepath.Join(target.runsDir(), id),
+			Steps: []step.Entry{{What: run.what, Step: step.RemoveEmpty{}}}, place: target.placeOf(id),
 		}
 		if run.backup != "" {
 			j.Backup = &backup{Sound: run.backup == "sound"}
@@ -130,7 +130,7 @@ func prune(t *testing.T, untilStart bool) *prunedNode {
 func (n *prunedNode) later(count int, bytes int64) {
 	for i := range count {
 		j := &journal{Version: journalVersion, ID: fmt.Sprintf("%04d-20260101T000000Z", i+2), Started: n.made, Backup: &backup{Sound: true}, Undone: true}
-		j.dir = filepath.Join(n.runsDir(), j.ID)
+		j.place = n.placeOf(j.ID)
 		file := filepath.Join(j.dir, backupName)
 		must(n.t, os.Mkdir(j.dir, 0o700), j.save(), os.WriteFile(file, nil, 0o600), os.Truncate(file, bytes))
 	}

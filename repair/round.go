@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 
+	"github.com/statedoctor/statedoctor/internal/fsutil"
 	"github.com/statedoctor/statedoctor/internal/gate"
 	"github.com/statedoctor/statedoctor/internal/step"
 )
@@ -27,6 +29,9 @@ type round struct {
 	tasks  []*task
 	failed []error
 }
+
+// ErrNoBackup is the failure of a fix that was not begun because state.db could not be backed up, as on a full disk.
+var ErrNoBackup = errors.New("it changes state.db, which could not be backed up")
 
 var (
 	errNoSteps   = errors.New("the fix has no steps")
@@ -63,8 +68,43 @@ func (rd *round) prepare() {
 	for _, t := range rd.tasks {
 		if s, ok := t.Step.(step.Preparer); ok && rd.wanted(t) {
 			var err error
-			t.Step, err = s.Prepare(rd.env)
+			if t.Step, err = s.Prepare(rd.env); err != nil && step.NeedsBackup(t.Step) {
+				rd.refuse([]*task{t}, err)
+			}
 			rd.fail(t, err)
+		}
+	}
+}
+
+// announce writes the round's steps to the journal, before any is taken. A change of state.db that undo would
+// revert outlasts a reboot together with its backup, so it is made only under a journal that is on the disk.
+func (rd *round) announce(earlier journal) error {
+	backedUp := slices.DeleteFunc(rd.wantedOf(rd.tasks), func(t *task) bool { return !step.NeedsBackup(t.Step) })
+	if len(backedUp) > 0 {
+		rd.record(earlier, rd.wanted)
+		err := rd.journal.saveOnDisk()
+		if !fsutil.NoRoom(err) {
+			return err
+		}
+		rd.refuse(backedUp, err)
+	}
+	if earlier.Backup == nil && rd.journal.Backup != nil {
+		// No step is left that needs it, and running tasks may need its room.
+		rd.journal.Backup = nil
+		_ = os.Remove(rd.journal.backupPath())
+	}
+	if len(rd.wantedOf(rd.tasks)) == 0 {
+		return nil
+	}
+	rd.record(earlier, rd.wanted)
+	return rd.journal.save()
+}
+
+// refuse fails the fixes of tasks whose backup, or its journal, could not be written.
+func (rd *round) refuse(tasks []*task, cause error) {
+	for _, t := range tasks {
+		for _, i := range t.owners {
+			rd.failed[i] = cmp.Or(rd.failed[i], fmt.Errorf("%w: %w", ErrNoBackup, cause))
 		}
 	}
 }

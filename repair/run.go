@@ -4,10 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
-	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/statedoctor/statedoctor/boltstate"
@@ -73,7 +70,7 @@ func (t *Target) Begin(command string) *Run {
 
 // Apply carries out fixes that were proved under the lock now held, and returns
 // each one's failure. A fix stops at its first failed step; the others go on.
-// The error is for a journal that could not be written, before any change.
+// The error is for a journal that could not be written anywhere, before any change.
 //
 // A run may begin beside the agent. Once Target.DB is set, it goes on as a run on a stopped agent.
 func (r *Run) Apply(ctx context.Context, fixes []*Fix) ([]error, error) {
@@ -81,11 +78,8 @@ func (r *Run) Apply(ctx context.Context, fixes []*Fix) ([]error, error) {
 		return nil, err
 	}
 	rd, earlier := newRound(r, fixes), *r.journal
-	if rd.prepare(); r.backupErr != nil {
-		return nil, r.backupErr
-	}
-	rd.record(earlier, rd.wanted)
-	if err := r.journal.save(); err != nil {
+	rd.prepare()
+	if err := rd.announce(earlier); err != nil {
 		r.journal.Steps, r.journal.Fixes, r.journal.Origins = earlier.Steps, earlier.Fixes, earlier.Origins
 		return nil, err
 	}
@@ -107,46 +101,21 @@ func (r *Run) open() error {
 		j.Live, j.BeganLive, j.Before, j.After = false, true, before, before
 		return nil
 	}
+	j := &journal{
+		Version: journalVersion, Command: r.command, StateDB: r.Layout.StateDB, Before: before, After: before, Live: r.besideAgent(),
+	}
 	// Until it is locked, an empty run looks to expiry like one that was killed. And two runs may pick one name.
 	const attempts = 10
 	for range attempts {
-		if err = r.claim(before); !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrExist) && !errors.Is(err, fsutil.ErrLocked) {
+		j.Started = time.Now().UTC()
+		if j.ID, r.unlock, err = r.claim(j.Started); !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrExist) && !errors.Is(err, fsutil.ErrLocked) {
 			break
 		}
 	}
-	if err != nil {
-		return err
+	if err == nil {
+		j.place, r.journal = r.placeOf(j.ID), j
 	}
-	return errors.Join(fsutil.SyncDir(r.runsDir()), fsutil.SyncDir(r.Layout.DataDir))
-}
-
-// claim makes and locks the directory of the next run.
-func (r *Run) claim(before *boltstate.Fingerprint) error {
-	ids, err := r.runIDs()
-	if err != nil {
-		return err
-	}
-	sequence, now := 1, time.Now().UTC()
-	if len(ids) > 0 {
-		sequence += sequenceOf(ids[len(ids)-1])
-	}
-	id := fmt.Sprintf("%04d-%s", sequence, now.Format(runTime))
-	if err := os.Mkdir(r.runsDir(), 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	dir := filepath.Join(r.runsDir(), id)
-	if err := os.Mkdir(dir, 0o700); err != nil {
-		_ = os.Remove(r.runsDir())
-		return err
-	}
-	if r.unlock, err = fsutil.LockDir(dir); err != nil {
-		return err
-	}
-	r.journal = &journal{
-		Version: journalVersion, ID: id, Command: r.command, Started: now,
-		StateDB: r.Layout.StateDB, Before: before, After: before, Live: r.besideAgent(), dir: dir,
-	}
-	return nil
+	return err
 }
 
 // Finish closes the run and returns its ID. A run that changed nothing has no
@@ -162,3 +131,6 @@ func (r *Run) Finish() (string, error) {
 	r.journal.Finished = true
 	return r.journal.ID, r.journal.save()
 }
+
+// UntilReboot reports whether the disk had no room for the run's journal, so that it can be undone only until the next reboot.
+func (r *Run) UntilReboot() bool { return r.journal != nil && r.journal.hasSpare() }

@@ -3,7 +3,6 @@ package repair
 import (
 	"errors"
 	"io/fs"
-	"path/filepath"
 	"slices"
 
 	"github.com/statedoctor/statedoctor/internal/result"
@@ -14,11 +13,11 @@ func (t *Target) Runs() ([]result.PastRun, error) {
 	ids, err := t.runIDs()
 	runs := []result.PastRun{}
 	for _, id := range ids {
-		j, err := readJournal(filepath.Join(t.runsDir(), id))
+		j, err := readJournal(t.placeOf(id))
 		switch {
 		case errors.Is(err, fs.ErrNotExist):
 		case err != nil:
-			runs = append(runs, describe(&journal{ID: id}, "unreadable"))
+			runs = append(runs, describe(&journal{ID: id, place: t.placeOf(id)}, "unreadable"))
 		default:
 			runs = append(runs, describe(j, j.status()))
 		}
@@ -38,6 +37,7 @@ func (j *journal) status() string {
 
 func describe(j *journal, status string) result.PastRun {
 	run := result.PastRun{ID: j.ID, Command: j.Command, Started: j.Started, Status: status, Fixes: append([]string{}, j.Fixes...), Repairs: []result.PastFix{}}
+	run.UntilReboot = j.hasSpare()
 	for i, o := range j.Origins[:min(len(j.Origins), len(j.Fixes))] {
 		run.Repairs = append(run.Repairs, result.PastFix{Check: o.Check, AllocID: o.AllocID, Job: o.Job, Summary: j.Fixes[i]})
 		run.Checks, run.Allocations = append(run.Checks, o.Check), append(run.Allocations, o.AllocID)

@@ -49,6 +49,9 @@ func (r stepRun) BackUp(sound bool) error {
 	if r.DB == nil || r.journal.Before == nil || r.journal.Backup != nil || r.backupErr != nil {
 		return r.backupErr
 	}
+	if r.backupErr = r.journal.makeDir(); r.backupErr != nil {
+		return r.backupErr
+	}
 	var saved backup
 	saved, r.backupErr = saveCopy(r.DB, r.journal.backupPath())
 	if saved.Sound = sound; r.backupErr == nil {
@@ -75,7 +78,11 @@ func (r stepRun) Commit(edits []boltstate.Edit) error {
 // can tell this run's work from an agent's even if the run is killed between.
 func (r *Run) write(next boltstate.Fingerprint, do func() error) error {
 	r.journal.Next = &next
-	if err := r.journal.save(); err != nil {
+	save := r.journal.save
+	if r.journal.Backup != nil {
+		save = r.journal.saveOnDisk
+	}
+	if err := save(); err != nil {
 		r.journal.Next = nil
 		return err
 	}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"path/filepath"
 	"slices"
 	"sync"
 
@@ -104,7 +103,7 @@ func (t *Target) lockRun(id string) (j *journal, unlock func(), err error) {
 	if j, err = t.findRun(id); err != nil {
 		return nil, nil, err
 	}
-	if unlock, err = fsutil.LockDir(j.dir); errors.Is(err, fsutil.ErrLocked) {
+	if unlock, err = j.lock(); errors.Is(err, fsutil.ErrLocked) {
 		return nil, nil, fmt.Errorf("another statedoctor is using run %s; try again when it has finished", j.ID)
 	} else if err != nil {
 		return nil, nil, err
@@ -116,28 +115,30 @@ func (t *Target) lockRun(id string) (j *journal, unlock func(), err error) {
 	return j, unlock, err
 }
 
+// findRun reads journals from the newest on, and only as many as it must.
 func (t *Target) findRun(id string) (*journal, error) {
-	runs, err := t.Runs()
+	ids, err := t.runIDs()
 	if err != nil {
 		return nil, err
 	}
-	for _, run := range slices.Backward(runs) {
-		if run.ID == id && run.Status == "undone" {
+	for _, candidate := range slices.Backward(ids) {
+		if id != "" && candidate != id {
+			continue
+		}
+		switch j, err := readJournal(t.placeOf(candidate)); {
+		case errors.Is(err, fs.ErrNotExist):
+		case err != nil:
+			return nil, err
+		case j.Undone && id != "":
 			return nil, fmt.Errorf("run %s is already undone", id)
-		}
-		if run.ID != id && (id != "" || run.Status == "undone") {
-			continue
-		}
-		j, err := readJournal(filepath.Join(t.runsDir(), run.ID))
 		// What a hook did beside the agent must not hide the repair that came before it.
-		if err == nil && j.Live && j.Command == "poststart" && id == "" {
-			continue
-		}
+		case j.Undone, j.Live && j.Command == "poststart" && id == "":
 		// A copy of a data directory has journals that name the original's files.
-		if err == nil && !t.madeHere(j) {
+		case !t.madeHere(j):
 			return nil, fmt.Errorf("run %s was made on %s, not on this directory", j.ID, j.StateDB)
+		default:
+			return j, nil
 		}
-		return j, err
 	}
 	if id != "" {
 		return nil, fmt.Errorf("there is no run %s in %s; --list shows those that have not expired", id, t.runsDir())

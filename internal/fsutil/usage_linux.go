@@ -25,16 +25,15 @@ func Filesystem(path string) (device uint64, freeInodes, inodes int64, err error
 
 // Freeable adds up the blocks and inodes that deleting path would give back. A file with
 // another link, as in a chroot, gives none. It follows no symlink and enters no mount.
-// What it cannot read, or has not reached when ctx ends, is left out, and whole is then false.
-func Freeable(ctx context.Context, path string) (bytes, inodes int64, whole bool) {
+// What it cannot read, or has not reached when ctx ends, is left out.
+func Freeable(ctx context.Context, path string) (u Usage) {
 	home, err := mountOf(path)
 	if err != nil {
-		return 0, 0, false
+		return Usage{Partial: true}
 	}
-	whole = true
 	_ = filepath.WalkDir(path, func(name string, entry fs.DirEntry, err error) error {
 		if ctx.Err() != nil {
-			whole = false
+			u.Partial = true
 			return fs.SkipAll
 		}
 		var info fs.FileInfo
@@ -42,7 +41,7 @@ func Freeable(ctx context.Context, path string) (bytes, inodes int64, whole bool
 			info, err = entry.Info()
 		}
 		if err != nil {
-			whole = false
+			u.Partial = true
 			return nil //nolint:nilerr // A running task's files come and go.
 		}
 		if info.IsDir() {
@@ -51,9 +50,13 @@ func Freeable(ctx context.Context, path string) (bytes, inodes int64, whole bool
 			}
 		}
 		if stat := info.Sys().(*syscall.Stat_t); info.IsDir() || stat.Nlink == 1 {
-			bytes, inodes = bytes+stat.Blocks*512, inodes+1
+			bytes := stat.Blocks * 512
+			u.Bytes, u.Inodes = u.Bytes+bytes, u.Inodes+1
+			if info.Mode().IsRegular() && bytes > u.LargestBytes {
+				u.Largest, u.LargestBytes, u.LargestInode = name, bytes, stat.Ino
+			}
 		}
 		return nil
 	})
-	return bytes, inodes, whole
+	return u
 }

@@ -18,12 +18,12 @@ func TestFreeableCountsOnlyWhatDeletingGivesBack(t *testing.T) {
 	); err != nil {
 		t.Fatal(err)
 	}
-	if bytes, inodes, whole := Freeable(t.Context(), dir); bytes>>20 != 1 || inodes != 4 || !whole {
-		t.Errorf("got %d bytes, %d inodes, whole: %t", bytes, inodes, whole)
+	if u := Freeable(t.Context(), dir); u.Bytes>>20 != 1 || u.Inodes != 4 || u.Partial || u.Largest != dir+"/own" {
+		t.Errorf("got %+v", u)
 	}
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, _, whole := Freeable(ended, dir); whole {
+	if !Freeable(ended, dir).Partial {
 		t.Error("a count that was cut short is called whole")
 	}
 }

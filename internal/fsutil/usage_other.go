@@ -13,4 +13,4 @@ func Filesystem(string) (device uint64, freeInodes, inodes int64, err error) {
 }
 
 // Freeable needs Linux.
-func Freeable(context.Context, string) (bytes, inodes int64, whole bool) { return 0, 0, false }
+func Freeable(context.Context, string) Usage { return Usage{Partial: true} }

@@ -42,9 +42,11 @@ func (l *look) measureUsage(ctx context.Context, n *node.Node) facts {
 			if present, _ := fsutil.Exists(u.Path); !present {
 				return
 			}
-			var whole bool
-			u.Bytes, u.Inodes, whole = fsutil.Freeable(walks, u.Path)
-			u.Partial = !whole
+			found := fsutil.Freeable(walks, u.Path)
+			u.Bytes, u.Inodes, u.Partial = found.Bytes, found.Inodes, found.Partial
+			if u.AllocID != "" {
+				u.Largest = node.FileUsage{Path: found.Largest, Bytes: found.LargestBytes, Inode: found.LargestInode}
+			}
 			mu.Lock()
 			defer mu.Unlock()
 			measured = append(measured, u)

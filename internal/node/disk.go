@@ -7,14 +7,20 @@ func (d Disk) Spare() int64 {
 	if d.Total == 0 {
 		return 1 << 62
 	}
-	return d.Free - min(d.Total/10, 1<<30)
+	return d.Free - d.Margin()
 }
+
+// Margin is how many bytes should stay free.
+func (d Disk) Margin() int64 { return min(d.Total/10, 1<<30) }
+
+// InodeMargin is how many inodes should stay free.
+func (d Disk) InodeMargin() int64 { return min(d.Inodes/20, 10_000) }
 
 // NearlyFull reports whether the filesystem is short of space or of inodes.
 func (d Disk) NearlyFull() bool { return d.Spare() < 0 || d.ShortOfInodes() }
 
 // ShortOfInodes reports whether under a twentieth of the inodes are free, and fewer than 10,000.
-func (d Disk) ShortOfInodes() bool { return d.FreeInodes < min(d.Inodes/20, 10_000) }
+func (d Disk) ShortOfInodes() bool { return d.FreeInodes < d.InodeMargin() }
 
 // DirUsage is what deleting a directory would give back. It is measured only while a disk is nearly full.
 type DirUsage struct {
@@ -27,4 +33,13 @@ type DirUsage struct {
 	Inodes     int64 `json:"inodes"`
 	// Partial says that there is more than was counted.
 	Partial bool `json:"partial,omitempty"`
+	// Largest is the file in an allocation's directory that takes the most space.
+	Largest FileUsage `json:"largest,omitzero"`
+}
+
+// FileUsage is a file that has no other link. A task chose its name.
+type FileUsage struct {
+	Path  string `json:"path"`
+	Bytes int64  `json:"bytes"`
+	Inode uint64 `json:"inode"`
 }

@@ -15,6 +15,8 @@ type PastRun struct {
 	Checks      []string  `json:"checks"`
 	Allocations []string  `json:"allocations"`
 	Repairs     []PastFix `json:"repairs"`
+	// UntilReboot says that the disk had no room for its journal, which is under /run.
+	UntilReboot bool `json:"until_reboot,omitempty"`
 }
 
 // PastFix is one fix of a run. Check is empty for a change that no finding led to.

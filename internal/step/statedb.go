@@ -37,6 +37,12 @@ func ChangesStateDB(s Step) bool {
 	return changes
 }
 
+// NeedsBackup reports whether the step changes state.db, and is not meant to go without a backup.
+func NeedsBackup(s Step) bool {
+	edit, _ := s.(Edit)
+	return ChangesStateDB(s) && !edit.Unsaved
+}
+
 // Edit changes records of state.db. All edits of a round are one transaction.
 type Edit struct {
 	fromBackup

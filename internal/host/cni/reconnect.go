@@ -63,7 +63,7 @@ func withPlugins(ctx context.Context, r node.Reconnection, do func(context.Conte
 	for name, value := range p.CapabilityArgs {
 		p.runtime.CapabilityArgs[name] = value
 	}
-	if p.scratch, err = os.MkdirTemp("", "statedoctor-cni-"); err != nil {
+	if p.scratch, err = fsutil.MkdirScratch("cni"); err != nil {
 		return err
 	}
 	defer os.RemoveAll(p.scratch)
@@ -221,7 +221,7 @@ func (p *rerun) addInterface(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return fsutil.WriteFile(p.Result.Path, fs.FileMode(fresh.Mode), fresh.Content)
+	return fsutil.ReplaceSmall(p.Result.Path, fs.FileMode(fresh.Mode), fresh.Content)
 }
 
 func (p *rerun) removeInterface(ctx context.Context) error {
@@ -271,7 +271,7 @@ func RemoveInterface(ctx context.Context, r node.Reconnection, earlier fsutil.Sa
 		if err := p.removeInterface(ctx); err != nil {
 			return err
 		}
-		return fsutil.WriteFile(earlier.Path, fs.FileMode(earlier.Mode), earlier.Content)
+		return fsutil.ReplaceSmall(earlier.Path, fs.FileMode(earlier.Mode), earlier.Content)
 	})
 }
 

@@ -96,7 +96,7 @@ func (f Files) HandOver(ctx context.Context, r node.Reservation, former string) 
 	// Reserve reports whatever else the file holds.
 	if held, _ := isHeld(old); held {
 		defer unlock()
-		return fsutil.WriteFile(r.Path(), 0o600, contentOf(r))
+		return fsutil.ReplaceSmall(r.Path(), 0o600, contentOf(r))
 	}
 	unlock()
 	return f.Reserve(ctx, r)
