@@ -65,6 +65,7 @@ forecast-score: lab
 bench: lab
 	$(GO) run ./fixtures/internal/bench
 	$(GO) test -run '^$$' -bench Merge5000 -benchtime 3x ./cmd/statedoctor
+	$(GO) test -run '^$$' -bench OversizedInput -benchtime 1x ./cmd/statedoctor
 	$(GO) test -tags e2e -run '^$$' -bench 'Prestart|BootRequests' -benchtime 1x ./fixtures/e2e
 	$(GO) test -tags e2e -run '^$$' -bench RemoveRules -benchtime 1x ./internal/host/firewall
 

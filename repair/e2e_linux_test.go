@@ -15,6 +15,7 @@ import (
 	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/host"
 	"github.com/statedoctor/statedoctor/internal/host/hosttest"
+	"github.com/statedoctor/statedoctor/internal/host/machine"
 	"github.com/statedoctor/statedoctor/internal/node"
 )
 
@@ -36,7 +37,7 @@ func newSmallDisk(t *testing.T, root, name, shortage string) *smallDisk {
 	dir := filepath.Join(root, name)
 	hosttest.Sh(t, "mkdir "+dir+"; mount -t tmpfs -o size=1m,nr_inodes=40 data "+dir)
 	t.Cleanup(func() { _ = syscall.Unmount(dir, syscall.MNT_DETACH) })
-	d := &smallDisk{&Target{Layout: node.Layout{DataDir: dir, StateDB: dir + "/state.db"}, Host: &host.Host{Root: root}}, t, shortages[shortage]}
+	d := &smallDisk{&Target{Layout: node.Layout{DataDir: dir, StateDB: dir + "/state.db"}, Host: &host.Host{Host: machine.Host{Root: root}}}, t, shortages[shortage]}
 	db, err := boltstate.Create(d.Layout.StateDB)
 	must(t, err, db.Close())
 	return d

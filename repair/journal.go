@@ -85,22 +85,51 @@ func readJournal(p place) (*journal, error) {
 	if p.hasSpare() {
 		path = filepath.Join(p.spare, journalName)
 	}
-	data, err := fsutil.ReadFile(path, maxJournalBytes)
+	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
+	defer file.Close()
 	j := &journal{place: p}
-	stored := storedJournal{journal: j}
-	err = json.Unmarshal(data, &stored)
-	switch {
+	switch err := j.decode(file); {
 	case j.Version > journalVersion:
 		return nil, fmt.Errorf("%s has version %d, which needs a newer statedoctor", path, j.Version)
 	case errors.Is(err, step.ErrUnknownKind):
 		return nil, fmt.Errorf("%s needs a newer statedoctor: %w", path, err)
-	case err != nil || j.Version < 1 || j.ID != filepath.Base(p.dir) || !stored.upgrade():
-		return nil, fmt.Errorf("%s is damaged", path)
+	case errors.Is(err, fsutil.ErrTooLarge):
+		return nil, fmt.Errorf("%s is %w", path, err)
+	case err != nil:
+		return nil, fmt.Errorf("%s is damaged: %w", path, err)
 	}
 	return j, nil
+}
+
+// decode holds the file in memory only once its outline shows that it is this run's journal.
+func (j *journal) decode(file *os.File) error {
+	document, err := fsutil.MeasureJSON(file, maxJournalBytes, nil)
+	if err != nil {
+		return err
+	}
+	var head struct {
+		Version int    `json:"version"`
+		ID      string `json:"id"`
+	}
+	err = json.Unmarshal(document.Outline, &head)
+	if j.Version = head.Version; err != nil || head.Version < 1 || head.Version > journalVersion || head.ID != filepath.Base(j.dir) {
+		return errors.New("it is not this run's journal")
+	}
+	data, err := document.Load()
+	if err != nil {
+		return err
+	}
+	stored := storedJournal{journal: j}
+	if err := json.Unmarshal(data, &stored); err != nil {
+		return err
+	}
+	if !stored.upgrade() {
+		return errors.New("a part of a change is missing")
+	}
+	return nil
 }
 
 // checksum is the SHA-256 of what passes through it.

@@ -12,11 +12,10 @@ import (
 	"maps"
 	"slices"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"github.com/statedoctor/statedoctor/boltstate"
+	"github.com/statedoctor/statedoctor/internal/fsutil"
 	"github.com/statedoctor/statedoctor/internal/node"
+	"github.com/statedoctor/statedoctor/internal/text"
 )
 
 const (
@@ -28,9 +27,13 @@ const (
 
 // bundle is the file format: one JSON object, optionally gzipped.
 type bundle struct {
-	Format   string     `json:"format"`
-	Version  int        `json:"version"`
+	header
 	Evidence *node.Node `json:"evidence"`
+}
+
+type header struct {
+	Format  string `json:"format"`
+	Version int    `json:"version"`
 }
 
 // Write saves the facts.
@@ -39,32 +42,36 @@ func Write(w io.Writer, n *node.Node, compress bool) error {
 		packed := gzip.NewWriter(w)
 		return errors.Join(Write(packed, n, false), packed.Close())
 	}
-	return json.NewEncoder(w).Encode(bundle{bundleFormat, bundleVersion, n})
+	return json.NewEncoder(w).Encode(bundle{header{bundleFormat, bundleVersion}, n})
 }
 
-// Read loads facts that Write saved.
+// Read loads facts that Write saved. It measures the input first, and holds none that is too large or not a bundle.
 func Read(r io.Reader) (*node.Node, error) {
-	r, err := unpacked(r)
-	if err != nil {
-		return nil, fmt.Errorf("not a whole statedoctor bundle: %w", err)
-	}
-	limited := &io.LimitedReader{R: r, N: maxBundleBytes + 1}
-	var b bundle
-	decoder := json.NewDecoder(limited)
-	if err = decoder.Decode(&b); err == nil {
-		err = atEnd(decoder)
+	document, err := fsutil.MeasureJSON(r, maxBundleBytes, unpacked)
+	var head header
+	if err == nil {
+		err = json.Unmarshal(document.Outline, &head)
 	}
 	switch {
-	case limited.N == 0:
-		return nil, fmt.Errorf("larger than the limit of %d MiB", maxBundleBytes>>20)
-	case b.Format == bundleFormat && b.Version > bundleVersion:
-		return nil, fmt.Errorf("a bundle of version %d, which needs a newer statedoctor", b.Version)
+	case errors.Is(err, fsutil.ErrTooLarge):
+		return nil, err
+	case head.Format == bundleFormat && head.Version > bundleVersion:
+		return nil, fmt.Errorf("a bundle of version %d, which needs a newer statedoctor", head.Version)
 	case errors.Is(err, io.EOF):
 		return nil, errors.New("empty; `statedoctor bundle` makes a bundle")
 	case err != nil:
 		return nil, fmt.Errorf("not a whole statedoctor bundle: %w", err)
-	case b.Format != bundleFormat:
+	case head.Format != bundleFormat:
 		return nil, errors.New("not a statedoctor bundle; `statedoctor bundle` makes one")
+	}
+	var b bundle
+	data, err := document.Load()
+	if err == nil {
+		err = json.Unmarshal(data, &b)
+	}
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("not a whole statedoctor bundle: %w", err)
 	case b.Version < 1 || !whole(b.Evidence):
 		return nil, errors.New("not a whole statedoctor bundle: a part is missing")
 	}
@@ -83,19 +90,7 @@ func unpacked(r io.Reader) (io.Reader, error) {
 			return nil, err
 		}
 	}
-	return transform.NewReader(r, unicode.BOMOverride(transform.Nop)), nil
-}
-
-// atEnd reads on to the end, which is also where gzip keeps its checksum.
-func atEnd(decoder *json.Decoder) error {
-	switch _, err := decoder.Token(); {
-	case err == nil:
-		return errors.New("more follows its end")
-	case errors.Is(err, io.EOF):
-		return nil
-	default:
-		return err
-	}
+	return text.Reader(r), nil
 }
 
 // whole reports whether there is no nil where gathering never leaves one.

@@ -3,6 +3,8 @@
 package fsutil
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -20,13 +22,70 @@ func ReadFile(path string, limit int64) ([]byte, error) {
 	return ReadAll(f, path, limit)
 }
 
-// ReadAll reads a named stream of at most limit bytes.
+// ErrTooLarge marks input that is beyond a limit.
+var ErrTooLarge = errors.New("larger than the limit")
+
+func tooLarge(limit int64) error {
+	if limit >= 1<<20 {
+		return fmt.Errorf("%w of %d MiB", ErrTooLarge, limit>>20)
+	}
+	return fmt.Errorf("%w of %d KiB", ErrTooLarge, limit>>10)
+}
+
+// readAtOnce is how much of a stream ReadAll holds without knowing its size.
+const readAtOnce = 8 << 20
+
+// ReadAll reads a named stream of at most limit bytes. It refuses a longer one without holding it.
 func ReadAll(r io.Reader, name string, limit int64) ([]byte, error) {
-	data, err := io.ReadAll(io.LimitReader(r, limit+1))
-	if int64(len(data)) > limit {
-		return nil, fmt.Errorf("%s is larger than the limit of %d KiB", name, limit>>10)
+	data, err := readAll(r, limit)
+	if errors.Is(err, ErrTooLarge) || errors.Is(err, errSpoolFull) {
+		return nil, fmt.Errorf("%s is %w", name, err)
 	}
 	return data, err
+}
+
+func readAll(r io.Reader, limit int64) ([]byte, error) {
+	size, _ := sizeOf(r)
+	if size > limit {
+		return nil, tooLarge(limit)
+	}
+	// A file may grow, and one in /proc gives its size as 0.
+	held := min(max(size, readAtOnce), limit)
+	head := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
+	switch n, err := head.ReadFrom(io.LimitReader(r, held+1)); {
+	case n > limit:
+		return nil, tooLarge(limit)
+	case n <= held || err != nil:
+		return head.Bytes(), err
+	}
+	kept := newSpool()
+	size, err := io.Copy(kept, io.LimitReader(io.MultiReader(head, r), limit+1))
+	if size > limit {
+		return nil, tooLarge(limit)
+	} else if err != nil {
+		return nil, err
+	}
+	return readExactly(kept.replay, size)
+}
+
+func readExactly(open func() (io.Reader, error), size int64) ([]byte, error) {
+	r, err := open()
+	if err != nil {
+		return nil, err
+	}
+	data := make([]byte, size)
+	_, err = io.ReadFull(r, data)
+	return data, err
+}
+
+// sizeOf knows the size of a regular file.
+func sizeOf(r io.Reader) (size int64, known bool) {
+	if file, ok := r.(*os.File); ok {
+		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
+			return info.Size(), true
+		}
+	}
+	return 0, false
 }
 
 // Same reports whether two paths name one file, by any route. Paths that do not
