@@ -45,9 +45,9 @@ type Question struct {
 	// Catalog, if set, has the whole catalog searched, and remembers what that found.
 	// Otherwise only the names of the node's own allocations are asked for.
 	Catalog *Catalog
-	// ServicesOf and Registered narrow that. Registered are left out unless they have finished.
+	// ServicesOf and Except narrow that. Those in Except are left out unless they have finished.
 	ServicesOf ServicesOf
-	Registered map[string]bool
+	Except     map[string]bool
 	// SkipServices leaves the catalog unread.
 	SkipServices bool
 

@@ -138,7 +138,7 @@ func TestWhoseServicesAreAskedFor(t *testing.T) {
 		"gone, with no record":      {"1.7.7", Question{ServicesOf: OfFinished, AllocIDs: []string{gone}}, []string{running, pending, failed}},
 		"started":                   {"1.11.3", Question{ServicesOf: OfStarted}, []string{running, failed}},
 		"started, at older servers": {"1.7.7", Question{ServicesOf: OfStarted}, []string{running, pending, failed}},
-		"seen to be registered":     {"1.11.3", Question{Registered: map[string]bool{running: true, failed: true}}, []string{pending, failed}},
+		"seen to be registered":     {"1.11.3", Question{Except: map[string]bool{running: true, failed: true}}, []string{pending, failed}},
 	} {
 		inBubble(t, func(t *testing.T, f *fake) {
 			f.runs(c.release)

@@ -257,7 +257,7 @@ func (g *gathering) narrow(declared map[string]map[string][]string) {
 			switch a := g.view.Allocs[id]; {
 			case a == nil || a.Finished():
 				return false
-			case g.ServicesOf == OfFinished, g.Registered[id]:
+			case g.ServicesOf == OfFinished, g.Except[id]:
 				return true
 			default:
 				return g.ServicesOf == OfStarted && a.ClientStatus == node.Pending && serversTidy

@@ -174,7 +174,11 @@ func (l *look) question(n *node.Node) cluster.Question {
 	case l.Hurried:
 		q.ServicesOf, q.MaxAge = cluster.OfFinished, sameStart
 	case l.Watching:
-		q.ServicesOf, q.Registered, q.Brief = cluster.OfStarted, l.Registered, true
+		q.ServicesOf, q.Except, q.Brief = cluster.OfStarted, map[string]bool{}, true
+		for _, a := range n.State.Allocs {
+			// Until the agent has a deferred job back, its registrations show nothing.
+			q.Except[a.ID] = l.Registered[a.ID] || len(a.DeferredServices) > 0
+		}
 	}
 	for _, a := range n.AllAllocs() {
 		if uuid.Is(a.ID) {

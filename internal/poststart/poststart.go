@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"time"
 
@@ -53,6 +54,7 @@ func Run(ctx context.Context, d *doctor.Doctor, repair doctor.Options, o Options
 	repair.Settled = func(repairs []result.Repair) { p.Log.Repairs(p.Record, repairs) }
 	p.Session = d.Begin(repair)
 	p.Next.Access, p.Next.Services, p.Next.Budget, p.Next.RequestTimeout = gather.Beside, gather.OwnServices, 3*requestTimeout, requestTimeout
+	p.Next.Watching = true
 	p.Record.Begin()
 	defer p.expire(ctx)
 
@@ -78,6 +80,7 @@ func (p *hook) watch(ctx context.Context) (*result.Result, result.Fates, error) 
 	for _, a := range fates.NotSurvived {
 		p.Record.Lost(node.LostAlloc(a))
 	}
+	p.Next.Registered = w.services.registered
 	return p.housekeep(ctx, result.Of(w.last.Node)), fates, nil
 }
 
@@ -85,7 +88,7 @@ func (p *hook) watch(ctx context.Context) (*result.Result, result.Fates, error) 
 func (p *hook) follow(ctx context.Context, w *watch) error {
 	serversFile := p.ServersFile
 	for next := (move{reconnect: true}); !next.done && pause.For(ctx, next.pause) == nil; {
-		s := p.see(ctx, next)
+		s := p.see(ctx, w, next)
 		if ctx.Err() != nil {
 			return nil //nolint:nilerr // the look was cut short, and those before it still count
 		}
@@ -94,7 +97,7 @@ func (p *hook) follow(ctx context.Context, w *watch) error {
 		if p.Record.Agent(w.agentOutcome(s), w.agentStart); err != nil {
 			return err
 		}
-		if w.last == s && (len(s.Cluster.Peers) > 0 || next.done) {
+		if serversFile != "" && w.last == s && (next.done || p.knowsPeers(ctx)) {
 			serversfile.Refresh(ctx, p.Session, s.Node, serversFile)
 			serversFile = ""
 		}
@@ -163,41 +166,52 @@ func (w *watch) agentOutcome(s *snapshot) node.AgentOutcome {
 	return node.AgentUnknown
 }
 
-// see takes one look. With no server to ask it reads only state.db and the agent's process.
-func (p *hook) see(ctx context.Context, asked move) *snapshot {
+// see takes one look. With no server to ask, or no reason to ask one yet, it reads only state.db and the agent's process.
+func (p *hook) see(ctx context.Context, w *watch, asked move) (s *snapshot) {
 	s, r := &snapshot{hasToken: p.Cluster.Token != "", listsServers: len(p.Config().ServerAddrs()) > 0}, p.Next
-	if !asked.services {
+	defer func() { s.at = time.Now() }()
+	if r.Registered = maps.Clone(w.services.registered); !asked.services {
 		r.Services = gather.NoServices
 	}
 	// This gives the search for a leader the node's credentials.
-	if s.Node, s.unreadable = p.ReadState(ctx, r); s.unreadable == nil && asked.reconnect {
+	if s.Node, s.unreadable = p.ReadState(ctx, r); s.unreadable != nil {
+		return s
+	}
+	p.onNode = s.Copied == ""
+	p.seeAgent(ctx, s, w.waitingFor != "")
+	if s.at = time.Now(); w.tooEarly(s) {
+		return s
+	}
+	if asked.reconnect {
 		ctx, cancel := context.WithTimeout(ctx, r.RequestTimeout)
 		p.reach = p.Connect(ctx, r)
 		cancel()
 	}
-	if began := time.Now(); s.unreadable == nil && p.reach.Address != "" {
-		s.Node, s.unreadable = p.Gatherer.Look(ctx, r)
-		s.took, s.withServices = time.Since(began), asked.services
-		if s.timedOut = s.took >= r.RequestTimeout; s.unreadable == nil {
-			s.Vault = append(s.Vault, p.AskVault(ctx, r, s.vaultsToAsk())...)
-		}
-	} else if s.unreadable == nil {
+	if p.reach.Address == "" {
 		s.Reach = p.reach
 		s.Link()
+		return s
 	}
-	if s.unreadable == nil {
-		p.onNode = s.Copied == ""
-		p.seeAgent(ctx, s, asked.reconnect)
+	began := time.Now()
+	s.Node, s.unreadable = p.Gatherer.Look(ctx, r)
+	s.took, s.withServices = time.Since(began), asked.services
+	if s.timedOut = s.took >= r.RequestTimeout; s.unreadable == nil {
+		s.Vault = append(s.Vault, p.AskVault(ctx, r, s.vaultsToAsk())...)
 	}
-	s.at = time.Now()
 	return s
 }
 
+// knowsPeers reports whether the servers' addresses can be had now.
+func (p *hook) knowsPeers(ctx context.Context) bool {
+	peers, _ := p.Client().ServerAddrs(ctx) // Refresh says why not, once the watch is over.
+	return len(peers) > 0
+}
+
+// seeAgent looks for the agent's process. It tries the agent's port only if knock is set, since a TLS agent logs each try.
 func (p *hook) seeAgent(ctx context.Context, s *snapshot, knock bool) {
 	switch process, found, unseen := p.Agent.Process(ctx); {
 	case found:
 		s.agent, s.agentStart = node.Yes, process.Started
-		// A watch asks to reconnect for as long as it waits for anything.
 		s.agentListens = !knock || p.Caller(p.Next).AgentListens(ctx)
 	case unseen == nil && s.Copied == "":
 		s.agent = node.No

@@ -104,7 +104,7 @@ type failing struct {
 
 func newWatch(began time.Time, log logs.Log) *watch {
 	return &watch{log: log, began: began, waitingFor: "the agent", services: serviceWatch{
-		deferred: map[string]bool{}, deletions: map[string]int{}, failures: map[string]error{},
+		deferred: map[string]bool{}, registered: map[string]bool{}, deletions: map[string]int{}, failures: map[string]error{},
 	}}
 }
 
@@ -117,7 +117,7 @@ func (w *watch) decide(s *snapshot) (next move, err error) {
 	}
 	if w.waitingFor != "" {
 		w.calm = 0
-		return move{pause: w.pause(s), reconnect: true, services: s.withServices}, nil
+		return move{pause: w.pause(s), reconnect: s.Node == nil || s.Cluster == nil || s.Distrust() != "" || s.unanswered() != "", services: s.withServices}, nil
 	}
 	w.last, w.readyAt = s, cmp.Or(w.readyAt, s.at)
 	w.noteRegistration(s)
@@ -158,21 +158,20 @@ func (w *watch) awaited(s *snapshot) (string, error) {
 		return what + " (" + s.Distrust() + ")", nil
 	}
 	const answer = "an answer from the servers"
-	early := s.at.Sub(w.began) < agentTimeout
 	switch {
 	case s.unreadable != nil && lasts(refusalTimeout):
 		return "", s.unreadable
 	case s.unreadable != nil:
 		return fmt.Sprintf("state.db to be readable (%s)", s.unreadable), nil //nolint:nilerr // it is read again
+	case w.tooEarly(s):
+		return "the agent", nil
 	case s.Reach.SecretRefused && s.Cluster == nil && s.agent == node.Yes:
 		// The servers learn a new node's secret as it registers.
 		return retry("the node to register", settleTimeout)
 	case s.Reach.Refused && s.Reach.Outage == "":
 		return retry(answer, refusalTimeout)
-	case s.agent == node.No && !early:
+	case s.agent == node.No:
 		return "", errors.New("the agent is not running")
-	case early && !s.agentListens:
-		return "the agent", nil
 	case s.Reach.Outage != "":
 		return "a leader (" + s.Reach.Outage + ")", nil
 	case s.Reach.Address == "" && s.agent == node.Yes && (!s.listsServers || s.agentListens):
@@ -195,6 +194,11 @@ func (w *watch) awaited(s *snapshot) (string, error) {
 		return answer + " (" + s.unanswered() + ")", nil
 	}
 	return "", nil
+}
+
+// tooEarly reports whether the agent is still expected to open its port. Until it has, the servers can tell nothing of its start.
+func (w *watch) tooEarly(s *snapshot) bool {
+	return !s.agentListens && s.at.Sub(w.began) < agentTimeout
 }
 
 // unanswered is why some question to the servers failed, or empty if none did.

@@ -276,3 +276,27 @@ func TestWatchRemovesWhatAStoppedJobLeftRegistered(t *testing.T) {
 		plot{name: "the API cannot name it", change: registeredAs("a/b"), says: []string{"<4>service.zombie", "contains a slash"}, to: 14},
 	)
 }
+
+func TestWatchRemembersWhatIsRegistered(t *testing.T) {
+	both := registeredAs("web", "admin")
+	for name, c := range map[string]struct {
+		change twist
+		want   bool
+	}{
+		"all of its services":  {both, true},
+		"one is missing":       {registeredAs("web"), false},
+		"its task has stopped": {twists(both, func(v *view) { v.local.Tasks[0].State = boltstate.TaskPending }), false},
+		"a forgotten one has the name too": {twists(both, func(v *view) {
+			const id = "cccccccc-0000-4000-8000-000000000000"
+			v.Cluster.Gone = map[string]bool{id: true}
+			v.Cluster.Services = append(v.Cluster.Services, node.Registration{ID: "left", Name: "web", Namespace: "default", AllocID: id})
+		}), false},
+	} {
+		v, w := newView(time.Minute), newWatch(agentStarted, nil)
+		twists(hasServices, c.change)(v)
+		new(story).show(v, true)
+		if w.checkServices(v.snapshot); w.services.registered[watchedID] != c.want {
+			t.Errorf("%s: got %v", name, w.services.registered)
+		}
+	}
+}

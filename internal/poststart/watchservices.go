@@ -26,6 +26,8 @@ const (
 type serviceWatch struct {
 	// deferred has the allocations that were seen with their services deferred.
 	deferred map[string]bool
+	// registered has those that were seen with all of their services, and so are not asked about again while they run.
+	registered map[string]bool
 	// last is the latest look at the registrations.
 	last *snapshot
 	// since has, for each allocation whose registrations are wrong, when that was first seen.
@@ -47,6 +49,20 @@ func (sw *serviceWatch) noteDeferred(s *snapshot) {
 	}
 }
 
+func (sw *serviceWatch) noteRegistered(s *snapshot) {
+	// What a forgotten allocation left is found only under a name that it shared with another.
+	if slices.ContainsFunc(s.Allocs(), func(a *node.Alloc) bool { return a.Gone && len(a.Registrations) > 0 }) {
+		clear(sw.registered)
+		return
+	}
+	for _, a := range s.Allocs() {
+		count := len(a.ExpectedServices("nomad"))
+		if count > 0 && count == len(a.Services("nomad")) && a.RegistrationsKnown() && len(a.UnregisteredServices()) == 0 {
+			sw.registered[a.ID] = true
+		}
+	}
+}
+
 // checkServices is for a node that has settled. It returns the registrations to delete now.
 func (w *watch) checkServices(s *snapshot) (due []checks.Finding) {
 	sw := &w.services
@@ -54,6 +70,7 @@ func (w *watch) checkServices(s *snapshot) (due []checks.Finding) {
 		return nil
 	}
 	sw.last = s
+	sw.noteRegistered(s)
 	for _, f := range zombies(s.Node) {
 		if f.Fix != nil && sw.deletions[f.Subject] < maxDeletions {
 			due = append(due, f)
