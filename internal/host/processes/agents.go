@@ -37,7 +37,12 @@ func Agents(h *machine.Host) ([]Agent, error) {
 	if h.Root == "" && !h.Live() {
 		return nil, machine.ErrUnavailable
 	}
-	procs, _, err := scan(h, func(p *proc) { p.agent = asAgent(h, p, p.args()) })
+	procs, _, err := scan(h, func(p *proc) {
+		// Under any name, a Go program has several threads. Most other processes have one.
+		if !p.oneThread || strings.Contains(p.comm, "nomad") || !h.Live() {
+			p.agent = asAgent(h, p, p.args())
+		}
+	})
 	if err == nil {
 		err = ReadVantage(h).hiddenProcesses()
 	}

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"slices"
@@ -28,7 +27,8 @@ type proc struct {
 	startTicks           uint64
 	kernel, suspended    bool
 	// blocked says that it is in an uninterruptible wait.
-	blocked bool
+	blocked   bool
+	oneThread bool
 
 	// err is the first thing that could not be read, and stuck the first that did not answer in time.
 	err, stuck error
@@ -81,6 +81,7 @@ func readProc(h *machine.Host, pid int) (*proc, error) {
 	p.comm = string(stat[open+1 : shut])
 	p.parent, p.session, p.startTicks = int(number(parent)), int(number(session)), uint64(number(startTime))
 	p.kernel, p.suspended, p.blocked = number(flags)&kernelThread != 0, fields[state] == "T", fields[state] == "D"
+	p.oneThread = number(threads) == 1
 	if malformed != nil {
 		return nil, fmt.Errorf("%s/stat: %w", p.dir, malformed)
 	}
@@ -88,7 +89,7 @@ func readProc(h *machine.Host, pid int) (*proc, error) {
 		return p, nil
 	}
 	// A process whose first thread has exited shows as a zombie while the others run on.
-	if number(threads) > 1 {
+	if !p.oneThread {
 		for _, thread := range p.list("task") {
 			if thread != strconv.Itoa(pid) {
 				p.dir += "/task/" + thread
@@ -216,17 +217,30 @@ func scan(h *machine.Host, inspect func(*proc)) (procs []*proc, listed bool, err
 	return procs, true, unreadable.Err()
 }
 
-func readPrefix(path string, limit int64) ([]byte, error) {
-	// os.Open would offer each of these thousands of files to the poller, at several calls apiece.
+func readPrefix(path string, limit int) ([]byte, error) {
+	// An os.File would cost each of these thousands of files several more calls.
 	fd, err := syscall.Open(path, syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
 	if errors.Is(err, syscall.EINTR) {
 		return readPrefix(path, limit)
 	} else if err != nil {
 		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
 	}
-	file := os.NewFile(uintptr(fd), path)
-	defer file.Close()
-	return io.ReadAll(io.LimitReader(file, limit))
+	defer func() { _ = syscall.Close(fd) }()
+	content := make([]byte, 0, min(limit, 512))
+	for len(content) < limit {
+		content = slices.Grow(content, 1)
+		n, err := syscall.Read(fd, content[len(content):min(cap(content), limit)])
+		switch {
+		case errors.Is(err, syscall.EINTR):
+		case err != nil:
+			return content, &fs.PathError{Op: "read", Path: path, Err: err}
+		case n == 0:
+			return content, nil
+		default:
+			content = content[:len(content)+n]
+		}
+	}
+	return content, nil
 }
 
 // field returns the value of a "Name: value" line.

@@ -29,7 +29,7 @@ var errStuck = errors.New("it does not answer")
 var stuckReads sync.Map
 
 // readWithin is readPrefix, or errStuck after a time.
-func readWithin(path string, limit int64, wait time.Duration) ([]byte, error) {
+func readWithin(path string, limit int, wait time.Duration) ([]byte, error) {
 	if _, stuck := stuckReads.Load(path); stuck {
 		return nil, &fs.PathError{Op: "read", Path: path, Err: errStuck}
 	}
