@@ -150,7 +150,10 @@ func (f *finder) fromUnit() *source {
 	if !flags.Complete && len(flags.Configs) == 0 {
 		flags.Configs = f.base.flags.Configs
 	}
-	return f.source(flags)
+	if s := f.source(flags); flags.Complete || s.hasClient() || !f.base.hasClient() {
+		return s
+	}
+	return nil
 }
 
 // choose returns the agent's own account of itself, or nil if there is none.

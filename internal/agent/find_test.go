@@ -72,6 +72,7 @@ func TestFind(t *testing.T) {
 		"an edited config": {all(installed("/c", "/new"), client("/old"), process(10, "", "/old", "-config /c")), "/old from /c"},
 		"a script":         {all(packaged, unit("/opt/start-nomad")), packagedFound},
 		"a script's flags": {all(packaged, client("/d"), unit("sh -c nomad agent $MORE -data-dir /d")), "/d from /etc/nomad.d"},
+		"too few flags":    {all(packaged, file("/more.hcl", ""), unit("sh -c nomad agent -config $MAIN -config /more.hcl"), func(s *scene) { s.Unit = "nomad" }), packagedFound},
 		"a broken config":  {all(packaged, terraform, terraformUnit, file("/opt/nomad/config/z.hcl", "{")), "z.hcl"},
 		"a first boot":     {all(file("/opt/nomad/config/a.hcl", ""), terraformUnit), agentconf.ErrNoClient.Error()},
 

@@ -99,7 +99,8 @@ func (a *Agent) unitOf(ctx context.Context, p processes.Agent, all []processes.A
 		return u, nil
 	}
 	// The unit may hide where its agent's files are, behind a script or a config that cannot be read.
-	hides := !u.Agent.Complete || a.ConfigErr != nil && slices.Equal(a.query.rooted(u.Agent).Configs, a.flags.Configs)
+	hides := !u.Agent.Complete && !a.query.source(a.query.rooted(u.Agent)).hasClient() ||
+		a.ConfigErr != nil && slices.Equal(a.query.rooted(u.Agent).Configs, a.flags.Configs)
 	// The default unit is then taken to go with the default config.
 	likely := a.unitNamed || u.Name == systemd.DefaultUnit && len(a.NamedConfigs) == 0
 	hasOther := slices.ContainsFunc(all, func(other processes.Agent) bool { return other.PID != p.PID && runs(u, other) })

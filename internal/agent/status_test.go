@@ -32,6 +32,7 @@ func TestWhoseUnit(t *testing.T) {
 		"by hand, as the unit loops":  {all(terraform, terraformUnit, loops, process(10, "", "/opt/nomad/data", terraformFlags)), "running 10 "},
 		"another client's unit loops": {all(terraform, terraformUnit, loops, second, configFlag("/etc/second.d")), "stopped 0 "},
 		"another client's script":     {all(packaged, unit("/opt/start-nomad"), loops, second, configFlag("/etc/second.d")), "stopped 0 "},
+		"a script shows another":      {all(packaged, second, unit("sh -c nomad agent $MORE -config /etc/second.d"), loops, dir("/var/lib/nomad")), "stopped 0 "},
 		"a server's unit loops":       {all(packaged, server, unit("nomad agent -config /etc/server.d"), loops), "stopped 0 "},
 		"a script runs another":       {all(packaged, unit("/opt/start-nomad"), server, process(10, "nomad.service", "", "-config /etc/server.d"), mainPID(10)), "stopped 0 "},
 		"a copy, as the unit loops":   {all(packaged, unit("/opt/start-nomad"), loops, client("/copy"), dir("/copy")), " 0 "},

@@ -6,7 +6,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -77,6 +76,34 @@ func runningLaunch(pid int) *Launch {
 	return l
 }
 
+// wrappedFlags is what can be read of the agent's flags when another program starts it: in that
+// program's arguments, or else on the one line of a script that runs an agent. There may be more.
+func (p properties) wrappedFlags(c Command) agentconf.Flags {
+	line := strings.Join(c.Args, " ")
+	if !slices.Contains(c.Args, "agent") {
+		line = agentLineOf(c)
+	}
+	// A script may set variables and change its directory, so only what is spelled out counts.
+	flags := agentconf.ParseUnexpandedFlags(p.expandSet(words(line)), "")
+	flags.Complete = false
+	return flags
+}
+
+var agentLine = regexp.MustCompile(`(?im)^[^#\n]*nomad[^\s]*\s+agent\s[^#;&|<>\n]*`)
+
+// agentLineOf is empty unless the command is a script, or a shell and its script, with just one such line.
+func agentLineOf(c Command) string {
+	script := c.Path
+	if strings.HasSuffix(c.Path, "sh") && !isScript(script) && len(c.Args) > 1 {
+		script = c.Args[1]
+	}
+	content, _ := fsutil.ReadFile(script, 64<<10) // What is unreadable or larger has no line.
+	if lines := agentLine.FindAllString(strings.ReplaceAll(string(content), "\\\n", " "), 2); len(lines) == 1 {
+		return lines[0]
+	}
+	return ""
+}
+
 func isScript(program string) bool {
 	f, err := os.Open(program)
 	if err != nil {
@@ -85,75 +112,4 @@ func isScript(program string) bool {
 	defer f.Close()
 	start, _ := io.ReadAll(io.LimitReader(f, 2))
 	return string(start) == "#!"
-}
-
-var (
-	quotedWord   = regexp.MustCompile(`(?:[^\s"']|"[^"]*"|'[^']*')+`)
-	quotedPart   = regexp.MustCompile(`"([^"]*)"|'([^']*)'`)
-	wordVariable = regexp.MustCompile(`^\$\w+$`)
-	partVariable = regexp.MustCompile(`\$\{\w+\}`)
-)
-
-func unquote(s string) string { return quotedPart.ReplaceAllString(s, "$1$2") }
-
-func words(s string) []string {
-	all := quotedWord.FindAllString(s, -1)
-	for i := range all {
-		all[i] = unquote(all[i])
-	}
-	return all
-}
-
-// variables returns those of the unit that are known, and whether that is all of its own.
-func (p properties) variables() (env map[string]string, all bool) {
-	env, all = map[string]string{}, true
-	for kind, parent := range map[string]string{"State": "/var/lib/", "Configuration": "/etc/", "Runtime": "/run/"} {
-		if dirs := strings.Fields(p.get(kind + "Directory")); len(dirs) == 1 {
-			env[strings.ToUpper(kind)+"_DIRECTORY"] = parent + dirs[0]
-		}
-	}
-	for _, assignment := range words(p.get("Environment")) {
-		name, value, _ := strings.Cut(assignment, "=")
-		env[name] = value
-	}
-	for _, file := range p["EnvironmentFiles"] {
-		pattern, optional, _ := strings.Cut(file, " (ignore_errors=")
-		paths, _ := filepath.Glob(pattern) // A bad pattern matches no file.
-		// A file that must be there and is not may be made by ExecStartPre.
-		all = all && (len(paths) > 0 || optional != "no)")
-		for _, path := range paths {
-			content, err := fsutil.ReadFile(path, 1<<20)
-			all = all && err == nil
-			for line := range strings.Lines(strings.ReplaceAll(string(content), "\\\n", "")) {
-				name, value, _ := strings.Cut(line, "=")
-				env[strings.TrimSpace(name)] = unquote(strings.TrimSpace(value))
-			}
-		}
-	}
-	return env, all
-}
-
-// expand fills in variables as systemd does: $NAME becomes any number of words, and ${NAME} a part of one.
-// A variable whose value cannot be known stays as it is written.
-func (p properties) expand(args []string) (expanded []string) {
-	if !strings.Contains(strings.Join(args, " "), "$") {
-		return args
-	}
-	env, all := p.variables()
-	valueOf := func(written string) string {
-		name := strings.Trim(written, "${}")
-		// systemd itself sets such as CREDENTIALS_DIRECTORY.
-		if value, set := env[name]; set || all && !strings.HasSuffix(name, "_DIRECTORY") {
-			return value
-		}
-		return written
-	}
-	for _, arg := range args {
-		if wordVariable.MatchString(arg) {
-			expanded = append(expanded, words(valueOf(arg))...)
-		} else {
-			expanded = append(expanded, partVariable.ReplaceAllStringFunc(arg, valueOf))
-		}
-	}
-	return expanded
 }

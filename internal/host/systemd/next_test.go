@@ -36,3 +36,34 @@ func TestNextLaunch(t *testing.T) {
 		}
 	}
 }
+
+func TestFlagsOfAStoppedUnit(t *testing.T) {
+	dir := t.TempDir()
+	script := func(name, content string) string {
+		path := filepath.Join(dir, name)
+		if err := os.WriteFile(path, []byte(content), 0o755); err != nil {
+			t.Fatal(err)
+		}
+		return path
+	}
+	wrapper := script("wrapper", "#!/bin/sh\n# nomad agent -config /old\nexec \"$NOMAD\" agent \\\n -config '/a b' -config $OWN -config rel -config=${SET}/d >/log\n")
+	twice := script("twice", "#!/bin/sh\nif x; then nomad agent -config /a\nelse nomad agent -config /b\nfi\n")
+	for name, c := range map[string]struct{ line, unit, want string }{
+		"systemd's directories": {"/bin/nomad agent -config ${CONFIGURATION_DIRECTORY} -config ${CREDENTIALS_DIRECTORY}/t", "ConfigurationDirectory=n", "/etc/n and more"},
+		"an optional file":      {"/bin/nomad agent -config /a $MORE", "EnvironmentFiles=/no/such (ignore_errors=yes)", "/a"},
+		"a file yet to be made": {"/bin/nomad agent -config /a $MORE", "EnvironmentFiles=/no/such (ignore_errors=no)", "/a and more"},
+		"a shell":               {`/bin/sh -c exec nomad agent -config "/a" -config $OWN`, "", "/a and more"},
+		"a script":              {wrapper, "Environment=SET=/s", "/a b,/s/d and more"},
+		"a shell and a script":  {"/bin/sh " + wrapper, "", "/a b and more"},
+		"a script that chooses": {twice, "", " and more"},
+	} {
+		flags := parseProperties(c.unit + "\nExecStart={ path=" + strings.Fields(c.line)[0] + " ; argv[]=" + c.line + " ; ignore_errors=no" + tail).unit(nil).Agent
+		got := strings.Join(flags.Configs, ",")
+		if !flags.Complete {
+			got += " and more"
+		}
+		if got != c.want {
+			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+	}
+}

@@ -188,9 +188,7 @@ func (p properties) unit(running *Launch) *Unit {
 	} else if next := p.launch(u, nil); next != nil {
 		u.Agent = next.Flags
 	} else if len(u.Start) > 0 {
-		// A wrapper's arguments may show some of the agent's.
-		u.Agent = agentconf.ParseUnexpandedFlags(p.expand(u.Start[0].Args), p.workingDirectory())
-		u.Agent.Complete = u.Agent.Complete && !isScript(u.Start[0].Path)
+		u.Agent = p.wrappedFlags(u.Start[0])
 	}
 	u.Stop = node.UnitStop{
 		Unit: u.Name, KillMode: p.get("KillMode"), Signals: []int{p.number("KillSignal")}, Dev: u.Agent.Dev, Server: u.Agent.Server,
