@@ -1,6 +1,8 @@
 package checks
 
 import (
+	"slices"
+
 	"github.com/statedoctor/statedoctor/internal/node"
 	"github.com/statedoctor/statedoctor/internal/text"
 )
@@ -37,4 +39,20 @@ var agentCrashLoop = Check{
 		}
 		found(f)
 	},
+}
+
+// explainCrashLoop points the crash loop's advice at a finding that keeps the agent from starting, if there is one.
+func explainCrashLoop(n *node.Node, findings []Finding) {
+	at := slices.IndexFunc(findings, func(f Finding) bool { return f.Check == agentCrashLoop.ID })
+	if at < 0 {
+		return
+	}
+	loop := &findings[at]
+	causes := slices.DeleteFunc(slices.Clone(findings), func(f Finding) bool { return !Start{Node: n}.StopsAgent(f) })
+	if i := slices.IndexFunc(causes, func(f Finding) bool { return f.Fix == nil }); i >= 0 {
+		loop.Advice, loop.Commands = "The finding "+causes[i].Check+" keeps it from starting. Follow the advice there.", nil
+	} else if len(causes) > 0 {
+		loop.Advice = "The finding " + causes[0].Check + " keeps it from starting. This stops the unit, repairs that, and starts the unit again:"
+		loop.Commands = []string{n.Command("repair")}
+	}
 }

@@ -2,8 +2,10 @@ package checks
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
+	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/node"
 )
 
@@ -32,5 +34,23 @@ func TestCrashLoopNamesTheRealUnit(t *testing.T) {
 	want := []string{"journalctl --unit 'client b.service' --lines 500 | statedoctor explain -"}
 	if got := s.findings(agentCrashLoop)[0].Commands; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestCrashLoopPointsAtItsCause(t *testing.T) {
+	damaged := func(s *scene) { s.State.Damage = []boltstate.Damage{{Kind: boltstate.DamageFreelist}} }
+	noIdentity := func(s *scene) { s.Identity.SecretFile = node.IDMalformed }
+	for want, cause := range map[string]bend{
+		"db.damaged keeps it from starting. This stops the unit, repairs that, and starts the unit again: statedoctor repair": damaged,
+		"node.identity keeps it from starting. Follow the advice there.":                                                      both(damaged, noIdentity),
+		"log explained: journalctl": suspended,
+	} {
+		s := newScene()
+		both(agentIs(node.StateCrashLoop, 7), cause)(s)
+		s.Link()
+		findings, _ := Run(s.Node)
+		if got := findings[0].Advice + " " + strings.Join(findings[0].Commands, " "); !strings.Contains(got, want) {
+			t.Errorf("got %q, want %q", got, want)
+		}
 	}
 }

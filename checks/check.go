@@ -117,6 +117,7 @@ func Run(n *node.Node) ([]Finding, []Unchecked) {
 			findings = append(findings, f)
 		})
 	}
+	explainCrashLoop(n, findings)
 	slices.SortStableFunc(findings, func(a, b Finding) int { return a.Severity.Compare(b.Severity) })
 	return findings, unchecked
 }

@@ -21,7 +21,7 @@ var allocStuck = Check{
 	Title: "the agent does not stop an allocation, or cannot control its task",
 	Finds: "The servers have stopped or purged an allocation, the agent is running, and the allocation is still alive 30 s after " +
 		"its shutdown_delay and kill_timeout have passed. Any scan also finds an executor that a signal has suspended. Its task " +
-		"cannot be stopped or restarted, and every start of the agent waits for it.",
+		"cannot be stopped or restarted, and the next start of the agent waits 20 s for it and then starts the task a second time.",
 	Fixes:   "A suspended executor is resumed, once you confirm. Otherwise you get the command that ends what is left, or a restart of the agent.",
 	Symptom: "a stopped job's allocation stays running, or failed to kill task",
 	needs:   node.State | node.Processes,
@@ -41,7 +41,7 @@ var allocStuck = Check{
 func suspendedExecutor(a *node.Alloc, executors []node.Process) Finding {
 	f := Finding{
 		Severity: Error, Subject: describeStrays(executors, nil), Evidence: []string{serverSays(a)},
-		Message: "The executor of task " + executors[0].Task + " is suspended, so the agent cannot stop or restart the task, and will wait for it at its next start.",
+		Message: "The executor of task " + executors[0].Task + " is suspended, so the agent cannot stop or restart the task. Its next start will wait for it, and then start the task a second time.",
 	}
 	var steps step.List
 	for _, p := range executors {

@@ -136,9 +136,8 @@ func (p *program) readNodeFacts(ctx context.Context, o *options, f *status.Facts
 		return
 	}
 	store.DataDir = d.Layout.DataDir
-	if f.Unit != nil && f.Unit.MainPID != 0 {
-		f.AgentStarted, _ = d.Host.StartedAt(f.Unit.MainPID) // It may have exited since.
-	}
+	process, _, _ := d.Agent.Process(ctx) // One that is not seen has no start to compare.
+	f.AgentStarted = process.Started
 	glance := d.Usual
 	glance.Access, glance.Services = gather.Beside, gather.NoServices
 	n, err := d.Look(ctx, glance)

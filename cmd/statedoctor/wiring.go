@@ -68,7 +68,7 @@ func (p *program) doctor(ctx context.Context, o *options, tolerate func(error) e
 			return nil, err
 		}
 	}
-	return &doctor.Doctor{Gatherer: gather.New(a.Layout, a.Config, a.Host, servers, o.settings.DryRun), Agent: a, Usual: usual}, nil
+	return &doctor.Doctor{Gatherer: gather.New(a, servers, o.settings.DryRun), Agent: a, Usual: usual}, nil
 }
 
 // clusterOptions lays the flags over the NOMAD_* variables.

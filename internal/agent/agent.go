@@ -68,6 +68,11 @@ type Agent struct {
 // LoadConfig reads the agent's config afresh, and lays its flags over it.
 func (a *Agent) LoadConfig() (*agentconf.Config, error) { return a.query.load(a.flags) }
 
+// ConfigKnown reports whether a config was read, or the agent is known to have only flags.
+func (a *Agent) ConfigKnown() bool {
+	return a.ConfigErr == nil && (len(a.Config.Paths) > 0 || a.flags.Complete)
+}
+
 // Owns reports whether a running agent has this client's state.db open, or one that was deleted from its place.
 func (a *Agent) Owns(p node.Agent) bool {
 	return p.StateDB != "" && fsutil.Same(filepath.Dir(p.StateDB), a.Layout.StateDir())
@@ -76,7 +81,7 @@ func (a *Agent) Owns(p node.Agent) bool {
 // Process finds this client's agent: the one that has state.db open, or else one that is on its way to.
 // err says that not every process could be read. It does not ask systemd.
 func (a *Agent) Process(ctx context.Context) (p node.Agent, found bool, err error) {
-	all, err := a.query.processes(ctx)
+	all, err := listAgents(ctx, &a.Host.Host)
 	own, found := a.among(all)
 	return own.Agent, found, err
 }
@@ -97,10 +102,10 @@ func (a *Agent) isStartedBy(flags agentconf.Flags) bool {
 	return fsutil.Same(a.query.source(a.query.rooted(flags)).clientDir(), a.Layout.StateDir())
 }
 
-func (q Query) processes(ctx context.Context) ([]processes.Agent, error) {
+func listAgents(ctx context.Context, h *machine.Host) ([]processes.Agent, error) {
 	ctx, cancel := context.WithTimeout(ctx, readProcesses)
 	defer cancel()
-	return machine.Start(func() ([]processes.Agent, error) { return processes.Agents(&machine.Host{Root: q.Root}) }).Wait(ctx)
+	return machine.Start(func() ([]processes.Agent, error) { return processes.Agents(h) }).Wait(ctx)
 }
 
 func (q Query) readUnit(ctx context.Context, name string, limit time.Duration) (*systemd.Unit, error) {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/statedoctor/statedoctor/internal/agentconf"
 	"github.com/statedoctor/statedoctor/internal/fsutil"
+	"github.com/statedoctor/statedoctor/internal/host/machine"
 	"github.com/statedoctor/statedoctor/internal/host/processes"
 	"github.com/statedoctor/statedoctor/internal/host/systemd"
 )
@@ -118,7 +119,7 @@ func (f *finder) readOwnUnit(ctx context.Context) *systemd.Unit {
 
 // readRunning lists the running clients whose command lines can be believed.
 func (f *finder) readRunning(ctx context.Context) (clients []*source) {
-	all, _ := f.processes(ctx) // One that cannot be seen is left to its unit.
+	all, _ := listAgents(ctx, &machine.Host{Root: f.Root}) // One that cannot be seen is left to its unit.
 	for _, p := range all {
 		if !p.Trusted && !f.isMainProcess(ctx, p) {
 			continue

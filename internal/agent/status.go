@@ -59,7 +59,7 @@ func (a *Agent) look(ctx context.Context) (s Status, doubt time.Duration) {
 	if filepath.Base(a.Layout.StateDB) != "state.db" {
 		return Status{UnitErr: fmt.Errorf("no agent uses %s", a.Layout.StateDB)}, 0
 	}
-	all, unseen := a.query.processes(ctx)
+	all, unseen := listAgents(ctx, &a.Host.Host)
 	p, found := a.among(all)
 	s.Process, s.PID, s.Unseen = p.Agent, p.PID, unseen
 	s.Unit, s.UnitErr = a.unitOf(ctx, p, all)

@@ -107,7 +107,7 @@ func TestAccess(t *testing.T) {
 func TestTheConfigIsReplacedBesideALookAndAConnect(t *testing.T) {
 	offline := withStateDB(t)
 	refuse := func(context.Context, string, string) (net.Conn, error) { return nil, errors.New("refused") }
-	g := New(offline.Layout, offline.Config(), offline.Host, &cluster.Options{Dial: refuse}, false)
+	g := New(offline.agent, &cluster.Options{Dial: refuse}, false)
 	var wg conc.WaitGroup
 	wg.Go(func() { g.Connect(t.Context(), Request{Access: Held}) })
 	wg.Go(func() { _, _ = g.Look(t.Context(), Request{Budget: time.Minute}) })

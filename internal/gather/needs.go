@@ -29,7 +29,7 @@ func (l *look) readConfigNeeds(ctx context.Context, _ *node.Node) facts {
 func (l *look) configNeeds() (node.ConfigNeeds, error) {
 	c := l.config
 	const help = "pass the agent's config with --config"
-	if len(c.Paths) == 0 {
+	if !l.agent.ConfigKnown() {
 		return node.ConfigNeeds{}, machine.WithHelp(errors.New("no agent config was read"), help)
 	}
 	if configured, err := c.Locate(""); c.DataDir != "" && (err != nil || !fsutil.Same(configured.StateDir(), l.Layout.StateDir())) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/statedoctor/statedoctor/internal/agent"
 	"github.com/statedoctor/statedoctor/internal/agentconf"
 	"github.com/statedoctor/statedoctor/internal/node"
 )
@@ -43,7 +44,7 @@ func TestConfigNeeds(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	l, n := New(node.Layout{StateDB: dir + "/client/state.db"}, config, nil, nil, false).begin(Request{}), &node.Node{}
+	l, n := New(&agent.Agent{Layout: node.Layout{StateDB: dir + "/client/state.db"}, Config: config}, nil, false).begin(Request{}), &node.Node{}
 	l.readConfigNeeds(t.Context(), n)(n)
 	want := node.ConfigNeeds{
 		Reading: node.Reading{Status: node.ReadOK}, Paths: []string{dir + "/etc"}, PluginDirs: []string{dir + "/bin", dir + "/more"}, NetworkDir: dir + "/net",

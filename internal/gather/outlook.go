@@ -65,7 +65,7 @@ func (g *Gatherer) readUnit(ctx context.Context, n *node.Node, name string, o *n
 		return nil
 	}
 	// A wrapper script may be the unit's main process, so only an idle unit is known not to be the agent's.
-	if unit.MainPID == 0 && slices.ContainsFunc(n.Host.Agents, g.OwnedBy) {
+	if unit.MainPID == 0 && slices.ContainsFunc(n.Host.Agents, g.agent.Owns) {
 		o.UnitProblem = "the agent is running, and " + unit.Name + " is not"
 		return nil
 	}

@@ -7,11 +7,9 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/statedoctor/statedoctor/boltstate"
-	"github.com/statedoctor/statedoctor/internal/agentconf"
 	"github.com/statedoctor/statedoctor/internal/fsutil"
 	"github.com/statedoctor/statedoctor/internal/host/machine"
 	"github.com/statedoctor/statedoctor/internal/laststart"
@@ -135,10 +133,7 @@ func (l *look) lastStartReader(copied bool) func() (*node.LastStart, error) {
 }
 
 func (l *look) given() node.Given {
-	given := node.Given{Config: len(l.config.Paths) > 0, Observing: l.observing}
-	if !slices.Equal(l.config.Paths, []string{filepath.Join(l.Host.Root, agentconf.DefaultPath)}) {
-		given.ConfigPaths = l.config.Paths
-	}
+	given := node.Given{Config: l.agent.ConfigKnown(), ConfigPaths: l.agent.NamedConfigs, Observing: l.observing}
 	if c := l.Cluster; c != nil {
 		given.Address, given.Token, given.ConsulAddress = c.Address != "", c.Token != "", c.ConsulAddress != ""
 	}

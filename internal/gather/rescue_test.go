@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/statedoctor/statedoctor/boltstate"
+	"github.com/statedoctor/statedoctor/internal/agent"
 	"github.com/statedoctor/statedoctor/internal/agentconf"
 	"github.com/statedoctor/statedoctor/internal/host"
 	"github.com/statedoctor/statedoctor/internal/node"
@@ -38,7 +39,7 @@ func TestOnlyMetadataBeyondTheConfigThatAJobReadsIsPutBack(t *testing.T) {
 			State:   &boltstate.State{HasNodeMeta: c.stored != nil, NodeMetaKeys: c.stored},
 			Cluster: &node.Cluster{Node: server, Allocs: map[string]*node.ServerAlloc{"a": job}},
 		}
-		New(node.Layout{}, &c.config, &host.Host{}, nil, false).begin(Request{}).lookForRescue(t.Context(), nil, n)
+		New(&agent.Agent{Config: &c.config, Host: &host.Host{}}, nil, false).begin(Request{}).lookForRescue(t.Context(), nil, n)
 		if !reflect.DeepEqual(job.Meta, c.want) || server.Meta.Unclear != c.unclear {
 			t.Errorf("%s: got %+v, and unclear is %t", name, job.Meta, server.Meta.Unclear)
 		}
@@ -50,7 +51,7 @@ func TestAVolumeThatTheAgentWillNotFindIsAbsent(t *testing.T) {
 	volumes := []node.HostVolume{{Name: "configured"}, {Name: "removed"}, {Name: "there", ID: "1", Path: dir}, {Name: "gone", ID: "2", Path: dir + "/gone"}}
 	n := &node.Node{State: &boltstate.State{}, Cluster: &node.Cluster{Node: &node.ServerNode{}, Volumes: volumes}}
 	config := &agentconf.Config{Paths: []string{"/etc/nomad.d"}, HostVolumes: map[string]string{"configured": "/srv"}}
-	New(node.Layout{}, config, &host.Host{}, nil, false).begin(Request{}).lookForRescue(t.Context(), nil, n)
+	New(&agent.Agent{Config: config, Host: &host.Host{}}, nil, false).begin(Request{}).lookForRescue(t.Context(), nil, n)
 	for _, v := range volumes {
 		if v.Absent != (v.Name == "removed" || v.Name == "gone") {
 			t.Errorf("got %+v", v)

@@ -108,11 +108,8 @@ func (c *connection) update(change func()) {
 func (l *look) agentRuns(ctx context.Context) bool {
 	ctx, cancel := machine.Share(ctx, 2, l.RequestTimeout)
 	defer cancel()
-	runs, _ := start(func() bool {
-		agents, _ := l.Host.Agents()
-		return slices.ContainsFunc(agents, l.OwnedBy)
-	}).Wait(ctx)
-	return runs
+	process, _, _ := l.agent.Process(ctx)
+	return l.agent.Owns(process)
 }
 
 // findServers notes how the servers can be reached. It needs nothing of the host.
@@ -161,7 +158,7 @@ func (l *look) askClient(ctx context.Context, client *cluster.Client, failure er
 }
 
 func (l *look) question(n *node.Node) cluster.Question {
-	mayRun := n.Live && !n.Host.Sources.Processes.Known() || slices.ContainsFunc(n.Host.Agents, l.OwnedBy)
+	mayRun := n.Live && !n.Host.Sources.Processes.Known() || slices.ContainsFunc(n.Host.Agents, l.agent.Owns)
 	q := cluster.Question{
 		NodeID: n.Identity.ID, StoredIndex: n.StoredIndex(), AgentStopped: n.Copied == "" && !mayRun,
 		StoredVolumes: n.State.VolumeNames,

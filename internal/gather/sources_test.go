@@ -7,7 +7,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/statedoctor/statedoctor/internal/agent"
 	"github.com/statedoctor/statedoctor/internal/agentconf"
+	"github.com/statedoctor/statedoctor/internal/host"
+	"github.com/statedoctor/statedoctor/internal/host/machine"
 	"github.com/statedoctor/statedoctor/internal/node"
 )
 
@@ -34,7 +37,7 @@ func emptyClient(t *testing.T) (*look, *node.Node) {
 	root := t.TempDir()
 	layout := node.Layout{DataDir: root + "/data", StateDB: root + "/data/client/state.db", AllocDir: root + "/data/alloc"}
 	config := &agentconf.Config{}
-	l := New(layout, config, HostOf(layout, config, root), nil, false).begin(Request{})
+	l := New(&agent.Agent{Layout: layout, Config: config, Host: &host.Host{Host: machine.Host{Root: root, DataDir: layout.DataDir, StateDir: layout.StateDir(), AllocDir: layout.AllocDir}}}, nil, false).begin(Request{})
 	n, err := l.readOwnFiles(t.Context())
 	if err != nil {
 		t.Fatal(err)

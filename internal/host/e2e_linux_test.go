@@ -15,6 +15,7 @@ import (
 	"time"
 
 	. "github.com/statedoctor/statedoctor/internal/host/hosttest"
+	"github.com/statedoctor/statedoctor/internal/host/processes"
 	"github.com/statedoctor/statedoctor/internal/node"
 )
 
@@ -36,8 +37,8 @@ func TestRealHostWithoutRoot(t *testing.T) {
 					t.Errorf("as user %d: %+v", os.Getuid(), source)
 				}
 			}
-			_, err := on(h).Agents()
-			Equal(t, errors.Is(err, ErrIncomplete), options == "hidepid=2") // anyone may read a command line
+			_, err := processes.Agents(h)
+			Equal(t, errors.Is(err, processes.ErrIncomplete), options == "hidepid=2") // anyone may read a command line
 			Equal(t, []node.ReadStatus{s.CNI.Status, s.Directories.Status, s.Mounts.Status}, []node.ReadStatus{node.ReadOK, node.ReadOK, node.ReadOK})
 		})
 	}

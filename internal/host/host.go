@@ -8,7 +8,6 @@ package host
 
 import (
 	"context"
-	"time"
 
 	"github.com/statedoctor/statedoctor/internal/host/cgroups"
 	"github.com/statedoctor/statedoctor/internal/host/cni"
@@ -28,33 +27,6 @@ type Host struct {
 	cni.Files
 }
 
-var (
-	// ErrUnavailable marks an operation that needs a real Linux machine, asked of
-	// another system or of a Host with a Root.
-	ErrUnavailable = machine.ErrUnavailable
-	// ErrIncomplete marks a list of agents that may lack some, because not every process could be read.
-	ErrIncomplete = processes.ErrIncomplete
-	// ErrDockerComing marks an engine that has not answered yet, and is worth waiting for.
-	ErrDockerComing = containers.ErrComing
-	// ErrDockerNotComing marks an engine that has not answered, with no sign that it will.
-	ErrDockerNotComing = containers.ErrNotComing
-)
-
-// Agents is [processes.Agents].
-func (h *Host) Agents() (agents []node.Agent, err error) {
-	found, err := processes.Agents(&h.Host)
-	for _, agent := range found {
-		agents = append(agents, agent.Agent)
-	}
-	return agents, err
-}
-
-// StartedAt is [processes.StartedAt].
-func (h *Host) StartedAt(pid int) (time.Time, error) { return processes.StartedAt(&h.Host, pid) }
-
-// ProgramReplaced is [processes.ProgramReplaced].
-func (h *Host) ProgramReplaced(pid int) bool { return processes.ProgramReplaced(&h.Host, pid) }
-
 // StopProcess is [processes.Stop].
 func (h *Host) StopProcess(ctx context.Context, p node.Process) error {
 	return processes.Stop(ctx, &h.Host, p)
@@ -64,12 +36,6 @@ func (h *Host) StopProcess(ctx context.Context, p node.Process) error {
 func (h *Host) ResumeProcess(ctx context.Context, p node.Process) error {
 	return processes.Resume(ctx, &h.Host, p)
 }
-
-// PingDocker is [containers.Ping]. Unlike Observe, it wakes a socket-activated engine.
-func (h *Host) PingDocker(ctx context.Context) error { return containers.Ping(ctx, &h.Host) }
-
-// PingPodman is [containers.PingPodman]. Its errors are those of PingDocker.
-func (h *Host) PingPodman(ctx context.Context) error { return containers.PingPodman(ctx, &h.Host) }
 
 // RemoveContainer is [containers.Remove].
 func (h *Host) RemoveContainer(ctx context.Context, c node.Container, stop bool) error {

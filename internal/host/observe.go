@@ -27,7 +27,7 @@ func (h *Host) observe(ctx context.Context, hints []machine.Hint, sources []sour
 	allocs := slices.DeleteFunc(slices.Clone(hints), func(hint machine.Hint) bool { return hint.AllocID == "" })
 	l := &look{ctx: ctx, host: &h.Host, hints: allocs, withPlugins: hints, hinted: machine.Hinted(allocs)}
 	if h.Root == "" && !l.host.Live() {
-		return Unseen(ErrUnavailable)
+		return Unseen(machine.ErrUnavailable)
 	}
 	here, err := vantage.get(l)
 	if err = cmp.Or(err, here.Blindness()); err != nil {

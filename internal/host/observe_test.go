@@ -13,6 +13,7 @@ import (
 	"github.com/statedoctor/statedoctor/internal/fsutil"
 	. "github.com/statedoctor/statedoctor/internal/host/hosttest"
 	"github.com/statedoctor/statedoctor/internal/host/machine"
+	"github.com/statedoctor/statedoctor/internal/host/processes"
 	"github.com/statedoctor/statedoctor/internal/node"
 )
 
@@ -100,10 +101,10 @@ func TestZeroHostCanUndo(t *testing.T) {
 
 func TestAgentsSaysThatItsLookWasIncomplete(t *testing.T) {
 	h := furnished(t)
-	_, err := h.Agents()
+	_, err := processes.Agents(&h.Host)
 	Must(t, err)
 	Mkdir(t, h.Root+"/proc/7/cmdline")
-	_, err = h.Agents()
-	WantError(t, err, ErrIncomplete)
-	Equal(t, errors.Is(err, ErrUnavailable), false)
+	_, err = processes.Agents(&h.Host)
+	WantError(t, err, processes.ErrIncomplete)
+	Equal(t, errors.Is(err, machine.ErrUnavailable), false)
 }

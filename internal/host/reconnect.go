@@ -46,7 +46,7 @@ func (h *Host) Reconnect(ctx context.Context, list []node.Reconnection) []error 
 
 func (h *Host) checkSandbox(r node.Reconnection) error {
 	if !h.Live() {
-		return ErrUnavailable
+		return machine.ErrUnavailable
 	}
 	switch ns, err := namespaces.Look(r.Sandbox); {
 	case errors.Is(err, fs.ErrNotExist) || err == nil && !ns.Mounted:
@@ -69,7 +69,7 @@ func (h *Host) CheckNetworks(ctx context.Context, list []node.Reconnection) []er
 // RemoveInterface is [cni.RemoveInterface].
 func (h *Host) RemoveInterface(ctx context.Context, r node.Reconnection, earlier fsutil.SavedFile) error {
 	if !h.Live() {
-		return ErrUnavailable
+		return machine.ErrUnavailable
 	}
 	return cni.RemoveInterface(ctx, r, earlier)
 }

@@ -13,7 +13,7 @@ type Given struct {
 	Address       bool `json:"address,omitempty"`
 	Token         bool `json:"token,omitempty"`
 	ConsulAddress bool `json:"consul_address,omitempty"`
-	// Config says that an agent's config was read. ConfigPaths is empty if it was the default one.
+	// Config says that the agent's config is known. ConfigPaths is empty if a command finds it by itself.
 	Config      bool     `json:"config,omitempty"`
 	ConfigPaths []string `json:"config_paths,omitempty"`
 	// Observing says that the settings file lets the hooks change nothing, and wait for nothing.

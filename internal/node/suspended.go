@@ -12,12 +12,12 @@ func (a *Alloc) SuspendedExecutors() []Process {
 	})
 }
 
-// StopWouldHang says why the agent's stop or its next start would hang, or is empty. The agent calls each
-// helper and plugin whose PID it has stored, and one that is suspended accepts the call and never answers.
-// A suspended agent is no reason, as systemd resumes what it stops.
+// StopWouldHang says why the agent's stop or its next start would hang, or is empty. Before it does anything else,
+// the agent calls each executor, Docker logger and plugin whose PID it has stored, and a suspended one never answers.
+// A suspended log shipper holds up only its own task, and systemd resumes a suspended agent to stop it.
 func (n *Node) StopWouldHang() string {
 	for _, p := range n.Host.StoredPIDs {
-		if !p.Suspended || p.State != PIDExpected || p.Reattached() == "" {
+		if !p.Suspended || p.State != PIDExpected || p.Reattached() == "" || p.Role == RoleLogShipper {
 			continue
 		}
 		what := "a plugin of the agent"
@@ -29,4 +29,4 @@ func (n *Node) StopWouldHang() string {
 	return ""
 }
 
-var helperNames = map[Role]string{RoleExecutor: "executor", RoleLogShipper: "log shipper", RoleDockerLogger: "Docker logger"}
+var helperNames = map[Role]string{RoleExecutor: "executor", RoleDockerLogger: "Docker logger"}

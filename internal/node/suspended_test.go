@@ -14,7 +14,8 @@ func TestStopWouldHang(t *testing.T) {
 		want string
 	}{
 		"an executor":         {stored("aaaaaaaa-1", RoleExecutor, PIDExpected, true), "the executor of task web of allocation aaaaaaaa is suspended"},
-		"a log shipper":       {stored("aaaaaaaa-1", RoleLogShipper, PIDExpected, true), "`kill -CONT 42`"},
+		"a log shipper":       {pid: stored("aaaaaaaa-1", RoleLogShipper, PIDExpected, true)},
+		"a Docker logger":     {stored("aaaaaaaa-1", RoleDockerLogger, PIDExpected, true), "`kill -CONT 42`"},
 		"a plugin":            {stored("", RoleDriverPlugin, PIDExpected, true), "a plugin of the agent"},
 		"one that runs":       {pid: stored("aaaaaaaa-1", RoleExecutor, PIDExpected, false)},
 		"the task itself":     {pid: stored("aaaaaaaa-1", RoleTask, PIDExpected, true)},

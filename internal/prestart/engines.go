@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/statedoctor/statedoctor/internal/heartbeat"
-	"github.com/statedoctor/statedoctor/internal/host"
 	"github.com/statedoctor/statedoctor/internal/host/containers"
+	"github.com/statedoctor/statedoctor/internal/host/machine"
 	"github.com/statedoctor/statedoctor/internal/node"
 )
 
@@ -17,16 +17,16 @@ type engine struct {
 	source, name string
 	reading      func(*node.HostReadings) node.Reading
 	neededBy     func(*node.Alloc) bool
-	ping         func(*host.Host, context.Context) error
+	ping         func(context.Context, *machine.Host) error
 }
 
 var (
 	docker = &engine{
-		source: "docker", name: "Docker", neededBy: (*node.Alloc).NeedsDocker, ping: (*host.Host).PingDocker,
+		source: "docker", name: "Docker", neededBy: (*node.Alloc).NeedsDocker, ping: containers.Ping,
 		reading: func(r *node.HostReadings) node.Reading { return r.Docker },
 	}
 	podman = &engine{
-		source: "podman", name: "Podman", neededBy: (*node.Alloc).NeedsPodman, ping: (*host.Host).PingPodman,
+		source: "podman", name: "Podman", neededBy: (*node.Alloc).NeedsPodman, ping: containers.PingPodman,
 		reading: func(r *node.HostReadings) node.Reading { return r.Podman },
 	}
 )
@@ -74,11 +74,11 @@ const (
 )
 
 func (p *hook) pingEngine(ctx context.Context, e *engine) engineState {
-	err := e.ping(p.Host, ctx)
+	err := e.ping(ctx, &p.Host.Host)
 	if e.source == "docker" {
 		p.dockerAtWork = errors.Is(err, containers.ErrListening)
 	}
-	if errors.Is(err, host.ErrDockerComing) {
+	if errors.Is(err, containers.ErrComing) {
 		return engineComing
 	}
 	if p.doneEngines = append(p.doneEngines, e); err != nil {

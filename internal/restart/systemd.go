@@ -12,6 +12,7 @@ import (
 	"github.com/statedoctor/statedoctor/internal/cluster"
 	"github.com/statedoctor/statedoctor/internal/doctor"
 	"github.com/statedoctor/statedoctor/internal/fsutil"
+	"github.com/statedoctor/statedoctor/internal/host/processes"
 	"github.com/statedoctor/statedoctor/internal/host/systemd"
 	"github.com/statedoctor/statedoctor/internal/host/validate"
 	"github.com/statedoctor/statedoctor/internal/node"
@@ -113,7 +114,7 @@ func (s *systemdUnit) judge(ctx context.Context, status agent.Status) (Inspectio
 	if effect.Server != "" {
 		inspection.Warnings = append(inspection.Warnings, "Warning: "+effect.Server+".")
 	}
-	if running && s.Host.ProgramReplaced(u.MainPID) {
+	if running && processes.ProgramReplaced(&s.Host.Host, u.MainPID) {
 		inspection.Warnings = append(inspection.Warnings, "Warning: Nomad's program has been replaced since the agent started, so this restart may be an upgrade.")
 	}
 	if u.NeedsReload {
@@ -172,7 +173,7 @@ func changedSinceStart(config *agentconf.Config, process node.Agent) string {
 
 // startsAsBefore reports whether the running agent was started from the same program and the same files.
 func (s *systemdUnit) startsAsBefore(u *systemd.Unit, next *systemd.Launch, config *agentconf.Config) bool {
-	return slices.Equal(next.Flags.Configs, u.Agent.Configs) && changedSinceStart(config, s.found.Process) == "" && !s.Host.ProgramReplaced(u.MainPID)
+	return slices.Equal(next.Flags.Configs, u.Agent.Configs) && changedSinceStart(config, s.found.Process) == "" && !processes.ProgramReplaced(&s.Host.Host, u.MainPID)
 }
 
 // configOf reads the config that the unit gives its agent, or else the one that statedoctor has found.

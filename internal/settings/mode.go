@@ -25,7 +25,7 @@ dry_run = %t
 # skip  = ["start.vault"]
 # allow = ["cni.broken-sandbox"]
 
-# The agent's -config and -data-dir flags, if its unit has other ones.
+# The agent's -config and -data-dir flags, only if "statedoctor status" asks for them.
 # config   = ["/etc/nomad.d"]
 # data_dir = "/opt/nomad/data"
 `

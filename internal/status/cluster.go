@@ -5,14 +5,23 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"path"
 	"strings"
 
 	"github.com/statedoctor/statedoctor/internal/agentconf"
+	"github.com/statedoctor/statedoctor/internal/node"
 	"github.com/statedoctor/statedoctor/internal/settings"
 	"github.com/statedoctor/statedoctor/internal/text"
 )
 
-const writeServers = `Set write_servers = "/etc/nomad.d/statedoctor-servers.hcl" in ` + settings.Path + ", so that the hooks keep a list of the servers' addresses."
+// howToListServers is the advice for an agent that finds its servers by discovery.
+func howToListServers(n *node.Node) string {
+	if n.Settings.ConfigDir == "" {
+		return "Add the servers' RPC addresses to client.servers in the agent's config."
+	}
+	return fmt.Sprintf("Set write_servers = %q in %s, so that the hooks keep a list of the servers' addresses.",
+		path.Join(n.Settings.ConfigDir, "statedoctor-servers.hcl"), settings.Path)
+}
 
 func judgeServers(f *Facts) []Item {
 	n := f.Node
@@ -35,16 +44,16 @@ func judgeServers(f *Facts) []Item {
 	case n.Reach.Outage != "":
 		return one(Warning, "The cluster is down: "+n.Reach.Outage+".", "If it is not, check client.servers in the agent's config. If it is, do not restart agents unless you must.")
 	case n.Reach.Address == "" && n.Settings.Discovery != "" && !n.Reach.Refused:
-		return one(Warning, "No server was found: the agent finds them through "+n.Settings.Discovery+".", writeServers)
+		return one(Warning, "No server was found: the agent finds them through "+n.Settings.Discovery+".", howToListServers(n))
 	case n.Reach.Address == "":
 		return one(Error, "No server can be asked: "+n.Reach.Problem+".", "The hooks use the RPC addresses and TLS files of the agent's config. Check those.")
 	case n.Distrust() != "":
 		return one(Warning, "The answers of "+n.Reach.Address+" cannot be used: "+n.Distrust()+".", "This says more:", "sudo statedoctor scan")
 	case f.OnlyThroughAgent && strings.Contains(n.Settings.Discovery, "Consul"):
-		return one(Notice, "The agent finds its servers through Consul. While it is stopped, prestart can reach them only if Consul lists them.", writeServers)
+		return one(Notice, "The agent finds its servers through Consul. While it is stopped, prestart can reach them only if Consul lists them.", howToListServers(n))
 	case f.OnlyThroughAgent:
 		return one(Warning, "The servers are reached only through the local agent, which is stopped while prestart runs. Most fixes need a server.",
-			cmp.Or(map[bool]string{true: writeServers}[n.Settings.Discovery != ""], "Check that client.servers in the agent's config lists the servers' RPC addresses."))
+			cmp.Or(map[bool]string{true: howToListServers(n)}[n.Settings.Discovery != ""], "Check that client.servers in the agent's config lists the servers' RPC addresses."))
 	}
 	return one(OK, "The leader answers through "+n.Reach.Address+", and knows this node.", "")
 }

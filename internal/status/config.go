@@ -57,7 +57,7 @@ func (f *Facts) configProblem(h Hook) *Item {
 	default:
 		return nil
 	}
-	return new(item(level, message, f.configAdvice(h), f.wantedSettings()...))
+	return new(item(level, message, f.configAdvice(h)))
 }
 
 func pathList(c *agentconf.Config) string { return cmp.Or(strings.Join(c.Paths, " and "), "no config") }
@@ -77,22 +77,12 @@ func sameSettings(a, b agentconf.Config) bool {
 }
 
 func (f *Facts) configAdvice(h Hook) string {
+	const finds = ". The hooks find the agent's own by themselves."
 	switch {
-	case f.wantedSettings() == nil:
-		return "Set config, and data_dir if the agent gets -data-dir, in " + settings.Path + "."
+	case f.AgentConfig == nil:
+		return "The unit does not show how it starts the agent. Set config, and data_dir if the agent gets -data-dir, in " + settings.Path + "."
 	case h.OwnConfig || h.Dir != "":
-		return "Remove DIR and --config from the hooks' lines in the unit. " + settings.Path + " should have these lines:"
+		return "Remove DIR and --config from the hooks' lines in the unit" + finds
 	}
-	return settings.Path + " should have these lines:"
-}
-
-// wantedSettings is the lines that would make the hooks read what the agent reads.
-func (f *Facts) wantedSettings() []string {
-	if f.AgentConfig == nil {
-		return nil
-	}
-	flags := f.Unit.Agent
-	return settings.Settings{
-		DryRun: f.Hooks[0].DryRun, Config: flags.Configs, DataDir: flags.DataDir, StateDir: flags.StateDir, AllocDir: flags.AllocDir,
-	}.Lines()
+	return "Remove config, data_dir, state_dir and alloc_dir from " + settings.Path + finds
 }

@@ -61,7 +61,7 @@ func Run(t *testing.T, test func(*Node)) {
 		a.Config.Servers = []string{FirstServer, SecondServer}
 		s.Must(os.WriteFile(filepath.Join(a.Layout.StateDir(), "secret-id"), []byte("22222222-2222-2222-2222-222222222222"), 0o600))
 		s.Doctor = &doctor.Doctor{
-			Gatherer: gather.New(a.Layout, a.Config, a.Host, &cluster.Options{Dial: s.Network.Dial}, false),
+			Gatherer: gather.New(a, &cluster.Options{Dial: s.Network.Dial}, false),
 			Agent:    a, Usual: gather.Request{Budget: time.Minute, RequestTimeout: time.Second},
 		}
 		s.Serve(FirstServer, SecondServer)

@@ -1,7 +1,6 @@
 package processes
 
 import (
-	"cmp"
 	"os"
 	"slices"
 	"strconv"
@@ -59,16 +58,8 @@ func Occupants(h *machine.Host) (map[string]node.Process, error) {
 	return found, err
 }
 
-// StartedAt is when a process started, to within a second. It dates events, and
+// started is when a process started, to within a second. It dates events, and
 // must not be used to identify a process: the wall clock can jump.
-func StartedAt(h *machine.Host, pid int) (time.Time, error) {
-	p, err := readProc(h, pid)
-	if p == nil {
-		return time.Time{}, cmp.Or(err, os.ErrProcessDone)
-	}
-	return p.started(h)
-}
-
 func (p *proc) started(h *machine.Host) (time.Time, error) {
 	proc, err := procfs.NewFS(h.Path("/proc"))
 	if err != nil {
