@@ -48,6 +48,8 @@ type Session struct {
 	Done []result.Repair
 	// Declined says that the operator answered no.
 	Declined bool
+	// UntilReboot, after Finish, says that the run's journal is under /run.
+	UntilReboot bool
 
 	target          *repair.Target
 	run             *repair.Run
@@ -187,6 +189,7 @@ func (s *Session) Settle(r result.Repair, status result.Status, detail string) {
 func (s *Session) Finish() (run string, err error) {
 	if s.run != nil {
 		s.runID, s.finishErr = s.run.Finish()
+		s.UntilReboot = s.run.UntilReboot()
 		if s.run = nil; s.target.DB != nil {
 			_ = s.target.DB.Close()
 		}
@@ -204,6 +207,7 @@ func (s *Session) Result(failure error) (*result.Result, error) {
 	s.verify()
 	found := *s.Last
 	found.Run, found.Repairs = run, append(append([]result.Repair{}, s.Done...), s.untried()...)
+	found.UntilReboot = s.UntilReboot
 	// No look came after these fixes, so what they were for is still among the findings.
 	if unseen := s.Done[s.seen:]; len(unseen) > 0 {
 		applied := map[string]bool{}

@@ -62,6 +62,8 @@ func Run(ctx context.Context, d *doctor.Doctor, repair doctor.Options, o Options
 	run, unfinished := p.Finish()
 	if p.Record.Run(run); unfinished != nil {
 		p.Log.Printf(logs.Warning, "the journal of this run could not be completed: %s", unfinished)
+	} else if p.UntilReboot {
+		p.Log(logs.Warning, result.KeptUntilReboot)
 	}
 	return found, fates, err
 }

@@ -23,6 +23,9 @@ const errLeftForLater = doctor.Refusal("there was no time before the start")
 // slowDiskRate is a write speed, in bytes a second, that a backup is expected to reach.
 const slowDiskRate = 50 << 20
 
+// runInodes is more than a run takes for its folders, its backup and its journal.
+const runInodes = 8
+
 // backupState says whether the run has a copy of state.db from before its first edit.
 type backupState int
 
@@ -38,8 +41,9 @@ func changesStateDB(f *gate.Fix) bool { return slices.ContainsFunc(gate.Steps(f)
 
 // roomForBackup reports whether a copy of state.db leaves running tasks enough of the disk.
 func (p *hook) roomForBackup() bool {
-	n := p.Node()
-	return p.backup == backedUp || p.backup == noBackupYet && (n.NoStateDB || n.State.FileBytes <= n.Host.DataDisk.Spare())
+	n, disk := p.Node(), p.Node().Host.DataDisk
+	fits := n.State.FileBytes <= disk.Spare() && (disk.Inodes == 0 || disk.FreeInodes >= runInodes)
+	return p.backup == backedUp || p.backup == noBackupYet && (n.NoStateDB || fits)
 }
 
 // fitBackup drops the backup from a fix that the start needs, if the disk has no room for one. An edit is one

@@ -34,6 +34,7 @@ func TestWhenAFixGoesWithoutABackup(t *testing.T) {
 		"a deferral in a large file":           {edits: []boltstate.Edit{deferral}, bytes: large, disk: roomy},
 		"and with an edit that lasts":          {edits: []boltstate.Edit{deferral, stop}, bytes: large, disk: roomy, backedUp: true},
 		"a nearly full disk":                   {edits: []boltstate.Edit{stop}, bytes: small, disk: tight},
+		"a disk with no inodes":                {edits: []boltstate.Edit{stop}, bytes: small, disk: node.Disk{Free: 50 << 30, Total: 100 << 30, Inodes: 1000}},
 		"a damaged file on a nearly full disk": {edits: []boltstate.Edit{stop}, bytes: small, disk: tight, damaged: true, backedUp: true},
 	} {
 		n := &node.Node{State: &boltstate.State{FileBytes: c.bytes}, Host: node.Host{DataDisk: c.disk}}

@@ -35,6 +35,9 @@ func (p *hook) conclude(found *result.Result, succeeded bool) {
 	if found.Run != "" {
 		p.Log.Printf(logs.Info, "these changes were done in run %s", found.Run)
 	}
+	if found.UntilReboot {
+		p.Log(logs.Warning, result.KeptUntilReboot)
+	}
 	if p.lines == 0 && succeeded {
 		p.Log.Printf(logs.Info, "%s checked; nothing to repair", text.Count(len(found.Node.State.Allocs), "allocation"))
 	}

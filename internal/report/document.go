@@ -40,9 +40,10 @@ type Document struct {
 	Version   string          `json:"program_version,omitempty"`
 	LastStart *node.LastStart `json:"last_start,omitempty"`
 
-	Repairs []result.Repair   `json:"repairs,omitzero"`
-	Run     string            `json:"run,omitempty"`
-	Restart *result.Restarted `json:"restart,omitempty"`
+	Repairs     []result.Repair   `json:"repairs,omitzero"`
+	Run         string            `json:"run,omitempty"`
+	UntilReboot bool              `json:"until_reboot,omitempty"`
+	Restart     *result.Restarted `json:"restart,omitempty"`
 	result.Fates
 
 	Error    string `json:"error,omitempty"`
@@ -69,7 +70,8 @@ func New(r *result.Result) *Document {
 	}
 	d := &Document{
 		Schema: Schema, Node: summarize(r.Node), Sources: r.Node.Sources(),
-		Findings: r.Findings, Unchecked: r.Unchecked, Repairs: r.Repairs, Run: r.Run, Restart: r.Restart, LastStart: r.Node.LastStart,
+		Findings: r.Findings, Unchecked: r.Unchecked, Repairs: r.Repairs, Run: r.Run, UntilReboot: r.UntilReboot,
+		Restart: r.Restart, LastStart: r.Node.LastStart,
 	}
 	d.ExitCode = d.verdict()
 	return d

@@ -7,6 +7,7 @@ import (
 	"github.com/statedoctor/statedoctor/internal/gate"
 	"github.com/statedoctor/statedoctor/internal/node"
 	"github.com/statedoctor/statedoctor/internal/result"
+	"github.com/statedoctor/statedoctor/internal/text"
 )
 
 // Next ends a report with the commands that apply the fixes of some of its findings. One command does
@@ -61,7 +62,9 @@ func (d *Document) HeldBack() (findings []checks.Finding) {
 
 // HowToUndo ends a report with the command that takes its run back. undo gives that for the same node, with more flags.
 func (p *Page) HowToUndo(d *Document, undo func(flags ...string) string) {
-	p.Blank()
+	if p.Blank(); d.UntilReboot {
+		p.Say("%s", text.Sentence(result.KeptUntilReboot))
+	}
 	switch run := "--run=" + d.Run; {
 	case d.Restart != nil:
 		p.Say("This takes back run %s, with another short stop of the agent:", d.Run)

@@ -7,9 +7,6 @@ import (
 	"github.com/statedoctor/statedoctor/internal/text"
 )
 
-// KeptUntilReboot is said of a run whose journal is under /run.
-const KeptUntilReboot = "The disk had no room for this run's journal, so it is kept only until the next reboot."
-
 // Runs writes the list of past runs.
 func (p *Page) Runs(runs []result.PastRun) {
 	if len(runs) == 0 {
@@ -22,7 +19,7 @@ func (p *Page) Runs(runs []result.PastRun) {
 		}
 		p.Say("%s %s %s (%s)", run.ID, run.Command, run.Status, text.Count(len(run.Fixes), "fix"))
 		if run.UntilReboot {
-			p.wrap("  ", "  ", KeptUntilReboot)
+			p.wrap("  ", "  ", text.Sentence(result.KeptUntilReboot))
 		}
 		if len(run.Repairs) == 0 {
 			p.olderRun(run)

@@ -18,6 +18,8 @@ type Result struct {
 	Repairs []Repair
 	// Run is the ID under which the changes can be undone, if there were any.
 	Run string
+	// UntilReboot says that the disk had no room for that run's journal, which is under /run.
+	UntilReboot bool
 	// Notes are what the operator must know before approving the plan.
 	Notes []string
 	// Restarts names the unit that the plan would stop and start, if it would.

@@ -2,6 +2,9 @@ package result
 
 import "time"
 
+// KeptUntilReboot is said of a run whose journal is under /run.
+const KeptUntilReboot = "the disk had no room for this run's journal, so it can be undone only until the next reboot"
+
 // PastRun describes a run that is still kept.
 type PastRun struct {
 	ID      string    `json:"id"`

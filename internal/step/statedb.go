@@ -24,17 +24,14 @@ func RiskyEdits(risks Act, edits ...boltstate.Edit) List {
 	return steps
 }
 
-// fromBackup is a part of the steps that change state.db. Undo puts the file, or
-// their records, back from the run's backup before it reverts any step.
-type fromBackup struct{}
-
-func (fromBackup) Revert(context.Context, *Env) error { return nil }
-func (fromBackup) changesStateDB()                    {}
-
-// ChangesStateDB reports whether the step is one of them.
+// ChangesStateDB reports whether the step does. Undo puts the file, or such a
+// step's records, back from the run's backup before it reverts any step.
 func ChangesStateDB(s Step) bool {
-	_, changes := s.(interface{ changesStateDB() })
-	return changes
+	switch s.(type) {
+	case Edit, Rebuild:
+		return true
+	}
+	return false
 }
 
 // NeedsBackup reports whether the step changes state.db, and is not meant to go without a backup.
@@ -45,7 +42,6 @@ func NeedsBackup(s Step) bool {
 
 // Edit changes records of state.db. All edits of a round are one transaction.
 type Edit struct {
-	fromBackup
 	Edit  boltstate.Edit `json:"edit,omitzero"`
 	Risks Act            `json:"risks,omitempty"`
 	// Unsaved says that there is no room or no time for a backup, so the edit cannot be undone.
@@ -175,7 +171,6 @@ func (s Edit) ApplyAll(ctx context.Context, env *Env, fixes []List) []error {
 
 // Rebuild replaces state.db with a new file of all that can be reached in it.
 type Rebuild struct {
-	fromBackup
 	// Damaged is false for the compaction of a sound file.
 	Damaged bool `json:"damaged,omitempty"`
 	// Lossy says that records may be lost.
@@ -221,3 +216,4 @@ func (s Rebuild) Reversal(*Env) Reversal {
 
 func (s Rebuild) Prepare(env *Env) (Step, error)          { return s, env.Run.BackUp(!s.Damaged) }
 func (s Rebuild) Apply(_ context.Context, env *Env) error { return env.Run.Rebuild(s.Keep) }
+func (Rebuild) Revert(context.Context, *Env) error        { return nil }
