@@ -11,6 +11,7 @@ import (
 
 	"github.com/statedoctor/statedoctor/internal/host/machine"
 	"github.com/statedoctor/statedoctor/internal/node"
+	"github.com/statedoctor/statedoctor/internal/uuid"
 )
 
 // The kernel reads a process's command line and environment from its memory, under a lock that a process
@@ -85,10 +86,9 @@ func (t Table) isAccountedFor(p *proc) bool {
 	case strings.Contains(p.comm, "nomad") && p.role == node.RoleTask:
 		// Only its command line would tell an executor from a task.
 		return p.agent != nil && p.agent.StateDB != ""
-	case slices.ContainsFunc(p.ties, func(t tie) bool { return t.strong }):
+	case slices.ContainsFunc(p.ties, tie.isStrong):
 		return true
-	case p.cgroupsRead && !strings.Contains(p.cgroups, "nomad"):
-		// A task is in a cgroup of Nomad's making, or else has stayed in the agent's.
+	case p.cgroupsRead && !t.mayHoldTasks(p.cgroups):
 		return true
 	}
 	// An executor starts a session, which no process can leave but for one of its own. So a task's
@@ -96,3 +96,14 @@ func (t Table) isAccountedFor(p *proc) bool {
 	leader := t.byPID[p.session]
 	return p.session == 1 || leader != nil && leader.stuck == nil && leader.err == nil && len(leader.ties) == 0
 }
+
+// mayHoldTasks reports whether a task may be in these cgroups. Nomad makes a task one under a parent that
+// is named after Nomad unless that is configured, or else leaves it in the agent's.
+func (t Table) mayHoldTasks(cgroups string) bool {
+	names := strings.FieldsFunc(cgroups, func(r rune) bool { return r == '/' || r == '\n' })
+	return strings.Contains(cgroups, "nomad") || slices.ContainsFunc(names, uuid.Is) || cgroups != "" && slices.ContainsFunc(t.procs, func(p *proc) bool {
+		return p.cgroups == cgroups && p.role == node.RoleTask && slices.ContainsFunc(p.ties, tie.isStrong)
+	})
+}
+
+func (t tie) isStrong() bool { return t.strong }

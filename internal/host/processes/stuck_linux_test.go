@@ -31,6 +31,7 @@ func TestStuckProcess(t *testing.T) {
 	const (
 		elsewhere = "0::/system.slice/backup.service\n"
 		inAgents  = "0::/system.slice/nomad.service\n"
+		renamed   = "0::/system.slice/scheduler.service\n"
 		inTasks   = "0::/nomad.slice/share.slice/" + IDA + ".web.scope\n"
 	)
 	daemon := func(comm, cgroup string) fakeProc {
@@ -56,6 +57,8 @@ func TestStuckProcess(t *testing.T) {
 		"with the task's stored PID":  {proc: daemon("java", elsewhere), file: "environ", stored: true, want: "stored_pid"},
 		"a daemon in the agent's":     {proc: daemon("java", inAgents), file: "environ", want: "blind"},
 		"a daemon in no known cgroup": {proc: daemon("java", ""), file: "cgroup", want: "blind"},
+		"a daemon beside a task":      {proc: daemon("java", renamed), file: "environ", want: "blind"},
+		"under another cgroup_parent": {proc: daemon("java", "7:freezer:/jobs/"+IDB+"\n"), file: "environ", want: "blind"},
 		"perhaps an executor":         {proc: daemon("nomad", inTasks), file: "cmdline", want: "blind"},
 		"a task with no start time":   {proc: daemon("java", inTasks), file: "stat", want: "blind"},
 	} {
@@ -63,7 +66,7 @@ func TestStuckProcess(t *testing.T) {
 			t.Parallel()
 			h := FakeHost(t)
 			fakeProc{pid: 10, parent: 1, session: 10, comm: "nomad", args: []string{"nomad", "agent"}}.create(t, h)
-			fakeProc{pid: 20, parent: 1, session: 20, env: []string{"NOMAD_ALLOC_ID=" + IDA, "NOMAD_ALLOC_DIR=/alloc"}}.create(t, h)
+			fakeProc{pid: 20, parent: 1, session: 20, files: texts{"cgroup": renamed}, env: []string{"NOMAD_ALLOC_ID=" + IDA, "NOMAD_ALLOC_DIR=/alloc"}}.create(t, h)
 			c.proc.create(t, h)
 			hang(t, h, 50, c.file)
 			hint := machine.Hint{AllocID: IDA}
