@@ -32,72 +32,80 @@ func fates(d report.ForecastDocument) (all []string) {
 }
 
 func TestForecastOfTheDemo(t *testing.T) {
-	b := newBench(t, "demo")
-	before := b.files()
-	for _, source := range [][]string{nil, {"--bundle", firstBundle}} {
-		run := func(args ...string) outcome {
-			return b.run(append(append([]string{"forecast"}, source...), args...)...)
-		}
-		d := run("--reboot", "--downtime=5s", "--format=json").exits(report.ExitFindings).forecast()
-		if diff := cmp.Diff([]string{"reruns/reruns", "restarts/fails"}, fates(d)); diff != "" {
-			t.Errorf("%v: %s", source, diff)
-		}
-		text := run("--reboot", "--downtime=5s").exits(report.ExitFindings, "after a reboot", "RESTARTS with the hooks, FAILS without", "(cni.stale-reservation)", "default heartbeat_grace (10s)")
-		for line := range strings.Lines(text.stdout) {
-			if len(line) > 81 {
-				t.Errorf("too wide: %s", line)
+	onFakeClock(t, func(t *testing.T) {
+		b := newBench(t, "demo")
+		before := b.files()
+		for _, source := range [][]string{nil, {"--bundle", firstBundle}} {
+			run := func(args ...string) outcome {
+				return b.run(append(append([]string{"forecast"}, source...), args...)...)
 			}
+			d := run("--reboot", "--downtime=5s", "--format=json").exits(report.ExitFindings).forecast()
+			if diff := cmp.Diff([]string{"reruns/reruns", "restarts/fails"}, fates(d)); diff != "" {
+				t.Errorf("%v: %s", source, diff)
+			}
+			text := run("--reboot", "--downtime=5s").exits(report.ExitFindings, "after a reboot", "RESTARTS with the hooks, FAILS without", "(cni.stale-reservation)", "default heartbeat_grace (10s)")
+			for line := range strings.Lines(text.stdout) {
+				if len(line) > 81 {
+					t.Errorf("too wide: %s", line)
+				}
+			}
+			run("--reboot").exits(report.ExitFindings, "outlasts the node's heartbeat", "With the hooks: 2 lost", "The reboot takes 1m30s")
+			run("--downtime=5m").exits(report.ExitFindings, "With the hooks: 2 lost")
+			run("--to=v1.9.5").exits(report.ExitFindings, "into Nomad 1.9.5", "Without the hooks: 1 reruns, 1 restarts")
 		}
-		run("--reboot").exits(report.ExitFindings, "outlasts the node's heartbeat", "With the hooks: 2 lost", "The reboot takes 1m30s")
-		run("--downtime=5m").exits(report.ExitFindings, "With the hooks: 2 lost")
-		run("--to=v1.9.5").exits(report.ExitFindings, "into Nomad 1.9.5", "Without the hooks: 1 reruns, 1 restarts")
-	}
-	b.untouched(before)
+		b.untouched(before)
+	})
 }
 
 func TestForecastGoesByTheHooksSettings(t *testing.T) {
-	b := newBench(t, "demo")
-	b.setSettings("dry_run = false\nskip = [\"cni.stale-reservation\"]")
-	file := b.path("node.json.gz")
-	b.run("bundle", "-o", file).exits(0)
-	for _, source := range [][]string{nil, {"--bundle", file}} {
-		d := b.run(append([]string{"forecast", "--reboot", "--downtime=5s", "--format=json"}, source...)...).forecast()
-		if diff := cmp.Diff([]string{"fails/fails", "reruns/reruns"}, fates(d)); diff != "" {
-			t.Errorf("%v: %s", source, diff)
+	onFakeClock(t, func(t *testing.T) {
+		b := newBench(t, "demo")
+		b.setSettings("dry_run = false\nskip = [\"cni.stale-reservation\"]")
+		file := b.path("node.json.gz")
+		b.run("bundle", "-o", file).exits(0)
+		for _, source := range [][]string{nil, {"--bundle", file}} {
+			d := b.run(append([]string{"forecast", "--reboot", "--downtime=5s", "--format=json"}, source...)...).forecast()
+			if diff := cmp.Diff([]string{"fails/fails", "reruns/reruns"}, fates(d)); diff != "" {
+				t.Errorf("%v: %s", source, diff)
+			}
 		}
-	}
+	})
 }
 
 func TestForecastOfABundleIsThatOfItsNode(t *testing.T) {
-	for _, name := range fixtures.Names() {
-		b := newBench(t, name)
-		file := b.path("node.json.gz")
-		b.run("bundle", "-o", file).exits(0)
-		here, there := b.run("forecast", "--reboot", "--format=json"), b.run("forecast", "--reboot", "--format=json", "--bundle", file)
-		if diff := cmp.Diff(here.forecast().Result, there.forecast().Result); diff != "" || here.code != there.code || len(here.forecast().Forecast) == 0 {
-			t.Errorf("%s exits %d and %d (-node +bundle):\n%s", name, here.code, there.code, diff)
+	onFakeClock(t, func(t *testing.T) {
+		for _, name := range fixtures.Names() {
+			b := newBench(t, name)
+			file := b.path("node.json.gz")
+			b.run("bundle", "-o", file).exits(0)
+			here, there := b.run("forecast", "--reboot", "--format=json"), b.run("forecast", "--reboot", "--format=json", "--bundle", file)
+			if diff := cmp.Diff(here.forecast().Result, there.forecast().Result); diff != "" || here.code != there.code || len(here.forecast().Forecast) == 0 {
+				t.Errorf("%s exits %d and %d (-node +bundle):\n%s", name, here.code, there.code, diff)
+			}
 		}
-	}
+	})
 }
 
 func TestForecastReadsTheHeartbeatSettings(t *testing.T) {
-	for self, want := range map[string]forecast.Fate{
-		`{"config": {"Server": {"Enabled": true, "HeartbeatGrace": 600000000000}}}`:  forecast.Reruns,
-		`{"config": {"Server": {"Enabled": false, "HeartbeatGrace": 600000000000}}}`: forecast.Lost,
-		`<html>`: forecast.Lost,
-	} {
-		b := newBench(t, "demo")
-		b.intercept(func(w http.ResponseWriter, r *http.Request) bool {
-			if r.URL.Path != "/v1/agent/self" {
-				return false
+	onFakeClock(t, func(t *testing.T) {
+		for self, want := range map[string]forecast.Fate{
+			`{"config": {"Server": {"Enabled": true, "HeartbeatGrace": 600000000000}}}`:  forecast.Reruns,
+			`{"config": {"Server": {"Enabled": false, "HeartbeatGrace": 600000000000}}}`: forecast.Lost,
+			`<html>`: forecast.Lost,
+		} {
+			b := newBench(t, "demo")
+			b.intercept(func(w http.ResponseWriter, r *http.Request) bool {
+				if r.URL.Path != "/v1/agent/self" {
+					return false
+				}
+				_, _ = io.WriteString(w, self)
+				return true
+			})
+			if d := b.run("forecast", "--downtime=5m", "--format=json").forecast(); d.Forecast[0].Fate != want || d.Basis.HeartbeatsAssumed != (want == forecast.Lost) {
+				t.Errorf("%s: %+v, %+v", self, d.Forecast, d.Basis)
 			}
-			_, _ = io.WriteString(w, self)
-			return true
-		})
-		if d := b.run("forecast", "--downtime=5m", "--format=json").forecast(); d.Forecast[0].Fate != want || d.Basis.HeartbeatsAssumed != (want == forecast.Lost) {
-			t.Errorf("%s: %+v, %+v", self, d.Forecast, d.Basis)
 		}
-	}
+	})
 }
 
 func TestForecastRefusesBadInput(t *testing.T) {

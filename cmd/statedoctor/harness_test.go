@@ -1,22 +1,27 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"io/fs"
 	"net/http"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/urfave/cli/v2"
 
 	"github.com/statedoctor/statedoctor/fixtures"
+	"github.com/statedoctor/statedoctor/internal/cluster/rpc/rpctest"
 	"github.com/statedoctor/statedoctor/internal/host/systemd"
 	"github.com/statedoctor/statedoctor/internal/memnet"
 	"github.com/statedoctor/statedoctor/internal/report"
@@ -30,7 +35,38 @@ const (
 
 func TestMain(m *testing.M) {
 	forgetClusterVariables()
+	// The runtime sets up for signals at their first use, which must not be in a test on a fake clock.
+	_, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	stop()
+	cli.HelpFlag = copiedFlag{cli.HelpFlag.(*cli.BoolFlag)}
 	os.Exit(m.Run())
+}
+
+// copiedFlag lets commands run side by side. The library writes to its one --help flag each time that it applies it.
+type copiedFlag struct{ *cli.BoolFlag }
+
+func (f copiedFlag) Apply(set *flag.FlagSet) error {
+	own := *f.BoolFlag
+	return own.Apply(set)
+}
+
+// onFakeClock runs a test on a clock that moves only when everything waits. Every test that runs a hook needs it:
+// on the real clock, a busy machine changes what gets done within the hook's budget. Make the bench inside it.
+func onFakeClock(t *testing.T, test func(*testing.T)) {
+	t.Helper()
+	now := time.Now()
+	rpctest.InBubble(t, func(t *testing.T) {
+		// The fake clock starts in the year 2000, and files get their times from the real one.
+		// With a head start, they are in the past however slow the machine is.
+		time.Sleep(time.Until(now) + 10*time.Minute)
+		test(t)
+	})
+}
+
+// runOnFakeClock is t.Run for such a test, which can have no subtests of its own.
+func runOnFakeClock(t *testing.T, name string, test func(*testing.T)) {
+	t.Helper()
+	t.Run(name, func(t *testing.T) { onFakeClock(t, test) })
 }
 
 // bench is a captured node in a temporary folder, with its recorded server on a
@@ -98,6 +134,24 @@ func (b *bench) intercept(handle func(http.ResponseWriter, *http.Request) bool) 
 	}))
 }
 
+// output can be written and read by several goroutines, as a file can. A hook's work may outlast its deadline, and still log.
+type output struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (o *output) Write(p []byte) (int, error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.text.Write(p)
+}
+
+func (o *output) String() string {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.text.String()
+}
+
 // outcome is how a command ended.
 type outcome struct {
 	t              testing.TB
@@ -109,11 +163,7 @@ type outcome struct {
 func (b *bench) run(args ...string) outcome { return b.runContext(b.t.Context(), args...) }
 
 func (b *bench) runContext(ctx context.Context, args ...string) outcome {
-	if len(args) > 0 && args[0] == "prestart" {
-		// A busy machine must not change what gets done. A test's own --budget comes later, and wins.
-		args = slices.Insert(args, 1, "--budget=1m")
-	}
-	var stdout, stderr bytes.Buffer
+	var stdout, stderr output
 	p := &program{stdin: strings.NewReader(b.stdin), stdout: &stdout, stderr: &stderr, root: b.root, dial: b.network.Dial, unit: b.unit}
 	code := p.run(ctx, args)
 	return outcome{b.t, code, stdout.String(), stderr.String()}

@@ -15,7 +15,7 @@ func TestOnlyTheJournalGetsPriorities(t *testing.T) {
 		"the journal":    `^(<[3-6]>prestart: .*\n)*<5>prestart: cni.stale-reservation: .*\n(<[3-6]>prestart: .*\n)*$`,
 		"another stream": `^(statedoctor prestart: .*\n)+$`,
 	} {
-		t.Run(name, func(t *testing.T) {
+		runOnFakeClock(t, name, func(t *testing.T) {
 			b := newBench(t, "demo")
 			out, err := os.CreateTemp(t.TempDir(), "stdout")
 			must(t, err)

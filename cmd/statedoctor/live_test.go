@@ -28,64 +28,69 @@ func (b *bench) runAgent() {
 }
 
 func TestCommandsReadBesideARunningAgent(t *testing.T) {
-	b := newBench(t, "demo")
-	b.runAgent()
-	before := b.files()
-	b.run("scan").exits(1, "The agent is running.", "service.zombie", "with a short stop of the agent", "statedoctor repair --restart")
-	b.run("repair", "--dry-run").exits(1, "PLANNED service.zombie", "HELD alloc.orphaned")
-	b.run("allocs").exits(0, "billing")
-	b.run("show", b.Allocs["orphaned"]).exits(0, "billing")
-	b.run("dump").exits(0, b.Allocs["orphaned"])
-	b.run("bundle", "--output=-").exits(0, b.Allocs["orphaned"])
-	b.run("forget", b.Allocs["orphaned"], "--yes").exits(5, "HELD forget", "--restart")
-	b.untouched(before)
+	onFakeClock(t, func(t *testing.T) {
+		b := newBench(t, "demo")
+		b.runAgent()
+		before := b.files()
+		b.run("scan").exits(1, "The agent is running.", "service.zombie", "with a short stop of the agent", "statedoctor repair --restart")
+		b.run("repair", "--dry-run").exits(1, "PLANNED service.zombie", "HELD alloc.orphaned")
+		b.run("allocs").exits(0, "billing")
+		b.run("show", b.Allocs["orphaned"]).exits(0, "billing")
+		b.run("dump").exits(0, b.Allocs["orphaned"])
+		b.run("bundle", "--output=-").exits(0, b.Allocs["orphaned"])
+		b.run("forget", b.Allocs["orphaned"], "--yes").exits(5, "HELD forget", "--restart")
+		b.untouched(before)
+	})
 }
 
 func TestLiveRepairLeavesStateDBToTheAgent(t *testing.T) {
-	b := newBench(t, "demo")
-	b.runAgent()
-	before := b.files()
-	became := map[string]result.Repair{}
-	for _, r := range b.run("repair", "--yes", "--format=json").document().Repairs {
-		became[r.Check] = r
-	}
-	if r := became["service.zombie"]; r.Status != result.Applied {
-		t.Errorf("service.zombie: %q %s", r.Status, r.Detail)
-	}
-	if r := became["service.replayed-delete"]; r.Status != result.Held || !strings.Contains(r.Detail, "only a notice") {
-		t.Errorf("service.replayed-delete: %q %s", r.Status, r.Detail)
-	}
-	if r := became["alloc.orphaned"]; r.Status != result.Held || r.Detail != gate.HeldForStop {
-		t.Errorf("alloc.orphaned: %q %s", r.Status, r.Detail)
-	}
-	b.is(before)
+	onFakeClock(t, func(t *testing.T) {
+		b := newBench(t, "demo")
+		b.runAgent()
+		before := b.files()
+		became := map[string]result.Repair{}
+		for _, r := range b.run("repair", "--yes", "--format=json").document().Repairs {
+			became[r.Check] = r
+		}
+		if r := became["service.zombie"]; r.Status != result.Applied {
+			t.Errorf("service.zombie: %q %s", r.Status, r.Detail)
+		}
+		if r := became["service.replayed-delete"]; r.Status != result.Held || !strings.Contains(r.Detail, "only a notice") {
+			t.Errorf("service.replayed-delete: %q %s", r.Status, r.Detail)
+		}
+		if r := became["alloc.orphaned"]; r.Status != result.Held || r.Detail != gate.HeldForStop {
+			t.Errorf("alloc.orphaned: %q %s", r.Status, r.Detail)
+		}
+		b.is(before)
+	})
 }
 
 func TestUndoBesideTheAgent(t *testing.T) {
-	b := newBench(t, "demo")
-	b.run("repair", "--yes", "--only=service.replayed-delete")
-	b.write(b.path("var/lib/cni/networks/nomad/172.26.64.200"), "0badc0de-0000-4000-8000-000000000001\r\neth0")
-	b.runAgent()
-	before := b.files()
+	onFakeClock(t, func(t *testing.T) {
+		b := newBench(t, "demo")
+		b.run("repair", "--yes", "--only=service.replayed-delete")
+		b.write(b.path("var/lib/cni/networks/nomad/172.26.64.200"), "0badc0de-0000-4000-8000-000000000001\r\neth0")
+		b.runAgent()
+		before := b.files()
 
-	b.run("repair", "--live", "--yes", "--only=cni.leaked-reservation").exits(1, "FIXED cni.leaked-reservation", "statedoctor repair", "--restart")
-	if after := b.files(); len(after) != len(before)-1 {
-		t.Fatalf("%d files have become %d", len(before), len(after))
-	}
-	b.run("undo").exits(0, "is undone", "172.26.64.200")
-	b.is(before)
+		b.run("repair", "--live", "--yes", "--only=cni.leaked-reservation").exits(1, "FIXED cni.leaked-reservation", "statedoctor repair", "--restart")
+		if after := b.files(); len(after) != len(before)-1 {
+			t.Fatalf("%d files have become %d", len(before), len(after))
+		}
+		b.run("undo").exits(0, "is undone", "172.26.64.200")
+		b.is(before)
 
-	// The run before it changed state.db.
-	b.run("undo", "--force").exits(5, "agent is running")
-	b.run("undo", "--run=0009-20260101T000000Z").exits(3, "there is no run")
-	b.is(before)
+		// The run before it changed state.db.
+		b.run("undo", "--force").exits(5, "agent is running")
+		b.run("undo", "--run=0009-20260101T000000Z").exits(3, "there is no run")
+		b.is(before)
+	})
 }
 
 func TestLiveDisagreementMustBeSeenTwice(t *testing.T) {
 	// In each case, the looks at which the server has a finished allocation as running. No check minds that.
 	for name, behind := range map[string][2]bool{"first": {true, false}, "second": {false, true}, "both": {true, true}} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
+		runOnFakeClock(t, name, func(t *testing.T) {
 			b := newBench(t, "1.7.7")
 			// Its finding would call for a second look by itself.
 			damage.Open(t, b.stateDB()).Delete("allocations", b.Allocs["stopped"])

@@ -36,12 +36,7 @@ func (p *program) prestart(ctx context.Context, o *options) error {
 	var waiting atomic.Bool
 	limit := o.timeout
 	budget := min(o.budget, limit)
-	uncovered := min(budget, heartbeat.SafeBudget)
-	if p.root != "" {
-		// A captured node cannot be lost.
-		uncovered = budget
-	}
-	ctx, deadline := heartbeat.NewDeadline(ctx, uncovered)
+	ctx, deadline := heartbeat.NewDeadline(ctx, min(budget, heartbeat.SafeBudget))
 	defer func() { p.recordTime = deadline.ToWindUp(p.recordTime) }()
 	if unit := p.ownUnit(); unit != nil {
 		// The first look does not wait for systemd's answer.

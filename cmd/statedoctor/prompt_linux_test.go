@@ -96,11 +96,13 @@ func TestAYesDoesNotCoverAMountThatAppearsMeanwhile(t *testing.T) {
 }
 
 func TestNothingIsWrittenIfARunningAgentCannotBeRuledOut(t *testing.T) {
-	b := newBench(t, "1.11.3")
-	must(t, os.Remove(b.stateDB()))
-	b.write(b.path("proc/7/stat"), "cut short")
-	before := b.files()
-	b.run("repair", "--yes").exits(3, "whether an agent is running")
-	b.run("prestart").exits(0, "whether an agent is running")
-	b.onlyRecorded(before)
+	onFakeClock(t, func(t *testing.T) {
+		b := newBench(t, "1.11.3")
+		must(t, os.Remove(b.stateDB()))
+		b.write(b.path("proc/7/stat"), "cut short")
+		before := b.files()
+		b.run("repair", "--yes").exits(3, "whether an agent is running")
+		b.run("prestart").exits(0, "whether an agent is running")
+		b.onlyRecorded(before)
+	})
 }

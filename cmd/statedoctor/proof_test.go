@@ -112,43 +112,45 @@ func TestACopyIsNotJudgedAgainstThisHost(t *testing.T) {
 }
 
 func TestServersAreAskedPolitely(t *testing.T) {
-	b := newBench(t, "demo")
-	b.write(b.path("token"), "\ufeffs3cret\r\n")
-	var requests, pages atomic.Int32
-	b.intercept(func(w http.ResponseWriter, r *http.Request) bool {
-		if r.Header.Get("X-Nomad-Token") != "s3cret" || r.URL.Query().Get("region") != "eu" {
-			t.Errorf("%s lacks the token or the region", r.URL)
+	onFakeClock(t, func(t *testing.T) {
+		b := newBench(t, "demo")
+		b.write(b.path("token"), "\ufeffs3cret\r\n")
+		var requests, pages atomic.Int32
+		b.intercept(func(w http.ResponseWriter, r *http.Request) bool {
+			if r.Header.Get("X-Nomad-Token") != "s3cret" || r.URL.Query().Get("region") != "eu" {
+				t.Errorf("%s lacks the token or the region", r.URL)
+			}
+			if r.URL.Query().Has("stale") && r.URL.Path != "/v1/status/leader" {
+				t.Errorf("%s: only the leader may be read stale", r.URL)
+			}
+			if requests.Add(1)%3 == 0 {
+				w.WriteHeader(http.StatusTooManyRequests)
+				return true
+			}
+			if !strings.HasPrefix(r.URL.Path, "/v1/service/") || r.Method != http.MethodGet {
+				return false
+			}
+			// Every registration comes on the third page, after another node's.
+			page, _ := strconv.Atoi(r.URL.Query().Get("next_token"))
+			if page == 2 {
+				pages.Add(1)
+				return false
+			}
+			var registrations []map[string]any
+			must(t, json.Unmarshal(b.replayed(r).Body.Bytes(), &registrations))
+			for _, registration := range registrations {
+				registration["NodeID"] = "elsewhere"
+			}
+			w.Header().Set("X-Nomad-NextToken", strconv.Itoa(page+1))
+			return json.NewEncoder(w).Encode(registrations) == nil
+		})
+		flags := []string{"--token-file", b.path("token"), "--region=eu", "--format=json"}
+		d := b.run(append(flags, "scan")...).exits(1).document()
+		if len(d.Findings) != len(demoFaults) || pages.Load() == 0 {
+			t.Fatalf("found %v after %d last pages", found(d), pages.Load())
 		}
-		if r.URL.Query().Has("stale") && r.URL.Path != "/v1/status/leader" {
-			t.Errorf("%s: only the leader may be read stale", r.URL)
-		}
-		if requests.Add(1)%3 == 0 {
-			w.WriteHeader(http.StatusTooManyRequests)
-			return true
-		}
-		if !strings.HasPrefix(r.URL.Path, "/v1/service/") || r.Method != http.MethodGet {
-			return false
-		}
-		// Every registration comes on the third page, after another node's.
-		page, _ := strconv.Atoi(r.URL.Query().Get("next_token"))
-		if page == 2 {
-			pages.Add(1)
-			return false
-		}
-		var registrations []map[string]any
-		must(t, json.Unmarshal(b.replayed(r).Body.Bytes(), &registrations))
-		for _, registration := range registrations {
-			registration["NodeID"] = "elsewhere"
-		}
-		w.Header().Set("X-Nomad-NextToken", strconv.Itoa(page+1))
-		return json.NewEncoder(w).Encode(registrations) == nil
+		b.run(append(flags, "repair", "--yes")...).exits(0)
 	})
-	flags := []string{"--token-file", b.path("token"), "--region=eu", "--format=json"}
-	d := b.run(append(flags, "scan")...).exits(1).document()
-	if len(d.Findings) != len(demoFaults) || pages.Load() == 0 {
-		t.Fatalf("found %v after %d last pages", found(d), pages.Load())
-	}
-	b.run(append(flags, "repair", "--yes")...).exits(0)
 }
 
 func TestATokenReachesNoOutput(t *testing.T) {

@@ -174,6 +174,9 @@ func TestForcedUndoSparesWhatTheAgentHasOutgrown(t *testing.T) {
 }
 
 func TestRepairOfEachDamagedPage(t *testing.T) {
+	if testing.Short() {
+		t.Skip("repairs 280 files")
+	}
 	for name, spoil := range map[string]func(*damage.DB, int){
 		"zeroed":    (*damage.DB).Zero,
 		"scrambled": func(db *damage.DB, page int) { db.Scramble(page, 1) },

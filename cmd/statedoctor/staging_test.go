@@ -38,119 +38,131 @@ func checksWith(s *node.LastStart, status node.FixStatus) (ids []string) {
 }
 
 func TestDryRunOnlyRecords(t *testing.T) {
-	b := newBench(t, "demo")
-	before := b.files()
-	b.run("prestart", "--dry-run", "--write-servers", b.path("etc/nomad.d/servers.hcl")).exits(0, staleReservation, "would ").omits("done:")
-	b.onlyRecorded(before)
-	planned := b.lastStart()
-	if !planned.DryRun || !slices.Contains(checksWith(planned, node.FixPlanned), staleReservation) || planned.CountFixes(node.FixApplied) > 0 {
-		t.Fatalf("%+v", planned)
-	}
-	b.run("scan").exits(report.ExitFindings, "LAST START", "observed only", "Would have applied: "+staleReservation)
-
-	b.run("prestart").exits(0, "done in run")
-	applied := b.lastStart()
-	for _, check := range checksWith(planned, node.FixPlanned) {
-		if !slices.Contains(checksWith(applied, node.FixApplied), check) {
-			t.Errorf("%s was planned, but is not in %+v", check, applied.Fixes)
+	onFakeClock(t, func(t *testing.T) {
+		b := newBench(t, "demo")
+		before := b.files()
+		b.run("prestart", "--dry-run", "--write-servers", b.path("etc/nomad.d/servers.hcl")).exits(0, staleReservation, "would ").omits("done:")
+		b.onlyRecorded(before)
+		planned := b.lastStart()
+		if !planned.DryRun || !slices.Contains(checksWith(planned, node.FixPlanned), staleReservation) || planned.CountFixes(node.FixApplied) > 0 {
+			t.Fatalf("%+v", planned)
 		}
-	}
-	if applied.DryRun || applied.Prestart.Outcome != node.HookOK || !strings.HasSuffix(b.runs()[0], applied.Prestart.Run) {
-		t.Errorf("%+v", applied.Prestart)
-	}
-	b.run("scan", "--format=prometheus").omits(`fixes{status="applied"} 0`).exits(0,
-		"statedoctor_last_start_dry_run 0", `statedoctor_last_start_hook_failed{hook="prestart"} 0`, `statedoctor_last_start_info{version="`+programVersion())
+		b.run("scan").exits(report.ExitFindings, "LAST START", "observed only", "Would have applied: "+staleReservation)
+
+		b.run("prestart").exits(0, "done in run")
+		applied := b.lastStart()
+		for _, check := range checksWith(planned, node.FixPlanned) {
+			if !slices.Contains(checksWith(applied, node.FixApplied), check) {
+				t.Errorf("%s was planned, but is not in %+v", check, applied.Fixes)
+			}
+		}
+		if applied.DryRun || applied.Prestart.Outcome != node.HookOK || !strings.HasSuffix(b.runs()[0], applied.Prestart.Run) {
+			t.Errorf("%+v", applied.Prestart)
+		}
+		b.run("scan", "--format=prometheus").omits(`fixes{status="applied"} 0`).exits(0,
+			"statedoctor_last_start_dry_run 0", `statedoctor_last_start_hook_failed{hook="prestart"} 0`, `statedoctor_last_start_info{version="`+programVersion())
+	})
 }
 
 func TestStagedPrestartHoldsNoStartBack(t *testing.T) {
-	b := newBench(t, "1.11.3")
-	b.outage()
-	before := b.files()
-	b.run("prestart", "--require-server", "--timeout=1h", "--dry-run").exits(0, "would defer its Nomad services").omits(leaderWait)
-	b.onlyRecorded(before)
-	b.run("prestart", "--require-server", "--timeout=1h", "--skip=start.no-servers").exits(0, "left out by --skip").omits(leaderWait)
+	onFakeClock(t, func(t *testing.T) {
+		b := newBench(t, "1.11.3")
+		b.outage()
+		before := b.files()
+		b.run("prestart", "--require-server", "--timeout=1h", "--dry-run").exits(0, "would defer its Nomad services").omits(leaderWait)
+		b.onlyRecorded(before)
+		b.run("prestart", "--require-server", "--timeout=1h", "--skip=start.no-servers").exits(0, "left out by --skip").omits(leaderWait)
+	})
 }
 
 func TestOnlyAndSkipChooseTheFixes(t *testing.T) {
-	for name, run := range map[string]func(b *bench, flag string){
-		"flag": func(b *bench, flag string) { b.run("prestart", "--"+flag, staleReservation).exits(0) },
-		"file": func(b *bench, flag string) {
-			b.setSettings("dry_run = false\n" + flag + ` = ["` + staleReservation + `"]`)
-			b.run("prestart").exits(0)
-		},
-	} {
-		for _, flag := range []string{"only", "skip"} {
-			b := newBench(t, "demo")
-			run(b, flag)
-			s := b.lastStart()
-			chosen, others := checksWith(s, node.FixApplied), checksWith(s, node.FixHeld)
-			if flag == "skip" {
-				chosen, others = others, chosen
-			}
-			if !slices.Equal(chosen, []string{staleReservation}) || len(others) == 0 {
-				t.Errorf("%s by %s: %+v", flag, name, s.Fixes)
-			}
-			if left := slices.Contains(found(b.run("scan", "--format=json").document()), staleReservation); left != (flag == "skip") {
-				t.Errorf("%s by %s: the finding remains: %t", flag, name, left)
+	onFakeClock(t, func(t *testing.T) {
+		for name, run := range map[string]func(b *bench, flag string){
+			"flag": func(b *bench, flag string) { b.run("prestart", "--"+flag, staleReservation).exits(0) },
+			"file": func(b *bench, flag string) {
+				b.setSettings("dry_run = false\n" + flag + ` = ["` + staleReservation + `"]`)
+				b.run("prestart").exits(0)
+			},
+		} {
+			for _, flag := range []string{"only", "skip"} {
+				b := newBench(t, "demo")
+				run(b, flag)
+				s := b.lastStart()
+				chosen, others := checksWith(s, node.FixApplied), checksWith(s, node.FixHeld)
+				if flag == "skip" {
+					chosen, others = others, chosen
+				}
+				if !slices.Equal(chosen, []string{staleReservation}) || len(others) == 0 {
+					t.Errorf("%s by %s: %+v", flag, name, s.Fixes)
+				}
+				if left := slices.Contains(found(b.run("scan", "--format=json").document()), staleReservation); left != (flag == "skip") {
+					t.Errorf("%s by %s: the finding remains: %t", flag, name, left)
+				}
 			}
 		}
-	}
+	})
 }
 
 func TestAllowAppliesAFixThatNeedsConfirming(t *testing.T) {
-	b := newBench(t, "1.11.3")
-	must(t, os.Truncate(b.stateDB(), 5000))
-	b.run("prestart").exits(0)
-	if held := checksWith(b.lastStart(), node.FixHeld); !slices.Contains(held, "db.damaged") {
-		t.Fatalf("held: %v", held)
-	}
-	b.run("prestart", "--allow=db.bloated").exits(0).omits("db.damaged: done")
-	b.run("prestart", "--allow=db.damaged").exits(0, "db.damaged: done")
-	if slices.Contains(found(b.run("scan", "--format=json").document()), "db.damaged") {
-		t.Error("state.db is still damaged")
-	}
+	onFakeClock(t, func(t *testing.T) {
+		b := newBench(t, "1.11.3")
+		must(t, os.Truncate(b.stateDB(), 5000))
+		b.run("prestart").exits(0)
+		if held := checksWith(b.lastStart(), node.FixHeld); !slices.Contains(held, "db.damaged") {
+			t.Fatalf("held: %v", held)
+		}
+		b.run("prestart", "--allow=db.bloated").exits(0).omits("db.damaged: done")
+		b.run("prestart", "--allow=db.damaged").exits(0, "db.damaged: done")
+		if slices.Contains(found(b.run("scan", "--format=json").document()), "db.damaged") {
+			t.Error("state.db is still damaged")
+		}
+	})
 }
 
 func TestAHookThatCouldNotRunIsRecorded(t *testing.T) {
-	for says, args := range map[string][]string{
-		"tokn-file":      {"prestart", "--tokn-file", "TOKEN"},
-		"is not a check": {"prestart", "--skip", "start.valt"},
-		"invalid value":  {"poststart", "--timeout", "soon"},
-		"absent.hcl":     {"poststart", "--config", "/absent.hcl"},
-		"token file":     {"prestart", "--token-file", "TOKEN", "--dry-run"},
-	} {
-		b := newBench(t, "demo")
-		b.write(b.path("token"), "not a token")
-		if i := slices.Index(args, "TOKEN"); i > 0 {
-			args[i] = b.path("token")
+	onFakeClock(t, func(t *testing.T) {
+		for says, args := range map[string][]string{
+			"tokn-file":      {"prestart", "--tokn-file", "TOKEN"},
+			"is not a check": {"prestart", "--skip", "start.valt"},
+			"invalid value":  {"poststart", "--timeout", "soon"},
+			"absent.hcl":     {"poststart", "--config", "/absent.hcl"},
+			"token file":     {"prestart", "--token-file", "TOKEN", "--dry-run"},
+		} {
+			b := newBench(t, "demo")
+			b.write(b.path("token"), "not a token")
+			if i := slices.Index(args, "TOKEN"); i > 0 {
+				args[i] = b.path("token")
+			}
+			before := b.files()
+			b.run(args...).exits(0, says)
+			b.onlyRecorded(before)
+			b.run("scan").exits(report.ExitFindings, args[0]+" failed:", says)
+			b.run("scan", "--format=prometheus").exits(report.ExitFindings, `statedoctor_last_start_hook_failed{hook="`+args[0]+`"} 1`)
 		}
+		b := newBench(t, "demo")
 		before := b.files()
-		b.run(args...).exits(0, says)
-		b.onlyRecorded(before)
-		b.run("scan").exits(report.ExitFindings, args[0]+" failed:", says)
-		b.run("scan", "--format=prometheus").exits(report.ExitFindings, `statedoctor_last_start_hook_failed{hook="`+args[0]+`"} 1`)
-	}
-	b := newBench(t, "demo")
-	before := b.files()
-	b.run("prestart", "--help").exits(0)
-	b.untouched(before)
+		b.run("prestart", "--help").exits(0)
+		b.untouched(before)
+	})
 }
 
 func TestAMistakeInTheSettingsNeverRepairs(t *testing.T) {
-	for _, content := range []string{"dry_run = ture", "", "dry_run = false\nskip = [\"start.valt\"]"} {
-		b := newBench(t, "demo")
-		b.setSettings(content)
-		before := b.files()
-		b.run("prestart", "--dry-run=false", "--require-server").exits(0, "only observing", settings.Path)
-		b.onlyRecorded(before)
-		if s := b.lastStart(); !s.DryRun || !strings.Contains(s.Prestart.Error, settings.Path) || s.CountFixes(node.FixPlanned) == 0 {
-			t.Errorf("%q: %+v", content, s)
+	onFakeClock(t, func(t *testing.T) {
+		for _, content := range []string{"dry_run = ture", "", "dry_run = false\nskip = [\"start.valt\"]"} {
+			b := newBench(t, "demo")
+			b.setSettings(content)
+			before := b.files()
+			b.run("prestart", "--dry-run=false", "--require-server").exits(0, "only observing", settings.Path)
+			b.onlyRecorded(before)
+			if s := b.lastStart(); !s.DryRun || !strings.Contains(s.Prestart.Error, settings.Path) || s.CountFixes(node.FixPlanned) == 0 {
+				t.Errorf("%q: %+v", content, s)
+			}
+			b.run("settings").exits(report.ExitCannotRun, settings.Path)
+			if content != "" {
+				b.run("repair", "--yes").exits(report.ExitCannotRun, settings.Path)
+			}
 		}
-		b.run("settings").exits(report.ExitCannotRun, settings.Path)
-		if content != "" {
-			b.run("repair", "--yes").exits(report.ExitCannotRun, settings.Path)
-		}
-	}
+	})
 }
 
 func TestEveryCommandReadsTheSettingsAndTheToken(t *testing.T) {

@@ -115,7 +115,7 @@ func TestStatus(t *testing.T) {
 		}, "token warning", false, "may not have jobs evaluated in namespace default"},
 		"failed start": {func(b *bench) { b.run("prestart", "--typo") }, "last-start warning", false, "prestart failed: flag provided but not defined"},
 	} {
-		t.Run(name, func(t *testing.T) {
+		runOnFakeClock(t, name, func(t *testing.T) {
 			b := protectedBench(t)
 			c.bend(b)
 			before := b.files()

@@ -40,19 +40,21 @@ func TestAQuotedTokenWorksFromEverySource(t *testing.T) {
 }
 
 func TestAnEmptyOnlyNeverMeansEverything(t *testing.T) {
-	b := newBench(t, "demo")
-	before := b.files()
-	for _, only := range []string{"--only=", "--only= ", "--only=,"} {
-		b.run("repair", "--yes", only).exits(report.ExitCannotRun, "check")
-		b.run("prestart", only).exits(0, "not a check")
-	}
-	b.is(before)
+	onFakeClock(t, func(t *testing.T) {
+		b := newBench(t, "demo")
+		before := b.files()
+		for _, only := range []string{"--only=", "--only= ", "--only=,"} {
+			b.run("repair", "--yes", only).exits(report.ExitCannotRun, "check")
+			b.run("prestart", only).exits(0, "not a check")
+		}
+		b.is(before)
 
-	b.write(b.path(settings.Path), "dry_run = false\nonly = []\n")
-	before = b.files()
-	b.run("settings").exits(report.ExitCannotRun, "line 2: only is an empty list")
-	b.run("prestart").exits(0, "only observing", "line 2: only is an empty list")
-	b.is(before)
+		b.write(b.path(settings.Path), "dry_run = false\nonly = []\n")
+		before = b.files()
+		b.run("settings").exits(report.ExitCannotRun, "line 2: only is an empty list")
+		b.run("prestart").exits(0, "only observing", "line 2: only is an empty list")
+		b.is(before)
+	})
 }
 
 func TestExplainNamesWhatIsNoLog(t *testing.T) {

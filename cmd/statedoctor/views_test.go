@@ -206,8 +206,10 @@ func (o outcome) lastCommand() []string {
 }
 
 func TestSuggestedViewsWorkAsPasted(t *testing.T) {
-	b := newBench(t, "demo")
-	b.run(b.run("explain").lastCommand()...).exits(0, "Finds")
-	b.runAgent()
-	b.run(b.run("allocs", "--live").lastCommand()...).exits(0, "Timeline")
+	onFakeClock(t, func(t *testing.T) {
+		b := newBench(t, "demo")
+		b.run(b.run("explain").lastCommand()...).exits(0, "Finds")
+		b.runAgent()
+		b.run(b.run("allocs", "--live").lastCommand()...).exits(0, "Timeline")
+	})
 }
