@@ -68,7 +68,8 @@ func ping(ctx context.Context, engine *client.Client, signOfStart func(context.C
 		// Waiting would not change these.
 	case accepted.Load():
 		return fmt.Errorf("%w: %w", ErrListening, err)
-	case ctx.Err() == nil:
+	// A local socket refuses at once, so only a busy machine runs out of time before that.
+	case ctx.Err() == nil || strings.HasPrefix(engine.DaemonHost(), "unix://"):
 		sign, late := machine.Start(func() (string, error) { return signOfStart(ctx), nil }).Wait(ctx)
 		if late != nil || sign == "" && ctx.Err() != nil {
 			// To give up on a machine that is merely slow to boot would be worse than to ask again.
