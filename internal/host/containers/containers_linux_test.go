@@ -120,3 +120,11 @@ func TestPingNeedsMoreThanAProxysWord(t *testing.T) {
 	}
 	WantError(t, Ping(t.Context(), FakeHost(t)), ErrNotComing)
 }
+
+func TestAPingThatIsCutShortShowsNothing(t *testing.T) {
+	h, _ := serveEngine(t, http.NewServeMux())
+	h.DockerEndpoint += ".missing"
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	WantError(t, Ping(ctx, h), ErrComing)
+}
