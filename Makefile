@@ -6,7 +6,7 @@ GOLANGCI_LINT ?= golangci-lint
 LABS ?= 5
 FUZZTIME ?= 10m
 
-.PHONY: build install demo test lint docs lab e2e vm zoo soak in-time long-outage forecast-score fixtures sweep fuzz bench package clean
+.PHONY: build install demo test race lint docs lab e2e vm zoo soak in-time long-outage forecast-score fixtures sweep fuzz bench package clean
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/statedoctor ./cmd/statedoctor
@@ -20,6 +20,10 @@ demo: build
 
 test:
 	$(GO) test ./...
+
+# The race detector needs a C compiler. It is ten times as slow, so -short leaves out the sweeps over damaged files.
+race:
+	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 $(GO) test -race -short -vet=off -timeout 20m ./...
 
 lint:
 	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "not gofmt'ed: $$unformatted"; exit 1; }

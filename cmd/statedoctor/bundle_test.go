@@ -118,6 +118,9 @@ func TestFirstBundleStillOpens(t *testing.T) {
 }
 
 func TestBundleWithAnyPartMissingDoesNotCrash(t *testing.T) {
+	if testing.Short() {
+		t.Skip("reads a bundle once for each of its fields")
+	}
 	b := newBench(t, "demo")
 	var whole any
 	must(t, json.Unmarshal([]byte(contentOf(t, firstBundle)), &whole))

@@ -47,6 +47,9 @@ type sweepCount struct{ files, noticed int }
 
 // TestDamageSweep is described in docs/damage.md.
 func TestDamageSweep(t *testing.T) {
+	if testing.Short() {
+		t.Skip("scans hundreds of files")
+	}
 	counts := map[string]*sweepCount{}
 	for i, name := range fixtures.Names() {
 		if name == "demo" {
