@@ -8,7 +8,6 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/statedoctor/statedoctor/internal/agent"
 	"github.com/statedoctor/statedoctor/internal/dropin"
 	"github.com/statedoctor/statedoctor/internal/report"
 	"github.com/statedoctor/statedoctor/internal/settings"
@@ -39,7 +38,7 @@ func (p *program) setHooks(ctx context.Context, o *options) error {
 		machine = dropin.ThisMachine()
 	}
 	// A mistake in the settings must not keep the hooks from being turned off. on and observe report it.
-	outcome, err := machine.Set(ctx, agent.FindUnit(ctx, p.query(o)), dropin.Mode(o.first()))
+	outcome, err := machine.Set(ctx, machine.FindUnit(ctx, p.query(o)), dropin.Mode(o.first()))
 	if err != nil {
 		return err
 	}

@@ -25,13 +25,17 @@ func TestHooksSwitchesTheMode(t *testing.T) {
 			t.Errorf("hooks %s says:\n%s", c.args, o.stdout)
 		}
 	}
-	d := decoded[report.HooksDocument](b.run("hooks", "off", "--unit=other", "--format=json"))
+	// With no setting and no agent, the one unit that has the hooks is meant.
+	must(t, os.Remove(b.path(settings.Path)))
+	d := decoded[report.HooksDocument](b.run("hooks", "off", "--format=json"))
 	if !d.Changed || d.Schema != 1 || d.Mode != dropin.Off || d.DropIn != "/etc/systemd/system/other.service.d/statedoctor.conf" {
 		t.Errorf("%+v", d)
 	}
 
+	b.run("hooks", "off").exits(0, "unchanged: nomad.service")
+
 	before := b.files()
-	for _, args := range []string{"", "enable", "on off", "on --observe", "on --unit="} {
+	for _, args := range []string{"", "enable", "on off", "on --observe", "on --unit=a/b"} {
 		b.run(strings.Fields("hooks " + args)...).exits(report.ExitCannotRun)
 	}
 	b.is(before)

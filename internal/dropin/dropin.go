@@ -95,7 +95,7 @@ func (m Machine) Set(ctx context.Context, unit string, mode Mode) (Outcome, erro
 			o.Unit, loaded = cmp.Or(u.Name, o.Unit), u.DropIns // An alias leads to the unit's own name.
 		}
 	}
-	o.DropIn = "/etc/systemd/system/" + o.Unit + ".d/" + dropInName
+	o.DropIn = dropInOf(o.Unit)
 	dropInChanged, err := m.change(&o)
 	if err != nil {
 		return Outcome{}, explain(err, o)
