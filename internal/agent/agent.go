@@ -27,6 +27,8 @@ const (
 	askSystemd = 10 * time.Second
 	// readProcesses bounds one search of the processes.
 	readProcesses = 10 * time.Second
+	// readOthers bounds the read of what may be another agent's files, which can be on a dead mount.
+	readOthers = 2 * time.Second
 )
 
 // Query is what the operator has said of the node.
@@ -99,7 +101,10 @@ func (a *Agent) among(all []processes.Agent) (processes.Agent, bool) {
 
 // isStartedBy reports whether an agent with these flags would use this client's state.
 func (a *Agent) isStartedBy(flags agentconf.Flags) bool {
-	return fsutil.Same(a.query.source(a.query.rooted(flags)).clientDir(), a.Layout.StateDir())
+	same, _ := machine.Within(readOthers, func() (bool, error) {
+		return fsutil.Same(a.query.source(a.query.rooted(flags)).clientDir(), a.Layout.StateDir()), nil
+	})
+	return same
 }
 
 func listAgents(ctx context.Context, h *machine.Host) ([]processes.Agent, error) {

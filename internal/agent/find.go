@@ -102,6 +102,10 @@ func (f *finder) readOwnUnit(ctx context.Context) *systemd.Unit {
 	limit := askSystemd
 	// Under another name, the unit is likely to be a second client's, whose config is not the default one.
 	if _, err := f.base.locate(f.Dir); f.Hook && err == nil && (f.unitName == systemd.DefaultUnit || f.told.NamesFiles() || f.Dir != "") {
+		// Running systemctl only to be told that there is no systemd would slow every start.
+		if f.Root == "" && f.service == "" && isMissing("/run/systemd/system") {
+			return nil
+		}
 		limit = askSystemdBriefly
 	}
 	u, err := f.readUnit(ctx, f.unitName, limit)
@@ -124,9 +128,15 @@ func (f *finder) readRunning(ctx context.Context) (clients []*source) {
 		if !p.Trusted && !f.isMainProcess(ctx, p) {
 			continue
 		}
-		s := f.source(f.rooted(p.Flags))
-		if s.process = p; s.hasClient() {
-			clients = append(clients, s)
+		client, _ := machine.Within(readOthers, func() (*source, error) {
+			s := f.source(f.rooted(p.Flags))
+			if s.process = p; !s.hasClient() {
+				return nil, nil
+			}
+			return s, nil
+		})
+		if client != nil {
+			clients = append(clients, client)
 		}
 	}
 	return clients

@@ -95,19 +95,20 @@ func (a *Agent) unitOf(ctx context.Context, p processes.Agent, all []processes.A
 		return u, nil
 	case p.PID != 0 && serviceOf(p) != u.Name:
 		return nil, fmt.Errorf("this node's agent, PID %d, is not the main process of %s", p.PID, u.Name)
-	case a.isStartedBy(u.Agent):
-		return u, nil
-	}
-	// The unit may hide where its agent's files are, behind a script or a config that cannot be read.
-	hides := !u.Agent.Complete && !a.query.source(a.query.rooted(u.Agent)).hasClient() ||
-		a.ConfigErr != nil && slices.Equal(a.query.rooted(u.Agent).Configs, a.flags.Configs)
-	// The default unit is then taken to go with the default config.
-	likely := a.unitNamed || u.Name == systemd.DefaultUnit && len(a.NamedConfigs) == 0
-	hasOther := slices.ContainsFunc(all, func(other processes.Agent) bool { return other.PID != p.PID && runs(u, other) })
-	if hides && !hasOther && likely && (a.isConfigured() || a.ConfigErr != nil) {
+	case a.isStartedBy(u.Agent), a.mayHideBehind(u, p, all):
 		return u, nil
 	}
 	return nil, fmt.Errorf("the ExecStart of %s does not lead to %s", u.Name, a.Layout.StateDir())
+}
+
+// mayHideBehind reports whether a unit that does not show where its agent's files are, because of a script
+// or a config that cannot be read, counts as this client's. The default unit goes with the default config.
+func (a *Agent) mayHideBehind(u *systemd.Unit, p processes.Agent, all []processes.Agent) bool {
+	flags, broken := a.query.rooted(u.Agent), a.ConfigErr != nil
+	hides := !flags.Complete && !a.query.source(flags).hasClient() || broken && slices.Equal(flags.Configs, a.flags.Configs)
+	likely := a.unitNamed || u.Name == systemd.DefaultUnit && len(a.NamedConfigs) == 0
+	runsOther := slices.ContainsFunc(all, func(other processes.Agent) bool { return other.PID != p.PID && runs(u, other) })
+	return hides && likely && !runsOther && (a.isConfigured() || broken)
 }
 
 // judge is the state of an agent with this unit and this process, which is zero if there is none.

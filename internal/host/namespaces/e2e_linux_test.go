@@ -29,7 +29,7 @@ func observe(t testing.TB, h *machine.Host) *node.Host {
 	table, err := processes.Read(h, l, nil, nil)
 	Must(t, err)
 	facts := &node.Host{Namespaces: found}
-	table.Describe(facts, nil)
+	Must(t, table.Describe(facts, nil))
 	return facts
 }
 
