@@ -99,11 +99,11 @@ func (c *command) judgeRestart(ctx context.Context, plan []result.Repair) (err e
 	return c.validate(ctx, plan)
 }
 
-// wouldGoWrong returns what the stop would hang on, or what the start would fail on, once the plan has been applied.
+// wouldGoWrong returns what the start would hang on or fail on, once the plan has been applied.
 func (c *command) wouldGoWrong(plan []result.Repair) error {
 	resumes := slices.ContainsFunc(plan, func(r result.Repair) bool { return gate.Does(r.Fix, step.Resumes) })
 	if why := c.live.Node.StopWouldHang(); why != "" && !resumes {
-		return fmt.Errorf("%s was not stopped, since that would hang: %s", c.inspection.Name, why)
+		return fmt.Errorf("%s was not stopped, since its start would hang: %s", c.inspection.Name, why)
 	}
 	for _, f := range c.stopped.Findings {
 		if !forecast.BreaksStart(c.stopped.Node, f) {
