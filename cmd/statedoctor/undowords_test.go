@@ -11,7 +11,7 @@ func TestUndoSaysWhatItDoes(t *testing.T) {
 	b.run("repair", "--yes").exits(0)
 	records := " the records of " + b.Allocs["orphaned"][:8] + " (billing) in state.db"
 	const address = " the reservation of 172.26.64.2 on network nomad for "
-	b.run("undo", "--dry-run", "--verbose").exits(0, "- restore"+records, "- restore"+address, "- move ", "CANNOT REVERT 1 change", "delete Nomad service")
+	b.run("undo", "--dry-run", "--verbose").exits(0, "- restore"+records, "- restore"+address, "- move ", "CANNOT REVERT 1 change", "delete Nomad service", "WARNING A stale address")
 	b.run("undo", "--verbose").exits(0, "- restored"+records, "- restored"+address, "- moved ", "NOT REVERTED 1 change")
 }
 

@@ -191,10 +191,17 @@ func (s Release) Revert(ctx context.Context, env *Env) error {
 
 func (s Release) Reversal(env *Env) Reversal {
 	object := fmt.Sprintf("the reservation of %s on network %s", filepath.Base(s.Saved.Path), filepath.Base(filepath.Dir(s.Saved.Path)))
-	if s.Reservation.Owner != "" {
-		object += " for " + env.Name(s.Reservation.Owner)
+	owner := s.Reservation.Owner
+	if owner == "" {
+		return restoring(s.Saved, object)
 	}
-	return restoring(s.Saved, object)
+	r := restoring(s.Saved, object+" for "+env.Name(owner))
+	if env.Running != nil {
+		if running, _ := env.Running(); running[owner] {
+			r.Cost, r.CostTo = "A stale address comes back, which can fail its allocation at the agent's next start: %s.", []string{env.Name(owner)}
+		}
+	}
+	return r
 }
 
 // Reserve records an address that is in use.

@@ -160,7 +160,7 @@ func (s Reconnect) Reversal(env *Env) Reversal {
 	}
 	if s.Interrupts {
 		r.Refusal = errInterfaceGone
-	} else if err := stillTheirs(env, []Reconnect{s})[0]; errors.Is(err, fsutil.ErrChanged) {
+	} else if err := cmp.Or(stillTheirs(env, []Reconnect{s})[0], env.Host.SameNetwork(s.Network.Result)); errors.Is(err, fsutil.ErrChanged) {
 		r.Refusal = err
 	}
 	return r
