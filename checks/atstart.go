@@ -5,7 +5,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/statedoctor/statedoctor/internal/gate"
 	"github.com/statedoctor/statedoctor/internal/node"
 )
 
@@ -88,12 +87,12 @@ func (s Start) StopsAgent(f Finding) bool {
 // Remains reports whether a later look, with these findings, still shows a finding's fault.
 func Remains(f Finding, n *node.Node, findings []Finding) bool {
 	// An agent that has only just started is given time before its checks find anything.
-	if mended, a := startOf()[f.Check].mended, n.Alloc(f.AllocID); mended != nil && a != nil && f.Fix != nil && gate.IsRestart(f.Fix) {
+	if mended, a := startOf()[f.Check].mended, n.Alloc(f.AllocID); mended != nil && a != nil && f.Fix != nil && f.Fix.IsRestart() {
 		return !mended(a)
 	}
 	return slices.ContainsFunc(findings, func(later Finding) bool {
 		return later.Check == f.Check && later.AllocID == f.AllocID && later.Subject == f.Subject &&
-			(later.Message == f.Message || later.Fix != nil && gate.Key(later.Fix) == gate.Key(f.Fix))
+			(later.Message == f.Message || later.Fix != nil && later.Fix.Key() == f.Fix.Key())
 	})
 }
 

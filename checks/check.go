@@ -131,19 +131,19 @@ func (c Check) passGate(n *node.Node, f *Finding) {
 	}
 	f.adopt(decision)
 	if c.start.bearsOn(f.Severity) {
-		gate.MarkUrgent(f.Fix)
+		f.Fix.Urgent = true
 	}
 }
 
 // adopt gives the finding the fix that the gate has allowed.
 func (f *Finding) adopt(decision gate.Decision) {
 	f.Fix = decision.Fix
-	gate.SetOrigin(f.Fix, gate.Origin{Check: f.Check, AllocID: f.AllocID, Job: f.Job})
+	f.Fix.Origin = gate.Origin{Check: f.Check, AllocID: f.AllocID, Job: f.Job}
 	for _, warning := range decision.Warnings {
 		f.Evidence = append(f.Evidence, "needs confirming: "+warning)
 	}
 	if f.Severity == Notice {
-		gate.MarkNotice(f.Fix)
+		f.Fix.ForNotice = true
 	}
 }
 

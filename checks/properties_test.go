@@ -33,7 +33,7 @@ func plan(n *node.Node) (steps []planned) {
 		if f.Fix.Safety == gate.Safe {
 			needs = 0
 		}
-		for _, s := range gate.Steps(f.Fix) {
+		for _, s := range f.Fix.Steps() {
 			if h, _ := harmOf(s); h == unlisted {
 				panic(f.Check + " would " + s.String() + ", and harmOf does not list that")
 			}

@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"github.com/statedoctor/statedoctor/boltstate"
-	"github.com/statedoctor/statedoctor/internal/gate"
 	"github.com/statedoctor/statedoctor/internal/node"
 )
 
@@ -171,7 +170,7 @@ func TestOnlyAnAbandonedNetworkIsRemovedBesideTheAgent(t *testing.T) {
 	} {
 		s := newScene()
 		both(c.bend, readLive)(s)
-		if found := s.findings(c.check); len(found) != 1 || found[0].Fix == nil || gate.NeedsStop(found[0].Fix) != c.needsStop {
+		if found := s.findings(c.check); len(found) != 1 || found[0].Fix == nil || found[0].Fix.NeedsStop() != c.needsStop {
 			t.Errorf("%s: want one fix that needs a stop: %t; got %+v", name, c.needsStop, found)
 		}
 	}

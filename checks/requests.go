@@ -43,7 +43,7 @@ func Refetch(n *node.Node, allocID string) (Finding, error) {
 // Supersedes reports whether carrying out a request ends another finding. Forget ends all of its allocation's, and
 // Refetch those about its records. A new record's services can be deferred as the old one's could.
 func Supersedes(request, f Finding) bool {
-	ofRecords := slices.Contains([]string{allocCorrupt.ID, allocDiverged.ID, allocMissing.ID}, f.Check) || f.Fix != nil && gate.OnlyDefers(f.Fix)
+	ofRecords := slices.Contains([]string{allocCorrupt.ID, allocDiverged.ID, allocMissing.ID}, f.Check) || f.Fix != nil && f.Fix.OnlyDefers()
 	return request.AllocID == f.AllocID && (request.Check == "forget" || request.Check == "refetch" && ofRecords)
 }
 
@@ -167,6 +167,6 @@ func judgeRequest(n *node.Node, a *node.Alloc, f Finding) (Finding, error) {
 	f.Evidence = append(evidence, f.Evidence...)
 	f.adopt(decision)
 	// A restart that was made for it must not go on without it.
-	gate.MarkUrgent(f.Fix)
+	f.Fix.Urgent = true
 	return f, nil
 }

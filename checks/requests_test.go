@@ -5,7 +5,6 @@ import (
 	"testing"
 
 	"github.com/statedoctor/statedoctor/boltstate"
-	"github.com/statedoctor/statedoctor/internal/gate"
 	"github.com/statedoctor/statedoctor/internal/node"
 )
 
@@ -75,7 +74,7 @@ func TestAYesToForgetOutlastsATasksNewChild(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		return gate.Key(f.Fix)
+		return f.Fix.Key()
 	}
 	if first, second := key(200), key(201); first != second {
 		t.Errorf("%s\nis not\n%s", first, second)

@@ -5,7 +5,6 @@ import (
 	"testing"
 
 	"github.com/statedoctor/statedoctor/boltstate"
-	"github.com/statedoctor/statedoctor/internal/gate"
 	"github.com/statedoctor/statedoctor/internal/node"
 	"github.com/statedoctor/statedoctor/internal/step"
 )
@@ -90,7 +89,7 @@ func TestAContainersHandleHasItsOwnNetwork(t *testing.T) {
 		s.Host.Containers[0].Address, s.Host.Containers[0].Network = "10.89.0.2", network
 		s.server.Tasks[0].PortMap, s.server.Tasks[0].NoLogs = ports, true
 		var live boltstate.LiveTask
-		for _, st := range gate.Steps(s.findings(allocMissing)[0].Fix) {
+		for _, st := range s.findings(allocMissing)[0].Fix.Steps() {
 			if e := st.(step.Edit).Edit; e.Live != nil {
 				live = *e.Live
 			}

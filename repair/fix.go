@@ -19,5 +19,5 @@ const (
 
 // Fix is a change that resolves one finding. Its fields are Summary, Safety and
 // StopsTask, which says that it ends a running task and so must be asked for by
-// name. Its method Actions describes each thing that it does, and SafeIf marks it as safe.
+// name. Its method Actions describes each thing that it does. Its other fields and methods may change.
 type Fix = gate.Fix

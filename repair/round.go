@@ -9,7 +9,6 @@ import (
 	"slices"
 
 	"github.com/statedoctor/statedoctor/internal/fsutil"
-	"github.com/statedoctor/statedoctor/internal/gate"
 	"github.com/statedoctor/statedoctor/internal/step"
 )
 
@@ -45,12 +44,12 @@ func newRound(r *Run, fixes []*Fix) *round {
 	byKey, beside := map[string]*task{}, r.journal.Live || r.besideAgent()
 	for i, fix := range fixes {
 		switch {
-		case len(gate.Steps(fix)) == 0:
+		case len(fix.Steps()) == 0:
 			rd.failed[i] = errNoSteps
-		case beside && gate.NeedsStop(fix):
+		case beside && fix.NeedsStop():
 			rd.failed[i] = errNeedsStop
 		}
-		for _, s := range gate.Steps(fix) {
+		for _, s := range fix.Steps() {
 			key := step.Key(s)
 			if byKey[key] == nil {
 				byKey[key] = &task{Entry: step.Entry{What: s.String(), Step: s}}
@@ -121,7 +120,7 @@ func (rd *round) record(earlier journal, chosen func(*task) bool) {
 	for i, fix := range rd.fixes {
 		if rd.failed[i] == nil {
 			rd.journal.Fixes = append(rd.journal.Fixes, fix.Summary)
-			rd.journal.Origins = append(rd.journal.Origins, gate.OriginOf(fix))
+			rd.journal.Origins = append(rd.journal.Origins, fix.Origin)
 		}
 	}
 }

@@ -48,7 +48,7 @@ func (s *Session) applyWithin(ctx context.Context, plan []result.Repair, limit f
 	}
 	for i, r := range plan {
 		switch cutOff, held := errors.AsType[Refusal](context.Cause(ctx)); {
-		case failures[i] == nil && s.Next.Access != gather.Held && s.Next.Agent.State != node.StateStopped && gate.Does(r.Fix, step.AddsConfig):
+		case failures[i] == nil && s.Next.Access != gather.Held && s.Next.Agent.State != node.StateStopped && r.Fix.Does(step.AddsConfig):
 			r.WaitsFor = result.AgentRestart
 			s.Settle(r, result.Applied, "it is written, and waiting for a restart of the agent")
 		case failures[i] == nil:
@@ -76,7 +76,7 @@ func (s *Session) apply(ctx context.Context, fixes []*gate.Fix) ([]error, error)
 		s.target.Consul, _ = s.Caller(s.Next).Consul()
 	}
 	failures, err := s.run.Apply(ctx, fixes)
-	if slices.ContainsFunc(fixes, func(f *gate.Fix) bool { return gate.Does(f, step.AddsConfig|step.NamesServers|step.RemovesServersFile) }) {
+	if slices.ContainsFunc(fixes, func(f *gate.Fix) bool { return f.Does(step.AddsConfig | step.NamesServers | step.RemovesServersFile) }) {
 		if config, err := s.Agent.LoadConfig(); err == nil {
 			s.UseConfig(config)
 		}
@@ -90,7 +90,7 @@ func (s *Session) Propose(ctx context.Context, n *node.Node, f checks.Finding) (
 	decision := gate.Decide(n, f.Fix)
 	if err = Refusal(decision.Refusal); decision.Fix != nil {
 		f.Fix = decision.Fix
-		gate.SetOrigin(f.Fix, gate.Origin{Check: f.Check, AllocID: f.AllocID, Job: f.Job})
+		f.Fix.Origin = gate.Origin{Check: f.Check, AllocID: f.AllocID, Job: f.Job}
 		err = s.applyOne(ctx, decision)
 	}
 	if f.Check == "" {

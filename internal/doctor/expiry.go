@@ -28,7 +28,7 @@ func (d *Doctor) Expire(ctx context.Context, agentStarted time.Time) error {
 
 // KeptUntilStart lists the directories that a fix sets aside, and that Nomad would have deleted.
 func KeptUntilStart(f *gate.Fix) (dirs []string) {
-	for _, s := range gate.Steps(f) {
+	for _, s := range f.Steps() {
 		if moved, _ := s.(step.SetAside); moved.UntilStart {
 			dirs = append(dirs, moved.Dir.Path)
 		}

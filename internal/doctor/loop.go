@@ -74,7 +74,7 @@ func (s *Session) approve(ctx context.Context, plan []result.Repair) (approved [
 	answered, show := s.Answered(), false
 	unlocked := slices.ContainsFunc(s.Done, func(r result.Repair) bool { return r.Status == result.Applied })
 	for _, r := range plan {
-		switch urgent := gate.Urgent(r.Fix); {
+		switch urgent := r.Fix.Urgent; {
 		case s.approved[r.Key], answered && r.Fix.Safety == gate.Safe && (unlocked || urgent):
 		case answered && !urgent && (unlocked || !s.shown[[2]string{r.Check, r.AllocID}]):
 			s.Settle(r, result.Held, result.NotApproved)
@@ -111,7 +111,7 @@ func (s *Session) verify() {
 		r := &s.Done[i]
 		switch {
 		case r.Status != result.Applied || r.WaitsFor != "" || i >= s.seen || !checks.Remains(r.Finding, s.Node(), s.Last.Findings):
-		case gate.Does(r.Fix, step.Evaluates|step.Retires):
+		case r.Fix.Does(step.Evaluates | step.Retires):
 			r.WaitsFor, r.Detail = result.Scheduler, "the servers have taken the request, and the scheduler has yet to act on it"
 		default:
 			r.Status, r.Detail = result.Failed, r.Fix.Summary+": it was done, and the fault is still there"

@@ -33,7 +33,7 @@ func (s *script) fault(check string, safety gate.Safety, variant ...string) chec
 }
 
 func urgent(f checks.Finding) checks.Finding {
-	gate.MarkUrgent(f.Fix)
+	f.Fix.Urgent = true
 	return f
 }
 
@@ -86,7 +86,7 @@ func TestOnePlanGetsOneQuestion(t *testing.T) {
 			doctortest.Run(t, func(n *doctortest.Node) {
 				s := &script{Node: n}
 				later := doctortest.RepairOf(s.run(c.looks(s, s.fault("first", gate.Confirm))...), "later")
-				_, missing := os.Stat(gate.Steps(later.Fix)[0].(step.WriteConfig).Path)
+				_, missing := os.Stat(later.Fix.Steps()[0].(step.WriteConfig).Path)
 				if s.questions != c.questions || later.Status != c.later || (missing == nil) != (c.later == result.Applied) {
 					n.T.Errorf("%d questions; the later fix is %s, and its file: %v", s.questions, later.Status, missing)
 				}

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/statedoctor/statedoctor/checks"
-	"github.com/statedoctor/statedoctor/internal/gate"
 	"github.com/statedoctor/statedoctor/internal/node"
 	"github.com/statedoctor/statedoctor/internal/result"
 	"github.com/statedoctor/statedoctor/internal/text"
@@ -27,7 +26,7 @@ func (r *Request) narrow(found *result.Result) error {
 	if r == nil {
 		return nil
 	}
-	found.Findings = slices.DeleteFunc(found.Findings, func(f checks.Finding) bool { return !found.Node.Starting || f.Fix == nil || !gate.OnlyDefers(f.Fix) })
+	found.Findings = slices.DeleteFunc(found.Findings, func(f checks.Finding) bool { return !found.Node.Starting || f.Fix == nil || !f.Fix.OnlyDefers() })
 	found.Unchecked = []checks.Unchecked{}
 	if r.tried {
 		return nil

@@ -180,7 +180,7 @@ func (s *Session) Tried(r result.Repair) bool { return s.tried[r.Key] }
 func (s *Session) Settle(r result.Repair, status result.Status, detail string) {
 	r.Status, r.Detail, s.tried[r.Key] = status, detail, true
 	s.Done = append(s.Done, r)
-	if s.Request != nil && !gate.OnlyDefers(r.Fix) {
+	if s.Request != nil && !r.Fix.OnlyDefers() {
 		s.Request.tried = true
 	}
 }

@@ -68,7 +68,7 @@ func (s *scene) startWithHooks(bare *start) *start {
 			if !s.hooksMend(f) {
 				continue
 			}
-			for _, change := range gate.Steps(f.Fix) {
+			for _, change := range f.Fix.Steps() {
 				switch change := change.(type) {
 				case step.Edit:
 					if change.Edit.Op == boltstate.OpDeferServices {

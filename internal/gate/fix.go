@@ -8,9 +8,6 @@ import (
 	"github.com/statedoctor/statedoctor/internal/step"
 )
 
-// Package repair gives out Fix and Safety under its own name, so every exported
-// field and method here is public. What only this program needs is a function.
-
 // Safety says whether a fix may be applied with nobody watching.
 type Safety string
 
@@ -27,6 +24,14 @@ type Fix struct {
 	// StopsTask says that it ends a running task, and so must be asked for by name.
 	StopsTask bool `json:"stops_task,omitempty"`
 
+	// Origin is the finding that a judged fix is for.
+	Origin Origin `json:"-"`
+	// Urgent says that without it the agent would not start, or would harm a task. The others are housekeeping.
+	Urgent bool `json:"-"`
+	// ForNotice says that it is for something harmless.
+	ForNotice bool `json:"-"`
+
+	// steps cannot be changed once the gate has judged them.
 	steps step.List
 	// fallback is another way to resolve the finding, in case this one is less safe.
 	fallback *Fix
@@ -35,11 +40,9 @@ type Fix struct {
 	// requested says that an operator asked for it by naming its allocation.
 	requested bool
 	// restarts says that it has no steps, since a restart of the agent is the whole change.
-	restarts          bool
-	urgent, forNotice bool
+	restarts bool
 	// racesAgent says that its steps could run beside the agent, but not on this allocation.
 	racesAgent bool
-	origin     Origin
 }
 
 // Origin is the finding that a fix is for. Its JSON form is part of the journal.
@@ -48,12 +51,6 @@ type Origin struct {
 	AllocID string `json:"alloc_id,omitempty"`
 	Job     string `json:"job,omitempty"`
 }
-
-// SetOrigin notes which finding a judged fix is for.
-func SetOrigin(f *Fix, o Origin) { f.origin = o }
-
-// OriginOf returns what SetOrigin noted, or the zero value.
-func OriginOf(f *Fix) Origin { return f.origin }
 
 // Propose returns a fix that Decide has yet to judge. Until then it needs confirming.
 func Propose(summary string, parts ...step.List) *Fix {
@@ -98,28 +95,30 @@ func (f *Fix) Actions() []string {
 }
 
 // Steps returns what a fix does. The list is shared.
-func Steps(f *Fix) step.List { return f.steps }
+func (f *Fix) Steps() step.List { return f.steps }
 
 // NeedsStop reports whether a fix may be applied only while the agent is stopped.
-func NeedsStop(f *Fix) bool {
+func (f *Fix) NeedsStop() bool {
 	return f.restarts || f.racesAgent || slices.ContainsFunc(f.steps, step.NeedsStop)
 }
 
 // IsRestart reports whether the fix is that of ProposeRestart.
-func IsRestart(f *Fix) bool { return f.restarts }
+func (f *Fix) IsRestart() bool { return f.restarts }
 
 // NeedsRestart reports whether a fix does nothing for a running agent until that is restarted. Of
 // the config files, one that names the servers is no reason to restart: only a start has a use for it.
-func NeedsRestart(f *Fix) bool { return NeedsStop(f) || addsConfig(f) && !Does(f, step.NamesServers) }
+func (f *Fix) NeedsRestart() bool {
+	return f.NeedsStop() || f.addsConfig() && !f.Does(step.NamesServers)
+}
 
-func addsConfig(f *Fix) bool { return Does(f, step.AddsConfig) }
+func (f *Fix) addsConfig() bool { return f.Does(step.AddsConfig) }
 
 // Does reports whether any step of a fix has one of these acts.
-func Does(f *Fix, acts step.Act) bool { return actsOf(f)&acts != 0 }
+func (f *Fix) Does(acts step.Act) bool { return actsOf(f)&acts != 0 }
 
 // OnlyDefers reports whether a fix only readies an allocation for a start with no leader.
 // That is a part of any restart, and no reason for one.
-func OnlyDefers(f *Fix) bool { return actsOf(f) == step.DefersServices }
+func (f *Fix) OnlyDefers() bool { return actsOf(f) == step.DefersServices }
 
 func actsOf(f *Fix) (acts step.Act) {
 	for _, s := range f.steps {
@@ -130,17 +129,8 @@ func actsOf(f *Fix) (acts step.Act) {
 	return acts
 }
 
-// MarkNotice notes that the fix is for something harmless.
-func MarkNotice(f *Fix) { f.forNotice = true }
-
-// MarkUrgent notes that without the fix the agent would not start, or would harm a task.
-func MarkUrgent(f *Fix) { f.urgent = true }
-
-// Urgent reports whether a fix was marked so. The others are housekeeping.
-func Urgent(f *Fix) bool { return f.urgent }
-
 // WithoutBackup returns the fix with its edits marked as made with no backup.
-func WithoutBackup(f *Fix) *Fix {
+func (f *Fix) WithoutBackup() *Fix {
 	unsaved := *f
 	unsaved.steps = slices.Clone(f.steps)
 	for i, s := range f.steps {
@@ -154,7 +144,7 @@ func WithoutBackup(f *Fix) *Fix {
 
 // Key is equal for two fixes only if their steps are, by value, and the warnings
 // that were shown with them. An approval covers the fixes that have its key.
-func Key(f *Fix) string {
+func (f *Fix) Key() string {
 	parts := slices.Clone(f.warnings)
 	for _, s := range f.steps {
 		parts = append(parts, step.Key(s))

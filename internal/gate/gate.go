@@ -93,7 +93,7 @@ func judge(n *node.Node, f *Fix) (Decision, level) {
 	switch {
 	case f.requested:
 		// Every request needs confirming, so the first one that is allowed is chosen.
-		v.needs, judged.StopsTask = confirmed, Does(f, step.StopsTask)
+		v.needs, judged.StopsTask = confirmed, f.Does(step.StopsTask)
 	case v.needs == unattended:
 		judged.Safety = Safe
 	}

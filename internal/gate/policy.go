@@ -30,25 +30,25 @@ func (p Policy) Selects(check string) bool {
 
 // WhyHeld says why a fix that Decide has allowed may not be applied by this command, or is empty if it may.
 func (p Policy) WhyHeld(f *Fix) string {
-	check := f.origin.Check
+	check := f.Origin.Check
 	named := f.requested || slices.Contains(p.Only, check)
 	// No choice among the checks leaves out a change that no check led to, or one that protects what a restart puts at risk.
-	chosen := named || check == "" || p.Restarts && OnlyDefers(f)
+	chosen := named || check == "" || p.Restarts && f.OnlyDefers()
 	allowed := slices.Contains(p.Allow, check)
 	switch {
 	case slices.Contains(p.Skip, check):
 		return "left out by --skip"
 	case len(p.Only) > 0 && !chosen:
 		return "left out by --only"
-	case check != "" && !strings.HasPrefix(f.origin.AllocID, p.AllocPrefix) && (!p.Restarts || !OnlyDefers(f)):
+	case check != "" && !strings.HasPrefix(f.Origin.AllocID, p.AllocPrefix) && (!p.Restarts || !f.OnlyDefers()):
 		return "left out by --alloc"
 	case p.SafeOnly && f.Safety != Safe && (f.StopsTask || !allowed):
 		return "needs confirming"
 	case f.StopsTask && !named:
 		return "stops a running task, so it needs --only " + check
-	case OnlyByName(f, p.AgentRuns) && !named && !allowed:
+	case f.OnlyByName(p.AgentRuns) && !named && !allowed:
 		return "is only a notice, so it needs --only " + check
-	case p.AgentRuns && !p.Restarts && NeedsStop(f):
+	case p.AgentRuns && !p.Restarts && f.NeedsStop():
 		return HeldForStop
 	}
 	return ""
@@ -56,6 +56,6 @@ func (p Policy) WhyHeld(f *Fix) string {
 
 // OnlyByName reports whether a fix joins a plan only by --only. A notice is harmless, so by
 // itself it is no reason to restart the agent or to add to its config.
-func OnlyByName(f *Fix, agentRuns bool) bool {
-	return f.StopsTask || f.forNotice && (addsConfig(f) || agentRuns && NeedsStop(f))
+func (f *Fix) OnlyByName(agentRuns bool) bool {
+	return f.StopsTask || f.ForNotice && (f.addsConfig() || agentRuns && f.NeedsStop())
 }

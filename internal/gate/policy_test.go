@@ -11,7 +11,7 @@ import (
 func TestPolicy(t *testing.T) {
 	const check, other = "the.check", "another.check"
 	fix := func(safety Safety, s step.Step, marks ...func(*Fix)) *Fix {
-		f := &Fix{Safety: safety, steps: step.List{s}, origin: Origin{Check: check, AllocID: "abc"}}
+		f := &Fix{Safety: safety, steps: step.List{s}, Origin: Origin{Check: check, AllocID: "abc"}}
 		for _, mark := range marks {
 			mark(f)
 		}
@@ -19,7 +19,8 @@ func TestPolicy(t *testing.T) {
 	}
 	beside, edit, config := step.Reserve{}, step.Edit{Edit: boltstate.Prune("abc")}, step.WriteConfig{}
 	deferral := step.Edit{Edit: boltstate.DeferServices("abc")}
-	stopsTask, unowned := func(f *Fix) { f.StopsTask = true }, func(f *Fix) { f.origin = Origin{} }
+	stopsTask, unowned := func(f *Fix) { f.StopsTask = true }, func(f *Fix) { f.Origin = Origin{} }
+	notice := func(f *Fix) { f.ForNotice = true }
 	running, restarting := Policy{AgentRuns: true}, Policy{AgentRuns: true, Restarts: true}
 	for name, c := range map[string]struct {
 		policy Policy
@@ -42,12 +43,12 @@ func TestPolicy(t *testing.T) {
 		"an edit beside it":      {running, fix(Safe, edit), HeldForStop},
 		"an edit with a restart": {restarting, fix(Safe, edit), ""},
 
-		"a notice's edit, stopped":       {Policy{}, fix(Safe, edit, MarkNotice), ""},
-		"a notice's edit with a restart": {restarting, fix(Safe, edit, MarkNotice), "only a notice"},
-		"a notice's fix beside":          {running, fix(Safe, beside, MarkNotice), ""},
-		"a notice's config":              {Policy{}, fix(Confirm, config, MarkNotice), "only a notice"},
-		"a notice's config, by name":     {Policy{Only: []string{check}}, fix(Confirm, config, MarkNotice), ""},
-		"a notice's config, allowed":     {Policy{SafeOnly: true, Allow: []string{check}}, fix(Confirm, config, MarkNotice), ""},
+		"a notice's edit, stopped":       {Policy{}, fix(Safe, edit, notice), ""},
+		"a notice's edit with a restart": {restarting, fix(Safe, edit, notice), "only a notice"},
+		"a notice's fix beside":          {running, fix(Safe, beside, notice), ""},
+		"a notice's config":              {Policy{}, fix(Confirm, config, notice), "only a notice"},
+		"a notice's config, by name":     {Policy{Only: []string{check}}, fix(Confirm, config, notice), ""},
+		"a notice's config, allowed":     {Policy{SafeOnly: true, Allow: []string{check}}, fix(Confirm, config, notice), ""},
 		"a warning's config":             {running, fix(Confirm, config), ""},
 
 		"a deferral in any restart": {Policy{Restarts: true, Only: []string{other}, AllocPrefix: "b"}, fix(Safe, deferral), ""},

@@ -19,7 +19,7 @@ const (
 	fileName = "last-start.json"
 	// spareDir is in memory, so it takes a record when the disk is full. A reboot
 	// empties it, but is followed by a new start.
-	spareDir = "/run/statedoctor"
+	spareDir = fsutil.RunDir
 )
 
 // Store is where one client's record is: in its data directory or, if that is

@@ -37,7 +37,7 @@ const (
 	forgone
 )
 
-func changesStateDB(f *gate.Fix) bool { return slices.ContainsFunc(gate.Steps(f), step.ChangesStateDB) }
+func changesStateDB(f *gate.Fix) bool { return slices.ContainsFunc(f.Steps(), step.ChangesStateDB) }
 
 // roomForBackup reports whether a copy of state.db leaves running tasks enough of the disk.
 func (p *hook) roomForBackup() bool {
@@ -59,7 +59,7 @@ func (p *hook) fitBackup(f *gate.Fix) *gate.Fix {
 		p.backup = forgone
 		p.Log.Printf(logs.Warning, "the disk is nearly full, so state.db is edited without a backup, and undo cannot revert that")
 	}
-	return gate.WithoutBackup(f)
+	return f.WithoutBackup()
 }
 
 // fitUrgent fits a plan to the disk and the time. The agent itself reverts a deferral,
@@ -67,7 +67,7 @@ func (p *hook) fitBackup(f *gate.Fix) *gate.Fix {
 func (p *hook) fitUrgent(plan []result.Repair) []result.Repair {
 	fit := p.fitBackup
 	if p.backup == noBackupYet && p.backupTime() > max(p.Deadline.Left(), p.Deadline.ExitTime()) && !slices.ContainsFunc(plan, editsPermanently) {
-		fit = gate.WithoutBackup
+		fit = (*gate.Fix).WithoutBackup
 	}
 	for i := range plan {
 		plan[i].Fix = fit(plan[i].Fix)
@@ -77,7 +77,7 @@ func (p *hook) fitUrgent(plan []result.Repair) []result.Repair {
 
 // editsPermanently reports whether a fix changes state.db by more than a deferral.
 func editsPermanently(r result.Repair) bool {
-	return slices.ContainsFunc(gate.Steps(r.Fix), func(s step.Step) bool {
+	return slices.ContainsFunc(r.Fix.Steps(), func(s step.Step) bool {
 		edit, _ := s.(step.Edit)
 		return step.ChangesStateDB(s) && edit.Edit.Op != boltstate.OpDeferServices
 	})

@@ -49,7 +49,7 @@ func TestWhenAFixGoesWithoutABackup(t *testing.T) {
 			plan = append(plan, result.Repair{Finding: checks.Finding{Fix: gate.Propose("edit", step.Edits(edit))}})
 		}
 		for _, r := range p.fitUrgent(plan) {
-			if edit := gate.Steps(r.Fix)[0].(step.Edit); edit.Unsaved == c.backedUp {
+			if edit := r.Fix.Steps()[0].(step.Edit); edit.Unsaved == c.backedUp {
 				t.Errorf("%s: %s is made with a backup: %v", name, edit, !edit.Unsaved)
 			}
 		}

@@ -9,7 +9,6 @@ import (
 
 	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/doctor"
-	"github.com/statedoctor/statedoctor/internal/gate"
 	"github.com/statedoctor/statedoctor/internal/gather"
 	"github.com/statedoctor/statedoctor/internal/heartbeat"
 	"github.com/statedoctor/statedoctor/internal/laststart"
@@ -210,7 +209,7 @@ func (p *hook) applyUrgent(ctx context.Context, limit time.Duration) (err error)
 }
 
 func urgent(plan []result.Repair) []result.Repair {
-	return slices.DeleteFunc(plan, func(r result.Repair) bool { return !gate.Urgent(r.Fix) })
+	return slices.DeleteFunc(plan, func(r result.Repair) bool { return !r.Fix.Urgent })
 }
 
 // extendFor gives the fixes time beyond the budget. The heartbeat adds to it for as
@@ -228,7 +227,7 @@ func (p *hook) extendFor(n *node.Node, firstRound bool) {
 
 // unlocksMore reports whether the checks may find more that the start needs once a plan is applied.
 func unlocksMore(n *node.Node, plan []result.Repair) bool {
-	return len(n.State.Damage)+len(n.State.BadRecords) > 0 || slices.ContainsFunc(plan, func(r result.Repair) bool { return gate.Does(r.Fix, step.Restores) })
+	return len(n.State.Damage)+len(n.State.BadRecords) > 0 || slices.ContainsFunc(plan, func(r result.Repair) bool { return r.Fix.Does(step.Restores) })
 }
 
 func (p *hook) storeToken(ctx context.Context) {

@@ -72,7 +72,7 @@ func remedy(f checks.Finding) string {
 	switch fix := f.Fix; {
 	case fix == nil:
 		return ""
-	case f.Severity == checks.Notice && gate.OnlyByName(fix, false):
+	case f.Severity == checks.Notice && fix.OnlyByName(false):
 		return "Fix (needs --only " + f.Check + "): " + fix.Summary + "."
 	case fix.StopsTask:
 		return "Fix (stops a task; needs --only " + f.Check + "): " + fix.Summary + "."

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/statedoctor/statedoctor/checks"
-	"github.com/statedoctor/statedoctor/internal/gate"
 	"github.com/statedoctor/statedoctor/internal/node"
 	"github.com/statedoctor/statedoctor/internal/result"
 	"github.com/statedoctor/statedoctor/internal/text"
@@ -15,7 +14,7 @@ import (
 func (p *Page) Next(d *Document, findings []checks.Finding, repair func(flags ...string) string) {
 	runs := d.agentRuns()
 	ways := groups(withFixes(findings), func(f checks.Finding) string {
-		if gate.OnlyByName(f.Fix, runs) {
+		if f.Fix.OnlyByName(runs) {
 			return f.Check
 		}
 		return ""
@@ -23,7 +22,7 @@ func (p *Page) Next(d *Document, findings []checks.Finding, repair func(flags ..
 	// The command for the worst finding is enough to go on with. A notice's is for whoever asks to see everything.
 	for i, way := range ways {
 		f, how := way[0], ""
-		if restarts := slices.IndexFunc(way, func(f checks.Finding) bool { return gate.NeedsRestart(f.Fix) }); restarts >= 0 {
+		if restarts := slices.IndexFunc(way, func(f checks.Finding) bool { return f.Fix.NeedsRestart() }); restarts >= 0 {
 			f = way[restarts]
 		}
 		switch {
@@ -31,7 +30,7 @@ func (p *Page) Next(d *Document, findings []checks.Finding, repair func(flags ..
 			continue
 		case f.Fix.StopsTask:
 			how = " by stopping a running task"
-		case runs && gate.NeedsRestart(f.Fix):
+		case runs && f.Fix.NeedsRestart():
 			how = " with a short stop of the agent"
 		case runs:
 			how = " beside the running agent"

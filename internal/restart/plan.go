@@ -9,7 +9,6 @@ import (
 
 	"github.com/statedoctor/statedoctor/checks"
 	"github.com/statedoctor/statedoctor/internal/forecast"
-	"github.com/statedoctor/statedoctor/internal/gate"
 	"github.com/statedoctor/statedoctor/internal/logs"
 	"github.com/statedoctor/statedoctor/internal/result"
 	"github.com/statedoctor/statedoctor/internal/step"
@@ -20,12 +19,12 @@ import (
 var errInvalidConfig = errors.New("the agent may not start again")
 
 func isReasonToRestart(r result.Repair) bool {
-	return gate.NeedsRestart(r.Fix) && !gate.OnlyDefers(r.Fix)
+	return r.Fix.NeedsRestart() && !r.Fix.OnlyDefers()
 }
 
 // needsStop is also true of a fix that only the facts of a stopped agent show to be right.
 func (c *command) needsStop(r result.Repair) bool {
-	return c.Policy.Restarts && (gate.NeedsRestart(r.Fix) || !c.besideAgent[r.Key])
+	return c.Policy.Restarts && (r.Fix.NeedsRestart() || !c.besideAgent[r.Key])
 }
 
 // lookBeside looks beside the running agent. If a restart is allowed, is needed and would do no harm, the plan goes by
@@ -101,7 +100,7 @@ func (c *command) judgeRestart(ctx context.Context, plan []result.Repair) (err e
 
 // wouldGoWrong returns what the start would hang on or fail on, once the plan has been applied.
 func (c *command) wouldGoWrong(plan []result.Repair) error {
-	resumes := slices.ContainsFunc(plan, func(r result.Repair) bool { return gate.Does(r.Fix, step.Resumes) })
+	resumes := slices.ContainsFunc(plan, func(r result.Repair) bool { return r.Fix.Does(step.Resumes) })
 	if why := c.live.Node.StopWouldHang(); why != "" && !resumes {
 		return fmt.Errorf("%s was not stopped, since its start would hang: %s", c.inspection.Name, why)
 	}
@@ -130,7 +129,7 @@ func (c *command) validate(ctx context.Context, plan []result.Repair) error {
 	}
 	var pending [][]byte
 	for _, r := range plan {
-		for _, s := range gate.Steps(r.Fix) {
+		for _, s := range r.Fix.Steps() {
 			if write, ok := s.(step.WriteConfig); ok {
 				pending = append(pending, write.Content)
 			}
@@ -153,7 +152,7 @@ func (c *command) holdInvalidConfig(plan []result.Repair) []result.Repair {
 // holdConfig takes some of the fixes that write a config file out of a plan.
 func (c *command) holdConfig(plan []result.Repair, why string, which func(result.Repair) bool) []result.Repair {
 	return slices.DeleteFunc(plan, func(r result.Repair) bool {
-		held := gate.Does(r.Fix, step.AddsConfig) && which(r)
+		held := r.Fix.Does(step.AddsConfig) && which(r)
 		if held {
 			c.Settle(r, result.Held, why)
 		}
@@ -179,7 +178,7 @@ func subjects(findings []checks.Finding) map[subject]bool {
 func asStopped(live *result.Result) *result.Result {
 	stopped := result.Of(forecast.Stopped(live.Node))
 	fixedBeside := subjects(slices.DeleteFunc(slices.Clone(live.Findings), func(f checks.Finding) bool {
-		return f.Fix == nil || gate.NeedsStop(f.Fix) && !gate.IsRestart(f.Fix)
+		return f.Fix == nil || f.Fix.NeedsStop() && !f.Fix.IsRestart()
 	}))
 	stopped.Findings = slices.DeleteFunc(stopped.Findings, func(f checks.Finding) bool {
 		a := live.Node.Alloc(f.AllocID)

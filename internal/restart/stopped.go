@@ -11,7 +11,6 @@ import (
 
 	"github.com/statedoctor/statedoctor/checks"
 	"github.com/statedoctor/statedoctor/internal/doctor"
-	"github.com/statedoctor/statedoctor/internal/gate"
 	"github.com/statedoctor/statedoctor/internal/heartbeat"
 	"github.com/statedoctor/statedoctor/internal/logs"
 	"github.com/statedoctor/statedoctor/internal/node"
@@ -69,8 +68,8 @@ func (c *command) restartFor(ctx context.Context, approved []result.Repair) erro
 	var byRestart []result.Repair
 	for _, r := range approved {
 		switch {
-		case err != nil || gate.OnlyDefers(r.Fix) || c.Tried(r):
-		case gate.IsRestart(r.Fix):
+		case err != nil || r.Fix.OnlyDefers() || c.Tried(r):
+		case r.Fix.IsRestart():
 			byRestart = append(byRestart, r)
 			c.Settle(r, result.Applied, "")
 		case c.Declined:

@@ -5,7 +5,6 @@ import (
 	"errors"
 
 	"github.com/statedoctor/statedoctor/checks"
-	"github.com/statedoctor/statedoctor/internal/gate"
 	"github.com/statedoctor/statedoctor/internal/node"
 )
 
@@ -69,7 +68,7 @@ func KeyOf(f checks.Finding) string {
 	if f.Fix == nil {
 		return ""
 	}
-	return f.Check + "\n" + f.AllocID + "\n" + gate.Key(f.Fix)
+	return f.Check + "\n" + f.AllocID + "\n" + f.Fix.Key()
 }
 
 // Status is what became of a fix.
@@ -111,10 +110,10 @@ const (
 
 // RepairFlags are the flags with which `repair` applies a finding's fix, with or without a terminal.
 func RepairFlags(f checks.Finding, agentRuns bool) (flags []string) {
-	if agentRuns && gate.NeedsRestart(f.Fix) {
+	if agentRuns && f.Fix.NeedsRestart() {
 		flags = []string{"--restart"}
 	}
-	if gate.OnlyByName(f.Fix, agentRuns) {
+	if f.Fix.OnlyByName(agentRuns) {
 		flags = append(flags, "--only="+f.Check)
 	}
 	return flags
