@@ -4,6 +4,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -115,13 +116,15 @@ func TestAnyServerGoesOnToTheOthers(t *testing.T) {
 			if client, reach := Connect(t.Context(), f.options); client == nil || reach.Confirmed || time.Since(began) > headStart {
 				t.Errorf("with the first server %s: %+v after %s", name, reach, time.Since(began))
 			}
-			f.silent = nil
-			f.stop(rpc1, rpc2, rpc3)
-			if _, reach := Connect(t.Context(), f.options); reach.Outage == "" {
-				t.Errorf("with all stopped: %+v", reach)
-			}
 		})
 	}
+	inBubble(t, func(t *testing.T, f *fake) {
+		f.options.AnyServer = true
+		f.stop(rpc1, rpc2, rpc3)
+		if _, reach := Connect(t.Context(), f.options); !strings.Contains(reach.Outage, rpc3) {
+			t.Errorf("with all stopped: %+v", reach)
+		}
+	})
 }
 
 func TestWhoseServicesAreAskedFor(t *testing.T) {

@@ -37,7 +37,6 @@ type hook struct {
 	*doctor.Session
 	Options
 
-	reach node.Reach
 	// onNode says that the directory was read, and is no copy.
 	onNode bool
 }
@@ -175,32 +174,37 @@ func (p *hook) see(ctx context.Context, w *watch, asked move) (s *snapshot) {
 	if r.Registered = maps.Clone(w.services.registered); !asked.services {
 		r.Services = gather.NoServices
 	}
-	// This gives the search for a leader the node's credentials.
-	if s.Node, s.unreadable = p.ReadState(ctx, r); s.unreadable != nil {
-		return s
-	}
-	p.onNode = s.Copied == ""
-	p.seeAgent(ctx, s, w.waitingFor != "")
-	if s.at = time.Now(); w.tooEarly(s) {
-		return s
-	}
-	if asked.reconnect {
-		ctx, cancel := context.WithTimeout(ctx, r.RequestTimeout)
-		p.reach = p.Connect(ctx, r)
-		cancel()
-	}
-	if p.reach.Address == "" {
-		s.Reach = p.reach
-		s.Link()
+	if asked.reconnect && !p.reconnect(ctx, w, s) {
 		return s
 	}
 	began := time.Now()
-	s.Node, s.unreadable = p.Gatherer.Look(ctx, r)
+	if s.Node, s.unreadable = p.Gatherer.Look(ctx, r); s.unreadable != nil {
+		return s
+	}
 	s.took, s.withServices = time.Since(began), asked.services
-	if s.timedOut = s.took >= r.RequestTimeout; s.unreadable == nil {
-		s.Vault = append(s.Vault, p.AskVault(ctx, r, s.vaultsToAsk())...)
+	s.timedOut = s.took >= r.RequestTimeout
+	s.Vault = append(s.Vault, p.AskVault(ctx, r, s.vaultsToAsk())...)
+	if !asked.reconnect {
+		p.seeAgent(ctx, w, s)
 	}
 	return s
+}
+
+// reconnect reports whether there is a server to ask. If not, it leaves in s all that can be seen without one.
+func (p *hook) reconnect(ctx context.Context, w *watch, s *snapshot) bool {
+	// This also gives the search for a leader the node's credentials.
+	if s.Node, s.unreadable = p.ReadState(ctx, p.Next); s.unreadable != nil {
+		return false
+	}
+	p.onNode = s.Copied == ""
+	p.seeAgent(ctx, w, s)
+	if s.at = time.Now(); !w.tooEarly(s) {
+		ctx, cancel := context.WithTimeout(ctx, p.Next.RequestTimeout)
+		defer cancel()
+		s.Reach = p.Connect(ctx, p.Next)
+	}
+	s.Link()
+	return s.Reach.Address != ""
 }
 
 // knowsPeers reports whether the servers' addresses can be had now.
@@ -209,12 +213,12 @@ func (p *hook) knowsPeers(ctx context.Context) bool {
 	return len(peers) > 0
 }
 
-// seeAgent looks for the agent's process. It tries the agent's port only if knock is set, since a TLS agent logs each try.
-func (p *hook) seeAgent(ctx context.Context, s *snapshot, knock bool) {
+// seeAgent looks for the agent's process. It tries the agent's port only while the watch waits for something, since a TLS agent logs each try.
+func (p *hook) seeAgent(ctx context.Context, w *watch, s *snapshot) {
 	switch process, found, unseen := p.Agent.Process(ctx); {
 	case found:
 		s.agent, s.agentStart = node.Yes, process.Started
-		s.agentListens = !knock || p.Caller(p.Next).AgentListens(ctx)
+		s.agentListens = w.waitingFor == "" || p.Caller(p.Next).AgentListens(ctx)
 	case unseen == nil && s.Copied == "":
 		s.agent = node.No
 	}
