@@ -31,7 +31,8 @@ type Question struct {
 	AgentStopped bool
 
 	// MaxAge is how old an earlier Gather's answer may be, for the node's record, the IDs and volumes that the node
-	// has, and the absence of another agent. What is said of each allocation, job and service is always new.
+	// has, and the absence of another agent. What is said of each allocation, job and service is always new,
+	// and so is all the rest if an allocation has been stopped, disconnected or forgotten since.
 	MaxAge time.Duration
 	// Brief leaves out what does not change as an agent starts: the servers' addresses
 	// and release, the volumes' own records, and whether the node's secret is accepted.
@@ -69,7 +70,14 @@ type gathering struct {
 // Gather asks the servers about a node. It fails only if they cannot even say
 // whether they know it; later failures are noted in the view.
 func (c *Client) Gather(ctx context.Context, q Question) (*node.Cluster, error) {
-	record, routes, err := c.recentNode(ctx, q)
+	last, reused := c.learnt.node.within(q.MaxAge)
+	record, routes, err := last.record, c.routes(), error(nil)
+	if !reused {
+		// Nothing older than the node's record is used with it.
+		q.MaxAge = 0
+		c.learnt.node.forget()
+		record, routes, err = c.readNode(ctx, q.NodeID)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%s %w", c.address, err)
 	}
@@ -87,6 +95,15 @@ func (c *Client) Gather(ctx context.Context, q Question) (*node.Cluster, error) 
 	}
 
 	g.view.AllocProblem = problem(g.allocs(ctx))
+	switch {
+	case reused && g.hasEndingsBeyond(last.ended):
+		// The cause may be a drain, a missed heartbeat or a restored snapshot, which only new answers show.
+		q.MaxAge = 0
+		return c.Gather(ctx, q)
+	// If the operator was denied, a later Gather needs to learn the order of the routes too.
+	case !reused && g.view.AllocProblem == "" && (c.http == nil || routes[0] == route(c.http)):
+		c.learnt.node.keep(nodeAnswer{record, g.endings()})
+	}
 	if !q.Brief {
 		c.trySecret(ctx)
 	}
@@ -98,19 +115,6 @@ func (c *Client) Gather(ctx context.Context, q Question) (*node.Cluster, error) 
 	}
 	g.describeCopies()
 	return &g.view, nil
-}
-
-// recentNode is readNode, unless the record that came last will do.
-func (c *Client) recentNode(ctx context.Context, q Question) (*wireNode, []route, error) {
-	if record, ok := c.learnt.node.within(q.MaxAge); ok && record != nil && record.ID == q.NodeID {
-		return record, c.routes(), nil
-	}
-	record, routes, err := c.readNode(ctx, q.NodeID)
-	// If the operator was denied, the order of the routes is news that a later Gather needs too.
-	if c.learnt.node.forget(); err == nil && (c.http == nil || routes[0] == route(c.http)) {
-		c.learnt.node.keep(record)
-	}
-	return record, routes, err
 }
 
 func problem(err error) string {

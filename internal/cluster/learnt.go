@@ -4,6 +4,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/statedoctor/statedoctor/internal/node"
 )
 
 // learnt is what the servers have said since a Connect, and need not be asked again.
@@ -15,9 +17,43 @@ type learnt struct {
 	// listDenial is set once the node's list has been denied to a caller with no token.
 	listDenial atomic.Pointer[error]
 
-	node    recent[*wireNode]
+	node    recent[nodeAnswer]
 	claim   recent[claim]
 	volumes recent[volumeList]
+}
+
+// nodeAnswer is the node's record, with how its allocations had ended when that was read.
+type nodeAnswer struct {
+	record *wireNode
+	ended  map[ending]bool
+}
+
+// ending is an allocation that is not simply wanted. One that the servers have forgotten has no status.
+type ending struct {
+	id     string
+	status node.ClientStatus
+}
+
+func (g *gathering) endings() map[ending]bool {
+	all := map[ending]bool{}
+	for id := range g.view.Gone {
+		all[ending{id: id}] = true
+	}
+	for id, a := range g.view.Allocs {
+		if !a.Wanted() || a.ClientStatus == node.StatusUnknown {
+			all[ending{id, a.ClientStatus}] = true
+		}
+	}
+	return all
+}
+
+func (g *gathering) hasEndingsBeyond(known map[ending]bool) bool {
+	for e := range g.endings() {
+		if !known[e] {
+			return true
+		}
+	}
+	return false
 }
 
 // recent is an answer that may stand in for another for a short time. It is safe for concurrent use.

@@ -57,20 +57,33 @@ func TestRequestsBeforeAStartDoNotGrowWithTheJobs(t *testing.T) {
 				var client *Client
 				f.wantRequests(first, func() { client = f.connect(); f.ask(client, q) })
 
-				f.allocs[allocID(0)]["ClientStatus"] = "failed"
-				f.wantRequests(map[string]int{"Alloc.GetAllocs": 1, "ServiceRegistration.GetService": 1}, func() {
-					view := f.ask(client, q)
-					if !view.Allocs[allocID(0)].Finished() || !maps.Equal(view.ServiceAllocs, map[string]bool{allocID(0): true}) ||
-						len(view.Allocs) != 2*jobs || view.OtherAgent != node.OtherAgentNone {
+				f.wantRequests(map[string]int{"Alloc.GetAllocs": 1}, func() {
+					if view := f.ask(client, q); len(view.Allocs) != 2*jobs || view.OtherAgent != node.OtherAgentNone {
 						t.Errorf("the look after a fix saw %+v", view)
 					}
 				})
-
-				f.allocs[allocID(0)]["ClientStatus"] = "running"
 				time.Sleep(q.MaxAge)
 				f.wantRequests(look, func() { f.ask(client, q) })
 			})
 		}
+	}
+}
+
+func TestNoDeathIsProvedWithAnEarlierAnswer(t *testing.T) {
+	for name, end := range map[string]func(*fake){
+		"failed":    func(f *fake) { f.allocs[allocID(0)]["ClientStatus"] = "failed" },
+		"forgotten": func(f *fake) { delete(f.allocs, allocID(0)) },
+	} {
+		inBubble(t, func(t *testing.T, f *fake) {
+			client, q := f.connect(), Question{AllocIDs: f.fill(2, 2), AgentStopped: true, MaxAge: time.Hour}
+			f.ask(client, q)
+			end(f)
+			for _, want := range []int{1, 0} {
+				if got := f.count(func() { f.ask(client, q) }); got["Node.GetNode"] != want || got["Node.GetClientAllocs"] != want {
+					t.Errorf("%s: got %v, want %d of the node's record and list", name, got, want)
+				}
+			}
+		})
 	}
 }
 
@@ -100,6 +113,14 @@ func TestRequestsOfAWatch(t *testing.T) {
 			f.wantRequests(map[string]int{"Status.Leader": 1}, func() { client = f.connect() })
 			f.ask(client, q)
 			f.wantRequests(map[string]int{"Node.GetNode": 1, list: 1}, func() { f.ask(client, q) })
+			q.MaxAge = time.Minute
+			f.wantRequests(map[string]int{list: 1}, func() { f.ask(client, q) })
+
+			f.allocs[allocID(7)]["DesiredStatus"] = "stop"
+			f.answer("Node.GetNode", object{"Node": object{"ID": nodeID, "Status": "ready", "DrainStrategy": object{}}}, nil)
+			if !f.ask(client, q).Node.Draining {
+				t.Error("an allocation was stopped, and the drain went unseen")
+			}
 		})
 	}
 }

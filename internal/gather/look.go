@@ -51,6 +51,9 @@ type Request struct {
 	// Watching says that the look is one of many beside an agent that has just started. It takes the first server that answers,
 	// and asks only for what a start changes: the node's status, and its allocations with their jobs and services.
 	Watching bool
+	// NodeIsBack says that such a look has seen the node ready, and registered by this agent. Its
+	// record is then read only every 10 s, or when an allocation has ended.
+	NodeIsBack bool
 	// Agent is copied into Node.AgentStatus.
 	Agent node.AgentStatus
 

@@ -172,6 +172,9 @@ func (l *look) question(n *node.Node) cluster.Question {
 		q.ServicesOf, q.MaxAge = cluster.OfFinished, sameStart
 	case l.Watching:
 		q.ServicesOf, q.Except, q.Brief = cluster.OfStarted, map[string]bool{}, true
+		if l.NodeIsBack {
+			q.MaxAge = node.SettleTime
+		}
 		for _, a := range n.State.Allocs {
 			// Until the agent has a deferred job back, its registrations show nothing.
 			q.Except[a.ID] = l.Registered[a.ID] || len(a.DeferredServices) > 0

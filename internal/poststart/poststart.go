@@ -171,7 +171,8 @@ func (w *watch) agentOutcome(s *snapshot) node.AgentOutcome {
 func (p *hook) see(ctx context.Context, w *watch, asked move) (s *snapshot) {
 	s, r := &snapshot{hasToken: p.Cluster.Token != "", listsServers: len(p.Config().ServerAddrs()) > 0}, p.Next
 	defer func() { s.at = time.Now() }()
-	if r.Registered = maps.Clone(w.services.registered); !asked.services {
+	r.NodeIsBack, r.Registered = w.registered && w.waitingFor == "", maps.Clone(w.services.registered)
+	if !asked.services {
 		r.Services = gather.NoServices
 	}
 	if asked.reconnect && !p.reconnect(ctx, w, s) {

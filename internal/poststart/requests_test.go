@@ -81,7 +81,7 @@ func TestRequestsOfAWatch(t *testing.T) {
 		_, _, err = Run(n.T.Context(), n.Doctor, doctor.Options{Log: n.Log, DryRun: true}, Options{})
 		n.Must(err)
 		// No look before the agent listens, one before the node is ready, and two calm ones. Each name is asked for once.
-		want := map[string]int{"Status.Leader": 1, "Node.GetNode": 3, "Node.GetAllocs": 3, "ServiceRegistration.GetService": 4}
+		want := map[string]int{"Status.Leader": 1, "Node.GetNode": 2, "Node.GetAllocs": 3, "ServiceRegistration.GetService": 4}
 		if !maps.Equal(server.counts, want) {
 			n.T.Errorf("got %v\n%s", server.counts, n.Logged())
 		}
