@@ -37,6 +37,7 @@ func TestAQuotedTokenWorksFromEverySource(t *testing.T) {
 	b.run("scan", "--token", "Secret ID = hunter2").exits(report.ExitCannotRun, "--token must hold").omits("hunter2")
 	t.Setenv("NOMAD_TOKEN", "Bearer hunter2")
 	b.run("scan").exits(report.ExitCannotRun, "NOMAD_TOKEN must hold").omits("hunter2")
+	wantSent("in-file", "--token-file", b.path(settings.TokenPath))
 }
 
 func TestAnEmptyOnlyNeverMeansEverything(t *testing.T) {

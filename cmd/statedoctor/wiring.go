@@ -104,27 +104,34 @@ func (p *program) clusterOptions(o *options, tolerate func(error) error) (*clust
 
 // token is the first of --token, --token-file, the variable's and the usual file's.
 func (p *program) token(o *options, variable string, tolerate func(error) error) (string, error) {
-	source, typed := "--token", o.connection.token
-	if typed == "" {
-		source, typed = "NOMAD_TOKEN", variable
+	if o.connection.token != "" {
+		return typedToken("--token", o.connection.token, tolerate)
 	}
-	token, err := settings.CleanToken(typed)
-	if err != nil {
-		if err = fmt.Errorf("%s %w", source, err); tolerate(err) != nil {
-			return "", err
+	// An empty --token leaves out the files.
+	if path := o.connection.tokenFile; path != "" && !o.has("token") {
+		token, err := settings.ReadToken(path)
+		if token != "" || err != nil && tolerate(err) != nil {
+			return token, err
 		}
+		return typedToken("NOMAD_TOKEN", variable, tolerate)
 	}
-	path, named := o.connection.tokenFile, o.connection.tokenFile != ""
-	if o.has("token") || token != "" && !named {
+	if token, err := typedToken("NOMAD_TOKEN", variable, tolerate); token != "" || err != nil || o.has("token") {
+		return token, err
+	}
+	token, err := settings.ReadToken(filepath.Join(p.root, settings.TokenPath))
+	// Only root may read the usual file, and any user may scan a copy.
+	if err == nil || errors.Is(err, settings.ErrNoTokenFile) || errors.Is(err, fs.ErrPermission) {
 		return token, nil
 	}
-	stored, err := settings.ReadToken(cmp.Or(path, filepath.Join(p.root, settings.TokenPath)))
-	// Only root may read the usual file, and any user may scan a copy.
-	optional := !named && (errors.Is(err, settings.ErrNoTokenFile) || errors.Is(err, fs.ErrPermission))
-	if err != nil && !optional && tolerate(err) != nil {
-		return "", err
+	return "", tolerate(err)
+}
+
+func typedToken(source, typed string, tolerate func(error) error) (string, error) {
+	token, err := settings.CleanToken(typed)
+	if err != nil {
+		return "", tolerate(fmt.Errorf("%s %w", source, err))
 	}
-	return cmp.Or(stored, token), nil
+	return token, nil
 }
 
 // examine scans the node, or judges a bundle. The doctor is nil for a bundle.

@@ -99,7 +99,8 @@ func (m Machine) checkWayTo(path string) error {
 
 func checkEntry(path string, info fs.FileInfo) error {
 	// The mode of a symlink means nothing. In a sticky folder, such as /nix/store, only its owner can replace an entry.
-	othersWrite := info.Mode().Perm()&0o022 != 0 && info.Mode()&fs.ModeSymlink == 0 && !(info.IsDir() && info.Mode()&fs.ModeSticky != 0)
+	sticky := info.IsDir() && info.Mode()&fs.ModeSticky != 0
+	othersWrite := info.Mode().Perm()&0o022 != 0 && info.Mode()&fs.ModeSymlink == 0 && !sticky
 	switch owner, _ := fsutil.Owner(info); {
 	case slices.Contains(temporaryDirs, path), info.IsDir() && (info.Name() == ".cache" || strings.HasPrefix(info.Name(), "go-build")):
 		return fmt.Errorf("%s is a temporary folder", path)
