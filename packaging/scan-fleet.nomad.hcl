@@ -56,13 +56,14 @@ job "statedoctor-scan" {
       }
 
       # The words after the script are its $0 and then statedoctor's arguments.
-      # Without --own-services, every client would read the whole catalog at once.
+      # Without --own-services, every client's scan would read the whole catalog at once.
       config {
         command = "/bin/sh"
         args = ["-c", <<-SCRIPT
           if [ -n "$SCAN_CONFIG" ]; then set -- "$@" --config "$SCAN_CONFIG"; fi
           if [ -e "$SCAN_TOKEN_FILE" ]; then set -- "$@" --token-file "$SCAN_TOKEN_FILE"; fi
-          statedoctor "$@" --own-services --format json
+          if [ "$1" = scan ]; then set -- "$@" --own-services; fi
+          statedoctor "$@" --format json
           status=$?
           # Findings (1) and missing evidence (4) are results, not failures. Exit
           # code 3 comes with a report too, which says why the scan could not run.
