@@ -26,6 +26,8 @@ type dialogue struct {
 
 	// shown says that the findings are on the screen, and declined that the last answer was no.
 	shown, declined bool
+	// noted has the notes that are on the screen.
+	noted []string
 }
 
 func (p *program) dialogue(o *options) *dialogue {
@@ -85,12 +87,18 @@ func (t *dialogue) approve(ctx context.Context, found *result.Result, plan []res
 	if t.asks && (!t.request || len(plan) > 1) {
 		t.page.Repairs(plan)
 	}
-	t.page.Notes(found.Notes)
+	t.note(found.Notes)
 	question := "Apply " + text.Count(len(plan), "fix")
 	if t.shown = true; t.asks && !t.request {
 		t.page.Notes([]string{"Safe fixes that these unlock follow without another question."})
 	}
 	return t.ask(ctx, question, found.Restarts)
+}
+
+// note writes the notes that are new.
+func (t *dialogue) note(notes []string) {
+	t.page.Notes(slices.DeleteFunc(slices.Clone(notes), func(note string) bool { return slices.Contains(t.noted, note) }))
+	t.noted = append(t.noted, notes...)
 }
 
 // finish prints the program's document, and returns the command's error.
@@ -126,9 +134,7 @@ func (t *dialogue) conclude(d *report.Document, notes []string) {
 	} else {
 		t.concludeRepair(d)
 	}
-	if !t.shown || d.Restart == nil && d.Node.Live {
-		t.page.Notes(notes)
-	}
+	t.note(notes)
 	switch {
 	case t.dryRun && hasPlan(d) && t.request:
 		t.page.Notes([]string{"This was a dry run."})

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/statedoctor/statedoctor/internal/agentconf"
@@ -49,7 +50,7 @@ type Query struct {
 	CapturedUnit *systemd.Unit
 }
 
-// Agent is the agent of one client, whether or not it runs. It does not change, so it is safe for concurrent use.
+// Agent is the agent of one client, whether or not it runs. It is safe for concurrent use.
 type Agent struct {
 	Layout node.Layout
 	// Config has the agent's flags laid over it. It is empty if ConfigErr is set.
@@ -65,6 +66,8 @@ type Agent struct {
 	flags agentconf.Flags
 	// unitNamed says that UnitName is no guess.
 	unitNamed bool
+	// unused is the unit as Find has just read it, until the first Status takes it.
+	unused *atomic.Pointer[systemd.Unit]
 }
 
 // LoadConfig reads the agent's config afresh, and lays its flags over it.
@@ -119,6 +122,10 @@ func (q Query) readUnit(ctx context.Context, name string, limit time.Duration) (
 			return nil, systemd.ErrNoUnit
 		}
 		return q.CapturedUnit, nil
+	}
+	// Running systemctl only to be told so would slow every command.
+	if isMissing("/run/systemd/system") {
+		return nil, errors.New("this machine does not run systemd")
 	}
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/statedoctor/statedoctor/internal/agentconf"
@@ -45,7 +46,7 @@ func Find(ctx context.Context, q Query) (*Agent, error) {
 	}
 	a := &Agent{
 		Layout: layout, Config: s.config, ConfigErr: s.err, Host: newHost(q.Root, layout, s.config),
-		UnitName: f.unitName, query: q, flags: s.flags, unitNamed: f.unitNamed,
+		UnitName: f.unitName, query: q, flags: s.flags, unitNamed: f.unitNamed, unused: &f.read,
 	}
 	if service := serviceOf(s.process); service != "" && !a.unitNamed {
 		a.UnitName = service
@@ -70,6 +71,8 @@ type finder struct {
 
 	unit    func() *systemd.Unit
 	running func() []*source
+	// read is what unit has returned, if it was called.
+	read atomic.Pointer[systemd.Unit]
 }
 
 func newFinder(ctx context.Context, q Query) *finder {
@@ -90,7 +93,10 @@ func newFinder(ctx context.Context, q Query) *finder {
 	}
 	f.unitNamed = f.unitName != ""
 	f.unitName = cmp.Or(f.unitName, f.service, systemd.DefaultUnit)
-	f.unit = sync.OnceValue(func() *systemd.Unit { return f.readOwnUnit(ctx) })
+	f.unit = sync.OnceValue(func() *systemd.Unit {
+		f.read.Store(f.readOwnUnit(ctx))
+		return f.read.Load()
+	})
 	f.running = sync.OnceValue(func() []*source { return f.readRunning(ctx) })
 	return f
 }
@@ -102,10 +108,6 @@ func (f *finder) readOwnUnit(ctx context.Context) *systemd.Unit {
 	limit := askSystemd
 	// Under another name, the unit is likely to be a second client's, whose config is not the default one.
 	if _, err := f.base.locate(f.Dir); f.Hook && err == nil && (f.unitName == systemd.DefaultUnit || f.told.NamesFiles() || f.Dir != "") {
-		// Running systemctl only to be told that there is no systemd would slow every start.
-		if f.Root == "" && f.service == "" && isMissing("/run/systemd/system") {
-			return nil
-		}
 		limit = askSystemdBriefly
 	}
 	u, err := f.readUnit(ctx, f.unitName, limit)

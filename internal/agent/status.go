@@ -87,7 +87,11 @@ func (a *Agent) unitOf(ctx context.Context, p processes.Agent, all []processes.A
 	if service := serviceOf(p); service != "" && !a.unitNamed {
 		name = service
 	}
-	u, err := a.query.readUnit(ctx, name, askSystemd)
+	var err error
+	u := a.unused.Swap(nil)
+	if u == nil || u.Name != name {
+		u, err = a.query.readUnit(ctx, name, askSystemd)
+	}
 	switch {
 	case err != nil:
 		return nil, err

@@ -50,13 +50,12 @@ func (d *Document) agentRuns() bool {
 }
 
 // HeldBack lists the findings whose fixes a repair has left, other than notices.
-func (d *Document) HeldBack() (findings []checks.Finding) {
+func (d *Document) HeldBack() []checks.Finding {
+	held := map[string]bool{}
 	for _, r := range d.Repairs {
-		if r.Status == result.Held && r.Severity != checks.Notice {
-			findings = append(findings, r.Finding)
-		}
+		held[r.Key] = r.Status == result.Held
 	}
-	return findings
+	return slices.DeleteFunc(slices.Clone(d.Findings), func(f checks.Finding) bool { return f.Severity == checks.Notice || !held[result.KeyOf(f)] })
 }
 
 // HowToUndo ends a report with the command that takes its run back. undo gives that for the same node, with more flags.

@@ -10,13 +10,21 @@ import (
 	"github.com/statedoctor/statedoctor/checks"
 	"github.com/statedoctor/statedoctor/internal/forecast"
 	"github.com/statedoctor/statedoctor/internal/logs"
+	"github.com/statedoctor/statedoctor/internal/node"
 	"github.com/statedoctor/statedoctor/internal/result"
 	"github.com/statedoctor/statedoctor/internal/step"
 )
 
 // This file plans a restart beside the running agent, and refuses one that would do harm.
 
-var errInvalidConfig = errors.New("the agent may not start again")
+var (
+	errInvalidConfig = errors.New("the agent may not start again")
+	errOnlyServer    = errors.New("the fixes that need a stop also need an answer from a server, and this agent is the only one")
+)
+
+func (c *command) isOnlyServer() bool {
+	return c.Config().IsServer && c.Config().IsOnlyServer(c.Layout.DataDir)
+}
 
 func isReasonToRestart(r result.Repair) bool {
 	return r.Fix.NeedsRestart() && !r.Fix.OnlyDefers()
@@ -58,7 +66,8 @@ func (c *command) planRestart(ctx context.Context, live *result.Result) (needed 
 	for _, f := range live.Findings {
 		c.besideAgent[result.KeyOf(f)] = true
 	}
-	c.live, c.stopped = live, asStopped(live)
+	onlyServer := c.isOnlyServer()
+	c.stopped = asStopped(live, onlyServer)
 	if err := c.Use(c.stopped); err != nil {
 		return false, err
 	}
@@ -70,6 +79,9 @@ func (c *command) planRestart(ctx context.Context, live *result.Result) (needed 
 		if c.Restart && len(plan)+len(c.Done) == 0 {
 			// With nothing to do, it still says whether the unit could be restarted.
 			_, c.refused = c.Unit.Inspect(ctx)
+		}
+		if onlyServer && slices.ContainsFunc(live.Findings, func(f checks.Finding) bool { return f.Fix != nil && f.Fix.NeedsStop() && c.Policy.WhyHeld(f.Fix) == "" }) {
+			c.refused = errOnlyServer
 		}
 		return false, nil
 	}
@@ -98,14 +110,22 @@ func (c *command) judgeRestart(ctx context.Context, plan []result.Repair) (err e
 	return c.validate(ctx, plan)
 }
 
-// wouldGoWrong returns what the start would hang on or fail on, once the plan has been applied.
+// wouldGoWrong returns why the running agent must not be stopped for this plan, or nil.
 func (c *command) wouldGoWrong(plan []result.Repair) error {
-	resumes := slices.ContainsFunc(plan, func(r result.Repair) bool { return r.Fix.Does(step.Resumes) })
-	if why := c.live.Node.StopWouldHang(); why != "" && !resumes {
-		return fmt.Errorf("%s was not stopped, since its start would hang: %s", c.inspection.Name, why)
+	if harm := startWouldGoWrong(c.stopped, plan); harm != nil {
+		return fmt.Errorf("%s was not stopped, since %w", c.inspection.Name, harm)
 	}
-	for _, f := range c.stopped.Findings {
-		if !forecast.BreaksStart(c.stopped.Node, f) {
+	return nil
+}
+
+// startWouldGoWrong returns what a start would hang on or fail on, once a plan has been applied to a stopped node.
+func startWouldGoWrong(stopped *result.Result, plan []result.Repair) error {
+	resumes := slices.ContainsFunc(plan, func(r result.Repair) bool { return r.Fix.Does(step.Resumes) })
+	if why := stopped.Node.StopWouldHang(); why != "" && !resumes {
+		return errors.New("its start would hang: " + why)
+	}
+	for _, f := range stopped.Findings {
+		if !forecast.BreaksStart(stopped.Node, f) {
 			continue
 		}
 		key := result.KeyOf(f)
@@ -114,10 +134,11 @@ func (c *command) wouldGoWrong(plan []result.Repair) error {
 		}
 		advice := f.Advice
 		if f.Fix != nil {
-			advice = "Repair that first, with `" + result.RepairCommand(c.live.Node, f) + "`."
+			advice = "Repair that first, with `" + result.RepairCommand(stopped.Node, f) + "`."
+		} else if len(f.Commands) > 0 {
+			advice += " `" + strings.Join(f.Commands, "`, `") + "`"
 		}
-		return fmt.Errorf("%s was not stopped, since its start would go wrong: %s: %s%s",
-			c.inspection.Name, f.Check, logs.About(f.AllocID, f.Job), strings.TrimSpace(f.Message+" "+advice))
+		return fmt.Errorf("its start would go wrong: %s: %s%s", f.Check, logs.About(f.AllocID, f.Job), strings.TrimSpace(f.Message+" "+advice))
 	}
 	return nil
 }
@@ -174,9 +195,15 @@ func subjects(findings []checks.Finding) map[subject]bool {
 }
 
 // asStopped judges a live look as if the agent had just stopped, so that the checks which need a stopped agent
-// run too. What only a running agent shows is kept, and so is a fix that can be applied beside it.
-func asStopped(live *result.Result) *result.Result {
-	stopped := result.Of(forecast.Stopped(live.Node))
+// run too. What needs a server's word cannot be proved once the only server has stopped.
+// What only a running agent shows is kept, and so is a fix that can be applied beside it.
+func asStopped(live *result.Result, onlyServer bool) *result.Result {
+	n := forecast.Stopped(live.Node)
+	if onlyServer {
+		n.Cluster, n.Reach, n.ClusterProblem = nil, node.Reach{}, "this agent is the only server"
+		n.Link()
+	}
+	stopped := result.Of(n)
 	fixedBeside := subjects(slices.DeleteFunc(slices.Clone(live.Findings), func(f checks.Finding) bool {
 		return f.Fix == nil || f.Fix.NeedsStop() && !f.Fix.IsRestart()
 	}))
@@ -186,9 +213,13 @@ func asStopped(live *result.Result) *result.Result {
 	})
 	seen := subjects(stopped.Findings)
 	for _, f := range live.Findings {
-		if !seen[subjectOf(f)] {
-			stopped.Findings = append(stopped.Findings, f)
+		if seen[subjectOf(f)] {
+			continue
 		}
+		if onlyServer && f.Fix != nil && f.Fix.NeedsStop() && !f.Fix.IsRestart() {
+			f.Fix = nil
+		}
+		stopped.Findings = append(stopped.Findings, f)
 	}
 	slices.SortStableFunc(stopped.Findings, func(a, b checks.Finding) int { return a.Severity.Compare(b.Severity) })
 	return stopped

@@ -4,7 +4,6 @@ package restart
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -33,10 +32,12 @@ type command struct {
 	Options
 
 	inspection Inspection
+	// notes go above each question, and end a dry run.
+	notes []string
 	// heartbeat is nil unless it is being kept.
 	heartbeat *heartbeat.Heartbeat
-	// live is the latest look beside the agent, and stopped is how that will be after a stop.
-	live, stopped *result.Result
+	// stopped is the latest look beside the agent, as it will be after a stop.
+	stopped *result.Result
 	// besideAgent has the keys of the fixes that the latest look beside the agent found.
 	besideAgent map[string]bool
 	// offered says that the question was about a restart too, and refused why there can be none.
@@ -52,8 +53,9 @@ func begin(ctx context.Context, d *doctor.Doctor, repair doctor.Options, o Optio
 	if approve := c.Approve; approve != nil {
 		c.Approve = func(ctx context.Context, found *result.Result, plan []result.Repair) bool {
 			c.offered = c.Policy.Restarts
-			found.Notes = append(found.Notes, c.beforeQuestion(ctx)...)
-			return approve(ctx, found, plan)
+			shown := *found
+			shown.Notes = slices.Concat(found.Notes, c.notes, c.beforeQuestion(ctx))
+			return approve(ctx, &shown, plan)
 		}
 	}
 	return c
@@ -72,7 +74,7 @@ func Repair(ctx context.Context, d *doctor.Doctor, repair doctor.Options, o Opti
 		err = c.repairRunning(ctx)
 	case state == node.StateStarting:
 		err = c.errStarting()
-	case state == node.StateCrashLoop:
+	case state == node.StateCrashLoop && !c.Next.Agent.GaveUp:
 		err = c.repairCrashLoop(ctx)
 	default:
 		err = c.repairStopped(ctx)
@@ -80,6 +82,9 @@ func Repair(ctx context.Context, d *doctor.Doctor, repair doctor.Options, o Opti
 	found, err := c.Result(err)
 	if found == nil {
 		return nil, err
+	}
+	if c.DryRun && len(c.Plan()) > 0 {
+		found.Notes = append(found.Notes, c.notes...)
 	}
 	if found.Restart = c.restarted; err == nil && !c.DryRun && !c.Declined && found.Node.Copied == "" {
 		// What cannot expire now, because of a mount, say, is tried again next time.
@@ -122,86 +127,5 @@ func (c *command) repairRunning(ctx context.Context) error {
 	if err == nil && (c.Restart || c.offered) && !c.Declined {
 		return c.refused
 	}
-	return err
-}
-
-// repairCrashLoop stops the unit before it asks, so that systemd starts no agent meanwhile, and the heartbeat can be kept.
-func (c *command) repairCrashLoop(ctx context.Context) (err error) {
-	if err := c.Look(ctx); err != nil || len(c.Plan()) == 0 {
-		return err
-	}
-	if c.inspection, err = c.Unit.Inspect(ctx); err != nil {
-		return err
-	}
-	c.Policy.Restarts = true
-	if c.Last.Notes = c.crashLoopNotes("stops"); c.DryRun {
-		return nil
-	}
-	return c.whileStopped(ctx, func() error {
-		return c.underLock(ctx, lockPatience, nil, func() error { return c.lookAndRun(ctx, c.crashLoopNotes("has stopped")) })
-	})
-}
-
-func (c *command) crashLoopNotes(stops string) []string {
-	note := fmt.Sprintf("The agent keeps dying, so statedoctor %s %s for the repair, and starts it again afterwards.", stops, c.inspection.Name)
-	return append(slices.Clone(c.inspection.Warnings), note)
-}
-
-// repairStopped starts the unit only with --restart, and only after a repair.
-func (c *command) repairStopped(ctx context.Context) (err error) {
-	var notes []string
-	if c.Restart {
-		if err := c.prepareToStart(ctx); err != nil {
-			return err
-		}
-		notes = c.startNotes()
-	}
-	if c.DryRun {
-		if err = c.Look(ctx); err == nil && c.Node().Live {
-			c.Next.Agent = c.Node().AgentStatus
-			return c.repairRunning(ctx)
-		}
-		return err
-	}
-	err = c.underLock(ctx, scanPatience, nil, func() error { return c.lookAndRun(ctx, notes) })
-	if errors.Is(err, doctor.ErrAgentRunning) && c.Last == nil && c.mayBeAgent(ctx) {
-		c.Next.Agent.State = ""
-		return c.repairRunning(ctx)
-	}
-	if !c.Restart || c.Last == nil {
-		return err
-	}
-	// Whoever stopped it did not ask for a start if they then say no.
-	if run, _ := c.Finish(); run == "" && (c.Declined || err != nil || len(c.Done) == 0) {
-		return err
-	}
-	return errors.Join(err, c.start(ctx, time.Now()))
-}
-
-// prepareToStart returns why a unit that is stopped must not be started.
-func (c *command) prepareToStart(ctx context.Context) (err error) {
-	if c.inspection, err = c.Unit.Inspect(ctx); err != nil {
-		return err
-	}
-	c.Policy.Restarts = true
-	return c.validate(ctx, nil)
-}
-
-func (c *command) startNotes() []string {
-	return []string{c.inspection.Name + " is not running. It will be started after the repair."}
-}
-
-// mayBeAgent is for a state.db that is in use although no agent was seen. It is false if that shows it to be another statedoctor.
-func (c *command) mayBeAgent(ctx context.Context) bool {
-	_, found, unseen := c.Agent.Process(ctx)
-	return found || unseen != nil || c.Host.Root != ""
-}
-
-func (c *command) lookAndRun(ctx context.Context, notes []string) error {
-	if err := c.Look(ctx); err != nil {
-		return err
-	}
-	c.Last.Notes = notes
-	_, err := c.Run(ctx, doctor.Stage{})
 	return err
 }

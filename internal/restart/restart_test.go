@@ -117,25 +117,6 @@ func TestACommandActsOnTheStateThatItFinds(t *testing.T) {
 	}
 }
 
-func TestACrashLoopIsStoppedOnlyForARepair(t *testing.T) {
-	for name, bend := range map[string]func(*scene){
-		"nothing to repair": func(s *scene) { s.repair.Policy.Only = []string{"db.bloated"} },
-		"a dry run":         func(s *scene) { s.repair.DryRun = true },
-		"--live":            func(s *scene) { s.options.Live = true },
-	} {
-		t.Run(name, func(t *testing.T) {
-			onNode(t, func(s *scene) {
-				s.loseVersion()
-				s.state, s.options.Restart = node.StateCrashLoop, false
-				bend(s)
-				_, err := s.run(yes)
-				s.Must(err)
-				s.want("")
-			})
-		})
-	}
-}
-
 func TestARestartThatIsRefusedIsNotOffered(t *testing.T) {
 	onNode(t, func(s *scene) {
 		s.loseVersion()
@@ -221,7 +202,7 @@ func TestWhatOnlyARunningAgentShowsIsKeptForARestart(t *testing.T) {
 		live, err := s.Scan(s.T.Context(), true)
 		s.Must(err)
 		live.Findings = []checks.Finding{{Check: "service.missing", Severity: checks.Error, AllocID: s.Captured.Allocs["bridge"], Fix: gate.ProposeRestart()}}
-		if findings := asStopped(live).Findings; !slices.ContainsFunc(findings, func(f checks.Finding) bool { return f.Check == "service.missing" && isReasonToRestart(result.Plan(f)) }) {
+		if findings := asStopped(live, false).Findings; !slices.ContainsFunc(findings, func(f checks.Finding) bool { return f.Check == "service.missing" && isReasonToRestart(result.Plan(f)) }) {
 			s.T.Errorf("the findings are %+v", findings)
 		}
 	})
@@ -231,6 +212,7 @@ func TestAPromptKeepsTheHeartbeatForFiveMinutes(t *testing.T) {
 	for _, state := range []node.AgentState{node.StateStopped, node.StateCrashLoop} {
 		for _, keep := range []bool{true, false} {
 			onNode(t, func(s *scene) {
+				s.loseVersion()
 				s.state, s.options.Restart, s.options.NoHeartbeat = state, false, !keep
 				began := time.Now()
 				found, err := s.run(func(context.Context) bool { time.Sleep(2 * heartbeat.PromptLimit); return false })

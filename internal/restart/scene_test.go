@@ -23,7 +23,8 @@ type scene struct {
 	// notes are those above the latest question.
 	notes string
 
-	state node.AgentState
+	state  node.AgentState
+	gaveUp bool
 	// refusal comes from Inspect, and invalid is what is wrong with the config.
 	refusal, invalid error
 	// onStop runs as the agent stops.
@@ -83,7 +84,7 @@ func (s *scene) loseVersion() { damage.Open(s.T, s.Layout.StateDB).Delete("meta"
 type fakeUnit struct{ *scene }
 
 func (u fakeUnit) Status(context.Context) node.AgentStatus {
-	return node.AgentStatus{State: u.state, Unit: "nomad.service"}
+	return node.AgentStatus{State: u.state, Unit: "nomad.service", GaveUp: u.gaveUp}
 }
 
 func (u fakeUnit) Inspect(context.Context) (Inspection, error) {

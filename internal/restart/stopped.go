@@ -41,7 +41,7 @@ const (
 	restartWorks = 45 * time.Second
 
 	notValidated = "it turned up after the agent's config was validated"
-	notNeeded    = "the same fix was no longer needed once the agent had stopped"
+	notProved    = "it was not needed, or could not be proved again, once the agent had stopped"
 )
 
 var errStoppedTooLong = errors.New("the agent could not stay stopped any longer without the node's heartbeat; " +
@@ -53,18 +53,13 @@ func (c *command) restartFor(ctx context.Context, approved []result.Repair) erro
 		return slices.ContainsFunc(approved, func(a result.Repair) bool { return a.Key == r.Key })
 	}
 	stage := doctor.Stage{Choose: func(plan []result.Repair) []result.Repair {
-		c.Last.Notes = []string{"The agent is stopped, and its start needs this too. Without a yes, it is started as it is once " +
-			"the node's heartbeat can no longer be kept, after five minutes at most."}
 		return c.holdConfig(plan, notValidated, func(r result.Repair) bool { return !isApproved(r) })
 	}}
-	err := c.briefly(ctx, func(ctx context.Context) error {
-		c.Next.Starting = true
-		if err := c.Look(ctx); err != nil {
-			return err
-		}
-		_, err := c.Run(ctx, stage)
-		return err
-	})
+	if c.Next.Starting = true; c.Asks {
+		c.notes = []string{"The agent is stopped, and its start needs this too. Without a yes, it is started as it is once " +
+			"the node's heartbeat can no longer be kept, after five minutes at most."}
+	}
+	err := c.briefly(ctx, func(ctx context.Context) error { return c.lookAndRun(ctx, stage) })
 	var byRestart []result.Repair
 	for _, r := range approved {
 		switch {
@@ -74,7 +69,7 @@ func (c *command) restartFor(ctx context.Context, approved []result.Repair) erro
 			c.Settle(r, result.Applied, "")
 		case c.Declined:
 		default:
-			c.Settle(r, result.Held, notNeeded)
+			c.Settle(r, result.Held, notProved)
 		}
 	}
 	if len(byRestart) > 0 {
@@ -83,7 +78,7 @@ func (c *command) restartFor(ctx context.Context, approved []result.Repair) erro
 	return err
 }
 
-// briefly runs work under the lock, between a stop of the working agent and its start. Its context ends when the node could be lost.
+// briefly runs work under the lock, between a stop of an agent that may be working and its start. Its context ends when the node could be lost.
 func (c *command) briefly(ctx context.Context, work func(context.Context) error) error {
 	if err := context.Cause(ctx); err != nil {
 		return err
@@ -174,6 +169,10 @@ func (c *command) whileStopped(ctx context.Context, work func() error) (err erro
 
 func (c *command) start(ctx context.Context, stoppedAt time.Time) error {
 	err := c.Unit.Start(context.WithoutCancel(ctx))
+	if c.Declined && len(c.Done) == 0 && c.Next.Agent.State == node.StateCrashLoop {
+		// The unit is as it was found, and its agent will die again.
+		return err
+	}
 	if err == nil {
 		err = c.waitFor(ctx, "start", c.Unit.Await)
 	}

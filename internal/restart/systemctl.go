@@ -3,6 +3,7 @@ package restart
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -30,7 +31,28 @@ func (s *systemdUnit) Stop(ctx context.Context) (err error) {
 	if s.pause, err = systemd.NewPause(asking, s.name); err != nil {
 		return fmt.Errorf("%w: %w", errNotStopped, err)
 	}
+	if s.betweenStarts {
+		if err := s.awaitCrash(asking); err != nil {
+			s.pause.End()
+			return fmt.Errorf("%w: %w", errNotStopped, err)
+		}
+	}
 	return s.pause.Stop(ctx)
+}
+
+func (s *systemdUnit) awaitCrash(ctx context.Context) error {
+	for {
+		if u, err := s.read(ctx); err == nil && hasExited(u) {
+			return nil
+		}
+		if pause.For(ctx, 20*time.Millisecond) != nil {
+			return errors.New("the agent has stopped dying, and a stop would now do harm; try again")
+		}
+	}
+}
+
+func hasExited(u *systemd.Unit) bool {
+	return u.ActiveState == "failed" || strings.Contains(u.SubState, "auto-restart")
 }
 
 func (s *systemdUnit) Start(ctx context.Context) error {
@@ -58,7 +80,7 @@ func (s *systemdUnit) Await(ctx context.Context) error {
 		u, err := s.read(ctx)
 		switch {
 		case err != nil:
-		case u.ActiveState == "failed" || strings.Contains(u.SubState, "auto-restart"):
+		case hasExited(u):
 			return fmt.Errorf("%s was started, and its agent has exited; see `%s`", s.name, journal)
 		case !s.AgentRuns(ctx):
 			opened = time.Time{}

@@ -34,6 +34,8 @@ type systemdUnit struct {
 	// status and nextLaunch ask systemd.
 	status     func(context.Context) agent.Status
 	nextLaunch func(context.Context, *systemd.Unit) (*systemd.Launch, error)
+	// betweenStarts says that a stop is harmless only while systemd waits to start the agent again.
+	betweenStarts bool
 	// found is what Status last found.
 	found agent.Status
 }
@@ -104,9 +106,10 @@ func (s *systemdUnit) judge(ctx context.Context, status agent.Status) (Inspectio
 		}
 	}
 	effect := node.Settings{IsServer: config.IsServer, Shutdown: shutdown}.StopEffect(&u.Stop)
-	if status.State == node.StateCrashLoop {
-		// Each crash has done as much to the tasks as a stop would.
-		effect.KillsTasks = ""
+	if s.betweenStarts = false; status.State == node.StateCrashLoop {
+		// Between two starts, a stop sends no signal and runs no command. It only spreads to other units.
+		s.betweenStarts = effect.Harm() != ""
+		effect = node.Settings{IsServer: config.IsServer}.StopEffect(&node.UnitStop{Unit: u.Name, KillMode: "process", Dependents: u.Stop.Dependents})
 	}
 	if harm := effect.Harm(); harm != "" && status.State != node.StateStopped && !status.GaveUp {
 		return inspection, errors.New(harm)

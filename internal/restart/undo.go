@@ -58,13 +58,13 @@ func (u *undo) carryOut(ctx context.Context) (err error) {
 	}
 	switch {
 	case agentInTheWay && u.mayRestart():
-		return u.aroundRestart(ctx)
+		return u.besideAgent(ctx)
 	case agentInTheWay:
 		u.out.Notes = []string{"It needs a stopped agent. Add --restart to have it stopped for a few seconds."}
 		return nil
 	case forced.NeedsStop && u.Live && !u.DryRun:
 		return errors.New("run " + forced.Run + " can be undone only under the lock on state.db, which --live does not take")
-	case forced.NeedsStop && state == node.StateCrashLoop && !u.Live:
+	case forced.NeedsStop && state == node.StateCrashLoop && !u.Next.Agent.GaveUp && !u.Live:
 		return u.inCrashLoop(ctx)
 	case u.DryRun:
 		return nil
@@ -97,16 +97,12 @@ func (u *undo) revert(ctx context.Context) (err error) {
 	return err
 }
 
-func (u *undo) inCrashLoop(ctx context.Context) (err error) {
-	if u.inspection, err = u.Unit.Inspect(ctx); err != nil {
+// inCrashLoop asks first, since the agent may yet come up by itself.
+func (u *undo) inCrashLoop(ctx context.Context) error {
+	return u.askAndRestart(ctx, func() (err error) {
+		u.inspection, err = u.Unit.Inspect(ctx)
+		u.out.Notes = u.crashLoopNotes("stops")
 		return err
-	}
-	if u.out.Notes = u.crashLoopNotes("stops"); u.DryRun {
-		return nil
-	}
-	u.out.Notes, u.Policy.Restarts = u.crashLoopNotes("has stopped"), true
-	return u.whileStopped(ctx, func() error {
-		return u.underLock(ctx, lockPatience, nil, func() error { return u.askAndRevert(ctx) })
 	})
 }
 
@@ -116,7 +112,7 @@ func (u *undo) whileDown(ctx context.Context) (err error) {
 		if err := u.prepareToStart(ctx); err != nil {
 			return err
 		}
-		u.out.Notes = u.startNotes()
+		u.out.Notes = u.notes
 	}
 	err = u.underLock(ctx, scanPatience, nil, func() error { return u.askAndRevert(ctx) })
 	if u.out.Undone == nil || !u.Restart {
@@ -125,22 +121,24 @@ func (u *undo) whileDown(ctx context.Context) (err error) {
 	return errors.Join(err, u.start(ctx, time.Now()))
 }
 
-// aroundRestart asks while the agent runs, and judges the restart again after the answer.
-func (u *undo) aroundRestart(ctx context.Context) error {
-	u.Next.Access, u.Policy.Restarts = gather.Beside, true
-	judge := func() error {
+func (u *undo) besideAgent(ctx context.Context) error {
+	u.Next.Access = gather.Beside
+	return u.askAndRestart(ctx, func() error {
 		if err := u.Look(ctx); err != nil {
 			return err
 		}
-		u.live, u.stopped = u.Last, asStopped(u.Last)
-		return u.judgeRestart(ctx, nil)
-	}
-	if err := judge(); err != nil {
+		u.stopped = asStopped(u.Last, u.isOnlyServer())
+		err := u.judgeRestart(ctx, nil)
+		u.out.Notes = append(slices.Clone(u.inspection.Warnings), restartNote(u.inspection.Name))
 		return err
-	}
-	u.out.Notes = append(slices.Clone(u.inspection.Warnings), restartNote(u.inspection.Name))
-	if u.DryRun || !u.which.Approve(ctx, u.out, u.inspection.Name) {
-		return nil
+	})
+}
+
+// askAndRestart asks before it stops the unit. judge returns why that must not be done, and is called again after the answer.
+func (u *undo) askAndRestart(ctx context.Context, judge func() error) error {
+	u.Policy.Restarts = true
+	if err := judge(); err != nil || u.DryRun || !u.which.Approve(ctx, u.out, u.inspection.Name) {
+		return err
 	}
 	if u.Asks {
 		if err := judge(); err != nil {

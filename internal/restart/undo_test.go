@@ -28,7 +28,8 @@ func TestUndoActsOnTheStateThatItFinds(t *testing.T) {
 		"running, no terminal": {func(s *scene) { s.repair.Asks = false }, yes, "", "add --restart", false},
 		"running, --restart":   {func(s *scene) { s.repair.Asks, s.options.Restart = false, true }, no, "stop start", "", true},
 		"a stop would drain":   {func(s *scene) { s.refusal = errors.New("would drain") }, yes, "", "would drain", false},
-		"crash-looping":        {func(s *scene) { s.state = node.StateCrashLoop }, yes, "stop ask start", "", true},
+		"crash-looping":        {func(s *scene) { s.state = node.StateCrashLoop }, yes, "ask stop start", "", true},
+		"given up":             {func(s *scene) { s.state, s.gaveUp = node.StateCrashLoop, true }, yes, "ask", "", true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			onNode(t, func(s *scene) {
