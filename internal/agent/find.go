@@ -261,9 +261,9 @@ func (f *finder) runningIn(u *systemd.Unit) *source {
 	return nil
 }
 
-// isInUse tells a client that is down beside other agents from the leftovers of an earlier setup.
+// isInUse tells a client that is down beside other agents from the leftovers of an earlier setup. One that the unit leads to counts.
 func (f *finder) isInUse(installed *source, running []*source) bool {
-	if u := f.unit(); installed != f.base && (u.ActiveState != "inactive" || u.UnitFileState == "enabled") {
+	if installed != f.base {
 		return true
 	}
 	return slices.ContainsFunc(running, func(s *source) bool {

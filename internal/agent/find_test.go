@@ -85,6 +85,7 @@ func TestFind(t *testing.T) {
 		"two run with one --config":        {all(file("/c/c.hcl", ""), client("/a"), client("/b"), process(1, "", "/a", "-config /c -data-dir /a"), process(2, "", "/b", "-config /c -data-dir /b"), configFlag("/c")), "several"},
 		"stopped beside a second":          {all(packaged, second, secondRuns), packagedFound},
 		"failed beside a second":           {all(longUnused, unit("nomad agent -config /etc/nomad.d"), func(s *scene) { s.CapturedUnit.ActiveState = "failed" }, second, secondRuns), packagedFound},
+		"its unit stopped beside a second": {all(longUnused, unit("nomad agent -config /etc/nomad.d"), func(s *scene) { s.CapturedUnit.ActiveState = "inactive" }, second, secondRuns), packagedFound},
 		"a hook beside a second":           {all(longUnused, second, secondRuns, hook), packagedFound},
 		"leftovers beside the only one":    {all(longUnused, second, secondRuns), "/second from /etc/second.d"},
 		"moved with -data-dir":             {all(packaged, client("/d"), process(10, "", "/d", "-config /etc/nomad.d -data-dir /d")), "/d from /etc/nomad.d"},

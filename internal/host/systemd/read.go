@@ -29,8 +29,8 @@ var ErrNoUnit = errors.New("systemd has no such unit")
 // Unit is a service as systemd has it loaded.
 type Unit struct {
 	Name string
-	// LoadState, ActiveState, SubState, Result and UnitFileState are systemd's words.
-	LoadState, ActiveState, SubState, Result, UnitFileState string
+	// LoadState, ActiveState, SubState and Result are systemd's words.
+	LoadState, ActiveState, SubState, Result string
 
 	File    string
 	DropIns []string
@@ -96,7 +96,7 @@ func (u *Unit) EndedInRestart() bool {
 // stoppedWith are the properties that name the units to which a stop spreads.
 var stoppedWith = []string{"RequiredBy", "RequisiteOf", "BoundBy", "ConsistsOf", "PropagatesStopTo"}
 
-const unitProperties = "Id,LoadState,ActiveState,SubState,Result,UnitFileState,FragmentPath,DropInPaths,NeedDaemonReload," +
+const unitProperties = "Id,LoadState,ActiveState,SubState,Result,FragmentPath,DropInPaths,NeedDaemonReload," +
 	"Job,User,RestartUSec,MainPID,NRestarts,TimeoutStartUSec,TimeoutStopUSec,RefuseManualStart,RefuseManualStop,KillMode,KillSignal," +
 	"ExecMainExitTimestampMonotonic,InactiveExitTimestampMonotonic," + launchProperties + "," +
 	"ExecStartPre,ExecStart,ExecStartPost,ExecStop,ExecStopPost"
@@ -175,8 +175,8 @@ func (p properties) workingDirectory() string {
 func (p properties) unit(running *Launch) *Unit {
 	u := &Unit{
 		Name: p.get("Id"), LoadState: p.get("LoadState"), ActiveState: p.get("ActiveState"), SubState: p.get("SubState"),
-		Result: p.get("Result"), UnitFileState: p.get("UnitFileState"),
-		File: p.get("FragmentPath"), DropIns: strings.Fields(p.get("DropInPaths")), NeedsReload: p.get("NeedDaemonReload") == "yes",
+		Result: p.get("Result"),
+		File:   p.get("FragmentPath"), DropIns: strings.Fields(p.get("DropInPaths")), NeedsReload: p.get("NeedDaemonReload") == "yes",
 		HasJob: p.number("Job") != 0, User: p.get("User"), MainPID: p.number("MainPID"), Restarts: p.number("NRestarts"), RestartDelay: timespan(p.get("RestartUSec")),
 		StartTimeout: timespan(p.get("TimeoutStartUSec")), StopTimeout: timespan(p.get("TimeoutStopUSec")),
 		RefusesManual: p.get("RefuseManualStart") == "yes" || p.get("RefuseManualStop") == "yes",
