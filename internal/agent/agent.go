@@ -66,8 +66,14 @@ type Agent struct {
 	flags agentconf.Flags
 	// unitNamed says that UnitName is no guess.
 	unitNamed bool
-	// unused is the unit as Find has just read it, until the first Status takes it.
-	unused *atomic.Pointer[systemd.Unit]
+	unused    *justRead
+}
+
+// justRead has what Find read of the machine, until the first Status takes it.
+type justRead struct {
+	unit atomic.Pointer[systemd.Unit]
+	// agents is set only if every process could be read.
+	agents atomic.Pointer[[]processes.Agent]
 }
 
 // LoadConfig reads the agent's config afresh, and lays its flags over it.

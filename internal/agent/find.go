@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/statedoctor/statedoctor/internal/agentconf"
@@ -71,8 +70,7 @@ type finder struct {
 
 	unit    func() *systemd.Unit
 	running func() []*source
-	// read is what unit has returned, if it was called.
-	read atomic.Pointer[systemd.Unit]
+	read    justRead
 }
 
 func newFinder(ctx context.Context, q Query) *finder {
@@ -94,8 +92,9 @@ func newFinder(ctx context.Context, q Query) *finder {
 	f.unitNamed = f.unitName != ""
 	f.unitName = cmp.Or(f.unitName, f.service, systemd.DefaultUnit)
 	f.unit = sync.OnceValue(func() *systemd.Unit {
-		f.read.Store(f.readOwnUnit(ctx))
-		return f.read.Load()
+		u := f.readOwnUnit(ctx)
+		f.read.unit.Store(u)
+		return u
 	})
 	f.running = sync.OnceValue(func() []*source { return f.readRunning(ctx) })
 	return f
@@ -125,7 +124,11 @@ func (f *finder) readOwnUnit(ctx context.Context) *systemd.Unit {
 
 // readRunning lists the running clients whose command lines can be believed.
 func (f *finder) readRunning(ctx context.Context) (clients []*source) {
-	all, _ := listAgents(ctx, &machine.Host{Root: f.Root}) // One that cannot be seen is left to its unit.
+	// One that cannot be seen is left to its unit.
+	all, unseen := listAgents(ctx, &machine.Host{Root: f.Root})
+	if unseen == nil {
+		f.read.agents.Store(&all)
+	}
 	for _, p := range all {
 		if !p.Trusted && !f.isMainProcess(ctx, p) {
 			continue

@@ -59,7 +59,7 @@ func (a *Agent) look(ctx context.Context) (s Status, doubt time.Duration) {
 	if filepath.Base(a.Layout.StateDB) != "state.db" {
 		return Status{UnitErr: fmt.Errorf("no agent uses %s", a.Layout.StateDB)}, 0
 	}
-	all, unseen := listAgents(ctx, &a.Host.Host)
+	all, unseen := a.agents(ctx)
 	p, found := a.among(all)
 	s.Process, s.PID, s.Unseen = p.Agent, p.PID, unseen
 	s.Unit, s.UnitErr = a.unitOf(ctx, p, all)
@@ -76,6 +76,13 @@ func (a *Agent) look(ctx context.Context) (s Status, doubt time.Duration) {
 	return s, doubt
 }
 
+func (a *Agent) agents(ctx context.Context) ([]processes.Agent, error) {
+	if all := a.unused.agents.Swap(nil); all != nil {
+		return *all, nil
+	}
+	return listAgents(ctx, &a.Host.Host)
+}
+
 // isConfigured is false for a directory that the config does not lead to, such as a copy.
 func (a *Agent) isConfigured() bool {
 	return fsutil.Same(a.Config.ClientDir(), a.Layout.StateDir())
@@ -88,7 +95,7 @@ func (a *Agent) unitOf(ctx context.Context, p processes.Agent, all []processes.A
 		name = service
 	}
 	var err error
-	u := a.unused.Swap(nil)
+	u := a.unused.unit.Swap(nil)
 	if u == nil || u.Name != name {
 		u, err = a.query.readUnit(ctx, name, askSystemd)
 	}
