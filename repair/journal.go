@@ -147,19 +147,25 @@ func (j *journal) backupPath() string { return filepath.Join(j.dir, backupName) 
 
 // checkBackup makes sure that the run's backup is as it was written.
 func (j *journal) checkBackup() error {
-	f, err := os.Open(j.backupPath())
+	same, err := j.matchesBackup(j.backupPath())
+	if err == nil && !same {
+		return fmt.Errorf("the backup %s has changed since it was made", j.backupPath())
+	}
+	return err
+}
+
+// matchesBackup reports whether a file has the bytes that the run backed up.
+func (j *journal) matchesBackup(path string) (bool, error) {
+	f, err := os.Open(path)
 	if err != nil {
-		return err
+		return false, err
 	}
 	defer f.Close()
 	sum := newChecksum()
 	if _, err := io.Copy(sum, f); err != nil {
-		return err
+		return false, err
 	}
-	if j.Backup == nil || sum.String() != j.Backup.SHA256 {
-		return fmt.Errorf("the backup %s has changed since it was made", j.backupPath())
-	}
-	return nil
+	return j.Backup != nil && sum.String() == j.Backup.SHA256, nil
 }
 
 func (j *journal) readBackup() (*boltstate.State, error) {

@@ -58,6 +58,8 @@ type undo struct {
 	env     *step.Env
 	// untouched says that no agent has used state.db since the run, or that the run left it alone.
 	untouched bool
+	// asBefore says that state.db is the file that the run found, as after an undo that was interrupted.
+	asBefore bool
 	// stateNow and stateBefore read state.db and the run's backup, once.
 	stateNow, stateBefore func() (*boltstate.State, error)
 
@@ -80,8 +82,12 @@ func (t *Target) newUndo(j *journal, force bool) (*undo, error) {
 			return nil, err
 		}
 	}
+	asBefore, err := j.isAsBefore(now)
+	if err != nil {
+		return nil, err
+	}
 	u := &undo{
-		Target: t, journal: j, env: t.env(), untouched: j.Live || j.leftAs(now), spared: map[int]string{},
+		Target: t, journal: j, env: t.env(), asBefore: asBefore, untouched: j.Live || asBefore || j.leftAs(now), spared: map[int]string{},
 		stateNow: sync.OnceValues(t.readState), stateBefore: sync.OnceValues(j.readBackup),
 	}
 	if err := u.chooseWay(now, force); err != nil {

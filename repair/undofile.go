@@ -35,7 +35,7 @@ func (u *undo) chooseWay(now *boltstate.Fingerprint, force bool) error {
 		return fmt.Errorf("the backup of state.db has been deleted from run %s, so its records cannot be put back; --force reverts the rest", j.ID)
 	}
 	switch {
-	case j.Backup == nil && j.Before != nil || !has(j, step.ChangesStateDB) || sameFingerprint(now, j.Before):
+	case j.Backup == nil && j.Before != nil || !has(j, step.ChangesStateDB) || u.asBefore:
 		return nil
 	case lostBackup:
 		for i, c := range j.Steps {
@@ -64,10 +64,19 @@ func (u *undo) chooseWay(now *boltstate.Fingerprint, force bool) error {
 // freshTxID is the highest transaction of a state.db that was only just created.
 const freshTxID = 3
 
-// leftAs reports whether state.db is as the run, or an interrupted undo of it, left it.
+// isAsBefore reports whether state.db is the file that the run found. A rebuilt file counts
+// its transactions from the start, so in use it can come to have the old one's fingerprint.
+func (j *journal) isAsBefore(now *boltstate.Fingerprint) (bool, error) {
+	if same := sameFingerprint(now, j.Before); !same || j.Backup == nil || sameFingerprint(now, j.After) {
+		return same, nil
+	}
+	return j.matchesBackup(j.StateDB)
+}
+
+// leftAs reports whether state.db is as the run left it.
 func (j *journal) leftAs(now *boltstate.Fingerprint) bool {
 	switch {
-	case sameFingerprint(now, j.After) || sameFingerprint(now, j.Before):
+	case sameFingerprint(now, j.After):
 		return true
 	case now == nil || j.Next == nil:
 		return false

@@ -113,3 +113,25 @@ func TestAForgetWithNoOriginNamesItsAllocation(t *testing.T) {
 		t.Errorf("%+v, %v", runs, err)
 	}
 }
+
+func TestAnotherFileWithTheOldFingerprintIsNotTheOldFile(t *testing.T) {
+	target := withStateDB(t)
+	unlock := lock(t, target)
+	old, err := os.ReadFile(target.Layout.StateDB)
+	must(t, err)
+	run := target.Begin("repair")
+	applyAll(t, run, upgrading())
+	_, err = run.Finish()
+	must(t, err)
+	unlock()
+
+	must(t, os.WriteFile(target.Layout.StateDB, old, 0o600))
+	if _, err := target.PlanUndo("", false); err != nil {
+		t.Errorf("the old file: %v", err)
+	}
+	old[len(old)-1]++
+	must(t, os.WriteFile(target.Layout.StateDB, old, 0o600))
+	if _, err := target.PlanUndo("", false); err == nil || !strings.Contains(err.Error(), "has changed since") {
+		t.Errorf("a file with the same meta pages: %v", err)
+	}
+}

@@ -104,7 +104,7 @@ func (t *dialogue) note(notes []string) {
 // finish prints the program's document, and returns the command's error.
 func (t *dialogue) finish(found *result.Result, err error) error {
 	t.code = t.document.ExitCode
-	table := func() { t.conclude(t.document, found.Notes) }
+	table := func() { t.conclude(t.document, found) }
 	if err != nil {
 		held := slices.ContainsFunc(found.Repairs, func(r result.Repair) bool { return r.Status == result.Held })
 		if t.page.W == t.stdout && (found.Run != "" || found.Failure() != nil || found.Restart != nil || t.request && held && t.code == report.ExitAgentRunning) {
@@ -123,7 +123,7 @@ func hasPlan(d *report.Document) bool {
 }
 
 // conclude writes what was done and what remains.
-func (t *dialogue) conclude(d *report.Document, notes []string) {
+func (t *dialogue) conclude(d *report.Document, found *result.Result) {
 	defer t.page.Restarted(d.Restart)
 	if t.declined && d.Run == "" {
 		t.page.Say("Nothing was changed.")
@@ -134,7 +134,7 @@ func (t *dialogue) conclude(d *report.Document, notes []string) {
 	} else {
 		t.concludeRepair(d)
 	}
-	t.note(notes)
+	t.note(found.Notes)
 	switch {
 	case t.dryRun && hasPlan(d) && t.request:
 		t.page.Notes([]string{"This was a dry run."})
@@ -142,7 +142,8 @@ func (t *dialogue) conclude(d *report.Document, notes []string) {
 		t.page.Notes([]string{"This was a dry run. Without --dry-run, fixes that these unlock follow in the same run."})
 	}
 	if !t.request {
-		t.page.Next(d, d.HeldBack(), t.suggestRepair)
+		refused := func(f checks.Finding) bool { return found.NoRestart && f.Fix.NeedsRestart() }
+		t.page.Next(d, slices.DeleteFunc(d.HeldBack(), refused), t.suggestRepair)
 	}
 	if d.Run != "" {
 		t.page.HowToUndo(d, func(flags ...string) string { return t.suggest([]string{"undo"}, flags...) })

@@ -49,16 +49,15 @@ func (c *command) lookBeside(ctx context.Context, _ []result.Repair) error {
 		}
 		c.Policy.Restarts = false
 	}
-	live.Notes = c.refusalNotes()
+	c.noteRefusal(live)
 	return c.Use(live)
 }
 
-// refusalNotes says why a restart is not offered. With --restart that is the command's error instead.
-func (c *command) refusalNotes() []string {
-	if c.refused == nil || c.Restart || c.offered {
-		return nil
+// noteRefusal says why a restart is not offered. With --restart that is the command's error instead.
+func (c *command) noteRefusal(found *result.Result) {
+	if found.NoRestart, found.Notes = c.refused != nil, nil; found.NoRestart && !c.Restart && !c.offered {
+		found.Notes = []string{"No restart is offered: " + strings.TrimSuffix(c.refused.Error(), ".") + "."}
 	}
-	return []string{"No restart is offered: " + strings.TrimSuffix(c.refused.Error(), ".") + "."}
 }
 
 func (c *command) planRestart(ctx context.Context, live *result.Result) (needed bool, err error) {

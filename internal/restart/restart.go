@@ -122,7 +122,7 @@ func (c *command) repairRunning(ctx context.Context) error {
 		for _, r := range later {
 			c.Settle(r, result.Held, gate.HeldForStop)
 		}
-		c.Last.Notes = c.refusalNotes()
+		c.noteRefusal(c.Last)
 	}
 	if err == nil && (c.Restart || c.offered) && !c.Declined {
 		return c.refused

@@ -123,7 +123,7 @@ func TestARestartThatIsRefusedIsNotOffered(t *testing.T) {
 		s.options.Restart, s.refusal = false, errors.New("a stop would drain the node")
 		found, err := s.run(yes)
 		s.Must(err)
-		if s.want(""); !strings.Contains(strings.Join(found.Notes, " "), "No restart is offered: a stop would drain the node.") {
+		if s.want(""); !found.NoRestart || !strings.Contains(strings.Join(found.Notes, " "), "No restart is offered: a stop would drain the node.") {
 			s.T.Errorf("the notes are %q", found.Notes)
 		}
 	})

@@ -23,6 +23,8 @@ type Result struct {
 	Notes []string
 	// Restarts names the unit that the plan would stop and start, if it would.
 	Restarts string
+	// NoRestart says that a restart was needed and refused.
+	NoRestart bool
 	// Restart is nil unless the agent's unit was started.
 	Restart *Restarted
 }
