@@ -232,5 +232,8 @@ func setUnlessGiven[T any](o *options, flag string, to *T, value T) {
 
 // query is what the options say of where the agent is.
 func (p *program) query(o *options) agent.Query {
-	return agent.Query{Root: p.root, CapturedUnit: p.unit, Dir: o.dir, Configs: o.configs, Settings: o.settings, Unit: o.unit, Hook: isHook(o.command)}
+	return agent.Query{
+		Root: p.root, CapturedUnit: p.unit, Dir: o.dir, Configs: o.configs, Settings: o.settings, Unit: o.unit,
+		Hook: isHook(o.command), BeforeStart: o.command == "prestart",
+	}
 }

@@ -46,6 +46,8 @@ type Query struct {
 	Unit string
 	// Hook says that prestart or poststart is asking, so the service that it runs in may be the agent's.
 	Hook bool
+	// BeforeStart says that it is prestart, whose agent is not among the running ones.
+	BeforeStart bool
 	// CapturedUnit stands in for systemd when Root is set.
 	CapturedUnit *systemd.Unit
 }

@@ -124,6 +124,10 @@ func (f *finder) readOwnUnit(ctx context.Context) *systemd.Unit {
 
 // readRunning lists the running clients whose command lines can be believed.
 func (f *finder) readRunning(ctx context.Context) (clients []*source) {
+	// The search would add a twentieth to the time of a start with 100 allocations.
+	if f.BeforeStart && f.base.hasClient() {
+		return nil
+	}
 	// One that cannot be seen is left to its unit.
 	all, unseen := listAgents(ctx, &machine.Host{Root: f.Root})
 	if unseen == nil {

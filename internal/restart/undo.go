@@ -93,7 +93,7 @@ func (u *undo) askAndRevert(ctx context.Context) error {
 }
 
 func (u *undo) revert(ctx context.Context) (err error) {
-	u.out.Undone, err = u.Session.Undo(ctx, u.out.Plan.Run, u.which.Force)
+	u.out.Undone, err = u.Undo(ctx, u.out.Plan.Run, u.which.Force)
 	return err
 }
 
