@@ -38,6 +38,8 @@ func (t *transaction) applyToTask(e Edit) error {
 		local = withHooksDone(local)
 	case e.Op == OpKeepTaskFiles:
 		local = withDirBuilt(local)
+	case e.PID != 0 && hasOtherPID(local, e.Role, e.PID):
+		return nil
 	default:
 		local, err = withNeutralPID(local, e.Role)
 	}
@@ -50,6 +52,16 @@ func (t *transaction) applyToTask(e Edit) error {
 // dirHooks write into the task's directory and note that they need not again.
 var dirHooks = []string{
 	"task_dir", "artifacts", "dispatch_payload", "consul_si_token", "connect_native", "envoy_bootstrap",
+}
+
+// hasOtherPID reports whether a local_state record has a PID in this role, and not the given one.
+func hasOtherPID(local []byte, role PIDRole, pid int) bool {
+	var h Handle
+	// A driver's state that does not decode has no PID.
+	_ = h.readDriverState([]byte(msgpack.StringOf(msgpack.Lookup(local, "TaskHandle", "DriverState"))))
+	logmon := parseLogmon([]byte(msgpack.StringOf(msgpack.Lookup(local, "Hooks", "logmon", "Data", "reattach_config"))))
+	stored := map[PIDRole]int{PIDExecutor: h.Executor.PID, PIDTask: h.TaskPID, PIDDockerLogger: h.DockerLogger.PID, PIDLogmon: logmon.PID}[role]
+	return stored != 0 && stored != pid
 }
 
 func withNeutralPID(local []byte, role PIDRole) ([]byte, error) {

@@ -16,6 +16,8 @@ type Edit struct {
 	Network *NetworkStatus `json:"network,omitempty"`
 	Live    *LiveTask      `json:"live,omitempty"`
 	Shipper Plugin         `json:"shipper,omitzero"`
+	// PID is the argument of NeutralizeIfStill.
+	PID int `json:"pid,omitempty"`
 	// Keys are those of WriteNodeMeta.
 	Keys []string `json:"keys,omitempty"`
 	// ButBlocks is the argument of RerunSecretHooks.
@@ -178,6 +180,12 @@ func KeepTaskFiles(allocID, task string, filled bool) Edit {
 // have. The handle stays, so the task still waits for the server's word.
 func NeutralizePID(allocID, task string, role PIDRole) Edit {
 	return Edit{Op: OpNeutralizePID, AllocID: allocID, Task: task, Role: role}
+}
+
+// NeutralizeIfStill is NeutralizePID for a PID that was judged by its number. It leaves
+// another that a task has been given since, as by a WriteHandle of the same plan.
+func NeutralizeIfStill(allocID, task string, role PIDRole, pid int) Edit {
+	return Edit{Op: OpNeutralizePID, AllocID: allocID, Task: task, Role: role, PID: pid}
 }
 
 // PutVersion writes meta/version, which must be 2 or 3.

@@ -157,6 +157,26 @@ func TestWhatEachEditDoes(t *testing.T) {
 	}
 }
 
+func TestAStalePIDsFixLeavesANewPID(t *testing.T) {
+	n := captured(t, newestRelease)
+	a := n.alloc("bridge")
+	old := a.Tasks[0]
+	forget := func(of Task) []Edit {
+		return []Edit{
+			NeutralizeIfStill(a.ID, of.Name, PIDExecutor, of.Handle.Executor.PID), NeutralizeIfStill(a.ID, of.Name, PIDTask, of.Handle.TaskPID),
+			NeutralizeIfStill(a.ID, of.Name, PIDLogmon, of.Logmon.PID),
+		}
+	}
+	pids := func() []int {
+		task := n.alloc("bridge").Tasks[0]
+		return []int{task.Handle.Executor.PID, task.Handle.TaskPID, task.Logmon.PID}
+	}
+	n.apply(append([]Edit{WriteHandle(a.ID, old.Name, someExecutor), WriteLogShipper(a.ID, old.Name, someExecutor.Executor)}, forget(old)...)...)
+	equal(t, "the new PIDs", pids(), []int{someExecutor.Executor.PID, someExecutor.TaskPID, someExecutor.Executor.PID})
+	n.apply(forget(n.alloc("bridge").Tasks[0])...)
+	equal(t, "PIDs that are still stored", pids(), []int{0, 0, 0})
+}
+
 func TestALostTaskStateStartsFromTheServersCopy(t *testing.T) {
 	n := captured(t, newestRelease)
 	want := n.alloc("batch")

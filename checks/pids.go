@@ -107,7 +107,7 @@ func freedPIDs(n *node.Node) []node.StoredPID {
 func forget(pids ...node.StoredPID) step.List {
 	edits := make([]boltstate.Edit, len(pids))
 	for i, p := range pids {
-		edits[i] = boltstate.NeutralizePID(p.AllocID, p.Task, p.Reattached())
+		edits[i] = boltstate.NeutralizeIfStill(p.AllocID, p.Task, p.Reattached(), p.PID)
 	}
 	return step.Edits(edits...)
 }
