@@ -51,15 +51,18 @@ func (p *program) finishRecord(line commandLine, failure error) {
 func (p *program) guessClient(line commandLine) (dataDir string, isClient bool) {
 	s, _ := settings.Read(filepath.Join(p.root, settings.Path))
 	var configs, dirs []string
+	var unit string
 	for i, arg := range line.args {
 		if path, ok := strings.CutPrefix(strings.TrimLeft(arg, "-"), "config="); ok {
 			configs = append(configs, path)
+		} else if name, ok := strings.CutPrefix(strings.TrimLeft(arg, "-"), "unit="); ok {
+			unit = name
 		} else if slices.Contains(line.args[:i], "--") && mayBeDir(arg, p.hookRan) {
 			dirs = append(dirs, arg)
 		}
 	}
 	// The caller bounds this, together with the writing of the record.
-	config, err := agent.FindConfig(context.Background(), p.query(&options{command: line.command, configs: configs, settings: s}))
+	config, err := agent.FindConfig(context.Background(), p.query(&options{command: line.command, configs: configs, unit: unit, settings: s}))
 	if err != nil {
 		config = &agentconf.Config{}
 	}

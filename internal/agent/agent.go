@@ -32,6 +32,8 @@ const (
 	readOthers = 2 * time.Second
 )
 
+var errNoSystemd = errors.New("this machine does not run systemd")
+
 // Query is what the operator has said of the node.
 type Query struct {
 	// Root is empty for this machine. Otherwise it is a captured node, where systemd is never asked.
@@ -133,7 +135,7 @@ func (q Query) readUnit(ctx context.Context, name string, limit time.Duration) (
 	}
 	// Running systemctl only to be told so would slow every command.
 	if isMissing("/run/systemd/system") {
-		return nil, errors.New("this machine does not run systemd")
+		return nil, errNoSystemd
 	}
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()

@@ -71,6 +71,8 @@ type finder struct {
 	unit    func() *systemd.Unit
 	running func() []*source
 	read    justRead
+	// unanswered is set by unit, if systemd did not say what a unit other than the default one runs.
+	unanswered error
 }
 
 func newFinder(ctx context.Context, q Query) *finder {
@@ -110,6 +112,9 @@ func (f *finder) readOwnUnit(ctx context.Context) *systemd.Unit {
 		limit = askSystemdBriefly
 	}
 	u, err := f.readUnit(ctx, f.unitName, limit)
+	if err != nil && f.unitName != systemd.DefaultUnit && !errors.Is(err, systemd.ErrNoUnit) && !errors.Is(err, errNoSystemd) {
+		f.unanswered = fmt.Errorf("cannot tell which client %s runs: %w", f.unitName, err)
+	}
 	if f.unitNamed || f.service == "" || err != nil {
 		return u
 	}
@@ -240,6 +245,10 @@ func (f *finder) usual() (*source, error) {
 	running := f.running()
 	if i := slices.IndexFunc(running, func(s *source) bool { return serviceOf(s.process) == f.unitName }); i >= 0 {
 		return running[i], nil
+	}
+	// The default client may be another one than the unit's.
+	if f.unanswered != nil {
+		return nil, f.unanswered
 	}
 	if len(running) == 1 && fsutil.Same(running[0].clientDir(), f.base.clientDir()) {
 		return running[0], nil
