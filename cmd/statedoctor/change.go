@@ -37,13 +37,16 @@ type change struct {
 	restart restart.Options
 }
 
+// asks reports whether there is a person to ask.
+func (p *program) asks(o *options) bool { return !o.yes && isTerminal(p.stdin) }
+
 // prepareChange returns a context that ends in good order on the signals that a terminal sends. end must be called before the outcome is printed.
 func (p *program) prepareChange(ctx context.Context, o *options) (_ context.Context, c change, end func(), err error) {
 	if c.doctor, err = p.strictDoctor(ctx, o); err != nil {
 		return nil, c, nil, err
 	}
 	log, flush := p.backgroundLog()
-	c.repair = doctor.Options{Command: o.command, Policy: o.policy, DryRun: o.dryRun, Asks: !o.yes && isTerminal(p.stdin), Log: log}
+	c.repair = doctor.Options{Command: o.command, Policy: o.policy, DryRun: o.dryRun, Asks: p.asks(o), Log: log}
 	c.restart = restart.Options{
 		Unit: restart.SystemdUnit(c.doctor), Live: o.live, Restart: o.restart, NoHeartbeat: o.noHeartbeat,
 		GiveUp: func() { os.Exit(report.ExitCannotRun) },

@@ -31,7 +31,7 @@ type dialogue struct {
 }
 
 func (p *program) dialogue(o *options) *dialogue {
-	t := &dialogue{program: p, options: o, page: p.page(o), asks: !o.yes && isTerminal(p.stdin), input: bufio.NewReader(p.stdin)}
+	t := &dialogue{program: p, options: o, page: p.page(o), asks: p.asks(o), input: bufio.NewReader(p.stdin)}
 	if o.format != formatTable {
 		// Standard output is for the one document.
 		t.page, t.quiet = &report.Page{W: p.stderr, Verbose: o.verbose}, !t.asks

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"os"
-	"strings"
 	"syscall"
 	"time"
 
@@ -14,8 +13,6 @@ import (
 // This file has what the hooks ask of the service that runs them.
 
 const (
-	// askOwnUnit bounds one question to systemd, which is slow during a boot.
-	askOwnUnit = 10 * time.Second
 	// shortestStartTimeout is the lowest TimeoutStartSec that a distribution has by default.
 	shortestStartTimeout = 45 * time.Second
 	// agentPoll is how soon a watcher in the background notices that its agent has ended.
@@ -33,7 +30,7 @@ func (p *program) ownUnit() *systemd.Own {
 }
 
 func progressOf(ctx context.Context, unit *systemd.Own) (systemd.Progress, error) {
-	ctx, cancel := context.WithTimeout(ctx, askOwnUnit)
+	ctx, cancel := context.WithTimeout(ctx, systemd.AskTimeout)
 	defer cancel()
 	return unit.Progress(ctx)
 }
@@ -88,5 +85,5 @@ func (a *watchedAgent) crashed(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), hookGrace)
 	defer cancel()
 	now, err := a.unit.Progress(ctx)
-	return err == nil && (strings.HasSuffix(strings.TrimSuffix(now.SubState, "-queued"), "auto-restart") || now.Restarts > a.restarts || now.ExitStatus > 1)
+	return err == nil && (systemd.AwaitsRestart(now.SubState) || now.Restarts > a.restarts || now.ExitStatus > 1)
 }

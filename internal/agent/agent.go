@@ -24,8 +24,6 @@ import (
 )
 
 const (
-	// askSystemd bounds one question to systemd, which is slow during a boot.
-	askSystemd = 10 * time.Second
 	// readProcesses bounds one search of the processes.
 	readProcesses = 10 * time.Second
 	// readOthers bounds the read of what may be another agent's files, which can be on a dead mount.
@@ -101,6 +99,12 @@ func (a *Agent) Process(ctx context.Context) (p node.Agent, found bool, err erro
 	return own.Agent, found, err
 }
 
+// Runs reports whether this client's agent is seen to have state.db open.
+func (a *Agent) Runs(ctx context.Context) bool {
+	process, _, _ := a.Process(ctx)
+	return a.Owns(process)
+}
+
 func (a *Agent) among(all []processes.Agent) (processes.Agent, bool) {
 	i := slices.IndexFunc(all, func(p processes.Agent) bool { return a.Owns(p.Agent) })
 	if i < 0 {
@@ -134,7 +138,7 @@ func (q Query) readUnit(ctx context.Context, name string, limit time.Duration) (
 		return q.CapturedUnit, nil
 	}
 	// Running systemctl only to be told so would slow every command.
-	if isMissing("/run/systemd/system") {
+	if !systemd.Booted() {
 		return nil, errNoSystemd
 	}
 	ctx, cancel := context.WithTimeout(ctx, limit)

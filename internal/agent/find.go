@@ -106,7 +106,7 @@ func (f *finder) standard() []string { return []string{filepath.Join(f.Root, age
 
 // readOwnUnit returns nil if there is no such unit, or no answer.
 func (f *finder) readOwnUnit(ctx context.Context) *systemd.Unit {
-	limit := askSystemd
+	limit := systemd.AskTimeout
 	// Under another name, the unit is likely to be a second client's, whose config is not the default one.
 	if _, err := f.base.locate(f.Dir); f.Hook && err == nil && (f.unitName == systemd.DefaultUnit || f.told.NamesFiles() || f.Dir != "") {
 		limit = askSystemdBriefly
@@ -161,7 +161,7 @@ func (f *finder) isMainProcess(ctx context.Context, p processes.Agent) bool {
 	if serviceOf(p) == "" {
 		return false
 	}
-	u, err := f.readUnit(ctx, serviceOf(p), askSystemd)
+	u, err := f.readUnit(ctx, serviceOf(p), systemd.AskTimeout)
 	return err == nil && u.MainPID == p.PID
 }
 

@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/statedoctor/statedoctor/internal/fsutil"
 	"github.com/statedoctor/statedoctor/internal/host/processes"
 	"github.com/statedoctor/statedoctor/internal/host/systemd"
 	"github.com/statedoctor/statedoctor/internal/node"
+	"github.com/statedoctor/statedoctor/internal/pause"
 )
 
 const (
@@ -42,13 +42,8 @@ func (a *Agent) Status(ctx context.Context) Status {
 	began := time.Now()
 	for {
 		s, doubt := a.look(ctx)
-		if a.query.Hook || a.query.Root != "" || time.Since(began) >= doubt {
+		if a.query.Hook || a.query.Root != "" || time.Since(began) >= doubt || pause.For(ctx, askAgain) != nil {
 			return s
-		}
-		select {
-		case <-ctx.Done():
-			return s
-		case <-time.After(askAgain):
 		}
 	}
 }
@@ -97,7 +92,7 @@ func (a *Agent) unitOf(ctx context.Context, p processes.Agent, all []processes.A
 	var err error
 	u := a.unused.unit.Swap(nil)
 	if u == nil || u.Name != name {
-		u, err = a.query.readUnit(ctx, name, askSystemd)
+		u, err = a.query.readUnit(ctx, name, systemd.AskTimeout)
 	}
 	switch {
 	case err != nil:
@@ -129,7 +124,7 @@ func judge(u *systemd.Unit, p node.Agent, now time.Time) (state node.AgentState,
 	case alive && u.MainPID == 0:
 		// It has ended since it was seen, or has outlived the script that started it.
 		return node.StateRunning, settles
-	case strings.Contains(u.SubState, "auto-restart"):
+	case systemd.AwaitsRestart(u.SubState):
 		return node.StateCrashLoop, 0
 	case u.ActiveState == "deactivating" && alive:
 		return node.StateRunning, 0

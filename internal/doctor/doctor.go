@@ -75,9 +75,3 @@ func (d *Doctor) refuseAgent(ctx context.Context, locked bool) error {
 	}
 	return nil
 }
-
-// AgentRuns reports whether this node's agent has state.db open.
-func (d *Doctor) AgentRuns(ctx context.Context) bool {
-	process, found, _ := d.Agent.Process(ctx)
-	return found && d.Agent.Owns(process)
-}

@@ -38,7 +38,7 @@ func KeptUntilStart(f *gate.Fix) (dirs []string) {
 
 // UpSince is a time at which the agent had state.db open and its API up, or zero if that is not so now.
 func (d *Doctor) UpSince(ctx context.Context) time.Time {
-	if now := time.Now(); d.Cluster != nil && d.AgentRuns(ctx) && d.Caller(d.Usual).AgentListens(ctx) {
+	if now := time.Now(); d.Cluster != nil && d.Agent.Runs(ctx) && d.Caller(d.Usual).AgentListens(ctx) {
 		return now
 	}
 	return time.Time{}

@@ -47,8 +47,7 @@ type Systemd interface {
 // ThisMachine returns the machine that the program runs on.
 func ThisMachine() Machine {
 	m := Machine{Programs: ownPaths()}
-	// This is the test of sd_booted(3).
-	if _, err := os.Stat("/run/systemd/system"); err == nil {
+	if systemd.Booted() {
 		m.Systemd = systemctl{}
 	}
 	return m

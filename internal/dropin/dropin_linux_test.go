@@ -222,7 +222,7 @@ func TestUnitNames(t *testing.T) {
 
 func TestAProgramThatRootCannotTrustIsRefused(t *testing.T) {
 	for program, says := range map[string]string{
-		"/tmp/statedoctor": "/tmp is a temporary folder", "/run/x/statedoctor": "temporary", "/root/.cache/x/statedoctor": "temporary",
+		"/tmp/statedoctor": "/tmp is a temporary folder", "/run/x/statedoctor": "temporary", "/home/operator/.cache/x/statedoctor": "temporary",
 		"/scratch/go-build123/exe/statedoctor": "temporary", "/opt/it's/statedoctor": "a quote", "/opt/a\nUser=x/statedoctor": "cannot be printed",
 	} {
 		s := newScene(t, program)

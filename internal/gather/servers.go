@@ -108,8 +108,7 @@ func (c *connection) update(change func()) {
 func (l *look) agentRuns(ctx context.Context) bool {
 	ctx, cancel := machine.Share(ctx, 2, l.RequestTimeout)
 	defer cancel()
-	process, _, _ := l.agent.Process(ctx)
-	return l.agent.Owns(process)
+	return l.agent.Runs(ctx)
 }
 
 // findServers notes how the servers can be reached. It needs nothing of the host.

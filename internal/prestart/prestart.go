@@ -92,7 +92,7 @@ func begin(ctx context.Context, d *doctor.Doctor, repair doctor.Options, o Optio
 		Off: o.NoHeartbeat || p.DryRun, TrustsRefusals: o.RequireServer,
 	})
 	err := p.Lock(ctx, 0)
-	if err != nil && d.AgentRuns(ctx) {
+	if err != nil && d.Agent.Runs(ctx) {
 		p.Record.NotAStart()
 	} else if err != nil {
 		err = p.Lock(ctx, p.Deadline.Left()-p.Deadline.Budget/2)

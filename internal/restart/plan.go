@@ -23,7 +23,7 @@ var (
 )
 
 func (c *command) isOnlyServer() bool {
-	return c.Config().IsServer && c.Config().IsOnlyServer(c.Layout.DataDir)
+	return c.Config().IsOnlyServer(c.Layout.DataDir)
 }
 
 func isReasonToRestart(r result.Repair) bool {

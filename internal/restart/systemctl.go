@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/statedoctor/statedoctor/internal/host/systemd"
@@ -52,7 +51,7 @@ func (s *systemdUnit) awaitCrash(ctx context.Context) error {
 }
 
 func hasExited(u *systemd.Unit) bool {
-	return u.ActiveState == "failed" || strings.Contains(u.SubState, "auto-restart")
+	return u.ActiveState == "failed" || systemd.AwaitsRestart(u.SubState)
 }
 
 func (s *systemdUnit) Start(ctx context.Context) error {
@@ -82,7 +81,7 @@ func (s *systemdUnit) Await(ctx context.Context) error {
 		case err != nil:
 		case hasExited(u):
 			return fmt.Errorf("%s was started, and its agent has exited; see `%s`", s.name, journal)
-		case !s.AgentRuns(ctx):
+		case !s.Agent.Runs(ctx):
 			opened = time.Time{}
 		default:
 			if opened = cmp.Or(opened, time.Now()); time.Since(opened) > watch || !s.UpSince(ctx).IsZero() {

@@ -1,7 +1,6 @@
 package status
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -52,8 +51,11 @@ func judgeServers(f *Facts) []Item {
 	case f.OnlyThroughAgent && strings.Contains(n.Settings.Discovery, "Consul"):
 		return one(Notice, "The agent finds its servers through Consul. While it is stopped, prestart can reach them only if Consul lists them.", howToListServers(n))
 	case f.OnlyThroughAgent:
-		return one(Warning, "The servers are reached only through the local agent, which is stopped while prestart runs. Most fixes need a server.",
-			cmp.Or(map[bool]string{true: howToListServers(n)}[n.Settings.Discovery != ""], "Check that client.servers in the agent's config lists the servers' RPC addresses."))
+		advice := "Check that client.servers in the agent's config lists the servers' RPC addresses."
+		if n.Settings.Discovery != "" {
+			advice = howToListServers(n)
+		}
+		return one(Warning, "The servers are reached only through the local agent, which is stopped while prestart runs. Most fixes need a server.", advice)
 	}
 	return one(OK, "The leader answers through "+n.Reach.Address+", and knows this node.", "")
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/statedoctor/statedoctor/internal/host/machine"
 	"github.com/statedoctor/statedoctor/internal/host/processes"
+	"github.com/statedoctor/statedoctor/internal/host/systemd"
 )
 
 var (
@@ -86,7 +87,7 @@ func ping(ctx context.Context, engine *client.Client, signOfStart func(context.C
 func signOfEngine(ctx context.Context, h *machine.Host) string {
 	// In this order, an engine that systemd starts between the two looks is seen by the second.
 	switch {
-	case underSystemd() && unitIsStarting(ctx, "docker.service"):
+	case systemd.Booted() && unitIsStarting(ctx, "docker.service"):
 		return "docker.service is starting or queued"
 	case processes.FindRuntime(h).Engine:
 		return "dockerd is running"

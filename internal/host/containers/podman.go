@@ -12,6 +12,7 @@ import (
 
 	"github.com/statedoctor/statedoctor/internal/host/machine"
 	"github.com/statedoctor/statedoctor/internal/host/mounts"
+	"github.com/statedoctor/statedoctor/internal/host/systemd"
 	"github.com/statedoctor/statedoctor/internal/node"
 )
 
@@ -114,7 +115,7 @@ func PingPodman(ctx context.Context, h *machine.Host) error {
 }
 
 func signOfPodman(ctx context.Context) string {
-	if underSystemd() && unitIsStarting(ctx, "podman.socket", "podman.service") {
+	if systemd.Booted() && unitIsStarting(ctx, "podman.socket", "podman.service") {
 		return "podman.socket or podman.service is starting or queued"
 	}
 	return ""

@@ -17,10 +17,10 @@ import (
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/client"
 
-	"github.com/statedoctor/statedoctor/internal/fsutil"
 	"github.com/statedoctor/statedoctor/internal/host/machine"
 	"github.com/statedoctor/statedoctor/internal/host/mounts"
 	"github.com/statedoctor/statedoctor/internal/host/processes"
+	"github.com/statedoctor/statedoctor/internal/host/systemd"
 	"github.com/statedoctor/statedoctor/internal/node"
 	"github.com/statedoctor/statedoctor/internal/text"
 	"github.com/statedoctor/statedoctor/internal/uuid"
@@ -99,12 +99,7 @@ func worthDialling(socket string) bool {
 	if err != nil {
 		return !errors.Is(err, fs.ErrNotExist)
 	}
-	return !underSystemd() || filepath.Base(resolved) != "docker.sock"
-}
-
-func underSystemd() bool {
-	booted, _ := fsutil.Exists("/run/systemd/system")
-	return booted
+	return !systemd.Booted() || filepath.Base(resolved) != "docker.sock"
 }
 
 func listContainers(ctx context.Context, engine *client.Client, l *mounts.Layout, hinted map[string]bool) ([]node.Container, error) {

@@ -16,12 +16,25 @@ import (
 	"time"
 
 	"github.com/statedoctor/statedoctor/internal/agentconf"
+	"github.com/statedoctor/statedoctor/internal/fsutil"
 	"github.com/statedoctor/statedoctor/internal/host/machine"
 	"github.com/statedoctor/statedoctor/internal/node"
 )
 
 // DefaultUnit is the unit of Nomad's packages.
 const DefaultUnit = "nomad.service"
+
+// AskTimeout bounds one question to systemd, which is slow during a boot.
+const AskTimeout = 10 * time.Second
+
+// Booted reports whether systemd runs this machine, by the test of sd_booted(3).
+func Booted() bool {
+	booted, _ := fsutil.Exists("/run/systemd/system")
+	return booted
+}
+
+// AwaitsRestart reports whether a SubState is one of those between a crash and the automatic restart.
+func AwaitsRestart(subState string) bool { return strings.Contains(subState, "auto-restart") }
 
 // ErrNoUnit means that systemd answered, and has no unit of that name.
 var ErrNoUnit = errors.New("systemd has no such unit")
