@@ -59,8 +59,10 @@ type Config struct {
 	// HostVolumes has the path of each client.host_volume block, by name.
 	HostVolumes map[string]string
 
-	TLS    TLS
-	Consul Consul
+	TLS TLS
+	// Consul is the default cluster, and OtherConsuls has one entry for each other name.
+	Consul       Consul
+	OtherConsuls []Consul
 	// Vaults has one entry for each name. Vault adds the defaults.
 	Vaults []Vault
 	// Templates are the client.template blocks that set anything, in order. How
@@ -141,6 +143,9 @@ func (c *Config) merge(f Config) {
 	override(&c.TLS.CertFile, f.TLS.CertFile)
 	override(&c.TLS.KeyFile, f.TLS.KeyFile)
 	c.Consul.merge(f.Consul)
+	for _, block := range f.OtherConsuls {
+		c.addConsul(block)
+	}
 	for _, block := range f.Vaults {
 		c.addVault(block)
 	}

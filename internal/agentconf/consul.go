@@ -2,11 +2,14 @@ package agentconf
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/hashicorp/hcl/hcl/ast"
+
+	"github.com/statedoctor/statedoctor/internal/node"
 )
 
-// Consul is the agent's default consul block.
+// Consul is the consul blocks of one name, merged.
 type Consul struct {
 	Name           string `hcl:"name"`
 	Address        string `hcl:"address"`
@@ -22,15 +25,47 @@ type Consul struct {
 	ClientAutoJoin *bool  `hcl:"client_auto_join"`
 }
 
-// decodeConsul skips the named blocks, which are for other Consul clusters.
+// ConsulCluster returns the settings of a Consul cluster, and whether the agent has it. An empty
+// name is the default cluster, which it always has. The others take nothing from that one's block.
+func (c *Config) ConsulCluster(name string) (Consul, bool) {
+	if cmp.Or(name, node.DefaultConsul) == node.DefaultConsul {
+		block := c.Consul
+		block.Name = node.DefaultConsul
+		return block, true
+	}
+	i := slices.IndexFunc(c.OtherConsuls, func(other Consul) bool { return other.Name == name })
+	if i < 0 {
+		return Consul{}, false
+	}
+	return c.OtherConsuls[i], true
+}
+
+// AddressSetting is the name of the block's address, for Problem.
+func (c Consul) AddressSetting() string {
+	if cmp.Or(c.Name, node.DefaultConsul) == node.DefaultConsul {
+		return ConsulAddressSetting
+	}
+	return ConsulAddressSetting + " of the cluster " + c.Name
+}
+
 func decodeConsul(c *Config, top *ast.ObjectList) error {
 	blocks, err := decodeBlocks[Consul](top, "consul")
 	for _, block := range blocks {
-		if cmp.Or(block.Name, "default") == "default" {
-			c.Consul.merge(block)
-		}
+		c.addConsul(block)
 	}
 	return err
+}
+
+// addConsul lays a block over the earlier ones of its name.
+func (c *Config) addConsul(f Consul) {
+	switch i := slices.IndexFunc(c.OtherConsuls, func(other Consul) bool { return other.Name == f.Name }); {
+	case cmp.Or(f.Name, node.DefaultConsul) == node.DefaultConsul:
+		c.Consul.merge(f)
+	case i >= 0:
+		c.OtherConsuls[i].merge(f)
+	default:
+		c.OtherConsuls = append(c.OtherConsuls, f)
+	}
 }
 
 func (c *Consul) merge(f Consul) {

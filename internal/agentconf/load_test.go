@@ -60,7 +60,8 @@ const sampleListJSON = `{
   "data_dir": "/data", "region": "eu", "ports": [{"http": 5656}],
   "client": [{"state_dir": "/state", "alloc_dir": "/alloc", "servers": ["a", "b:1"],
     "server_join": [{"retry_join": ["provider=aws secret_access_key=x", "fd00::1"]}]}],
-  "tls": [{"http": true, "ca_file": "/ca"}], "consul": {"address": "local:8500"},
+  "tls": [{"http": true, "ca_file": "/ca"}],
+  "consul": [{"name": "second", "address": "replaced:8500"}, {"address": "local:8500"}, {"name": "second", "address": "other:8500"}],
   "plugin": [{"docker": [{"config": [{"endpoint": "unix:///d.sock", "gc": [{"container": false}]}]}]}]
 }`
 
@@ -69,7 +70,7 @@ func TestParseReadsConfigsAsPeopleSaveThem(t *testing.T) {
 	want := Config{
 		DataDir: "/data", StateDir: "/state", AllocDir: "/alloc", Region: "eu", HTTPPort: 5656,
 		Servers: []string{"a", "b:1"}, RetryJoin: []string{"provider=aws secret_access_key=x", "fd00::1"},
-		TLS: TLS{HTTP: true, CAFile: "/ca"}, Consul: Consul{Address: "local:8500"},
+		TLS: TLS{HTTP: true, CAFile: "/ca"}, Consul: Consul{Address: "local:8500"}, OtherConsuls: []Consul{{Name: "second", Address: "other:8500"}},
 		Docker:  Docker{Endpoint: "unix:///d.sock", RemoveContainers: &no},
 		Plugins: Plugins{"docker": []byte(`{"endpoint":"unix:///d.sock","gc":[{"container":false}]}`)},
 	}

@@ -38,18 +38,23 @@ func isTemplate(addr string) bool { return strings.Contains(addr, "{{") }
 // does after it has merged its files. The agent runs none in client.servers,
 // retry_join or vault.address.
 func (c *Config) resolveTemplates() {
-	for _, s := range []struct {
+	type address struct {
 		setting string
 		value   *string
 		several bool
-	}{
+	}
+	addresses := []address{
 		{"bind_addr", &c.BindAddr, false},
 		{"addresses.http", &c.HTTPAddr, true},
 		{"addresses.rpc", &c.RPCAddr, false},
 		{"advertise.http", &c.AdvertiseHTTP, false},
 		{"advertise.rpc", &c.AdvertiseRPC, false},
 		{ConsulAddressSetting, &c.Consul.Address, false},
-	} {
+	}
+	for i := range c.OtherConsuls {
+		addresses = append(addresses, address{c.OtherConsuls[i].AddressSetting(), &c.OtherConsuls[i].Address, false})
+	}
+	for _, s := range addresses {
 		if !isTemplate(*s.value) {
 			continue
 		}

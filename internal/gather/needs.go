@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"strings"
 	"syscall"
 	"time"
 
@@ -45,7 +46,7 @@ func (l *look) configNeeds() (node.ConfigNeeds, error) {
 		needs.Missing = append(needs.Missing, node.Needed{Kind: node.NeededInterface, Setting: "client.network_interface", Value: name})
 	}
 	for _, failed := range c.Unresolved {
-		if failed.Setting != agentconf.ConsulAddressSetting {
+		if !strings.HasPrefix(failed.Setting, agentconf.ConsulAddressSetting) {
 			needs.Missing = append(needs.Missing, node.Needed{Kind: node.NeededAddress, Setting: failed.Setting, Value: failed.Cause.Error()})
 		}
 	}

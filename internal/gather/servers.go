@@ -133,7 +133,8 @@ func (l *look) askServers(ctx context.Context, asked *node.Node) facts {
 		}
 	}
 	return func(n *node.Node) {
-		n.Reach, n.Cluster, n.ClusterProblem, n.Vault, n.ConsulLeader = asked.Reach, asked.Cluster, asked.ClusterProblem, asked.Vault, asked.ConsulLeader
+		n.Reach, n.Cluster, n.ClusterProblem, n.ConsulLeader = asked.Reach, asked.Cluster, asked.ClusterProblem, asked.ConsulLeader
+		n.Vault, n.ConsulClusters = asked.Vault, asked.ConsulClusters
 	}
 }
 

@@ -51,11 +51,13 @@ type Node struct {
 	ClusterProblem string      `json:"cluster_problem,omitempty"`
 	Consul         *ConsulView `json:"consul,omitempty"`
 	ConsulProblem  string      `json:"consul_problem,omitempty"`
-	// ConsulLeader says that Consul was seen to have one. It is asked only for a rescue that needs a login.
+	// ConsulClusters has an entry for each cluster that an allocation may need at a start.
+	ConsulClusters []Health `json:"consul_clusters,omitempty"`
+	// ConsulLeader is all that an earlier bundle has of that: the default cluster was seen to have a leader.
 	ConsulLeader bool `json:"consul_leader,omitempty"`
 
 	// Vault has an entry for each cluster that a stored task uses.
-	Vault []Vault `json:"vault,omitempty"`
+	Vault []Health `json:"vault,omitempty"`
 
 	// LastStart is nil if the hooks have left no record that can be read.
 	LastStart *LastStart `json:"last_start,omitempty"`

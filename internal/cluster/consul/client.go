@@ -16,11 +16,14 @@ import (
 
 	"github.com/statedoctor/statedoctor/internal/agentconf"
 	"github.com/statedoctor/statedoctor/internal/cluster/httpapi"
+	"github.com/statedoctor/statedoctor/internal/node"
 )
 
 // Options says how to reach Consul.
 type Options struct {
-	// Address, if set, is used in place of the agent's.
+	// Cluster is the name of one of the agent's consul blocks. If it is empty, that is the default one.
+	Cluster string
+	// Address, if set, is used in place of the agent's for the default cluster.
 	Address string
 	Agent   *agentconf.Config
 	// Timeout bounds each call of a Client, if its context does not end first.
@@ -44,11 +47,15 @@ type Client struct {
 // The client never uses HTTP_PROXY. The variable may be this shell's and not the
 // agent's, and the proxy would see the agent's token.
 func New(o Options) (*Client, error) {
-	config, block := api.DefaultConfig(), o.Agent.Consul
+	block, configured := o.Agent.ConsulCluster(o.Cluster)
+	if !configured {
+		return nil, fmt.Errorf("the agent's config has no Consul cluster named %q", o.Cluster)
+	}
+	config := api.DefaultConfig()
 	if block.SSL != nil && *block.SSL {
 		config.Scheme = "https"
 	}
-	address, err := o.address(config.Scheme)
+	address, err := o.address(block, config.Scheme)
 	if err != nil {
 		return nil, err
 	}
@@ -58,8 +65,8 @@ func New(o Options) (*Client, error) {
 	}
 	config.Scheme, config.Address, config.PathPrefix = address.URL.Scheme, address.URL.Host, address.URL.Path
 	config.Namespace = cmp.Or(block.Namespace, config.Namespace)
-	if block.Token != "" {
-		config.Token, config.TokenFile = block.Token, ""
+	if token := cmp.Or(block.Token, os.Getenv(api.HTTPTokenEnvName+"_"+block.Name)); token != "" {
+		config.Token, config.TokenFile = token, ""
 	}
 	if block.Auth != "" {
 		user, password, _ := strings.Cut(block.Auth, ":")
@@ -94,16 +101,16 @@ func New(o Options) (*Client, error) {
 }
 
 // address takes the first that is set of the flag, the config and the variable.
-func (o Options) address(scheme string) (httpapi.Address, error) {
+func (o Options) address(block agentconf.Consul, scheme string) (httpapi.Address, error) {
 	setting, value := api.HTTPAddrEnvName, cmp.Or(os.Getenv(api.HTTPAddrEnvName), "127.0.0.1:8500")
-	switch problem := o.Agent.Problem(agentconf.ConsulAddressSetting); {
-	case o.Address != "":
+	switch problem := o.Agent.Problem(block.AddressSetting()); {
+	case o.Address != "" && block.Name == node.DefaultConsul:
 		setting, value = "--consul-address", o.Address
 	case problem != nil:
 		// Whatever has the default address is not meant to get the token.
 		return httpapi.Address{}, problem
-	case o.Agent.Consul.Address != "":
-		setting, value = "the agent's "+agentconf.ConsulAddressSetting, o.Agent.Consul.Address
+	case block.Address != "":
+		setting, value = "the agent's "+block.AddressSetting(), block.Address
 	}
 	address, err := httpapi.Parse(value, scheme)
 	if err != nil {

@@ -11,13 +11,10 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"net"
 	"net/http"
-	"net/http/httptrace"
 	"net/url"
 	"os"
 	"strconv"
-	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/nomad/api"
@@ -37,8 +34,8 @@ type Options struct {
 }
 
 // Ask returns the state of the cluster that the agent's config has under that name.
-func Ask(ctx context.Context, o Options, cluster string) node.Vault {
-	v := node.Vault{Cluster: cmp.Or(cluster, node.DefaultVault)}
+func Ask(ctx context.Context, o Options, cluster string) node.Health {
+	v := node.Health{Cluster: cmp.Or(cluster, node.DefaultVault)}
 	c, _, err := open(o, v.Cluster)
 	if c != nil {
 		v.Address = c.address.String()
@@ -74,10 +71,6 @@ type client struct {
 	address httpapi.Address
 	// header is nil for the endpoints that take no token, which are served only in the root namespace.
 	header http.Header
-	// connected says that something accepted a connection.
-	connected atomic.Bool
-	// slowName says that the name has taken much of the time to resolve, or has not resolved yet.
-	slowName atomic.Bool
 }
 
 // newClient lays the agent's config over the VAULT_* variables, as the agent does.
@@ -88,12 +81,6 @@ func newClient(address httpapi.Address, block agentconf.Vault, dial httpapi.Dial
 		transport.Proxy = proxy
 	}
 	c := &client{http: &http.Client{Transport: transport}, address: address}
-	connect := transport.DialContext
-	transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
-		conn, err := connect(ctx, network, address)
-		c.connected.CompareAndSwap(false, err == nil)
-		return conn, err
-	}
 
 	skipVerify, _ := strconv.ParseBool(os.Getenv("VAULT_SKIP_VERIFY"))
 	files := api.TLSConfig{
@@ -134,15 +121,10 @@ const (
 	statusRemoved     = 530
 )
 
-// state returns an error, which reads on from an address, with every state but VaultReady.
-func (c *client) state(outer context.Context, timeout time.Duration) (node.VaultState, error) {
-	ctx, cancel := context.WithTimeout(outer, timeout)
+// state returns an error, which reads on from an address, with every state but HealthReady.
+func (c *client) state(outer context.Context, timeout time.Duration) (node.HealthState, error) {
+	probe, ctx, cancel := c.address.Probe(outer, timeout)
 	defer cancel()
-	began := time.Now()
-	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
-		DNSStart: func(httptrace.DNSStartInfo) { c.slowName.Store(true) },
-		DNSDone:  func(httptrace.DNSDoneInfo) { c.slowName.Store(time.Since(began) > timeout/2) },
-	})
 	var health struct {
 		Initialized *bool `json:"initialized"`
 		Sealed      bool  `json:"sealed"`
@@ -153,22 +135,21 @@ func (c *client) state(outer context.Context, timeout time.Duration) (node.Vault
 	status, err := c.get(ctx, "sys/health", "standbyok=true&perfstandbyok=true", &health)
 	switch {
 	case err != nil:
-		return c.stateAfter(outer, err), httpapi.Explain(err)
-	case health.Initialized == nil && status >= http.StatusBadGateway && status <= http.StatusGatewayTimeout:
-		// A load balancer with no Vault behind it.
-		return node.VaultDown, fmt.Errorf("answered %d", status)
+		return stateAfter(probe, err), httpapi.Explain(err)
+	case health.Initialized == nil && httpapi.IsGatewayError(status):
+		return node.HealthDown, fmt.Errorf("answered %d", status)
 	case health.Initialized == nil:
-		return node.VaultUnknown, fmt.Errorf("answered %d with something that is not Vault's reply", status)
+		return node.HealthUnknown, fmt.Errorf("answered %d with something that is not Vault's reply", status)
 	case !*health.Initialized:
-		return node.VaultSealed, errors.New("is not initialized")
+		return node.HealthSealed, errors.New("is not initialized")
 	case health.Sealed:
-		return node.VaultSealed, errors.New("is sealed")
+		return node.HealthSealed, errors.New("is sealed")
 	case status == statusDRSecondary:
-		return node.VaultDown, errors.New("is a disaster recovery secondary, which takes no logins")
+		return node.HealthDown, errors.New("is a disaster recovery secondary, which takes no logins")
 	case status == statusCutOff || status == statusRemoved || health.Standby && health.Connected != nil && !*health.Connected:
-		return node.VaultDown, errors.New("is a standby that cannot reach the active node")
+		return node.HealthDown, errors.New("is a standby that cannot reach the active node")
 	case !health.Standby || health.Connected != nil:
-		return node.VaultReady, nil
+		return node.HealthReady, nil
 	}
 
 	// A standby passes a login on, so it is as good as the active node if it knows one.
@@ -177,14 +158,14 @@ func (c *client) state(outer context.Context, timeout time.Duration) (node.Vault
 	}
 	switch status, err := c.get(ctx, "sys/leader", "", &leader); {
 	case err != nil:
-		return c.stateAfter(outer, err), httpapi.Explain(err)
+		return stateAfter(probe, err), httpapi.Explain(err)
 	case leader.Address == nil:
-		return node.VaultUnknown, fmt.Errorf("is a standby, and answered %d when asked for the active node", status)
+		return node.HealthUnknown, fmt.Errorf("is a standby, and answered %d when asked for the active node", status)
 	case *leader.Address == "":
 		// With redact_addresses it never does.
-		return node.VaultUnknown, errors.New("is a standby, and does not name the active node")
+		return node.HealthUnknown, errors.New("is a standby, and does not name the active node")
 	}
-	return node.VaultReady, nil
+	return node.HealthReady, nil
 }
 
 // get leaves out as it is if the reply is not JSON.
@@ -206,23 +187,10 @@ func (c *client) get(ctx context.Context, path, query string, out any) (status i
 	return resp.StatusCode, err
 }
 
-// stateAfter says what a request with no reply shows. A slow Vault or nameserver is not down,
-// and the agent's TLS settings may work where ours did not.
-func (c *client) stateAfter(outer context.Context, err error) node.VaultState {
-	op, _ := errors.AsType[*net.OpError](err)
-	name, _ := errors.AsType[*net.DNSError](err)
-	switch {
-	case name != nil && name.IsNotFound:
-		// Consul's DNS leaves out a Vault that is sealed.
-		return node.VaultDown
-	case outer.Err() != nil, name != nil, httpapi.IsLate(err) && c.slowName.Load():
-		return node.VaultUnknown
-	case httpapi.IsLate(err) && !c.connected.Load(), op != nil && op.Op == "dial":
-		return node.VaultDown
-	case errors.Is(err, io.EOF), op != nil && op.Op == "read" && c.address.URL.Scheme == "http":
-		// A TCP load balancer with no Vault behind it hangs up. With TLS, a reset
-		// may also be Vault's refusal of our certificate.
-		return node.VaultDown
+// stateAfter says what a request with no reply shows.
+func stateAfter(probe *httpapi.Probe, err error) node.HealthState {
+	if probe.ShowsDown(err) {
+		return node.HealthDown
 	}
-	return node.VaultUnknown
+	return node.HealthUnknown
 }

@@ -106,11 +106,12 @@ func TestNoReply(t *testing.T) {
 	o.Timeout = time.Millisecond
 	wantState(t, "packets vanish", Ask(t.Context(), o, ""), node.VaultDown, "in time")
 
-	slow := &client{}
-	slow.connected.Store(true)
-	if got := slow.stateAfter(t.Context(), context.DeadlineExceeded); got != node.VaultUnknown {
-		t.Errorf("a slow Vault is %q", got)
+	o.Dial = func(ctx context.Context, _, _ string) (net.Conn, error) {
+		httptrace.ContextClientTrace(ctx).ConnectDone("tcp", "vault:8200", nil)
+		return nil, context.DeadlineExceeded
 	}
+	o.Timeout = time.Minute
+	wantState(t, "a slow Vault", Ask(t.Context(), o, ""), node.VaultUnknown, "in time")
 }
 
 func TestSlowDNSIsNotDown(t *testing.T) {
