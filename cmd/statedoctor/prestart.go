@@ -31,12 +31,24 @@ func (p *program) prestartCommand() *cli.Command {
 	}
 }
 
+// overtimeOf is how long a slow machine may take to be read. A budget that the operator has chosen holds even then.
+func overtimeOf(o *options) time.Duration {
+	switch {
+	case o.dryRun:
+		return 0
+	case o.has("budget") || o.settings.Budget != "":
+		return o.budget
+	}
+	return o.hold
+}
+
 func (p *program) prestart(ctx context.Context, o *options) error {
 	repair := p.beginHook(o)
 	var waiting atomic.Bool
 	limit := o.timeout
 	budget := min(o.budget, limit)
-	ctx, deadline := heartbeat.NewDeadline(ctx, min(budget, heartbeat.SafeBudget))
+	overtime := min(overtimeOf(o), limit)
+	ctx, deadline := prestart.NewDeadline(ctx, budget, overtime)
 	defer func() { p.recordTime = deadline.ToWindUp(p.recordTime) }()
 	if unit := p.ownUnit(); unit != nil {
 		// The first look does not wait for systemd's answer.
@@ -55,7 +67,7 @@ func (p *program) prestart(ctx context.Context, o *options) error {
 		_ = p.takeTurn(moment, d) // One that takes longer must not hold the start back.
 		cancel()
 		found, err := prestart.Run(ctx, d, repair, prestart.Options{
-			Deadline: deadline, Timeout: limit, Hold: o.hold, WholeBudget: budget, RequireServer: o.requireServer,
+			Deadline: deadline, Timeout: limit, Hold: o.hold, WholeBudget: budget, Overtime: overtime, RequireServer: o.requireServer,
 			NoHeartbeat: o.noHeartbeat, ServersFile: o.writeServers, Waiting: waiting.Store, Record: p.record,
 		})
 		return report.New(found), err

@@ -59,6 +59,8 @@ type Request struct {
 
 	// Budget bounds the look. Reading state.db counts towards it, but only the context ends that.
 	Budget time.Duration
+	// SlowHost gives the host nearly all of the budget, in place of half.
+	SlowHost bool
 	// RequestTimeout bounds each request. Zero stands for DefaultRequestTimeout.
 	RequestTimeout time.Duration
 

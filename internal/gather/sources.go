@@ -110,9 +110,13 @@ func afterward(ctx context.Context) (context.Context, context.CancelFunc) {
 	return later, func() { stop(); cancel(nil) }
 }
 
-// observe leaves half of the time for the servers, even if Docker hangs.
+// observe leaves time for the servers, even if Docker hangs.
 func (l *look) observe(ctx context.Context, n *node.Node) facts {
-	ctx, cancel := machine.Share(ctx, 2, 10*time.Second)
+	parts, limit := 2, 10*time.Second
+	if deadline, ok := ctx.Deadline(); ok && l.SlowHost {
+		parts, limit = 1, time.Until(deadline)*7/8
+	}
+	ctx, cancel := machine.Share(ctx, parts, limit)
 	defer cancel()
 	seen := l.Host.Observe(ctx, l.hints(n.State))
 	return func(n *node.Node) { n.Host = *seen }

@@ -40,9 +40,11 @@ func (h *Host) observe(ctx context.Context, hints []machine.Hint, sources []sour
 	}
 	f := &node.Host{Hostname: l.kernelValue("hostname"), BootID: l.kernelValue("random/boot_id")}
 	for _, s := range sources {
-		err := machine.Try(func() error { return s.store(l, f) })
+		reading := machine.ReadingOf(machine.Try(func() error { return s.store(l, f) }))
 		if s.name != "" {
-			f.Sources.Set(s.name, machine.ReadingOf(err))
+			f.Sources.Set(s.name, reading)
+		} else if reading.TimedOut {
+			f.Sources.DetailsTimedOut = true
 		}
 	}
 	return f

@@ -80,14 +80,14 @@ var sources = []source{
 		if err != nil {
 			f.OtherNamespaces = append(f.OtherNamespaces, node.Namespace{Unreadable: err.Error()})
 		}
-		return nil
+		return err
 	}},
 	{"", parts{taskDirs, controlGroups}, func(l *look, f *node.Host) error {
 		var err error
 		f.TaskDirs, err = taskDirs.get(l)
 		f.TaskDirsUnread = err != nil
 		f.Cgroups, _ = controlGroups.get(l)
-		return nil
+		return err
 	}},
 	{"", parts{dataDisk, allocDisk}, func(l *look, f *node.Host) error {
 		f.DataDisk, _ = dataDisk.get(l)

@@ -82,6 +82,8 @@ type HostReadings struct {
 	Podman      Reading `json:"podman,omitzero"`
 	Firewall    Reading `json:"firewall"`
 	Directories Reading `json:"directories"`
+	// DetailsTimedOut is Reading.TimedOut for the facts that belong to none of these, such as the tasks' own directories.
+	DetailsTimedOut bool `json:"-"`
 }
 
 // Reading is the outcome of reading one kind of evidence.

@@ -29,6 +29,8 @@ type Options struct {
 	Hold time.Duration
 	// WholeBudget, if it is more than the deadline's, is the time for work while the node is covered.
 	WholeBudget time.Duration
+	// Overtime, if it is more than the budget, is how long a machine that is slow to read may keep its stopped tasks down.
+	Overtime time.Duration
 	// RequireServer waits for a leader even for allocations whose services are deferred.
 	RequireServer bool
 	NoHeartbeat   bool
@@ -54,7 +56,10 @@ type hook struct {
 	vaultsOut    vaultsOut
 	// lookTook is how long the latest look took.
 	lookTook time.Duration
-	lines    int
+	// downSince is when the hook began to keep a task down, at the earliest. keepsNoneDown says that the latest look showed none.
+	downSince     time.Time
+	keepsNoneDown bool
+	lines         int
 }
 
 // Run applies the fixes that the start needs, waits for what allocations would fail without, and then does
@@ -79,7 +84,7 @@ func Run(ctx context.Context, d *doctor.Doctor, repair doctor.Options, o Options
 
 // begin takes the lock on state.db, and waits for a scan that happens to be reading it.
 func begin(ctx context.Context, d *doctor.Doctor, repair doctor.Options, o Options) (*hook, error) {
-	p := &hook{Options: o, vaultsOut: vaultsOut{}}
+	p := &hook{Options: o, vaultsOut: vaultsOut{}, downSince: o.Deadline.Began}
 	p.Record = cmp.Or(p.Record, new(laststart.Recorder))
 	repair.Command, repair.Log, repair.Policy.SafeOnly = "prestart", p.counting(repair.Log), true
 	// The fixes are logged as they are made, in case prestart is cut off.
@@ -104,11 +109,14 @@ func begin(ctx context.Context, d *doctor.Doctor, repair doctor.Options, o Optio
 }
 
 func (p *hook) work(ctx context.Context) error {
-	if err := p.look(ctx, p.Deadline.Left()*7/8); err != nil {
+	if err := p.firstLook(ctx); err != nil {
 		return err
 	}
 	p.removeDeadServersFiles(ctx)
 	if err := p.applyUrgent(ctx, p.Deadline.Budget*4/5); err != nil {
+		return err
+	}
+	if err := p.catchUp(ctx); err != nil {
 		return err
 	}
 	err := p.withWholeBudget(ctx, func() error {
@@ -169,6 +177,10 @@ func (p *hook) look(ctx context.Context, limit time.Duration) error {
 	if p.vaultsOut.steady(p.Node().Vault); !p.heartbeat.Off {
 		p.heartbeat.Budget.Observe(p.Node())
 	}
+	if p.keepsNoneDown {
+		p.downSince = began
+	}
+	p.keepsNoneDown = p.keptDown(p.Node()) == 0
 	return nil
 }
 
@@ -176,7 +188,10 @@ func (p *hook) lookAndApplyUrgent(ctx context.Context, limit time.Duration) erro
 	if err := p.look(ctx, limit); err != nil {
 		return err
 	}
-	return p.applyUrgent(ctx, limit)
+	if err := p.applyUrgent(ctx, limit); err != nil {
+		return err
+	}
+	return p.catchUp(ctx)
 }
 
 // applyUrgent applies the fixes that the start needs until there are none. limit is for a look between them.
@@ -213,7 +228,7 @@ func urgent(plan []result.Repair) []result.Repair {
 }
 
 // extendFor gives the fixes time beyond the budget. The heartbeat adds to it for as
-// long as it covers the node. An agent that could not start loses the node anyway.
+// long as it covers the node. An agent that could not start loses the node anyway, and one that is down cannot be lost.
 func (p *hook) extendFor(n *node.Node, firstRound bool) {
 	fatal := func(b boltstate.BadRecord) bool {
 		return b.Effect == boltstate.EffectPanic || b.Effect == boltstate.EffectExit || b.Effect == boltstate.EffectWipe
@@ -222,6 +237,9 @@ func (p *hook) extendFor(n *node.Node, firstRound bool) {
 		p.Deadline.Extend(p.Timeout)
 	} else if firstRound {
 		p.Deadline.Extend(p.Deadline.Budget)
+	}
+	if n.Down() {
+		p.Deadline.Extend(p.overtimeLeft())
 	}
 }
 

@@ -30,7 +30,7 @@ func onStoppedNode(t *testing.T, test func(*stoppedNode)) {
 func (s *stoppedNode) prestart() time.Duration {
 	s.T.Helper()
 	var ctx context.Context
-	ctx, s.options.Deadline = heartbeat.NewDeadline(s.T.Context(), startBudget)
+	ctx, s.options.Deadline = NewDeadline(s.T.Context(), startBudget, s.options.Overtime)
 	_, err := Run(ctx, s.Doctor, doctor.Options{Log: s.Log, DryRun: s.dryRun}, s.options)
 	s.Must(err)
 	return time.Since(s.options.Deadline.Began)
