@@ -133,7 +133,7 @@ func TestAddressKeepsItsPasswordAndPath(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got, err := c.Servers(t.Context()); err != nil || !slices.Equal(got, []string{"192.0.2.1:4647"}) {
+	if got, err := c.Servers(t.Context(), ""); err != nil || !slices.Equal(got, []string{"192.0.2.1:4647"}) {
 		t.Errorf("got %v, %v", got, err)
 	}
 }

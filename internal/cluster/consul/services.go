@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"net"
 	"net/http"
 	"regexp"
 	"slices"
@@ -115,21 +114,3 @@ func saysUnknown(err error, id string) bool {
 const quoted = `\{?("(?:[^"\\]|\\.)*")`
 
 var unknownService = regexp.MustCompile(`^(?:Unknown service (?:ID )?` + quoted + `|Service ` + quoted + `.* does not exist)`)
-
-// Servers returns the RPC addresses of the Nomad servers in Consul's own datacenter.
-func (c *Client) Servers(ctx context.Context) ([]string, error) {
-	q, cancel := c.query(ctx)
-	defer cancel()
-	q.AllowStale = true
-	entries, _, err := c.api.Catalog().Service(c.serverService, "rpc", q)
-	if err != nil {
-		return nil, c.explain(err)
-	}
-	var addrs []string
-	for _, e := range entries {
-		if e != nil {
-			addrs = append(addrs, net.JoinHostPort(cmp.Or(e.ServiceAddress, e.Address), strconv.Itoa(e.ServicePort)))
-		}
-	}
-	return addrs, nil
-}

@@ -88,7 +88,7 @@ func TestGatherAsksOnlyWhatItNeeds(t *testing.T) {
 func TestAHungConsulEndsWithTheContext(t *testing.T) {
 	for name, call := range map[string]func(*Client, context.Context) error{
 		"Gather":     func(c *Client, ctx context.Context) error { _, err := c.Gather(ctx); return err },
-		"Servers":    func(c *Client, ctx context.Context) error { _, err := c.Servers(ctx); return err },
+		"Servers":    func(c *Client, ctx context.Context) error { _, err := c.Servers(ctx, ""); return err },
 		"Deregister": func(c *Client, ctx context.Context) error { return c.Deregister(ctx, "web") },
 	} {
 		ctx, cancel := context.WithCancel(t.Context())
