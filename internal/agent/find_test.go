@@ -152,3 +152,12 @@ func TestNamedConfigs(t *testing.T) {
 		}
 	}
 }
+
+func TestARunningAgentsConsulVariablesAreRead(t *testing.T) {
+	s := newScene(t, terraform, terraformRuns, file("/proc/10/environ", "HOME=/\x00CONSUL_HTTP_ADDR=unix:///run/a=b\x00"))
+	a, err := Find(t.Context(), s.Query)
+	Must(t, err)
+	if env := a.Config.ConsulEnv; len(env) != 1 || env["CONSUL_HTTP_ADDR"] != "unix:///run/a=b" {
+		t.Errorf("got %q", env)
+	}
+}

@@ -63,6 +63,8 @@ type Config struct {
 	// Consul is the default cluster, and OtherConsuls has one entry for each other name.
 	Consul       Consul
 	OtherConsuls []Consul
+	// ConsulEnv has the agent's CONSUL_* variables, as far as they could be read.
+	ConsulEnv map[string]string
 	// Vaults has one entry for each name. Vault adds the defaults.
 	Vaults []Vault
 	// Templates are the client.template blocks that set anything, in order. How

@@ -2,7 +2,9 @@ package agentconf
 
 import (
 	"cmp"
+	"iter"
 	"slices"
+	"strings"
 
 	"github.com/hashicorp/hcl/hcl/ast"
 
@@ -38,6 +40,20 @@ func (c *Config) ConsulCluster(name string) (Consul, bool) {
 		return Consul{}, false
 	}
 	return c.OtherConsuls[i], true
+}
+
+// ConsulVariables picks from an agent's environment what says how it reaches Consul. It is nil if nothing does.
+func ConsulVariables(environment iter.Seq2[string, string]) (picked map[string]string) {
+	for name, value := range environment {
+		if !strings.HasPrefix(name, "CONSUL_") {
+			continue
+		}
+		if picked == nil {
+			picked = map[string]string{}
+		}
+		picked[name] = value
+	}
+	return picked
 }
 
 // AddressSetting is the name of the block's address, for Problem.

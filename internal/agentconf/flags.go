@@ -9,7 +9,7 @@ import (
 	"github.com/statedoctor/statedoctor/internal/node"
 )
 
-// Flags is what the command line of `nomad agent` sets. Meta and Consul may hold secrets.
+// Flags is what the command line of `nomad agent` sets. Meta, Consul and ConsulEnv may hold secrets.
 type Flags struct {
 	// Configs and the directories are absolute.
 	Configs                                        []string
@@ -25,6 +25,8 @@ type Flags struct {
 	Meta    map[string]string
 	Consul  Consul
 	Vault   Vault
+	// ConsulEnv is no part of the command line, but is read with it. See ConsulVariables.
+	ConsulEnv map[string]string
 
 	// Complete is false if the command line may hide more: it runs a script, or has a $VARIABLE.
 	Complete bool

@@ -25,7 +25,7 @@ func Load(paths []string) (*Config, error) { return Flags{Configs: paths}.Load()
 
 // Load reads the config that the flags name, and lays the other flags over it.
 func (f Flags) Load() (*Config, error) {
-	merged := &Config{}
+	merged := &Config{ConsulEnv: f.ConsulEnv}
 	for _, path := range f.Configs {
 		files, err := filesOf(path)
 		if err != nil {

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"os"
 	"strings"
 	"time"
 
@@ -51,7 +50,7 @@ func New(o Options) (*Client, error) {
 	if !configured {
 		return nil, fmt.Errorf("the agent's config has no Consul cluster named %q", o.Cluster)
 	}
-	config := api.DefaultConfig()
+	config := o.fromEnvironment()
 	if block.SSL != nil && *block.SSL {
 		config.Scheme = "https"
 	}
@@ -65,13 +64,14 @@ func New(o Options) (*Client, error) {
 	}
 	config.Scheme, config.Address, config.PathPrefix = address.URL.Scheme, address.URL.Host, address.URL.Path
 	config.Namespace = cmp.Or(block.Namespace, config.Namespace)
-	if token := cmp.Or(block.Token, os.Getenv(api.HTTPTokenEnvName+"_"+block.Name)); token != "" {
+	if token := cmp.Or(block.Token, o.variable(api.HTTPTokenEnvName+"_"+block.Name)); token != "" {
 		config.Token, config.TokenFile = token, ""
 	}
-	if block.Auth != "" {
-		user, password, _ := strings.Cut(block.Auth, ":")
+	if auth := cmp.Or(block.Auth, o.variable(api.HTTPAuthEnvName)); auth != "" {
+		user, password, _ := strings.Cut(auth, ":")
 		config.HttpAuth = &api.HttpBasicAuth{Username: user, Password: password}
-	} else if address.User != nil {
+	}
+	if block.Auth == "" && address.User != nil {
 		password, _ := address.User.Password()
 		config.HttpAuth = &api.HttpBasicAuth{Username: address.User.Username(), Password: password}
 	}
@@ -102,7 +102,7 @@ func New(o Options) (*Client, error) {
 
 // address takes the first that is set of the flag, the config and the variable.
 func (o Options) address(block agentconf.Consul, scheme string) (httpapi.Address, error) {
-	setting, value := api.HTTPAddrEnvName, cmp.Or(os.Getenv(api.HTTPAddrEnvName), "127.0.0.1:8500")
+	setting, value := api.HTTPAddrEnvName, cmp.Or(o.variable(api.HTTPAddrEnvName), "127.0.0.1:8500")
 	switch problem := o.Agent.Problem(block.AddressSetting()); {
 	case o.Address != "" && block.Name == node.DefaultConsul:
 		setting, value = "--consul-address", o.Address

@@ -65,19 +65,21 @@ func TestSettings(t *testing.T) {
 	}}
 
 	for name, c := range map[string]struct {
-		block   agentconf.Consul
-		env     map[string]string
-		problem string
+		block         agentconf.Consul
+		env, agentEnv map[string]string
+		problem       string
 	}{
 		"the agent's config":     {block: agentconf.Consul{Address: address, SSL: new(true), CAFile: ca, Token: token}},
 		"verification off":       {block: agentconf.Consul{Address: address, SSL: new(true), VerifySSL: new(false), Token: token}},
 		"variables":              {env: variables},
+		"the agent's variables":  {agentEnv: variables},
+		"ours over the agent's":  {env: map[string]string{"CONSUL_HTTP_TOKEN": "wrong-secret"}, agentEnv: variables, problem: "403"},
 		"config over variables":  {block: agentconf.Consul{Token: "wrong-secret"}, env: variables, problem: "403"},
 		"an unknown certificate": {block: agentconf.Consul{Address: address, SSL: new(true), Token: token}, problem: "certificate"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			setEnv(t, c.env)
-			agent, err := New(Options{Agent: &agentconf.Config{Consul: c.block}, Timeout: time.Minute})
+			agent, err := New(Options{Agent: &agentconf.Config{Consul: c.block, ConsulEnv: c.agentEnv}, Timeout: time.Minute})
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -83,6 +83,9 @@ func asAgent(h *machine.Host, p *proc, args []string) *Agent {
 		agent.Started = started.UTC()
 	}
 	agent.Flags, agent.Cgroups = agentconf.ParseFlags(args, p.link("cwd")), string(p.read("cgroup"))
+	if p.stuck == nil {
+		agent.Flags.ConsulEnv = agentconf.ConsulVariables(p.environment)
+	}
 	agent.Trusted = says && (h.Root != "" || p.isTrusted())
 	for _, path := range agent.Flags.Configs {
 		agent.Configs = append(agent.Configs, h.Rooted(path))
@@ -94,6 +97,14 @@ func asAgent(h *machine.Host, p *proc, args []string) *Agent {
 		agent.StateDir = h.Rooted(dir)
 	}
 	return agent
+}
+
+func (p *proc) environment(yield func(name, value string) bool) {
+	for entry := range strings.SplitSeq(string(p.read("environ")), "\x00") {
+		if name, value, _ := strings.Cut(entry, "="); !yield(name, value) {
+			return
+		}
+	}
 }
 
 func (p *proc) isTrusted() bool {

@@ -67,3 +67,9 @@ func TestFlagsOfAStoppedUnit(t *testing.T) {
 		}
 	}
 }
+
+func TestAUnitsConsulVariablesAreRead(t *testing.T) {
+	if env := parseProperties("Environment=HOME=/ CONSUL_HTTP_ADDR=a:1").unit(nil).Agent.ConsulEnv; len(env) != 1 || env["CONSUL_HTTP_ADDR"] != "a:1" {
+		t.Errorf("got %q", env)
+	}
+}

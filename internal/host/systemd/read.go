@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -203,6 +204,8 @@ func (p properties) unit(running *Launch) *Unit {
 	} else if len(u.Start) > 0 {
 		u.Agent = p.wrappedFlags(u.Start[0])
 	}
+	variables, _ := p.variables()
+	u.Agent.ConsulEnv = agentconf.ConsulVariables(maps.All(variables))
 	u.Stop = node.UnitStop{
 		Unit: u.Name, KillMode: p.get("KillMode"), Signals: []int{p.number("KillSignal")}, Dev: u.Agent.Dev, Server: u.Agent.Server,
 	}
