@@ -66,7 +66,7 @@ func (w *watch) logFates() result.Fates {
 
 // fateOf returns an allocation's fate and, unless it is running or unaffected, the reason.
 func (w *watch) fateOf(s *snapshot, a *node.Alloc) (fate, string) {
-	server := a.Server
+	server, kill := a.Server, w.killOf(a)
 	switch {
 	case server == nil:
 	case !server.Wanted():
@@ -76,7 +76,14 @@ func (w *watch) fateOf(s *snapshot, a *node.Alloc) (fate, string) {
 		if why := s.purposeOfStop(a); why != "" {
 			return stoppedOnPurpose, why
 		}
+		if kill.underWay {
+			return notSurvived, "it is dying: " + whyEnded(a)
+		}
 		return notSurvived, whyEnded(a)
+	case kill.underWay && kill.workDone && kill.failed == nil:
+		return stoppedOnPurpose, "it finished its work, and the agent is stopping its other tasks"
+	case kill.underWay:
+		return notSurvived, kill.whyDying(a)
 	case server.ClientStatus == node.Pending, a.Alive() != node.Yes && pendingTask(a) != nil:
 		return stillStarting, s.whyStarting(a)
 	case a.Disconnected():
@@ -135,8 +142,8 @@ func (s *snapshot) purposeOfStop(a *node.Alloc) string {
 	return "the servers stopped it, as for a job stop, an update or a drain"
 }
 
-// whyEnded is for an allocation that did not end on purpose.
-func whyEnded(a *node.Alloc) string {
+// failureCauses says why its tasks have failed, as far as the servers know.
+func failureCauses(a *node.Alloc) string {
 	var causes []string
 	for _, t := range a.Server.Tasks {
 		if t.Failed && t.Cause != "" {
@@ -147,11 +154,16 @@ func whyEnded(a *node.Alloc) string {
 			causes = append(causes, cause)
 		}
 	}
-	switch s := a.Server; {
+	return strings.Join(causes, "; ")
+}
+
+// whyEnded is for an allocation that did not end on purpose.
+func whyEnded(a *node.Alloc) string {
+	switch s, causes := a.Server, failureCauses(a); {
 	case s.WasLost:
 		return "the servers marked it lost while the node was away"
-	case len(causes) > 0:
-		return strings.Join(causes, "; ")
+	case causes != "":
+		return causes
 	case s.ClientStatus == node.Failed:
 		return "it failed; see " + text.Command("nomad", "alloc", "status", "-namespace="+s.Namespace, a.ID)
 	}

@@ -87,7 +87,7 @@ func (p *hook) watch(ctx context.Context) (*result.Result, result.Fates, error) 
 
 // follow looks and acts until the watch is over or the time is.
 func (p *hook) follow(ctx context.Context, w *watch) error {
-	serversFile := p.ServersFile
+	serversFile, mended := p.ServersFile, false
 	for next := (move{reconnect: true}); !next.done && pause.For(ctx, next.pause) == nil; {
 		s := p.see(ctx, w, next)
 		if ctx.Err() != nil {
@@ -112,6 +112,11 @@ func (p *hook) follow(ctx context.Context, w *watch) error {
 		}
 		for _, f := range next.fix {
 			p.deregister(ctx, w, s.Node, f)
+		}
+		// A kill may outlast the watch, and the other allocations' networks must not wait for it.
+		if next.onlyKills && !mended && !p.DryRun {
+			p.Next.Registered, mended = maps.Clone(w.services.registered), true
+			p.mendNetworks(ctx, result.Of(s.Node))
 		}
 	}
 	return nil

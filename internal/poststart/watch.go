@@ -66,6 +66,8 @@ type move struct {
 	done                bool
 	pause               time.Duration
 	reconnect, services bool
+	// onlyKills says that the watch would be over, if the agent were not killing a task.
+	onlyKills bool
 }
 
 // watch is poststart's memory. Its methods decide from that and a snapshot alone:
@@ -87,6 +89,9 @@ type watch struct {
 	last       *snapshot
 	waitingFor string
 	failing    failing
+	// state is state.db at the latest look that could read it. dying has the allocations that the agent was killing at the last look.
+	state *boltstate.State
+	dying map[string]bool
 	// calm counts the latest looks that found nothing to wait for, and
 	// unchanged those that found the same picture.
 	calm, unchanged int
@@ -103,7 +108,7 @@ type failing struct {
 }
 
 func newWatch(began time.Time, log logs.Log) *watch {
-	return &watch{log: log, began: began, waitingFor: "the agent", services: serviceWatch{
+	return &watch{log: log, began: began, waitingFor: "the agent", dying: map[string]bool{}, services: serviceWatch{
 		deferred: map[string]bool{}, registered: map[string]bool{}, deletions: map[string]int{}, failures: map[string]error{},
 	}}
 }
@@ -111,6 +116,9 @@ func newWatch(began time.Time, log logs.Log) *watch {
 // decide says what to do after a look. The error ends a watch for which waiting cannot help.
 func (w *watch) decide(s *snapshot) (next move, err error) {
 	w.agentStart = cmp.Or(w.agentStart, s.agentStart)
+	if s.Node != nil {
+		w.state = s.State
+	}
 	w.services.noteDeferred(s)
 	if w.waitingFor, err = w.awaited(s); err != nil {
 		return move{}, err
@@ -122,7 +130,7 @@ func (w *watch) decide(s *snapshot) (next move, err error) {
 	w.last, w.readyAt = s, cmp.Or(w.readyAt, s.at)
 	w.noteRegistration(s)
 	next.evaluate = w.revive(s)
-	settled := !w.unsettled(s)
+	settled, killing := !w.unsettled(s), w.noteKills(s)
 	// Until the agent has reached the servers, it can have registered nothing.
 	if settled && w.registered {
 		next.fix = w.checkServices(s)
@@ -132,7 +140,8 @@ func (w *watch) decide(s *snapshot) (next move, err error) {
 		w.calm = 0
 	}
 	// Two calm looks in a row, since a failure takes a moment to reach the servers.
-	next.done = w.calm >= 2 && !next.services
+	over := w.calm >= 2 && !next.services
+	next.done, next.onlyKills = over && !killing, over && killing
 	next.reconnect = s.unanswered() != ""
 	if next.pause = s.untilZombie(w.pause(s)); w.calm == 1 || len(next.fix) > 0 {
 		next.pause = watchPoll

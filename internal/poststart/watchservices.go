@@ -82,7 +82,7 @@ func (w *watch) checkServices(s *snapshot) (due []checks.Finding) {
 		timeout := registerTimeout
 		if mayBeZombie(a) {
 			timeout = zombieTimeout
-		} else if serviceTrouble(a) == "" {
+		} else if w.serviceTrouble(a) == "" {
 			continue
 		}
 		sw.since[a.ID] = cmp.Or(before[a.ID], s.at)
@@ -129,8 +129,8 @@ func hasNomadServices(a *node.Alloc) bool {
 }
 
 // serviceTrouble says what is wrong with a running allocation's Nomad services, or is empty.
-func serviceTrouble(a *node.Alloc) string {
-	if a.Server == nil || !a.Server.Wanted() || a.Server.ClientStatus != node.Running || !a.WillRestore() {
+func (w *watch) serviceTrouble(a *node.Alloc) string {
+	if a.Server == nil || !a.Server.Wanted() || a.Server.ClientStatus != node.Running || !a.WillRestore() || w.dying[a.ID] {
 		return ""
 	}
 	// Registrations from before the restart may remain, but the agent neither checks nor removes them.
@@ -151,7 +151,7 @@ func (w *watch) concludeServices() []result.AllocFate {
 		return lacking
 	}
 	for _, a := range sw.last.Allocs() {
-		switch trouble := serviceTrouble(a); {
+		switch trouble := w.serviceTrouble(a); {
 		case trouble != "":
 			lacking = append(lacking, allocFate(a, trouble))
 			w.log.Printf(logs.Warning, "%s%s. The job's next update registers them, even one in place. So does a restart of the agent, "+
