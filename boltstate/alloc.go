@@ -47,6 +47,8 @@ type Alloc struct {
 	NodesAvailable int `json:"nodes_available,omitempty"`
 	// ConsulTokens are stored from Nomad 1.10.5.
 	ConsulTokens []ConsulToken `json:"consul_tokens,omitempty"`
+	// ConsulLogins has one for each Consul identity of the group's services and tasks.
+	ConsulLogins []ConsulLogin `json:"consul_logins,omitempty"`
 
 	// NetworkMode is that of the group's first network: "", "host", "bridge",
 	// "none" or "cni/NAME".
@@ -111,6 +113,8 @@ type Service struct {
 	// ConsulNamespace and ConsulCluster are empty unless the job names them.
 	ConsulNamespace string `json:"consul_namespace,omitempty"`
 	ConsulCluster   string `json:"consul_cluster,omitempty"`
+	// Identity is the name of its workload identity, if it has one. It is not in the JSON form.
+	Identity string `json:"-"`
 }
 
 // Disconnect merges a group's disconnect block with the older settings that
@@ -191,13 +195,22 @@ type Task struct {
 	HasIdentities bool `json:"has_identities,omitempty"`
 	// HasSecrets is true if the task has a secret block.
 	HasSecrets bool `json:"has_secrets,omitempty"`
+	// SecretProviders has "nomad", "vault" or "plugin" for each such block.
+	SecretProviders []string `json:"secret_providers,omitempty"`
+	// SecretsRead is true if its record has the agent skip those blocks, as before Nomad 2.0.5.
+	SecretsRead bool `json:"secrets_read,omitempty"`
+	// ConsulCluster is empty unless the task or its group names one.
+	ConsulCluster string `json:"consul_cluster,omitempty"`
+	Envoy         Envoy  `json:"envoy,omitzero"`
 	// VaultCluster is the cluster of the vault block: "default" if it names none, and "" with no block.
 	VaultCluster string `json:"vault_cluster,omitempty"`
-	// These three are true if a template calls a function that asks that system. A template
-	// with a source file may ask any of them, but Vault only if the task has a vault block.
+	// These three are true if a template calls a function that asks that system. Until [Task.ReadTemplateFiles]
+	// has seen it, a source file may ask any of them, but Vault only if the task has a vault block.
 	TemplatesAskNomad  bool `json:"templates_ask_nomad,omitempty"`
 	TemplatesAskVault  bool `json:"templates_ask_vault,omitempty"`
 	TemplatesAskConsul bool `json:"templates_ask_consul,omitempty"`
+	// TemplateFiles is nil unless a template has a source file. It is not in the JSON form.
+	TemplateFiles *TemplateFiles `json:"-"`
 	// FetchesSecrets is true if an artifact goes to the secrets folder, which a reboot empties.
 	FetchesSecrets bool `json:"fetches_secrets,omitempty"`
 	// WillFetch is true if it has such an artifact, and its record has the agent fetch that at the next start.

@@ -60,7 +60,7 @@ func (t *transaction) apply(e Edit) error {
 	case OpWriteHostVolume, OpWriteNodeMeta:
 		return t.writeNodeRecord(e)
 	case OpWriteAlloc:
-		record, err := allocFromJSON(e.AllocID, e.secret)
+		record, _, err := allocFromJSON(e.AllocID, e.secret)
 		if err != nil {
 			return err
 		}

@@ -14,22 +14,28 @@ type ConsulToken struct {
 	Partition string `json:"-"`
 }
 
-// consulTokens leaves out a token that does not decode, as the agent does.
-func (d *decoder) consulTokens() (tokens []ConsulToken) {
+// consulTokens leaves out a token that does not decode, as the agent does. It marks the logins that have one.
+func (d *decoder) consulTokens(logins []ConsulLogin) (tokens []ConsulToken) {
 	for range d.Elements() {
-		var cluster string
+		var cluster, id string
 		var stored struct{ SecretID, Namespace, Partition string }
 		for name := range d.Members() {
 			switch string(name) {
 			case "Cluster":
 				cluster = d.Text()
+			case "TokenID":
+				id = d.Text()
 			case "ACLToken":
 				text, _ := base64.StdEncoding.AppendDecode(nil, d.Bytes())
 				_ = json.Unmarshal(text, &stored)
 			}
 		}
-		if stored.SecretID != "" {
-			tokens = append(tokens, ConsulToken{cluster, stored.SecretID, stored.Namespace, stored.Partition})
+		if stored.SecretID == "" {
+			continue
+		}
+		tokens = append(tokens, ConsulToken{cluster, stored.SecretID, stored.Namespace, stored.Partition})
+		for i, login := range logins {
+			logins[i].Stored = login.Stored || login.Cluster == cluster && login.TokenID == id
 		}
 	}
 	return tokens

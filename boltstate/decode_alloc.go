@@ -181,6 +181,10 @@ func (d *decoder) group() (g group) {
 	}
 	a.Services = append(a.Services, taskServices...)
 	consul.applyTo(a.Services)
+	a.ConsulLogins = append(a.ConsulLogins, serviceLogins(a.Services)...)
+	for i := range a.Tasks {
+		a.Tasks[i].ConsulCluster = cmp.Or(a.Tasks[i].ConsulCluster, consul.cluster)
+	}
 	a.Disconnect.LostAfter = cmp.Or(a.Disconnect.LostAfter, older.LostAfter)
 	a.Disconnect.StopOnClientAfter = cmp.Or(a.Disconnect.StopOnClientAfter, older.StopOnClientAfter)
 	a.Disconnect.Replace = cmp.Or(older.Replace, a.Disconnect.Replace)
@@ -190,7 +194,7 @@ func (d *decoder) group() (g group) {
 // applyTo copies the group's settings into its allocation.
 func (g *group) applyTo(a *Alloc) {
 	from := &g.settings
-	a.Tasks, a.Services = from.Tasks, from.Services
+	a.Tasks, a.Services, a.ConsulLogins = from.Tasks, from.Services, from.ConsulLogins
 	a.Volumes, a.CSIRequested = from.Volumes, from.CSIRequested
 	a.NetworkMode, a.Disconnect = from.NetworkMode, from.Disconnect
 	a.MinHealthyTime, a.HealthCheck = from.MinHealthyTime, from.HealthCheck
@@ -268,14 +272,20 @@ func (d *decoder) disconnect() (block Disconnect) {
 }
 
 func (d *decoder) taskSpec(g *group) (t Task, services []Service) {
-	var asks backends
+	var asks TemplateNeeds
 	var consul consulBlock
+	var kind, image []byte
+	var consulIdentities []string
 	for name := range d.Members() {
 		switch string(name) {
 		case "Name":
 			t.Name = d.Text()
 		case "Driver":
 			t.Driver = d.Text()
+		case "Kind":
+			kind = d.Bytes()
+		case "Config":
+			image = d.image()
 		case "Services":
 			services = d.services(g)
 		case "Templates":
@@ -310,12 +320,13 @@ func (d *decoder) taskSpec(g *group) (t Task, services []Service) {
 		case "KillTimeout":
 			t.KillTimeout = d.Duration()
 		case "Secrets":
-			t.HasSecrets = d.Count() > 0
+			t.SecretProviders = d.secretProviders()
+			t.HasSecrets = len(t.SecretProviders) > 0
 		case "Identities":
-			t.HasIdentities = d.Count() > 0
+			consulIdentities = d.taskIdentities(&t)
 		case "Vault":
 			if t.HasVault = !d.AtNil(); t.HasVault {
-				t.VaultCluster = cmp.Or(d.stringMember("Cluster"), "default")
+				t.VaultCluster = cmp.Or(d.stringMember("Cluster"), defaultCluster)
 			}
 		case "Lifecycle":
 			for name := range d.Members() {
@@ -333,10 +344,23 @@ func (d *decoder) taskSpec(g *group) (t Task, services []Service) {
 	}
 	consul.applyTo(services)
 	g.hasIdentities = g.hasIdentities || t.HasIdentities
-	t.TemplatesAskNomad = asks&(asksNomad|asksUnknown) != 0
-	t.TemplatesAskConsul = asks&(asksConsul|asksUnknown) != 0
-	t.TemplatesAskVault = asks&asksVault != 0 || asks&asksUnknown != 0 && t.HasVault
+	for _, identity := range consulIdentities {
+		g.settings.ConsulLogins = append(g.settings.ConsulLogins, taskLogin(t.Name, identity))
+	}
+	t.ConsulCluster, t.Envoy = consul.cluster, envoyOf(kind, image)
+	t.noteTemplates(asks)
 	return t, services
+}
+
+func (d *decoder) secretProviders() (providers []string) {
+	for range d.Elements() {
+		provider := d.stringMember("Provider")
+		if provider != "nomad" && provider != "vault" {
+			provider = "plugin"
+		}
+		providers = append(providers, provider)
+	}
+	return providers
 }
 
 // allocatedResources sets the ports and returns the names of the tasks.

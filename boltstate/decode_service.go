@@ -15,6 +15,7 @@ func (d *decoder) services(g *group) (services []Service) {
 				s.PortLabel = d.Text()
 			case "Identity":
 				g.hasIdentities = g.hasIdentities || !d.AtNil()
+				s.Identity = d.stringMember("Name")
 			case "Checks":
 				// The server has copied the service's on_update into each check that had none.
 				for range d.Elements() {
@@ -49,7 +50,7 @@ func (d *decoder) consulBlock() (block consulBlock) {
 
 // namedCluster is empty for the default cluster, whose name only newer releases fill in.
 func namedCluster(name string) string {
-	if name == "default" {
+	if name == defaultCluster {
 		return ""
 	}
 	return name

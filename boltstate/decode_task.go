@@ -69,9 +69,11 @@ func (d *decoder) event() (e Event) {
 
 // localState is what a local_state record says.
 type localState struct {
-	runComplete, dirBuilt, fetched bool
-	logmon                         Plugin
-	handle                         *Handle
+	runComplete, dirBuilt bool
+	// These say that the agent will skip the hook.
+	fetched, secretsRead, bootstrapped bool
+	logmon                             Plugin
+	handle                             *Handle
 	// allocID and task are the owner that the handle names.
 	allocID, task []byte
 	driverState   []byte
@@ -88,11 +90,11 @@ func (d *decoder) localState() (l localState) {
 				case "task_dir":
 					l.dirBuilt = string(d.hookData("is_done")) == "true"
 				case "artifacts":
-					for name := range d.Members() {
-						if string(name) == "PrestartDone" {
-							l.fetched = d.Bool()
-						}
-					}
+					l.fetched = d.hookDone()
+				case "secrets":
+					l.secretsRead = d.hookDone()
+				case "envoy_bootstrap":
+					l.bootstrapped = d.hookDone()
 				case "logmon":
 					l.logmon = parseLogmon(d.hookData("reattach_config"))
 				}
@@ -109,6 +111,16 @@ func (d *decoder) localState() (l localState) {
 		}
 	}
 	return l
+}
+
+// hookDone reads a HookState for the sake of its PrestartDone.
+func (d *decoder) hookDone() (done bool) {
+	for name := range d.Members() {
+		if string(name) == "PrestartDone" {
+			done = d.Bool()
+		}
+	}
+	return done
 }
 
 // hookData reads a HookState for the sake of one entry of its Data.

@@ -92,7 +92,9 @@ type LiveTask struct {
 	NetnsPath          string `json:"netns_path,omitempty"`
 	SandboxContainerID string `json:"sandbox_container_id,omitempty"`
 
-	// Network is set for a Docker task with an address or a port map of its own.
+	// SharedCpuset is the cgroup whose cores Docker's driver keeps the container on. It is empty for a task with cores of its own.
+	SharedCpuset string `json:"shared_cpuset,omitempty"`
+	// Network is set for a Docker task.
 	Network *DriverNetwork `json:"network,omitempty"`
 	// NoLogs says that the job has the task's logs disabled.
 	NoLogs bool `json:"no_logs,omitempty"`

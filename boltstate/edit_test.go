@@ -239,7 +239,7 @@ func TestWriteAllocGivesWhatTheAgentHadStored(t *testing.T) {
 }
 
 func TestServerCopyConversions(t *testing.T) {
-	record, err := allocFromJSON("a", []byte(`{"ID": "a", "TaskGroup": "g", "CreateTime": 1798192763123456789,
+	record, _, err := allocFromJSON("a", []byte(`{"ID": "a", "TaskGroup": "g", "CreateTime": 1798192763123456789,
 		"NewTime": "2026-01-02T03:04:05Z", "NewText": "x", "Metrics": {"Scores": {"n": 1}},
 		"Job": {"Payload": "aGk=", "Meta": {"when": "2026-01-02T03:04:05Z"}, "TaskGroups": [{"Name": "g"}]}}`))
 	must(t, err)

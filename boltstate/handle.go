@@ -44,10 +44,10 @@ func withHandle(local []byte, e Edit) ([]byte, error) {
 }
 
 // withHooksDone is for a task that has started, so these hooks have run. Run again, they
-// would mount over its directory, and write to a program that is being executed.
+// would mount over its directory, write to a program that is being executed, and refuse a user that the config has since denied.
 func withHooksDone(local []byte) []byte {
 	local = withDirBuilt(local)
-	for _, hook := range []string{"artifacts", "dispatch_payload"} {
+	for _, hook := range []string{"validate", "artifacts", "dispatch_payload"} {
 		local = msgpack.Set(local, msgpack.Encode(true), "Hooks", hook, "PrestartDone")
 	}
 	return local
@@ -66,12 +66,16 @@ func taskConfig(e Edit, run string) msgpack.Object {
 		}
 		return path.Join(live.AllocDir, "alloc", "logs", "."+e.Task+"."+stream+".fifo")
 	}
+	linux := msgpack.Object{}
+	if live.SharedCpuset != "" {
+		linux["CpusetCgroupPath"] = live.SharedCpuset
+	}
 	config := msgpack.Object{
 		"ID": e.AllocID + "/" + e.Task + "/" + run, "AllocID": e.AllocID, "Name": e.Task,
 		"JobID": live.JobID, "JobName": live.JobID, "TaskGroupName": live.Group, "Namespace": live.Namespace,
 		"AllocDir": live.AllocDir, "StdoutPath": fifo("stdout"), "StderrPath": fifo("stderr"),
 		// Drivers follow these pointers without checking them.
-		"Resources": msgpack.Object{"NomadResources": msgpack.Object{}, "LinuxResources": msgpack.Object{}},
+		"Resources": msgpack.Object{"NomadResources": msgpack.Object{}, "LinuxResources": linux},
 	}
 	if live.NetnsPath != "" {
 		labels := msgpack.Object{}

@@ -1,6 +1,7 @@
 package boltstate
 
 import (
+	"encoding/base64"
 	"testing"
 	"time"
 
@@ -8,14 +9,14 @@ import (
 )
 
 func TestWhatATemplateAsks(t *testing.T) {
-	for text, want := range map[string]backends{
-		`{{ with nomadVar "a" }}{{ .key }}{{ end }}`:        asksNomad,
-		`{{- range nomadService 1 "x" "db"}}{{end -}}`:      asksNomad,
-		`{{if (nomadVarExists "a")}}{{"k"|key}}{{end}}`:     asksNomad | asksConsul,
-		`{{ with $s:=secret "kv/a" }}{{ $s.Data }}{{end}}`:  asksVault,
-		`{{ pkiCert "pki/a" }} {{ range service "db" }}`:    asksVault | asksConsul,
-		`{{ print "}}" '"' "\"" }}{{ ls "a" }}`:             asksConsul,
-		"{{ print `\\` (tree `a`) }}":                       asksConsul,
+	for text, want := range map[string]TemplateNeeds{
+		`{{ with nomadVar "a" }}{{ .key }}{{ end }}`:        AsksNomad,
+		`{{- range nomadService 1 "x" "db"}}{{end -}}`:      AsksNomad,
+		`{{if (nomadVarExists "a")}}{{"k"|key}}{{end}}`:     AsksNomad | AsksConsul,
+		`{{ with $s:=secret "kv/a" }}{{ $s.Data }}{{end}}`:  AsksVault,
+		`{{ pkiCert "pki/a" }} {{ range service "db" }}`:    AsksVault | AsksConsul,
+		`{{ print "}}" '"' "\"" }}{{ ls "a" }}`:             AsksConsul,
+		"{{ print `\\` (tree `a`) }}":                       AsksConsul,
 		`key = secret {{ env "nomadVar" }} service`:         0,
 		`{{ $key := .secret.node }}{{ $key }}{{ keys . }}`:  0,
 		`{{/* don't call secret }} or key */}}{{ env "" }}`: 0,
@@ -24,7 +25,7 @@ func TestWhatATemplateAsks(t *testing.T) {
 		equal(t, text, newDecoder(msgpack.Encode(msgpack.Object{"EmbeddedTmpl": text}), "Template").template(&Task{}), want)
 	}
 	own := msgpack.Object{"EmbeddedTmpl": `{{ secret "a" }} [[ key "a" ]] nomadVar`, "LeftDelim": "[[", "RightDelim": "]]"}
-	equal(t, "with its own delimiters", newDecoder(msgpack.Encode(own), "Template").template(&Task{}), asksConsul)
+	equal(t, "with its own delimiters", newDecoder(msgpack.Encode(own), "Template").template(&Task{}), AsksConsul)
 }
 
 func TestWhatATaskNeeds(t *testing.T) {
@@ -41,13 +42,64 @@ func TestWhatATaskNeeds(t *testing.T) {
 	want.TemplatesAskVault, want.TemplatesAskNomad = true, true
 	step("Templates", []msgpack.Object{{"EmbeddedTmpl": `{{ secret "a" }}`}, {"EmbeddedTmpl": `{{ nomadVar "a" }}`}})
 	want.TemplatesAskVault, want.TemplatesAskConsul = false, true
+	want.TemplateFiles = &TemplateFiles{Files: []TemplateFile{{"local/a.tpl", "{{", "}}"}}}
 	step("Templates", []msgpack.Object{{"SourcePath": "local/a.tpl"}})
 	want.HasVault, want.TemplatesAskVault, want.VaultCluster = true, true, "default"
 	step("Vault", msgpack.Object{"Env": true})
 	want.VaultCluster = "other"
 	step("Vault", msgpack.Object{"Cluster": "other"})
-	want.HasSecrets = true
-	step("Secrets", []msgpack.Object{{"Provider": "nomad"}})
+	want.HasSecrets, want.SecretProviders = true, []string{"nomad", "plugin"}
+	step("Secrets", []msgpack.Object{{"Provider": "nomad"}, {"Provider": "hunter2"}})
+	want.ConsulCluster = "east"
+	step("Consul", msgpack.Object{"Cluster": "east"})
+	step("Kind", "connect-native:web")
+	want.Envoy.Bootstraps = true
+	step("Kind", "connect-proxy:web")
+	step("Config", msgpack.Object{"image": "envoy:v1.30", "args": []string{"${NOMAD_SECRETS_DIR}"}})
+	want.Envoy.AsksVersion = true
+	step("Config", msgpack.Object{"image": "${meta.connect.sidecar_image}"})
+}
+
+func TestATemplatesFileIsJudgedByItsText(t *testing.T) {
+	task := Task{HasVault: true, TemplateFiles: &TemplateFiles{Files: []TemplateFile{{"a", "[[", "]]"}, {"b", "{{", "}}"}}}}
+	task.noteTemplates(AsksNomad)
+	files := map[string]string{"a": `[[ key "k" ]] {{ secret "s" }}`}
+	asks := func() [3]bool {
+		task.ReadTemplateFiles(func(path string) ([]byte, bool) { return []byte(files[path]), files[path] != "" })
+		return [3]bool{task.TemplatesAskNomad, task.TemplatesAskVault, task.TemplatesAskConsul}
+	}
+	equal(t, "with one file unread", asks(), [3]bool{true, true, true})
+	files["b"] = "plain"
+	equal(t, "with both read", asks(), [3]bool{true, false, true})
+}
+
+func TestEachConsulIdentityIsALogin(t *testing.T) {
+	n := captured(t, newestRelease)
+	n.patchTask("Identities", []msgpack.Object{{"Name": "vault_default"}, {"Name": "consul_east"}})
+	n.patchTask("Services", nil)
+	n.patchGroup(func(group []byte) []byte {
+		return msgpack.Set(group, msgpack.Encode([]msgpack.Object{
+			{"Name": "web", "Identity": msgpack.Object{"Name": "consul-service_web"}},
+			{"Name": "new", "Identity": msgpack.Object{"Name": "consul-service_new"}}, {"Name": "plain"},
+		}), "Services")
+	})
+	a := n.alloc("bridge")
+	want := []ConsulLogin{
+		{Cluster: "east", TokenID: "consul_east/" + a.Tasks[0].Name},
+		{Cluster: "default", TokenID: "consul-service_web"}, {Cluster: "default", TokenID: "consul-service_new"},
+	}
+	equal(t, "logins", a.ConsulLogins, want)
+
+	token := base64.StdEncoding.EncodeToString([]byte(`{"SecretID": "s"}`))
+	d := newDecoder(msgpack.Encode(msgpack.Object{"Tokens": []msgpack.Object{
+		{"Cluster": "default", "TokenID": "consul-service_web", "ACLToken": token},
+		{"Cluster": "default", "TokenID": "consul-service_new", "ACLToken": "spoiled"},
+	}}), "ConsulTokensRecord")
+	for range d.Members() {
+		d.consulTokens(a.ConsulLogins)
+	}
+	want[1].Stored = true
+	equal(t, "with one token stored", a.ConsulLogins, want)
 }
 
 func TestEphemeralDisk(t *testing.T) {

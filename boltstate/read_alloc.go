@@ -149,7 +149,9 @@ func (r *allocReader) readSideRecord(record *pages.Item) {
 		case keyIdentities:
 			d.signedIdentities(a)
 		case keyConsulTokens:
-			a.ConsulTokens = d.consulTokens()
+			// The logins are marked in a copy, so that a record that turns out to be bad leaves no mark.
+			a.ConsulLogins = slices.Clone(a.ConsulLogins)
+			a.ConsulTokens = d.consulTokens(a.ConsulLogins)
 		}
 	}
 	if !r.decoded(d, typ.effect, key) {
@@ -183,6 +185,7 @@ func (r *allocReader) readTask(t *Task, bucket *pages.Item) {
 	}
 	t.RunComplete, t.DirBuilt, t.Logmon, t.Handle = local.runComplete, local.dirBuilt, local.logmon, local.handle
 	t.WillFetch = t.FetchesSecrets && !local.fetched
+	t.SecretsRead, t.Envoy.Bootstrapped = t.HasSecrets && local.secretsRead, t.Envoy.Bootstraps && local.bootstrapped
 	if t.Handle != nil && (!r.alloc.Usable || builtinDriver(t.Driver)) {
 		r.readHandle(t, name, local.driverState)
 	}

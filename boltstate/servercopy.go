@@ -2,6 +2,7 @@ package boltstate
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/base64"
 	"encoding/binary"
 	"encoding/json"
@@ -31,11 +32,31 @@ func objectFromJSON(text []byte, shapeName string) (msgpack.Object, error) {
 	return fromJSON(parsed, shapes()[shapeName]).(msgpack.Object), nil
 }
 
+// ReadCopy returns the allocation as it would read once WriteAlloc had stored the servers' copy, with no other record.
+func ReadCopy(allocID string, text []byte) (*Alloc, error) {
+	_, alloc, err := allocFromJSON(allocID, text)
+	return alloc, err
+}
+
+// FieldOf says whether any release of Nomad up to 2.0.5 has a field in one of its structs, such as Task. If the
+// field holds structs, inner is their name, and keyed says that they are in a map.
+func FieldOf(structName, field string) (inner string, keyed, known bool) {
+	s := shapes()[structName]
+	if s == nil || s.Kind != msgpack.ShapeStruct {
+		return "", false, false
+	}
+	f := s.FieldNamed([]byte(field))
+	if f == nil {
+		return "", false, false
+	}
+	return cmp.Or(f.Shape.Elem, f.Shape).Name, f.Shape.Kind == msgpack.ShapeMap, true
+}
+
 // allocFromJSON turns the HTTP API's form of an allocation into an alloc record.
-func allocFromJSON(allocID string, text []byte) ([]byte, error) {
+func allocFromJSON(allocID string, text []byte) ([]byte, *Alloc, error) {
 	alloc, err := objectFromJSON(text, "Allocation")
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	// The agent fetches an allocation again if the server's index is higher.
 	alloc["AllocModifyIndex"] = 1
@@ -46,10 +67,11 @@ func allocFromJSON(allocID string, text []byte) ([]byte, error) {
 		}
 	}
 	record := msgpack.Encode(msgpack.Object{"Alloc": alloc})
-	if _, err := usableAlloc(allocID, record); err != nil {
-		return nil, fmt.Errorf("the server's copy: %w", err)
+	read, err := usableAlloc(allocID, record)
+	if err != nil {
+		return nil, nil, fmt.Errorf("the server's copy: %w", err)
 	}
-	return record, nil
+	return record, read, nil
 }
 
 // fromJSON gives parsed JSON the types that the shape calls for. A value that

@@ -6,35 +6,56 @@ import (
 	"strings"
 )
 
-// backends is a set of the systems that a template asks for data.
-type backends uint8
-
-const (
-	asksNomad backends = 1 << iota
-	asksVault
-	asksConsul
-	// asksUnknown is for a template whose text is in a file, not in the job.
-	asksUnknown
-)
-
-// backendOf returns the system that a function of consul-template asks.
-func backendOf(function []byte) backends {
-	switch string(function) {
-	case "secret", "secrets", "pkiCert":
-		return asksVault
-	case "key", "keyExists", "keyOrDefault", "ls", "safeLs", "tree", "safeTree", "service", "services", "connect",
-		"node", "nodes", "datacenters", "partitions", "peerings", "exportedServices", "importedServices", "caRoots", "caLeaf":
-		return asksConsul
-	}
-	if bytes.HasPrefix(function, []byte("nomadVar")) || bytes.HasPrefix(function, []byte("nomadService")) {
-		return asksNomad
-	}
-	return 0
+// TemplateFiles are a task's templates that have their text in a file.
+type TemplateFiles struct {
+	Files []TemplateFile
+	// Embedded is what its other templates need.
+	Embedded TemplateNeeds
 }
 
-// template reads a template block for the sake of what it asks, and notes in t if it renders a secret file.
-func (d *decoder) template(t *Task) (asks backends) {
-	var text []byte
+// TemplateFile is a template's source and delimiters, as the job has them.
+type TemplateFile struct{ Path, Left, Right string }
+
+// InTaskDir replaces the variables for a task's folders in a path, as the agent does when it opens the file from the task's directory.
+func InTaskDir(path string) string { return taskFolders.Replace(path) }
+
+var taskFolders = strings.NewReplacer("${NOMAD_SECRETS_DIR}", "secrets", "${NOMAD_TASK_DIR}", "local", "${NOMAD_ALLOC_DIR}", "../alloc")
+
+// ReadTemplateFiles narrows what the task's templates may ask to what their source files do ask.
+// It changes nothing unless read gives the text of them all.
+func (t *Task) ReadTemplateFiles(read func(source string) (text []byte, ok bool)) {
+	if t.TemplateFiles == nil {
+		return
+	}
+	needs := t.TemplateFiles.Embedded
+	for _, file := range t.TemplateFiles.Files {
+		text, ok := read(file.Path)
+		if !ok {
+			return
+		}
+		needs |= needsOfText(text, []byte(file.Left), []byte(file.Right))
+	}
+	t.setTemplateNeeds(needs)
+}
+
+func (t *Task) setTemplateNeeds(needs TemplateNeeds) {
+	t.TemplatesAskNomad, t.TemplatesAskVault, t.TemplatesAskConsul = needs&AsksNomad != 0, needs&AsksVault != 0, needs&AsksConsul != 0
+}
+
+// noteTemplates takes what the task's embedded templates need, once the whole task has been read.
+func (t *Task) noteTemplates(needs TemplateNeeds) {
+	if t.TemplateFiles != nil {
+		t.TemplateFiles.Embedded = needs
+		if needs |= AsksNomad | AsksConsul; t.HasVault {
+			needs |= AsksVault
+		}
+	}
+	t.setTemplateNeeds(needs)
+}
+
+// template reads a template block for the sake of what its own text needs. It notes in t a source file, and a secret file that it renders.
+func (d *decoder) template(t *Task) TemplateNeeds {
+	var text, source []byte
 	left, right := []byte("{{"), []byte("}}")
 	for name := range d.Members() {
 		switch string(name) {
@@ -45,9 +66,7 @@ func (d *decoder) template(t *Task) (asks backends) {
 				t.SecretFiles = append(t.SecretFiles, dest)
 			}
 		case "SourcePath":
-			if len(d.Bytes()) > 0 {
-				asks |= asksUnknown
-			}
+			source = d.Bytes()
 		case "LeftDelim":
 			if own := d.Bytes(); len(own) > 0 {
 				left = own
@@ -58,10 +77,21 @@ func (d *decoder) template(t *Task) (asks backends) {
 			}
 		}
 	}
-	for word := range actionWords(text, left, right) {
-		asks |= backendOf(word)
+	if len(source) > 0 {
+		if t.TemplateFiles == nil {
+			t.TemplateFiles = &TemplateFiles{}
+		}
+		t.TemplateFiles.Files = append(t.TemplateFiles.Files, TemplateFile{string(source), string(left), string(right)})
 	}
-	return asks
+	return needsOfText(text, left, right)
+}
+
+func needsOfText(text, left, right []byte) (needs TemplateNeeds) {
+	known := functions()
+	for word := range actionWords(text, left, right) {
+		needs |= known[string(word)]
+	}
+	return needs
 }
 
 // actionWords yields the words between a template's delimiters, outside strings and

@@ -30,8 +30,7 @@ func tmpfsPath(dest string) (string, bool) {
 	if !strings.Contains(dest, "secrets") && !strings.Contains(dest, "SECRETS") && !strings.Contains(dest, "private") {
 		return "", false
 	}
-	dest = strings.NewReplacer("${NOMAD_SECRETS_DIR}", "secrets", "${NOMAD_TASK_DIR}", "local").Replace(dest)
-	dest = path.Join(".", dest)
+	dest = path.Join(".", InTaskDir(dest))
 	top, _, _ := strings.Cut(dest, "/")
 	return dest, top == "secrets" || top == "private"
 }

@@ -86,7 +86,7 @@ func TestPodmanRescue(t *testing.T) {
 	expect(t, allocMissing, both(inPodman, unrecorded, copyFetched),
 		verdict{name: "a live container", want: "error safe", does: []string{"write-alloc", "pending", "write-handle", "!running"}},
 		verdict{name: "a batch task may end meanwhile", bend: jobType("batch"), want: "error confirm", says: "would run again"},
-		verdict{name: "a setting that was not tested", bend: func(s *scene) { s.server.Features = []node.Feature{"podman.userns"} }, want: "error confirm", says: "podman.userns"},
+		verdict{name: "any setting", bend: func(s *scene) { s.server.Features = []node.Feature{"podman.userns"} }, want: "error safe"},
 		verdict{name: "renamed", bend: func(s *scene) { s.Host.Containers[0].Name = "other" }, want: "error stops"},
 		verdict{name: "Podman cannot be asked", bend: podmanDown, want: "error advice"},
 	)

@@ -18,37 +18,64 @@ func (p *rescuePlan) addSurroundings(n *node.Node, a *node.Alloc) {
 	if a.NeedsServerCopy() {
 		p.dropVerdicts(a)
 	}
-	p.addDependencies(n, a)
-	// Left as it is, a record that panics the agent costs every task on the node. A bundle
-	// with no features is from a release that did not gather what these judgements need.
-	if a.BadRecordCauses(boltstate.EffectPanic) || len(a.Server.Features) == 0 {
-		p.lacks, p.leaderless = nil, nil
+	// Left as it is, a record that panics the agent costs every task on the node.
+	if a.Server.Wanted() && !a.BadRecordCauses(boltstate.EffectPanic) {
+		p.addLacks(n, a)
 	}
 }
 
-// addDependencies notes what the agent's hooks will fail without, and no edit can supply.
-func (p *rescuePlan) addDependencies(n *node.Node, a *node.Alloc) {
-	for _, v := range n.Vault {
-		if v.Out() && slices.ContainsFunc(a.Server.Tasks, func(t node.ServerTask) bool { return t.VaultCluster == v.Cluster }) {
-			p.lacks = append(p.lacks, "Vault, which is "+string(v.State))
+// addLacks notes what the agent's hooks will fail without, and no edit can supply.
+func (p *rescuePlan) addLacks(n *node.Node, a *node.Alloc) {
+	for _, need := range a.RescuePrerequisites() {
+		switch lack := p.lackOf(n, a, need); {
+		case need.On == node.OnUnseen:
+			if p.takesOver(a) {
+				p.unseen = append(p.unseen, need.What)
+			}
+		case lack == "":
+		case need.Leader:
+			p.leaderless = append(p.leaderless, need.Name)
+		case !slices.Contains(p.lacks, lack):
+			p.lacks = append(p.lacks, lack)
 		}
 	}
-	if n.ConsulProblem != "" && slices.ContainsFunc(a.Server.Features, func(f node.Feature) bool { return slices.Contains(node.ReadsConsul, f) }) {
-		p.lacks = append(p.lacks, "Consul, which its template reads and which could not be asked")
-	}
-	for _, cluster := range a.Server.ConsulLogins {
-		if a.Server.Wanted() && (cluster != node.DefaultConsul || !n.ConsulLeader) {
-			p.leaderless = append(p.leaderless, cluster)
+}
+
+// lackOf says what a hook will be without. It is empty if the need is seen to be met, or the plan meets it.
+// The servers are there, since they have just given the copy.
+func (p *rescuePlan) lackOf(n *node.Node, a *node.Alloc, need node.Prerequisite) string {
+	switch need.On {
+	case node.OnVault:
+		i := slices.IndexFunc(n.Vault, func(v node.Vault) bool { return v.Cluster == need.Name })
+		if i >= 0 && n.Vault[i].Out() {
+			return "Vault, which is " + string(n.Vault[i].State)
+		} else if i < 0 || !n.Vault[i].Ready() {
+			return "Vault, which could not be asked"
+		}
+	case node.OnConsul:
+		if !n.ConsulCluster(need.Name).Ready() {
+			return "Consul, which its " + need.What + " need and which was not seen to have a leader"
+		}
+	case node.OnDirectory:
+		if _, exists := a.Dir(); !exists && n.Lacks(node.Directories) == "" {
+			return "its directory"
+		}
+	case node.OnVolume:
+		if slices.Contains(p.lostVolumes, need.Name) {
+			return "host volume " + need.Name
+		}
+	case node.OnInputs:
+		if slices.ContainsFunc(a.Server.Tasks, func(t node.ServerTask) bool { return t.Name == need.Task && t.LacksInput }) {
+			return "a Consul key, file, variable or Vault secret that task " + need.Task + " reads, which was not found or cannot be looked for"
+		}
+	case node.OnNodeMeta:
+		if n.Cluster.Node.Meta.Unclear {
+			return "node metadata that its template may read, where the config and the servers differ"
+		} else if a.Server.Meta.Unknown {
+			return "node metadata that its template may read, and that the servers do not have"
 		}
 	}
-	for _, t := range a.Server.Tasks {
-		if t.LacksInput {
-			p.lacks = append(p.lacks, "a variable or Vault secret that task "+t.Name+" reads, which was not found or cannot be looked for")
-		}
-	}
-	if _, exists := a.Dir(); !exists && n.Lacks(node.Directories) == "" {
-		p.lacks = append(p.lacks, "its directory")
-	}
+	return ""
 }
 
 func (p *rescuePlan) addVolumes(n *node.Node, a *node.Alloc) {
@@ -60,7 +87,7 @@ func (p *rescuePlan) addVolumes(n *node.Node, a *node.Alloc) {
 			p.volumes = append(p.volumes, name)
 			p.others = append(p.others, recordVolume(n, v)...)
 		default:
-			p.lacks = append(p.lacks, "host volume "+name)
+			p.lostVolumes = append(p.lostVolumes, name)
 		}
 	}
 }
@@ -68,20 +95,12 @@ func (p *rescuePlan) addVolumes(n *node.Node, a *node.Alloc) {
 // addNodeMeta keeps a template from changing, and the scheduler from finding a constraint no longer met. A key that
 // the job does not read is left out: it may be from the agent's -meta flag, or have just been taken out of its config.
 func (p *rescuePlan) addNodeMeta(n *node.Node, a *node.Alloc) {
-	meta, reads := n.Cluster.Node.Meta, a.Server.Meta
-	if p.meta = reads.Lost; len(p.meta) > 0 {
+	if p.meta = a.Server.Meta.Lost; len(p.meta) > 0 {
 		values := map[string]string{}
 		for _, key := range p.meta {
-			values[key] = meta.All[key]
+			values[key] = n.Cluster.Node.Meta.All[key]
 		}
 		p.edits = append(p.edits, boltstate.WriteNodeMeta(values))
-	}
-	switch {
-	case !slices.Contains(a.Server.Features, node.ReadsNodeMeta):
-	case meta.Unclear:
-		p.lacks = append(p.lacks, "node metadata that its template may read, where the config and the servers differ")
-	case reads.Unknown:
-		p.lacks = append(p.lacks, "node metadata that its template may read, and that the servers do not have")
 	}
 }
 

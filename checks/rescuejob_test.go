@@ -9,20 +9,37 @@ import (
 	"github.com/statedoctor/statedoctor/internal/step"
 )
 
+// features gives the servers' copy a job with these features, and a task with a template.
 func features(names ...node.Feature) bend {
-	return func(s *scene) { s.server.Features = append(names, "job.Name") }
+	return func(s *scene) {
+		s.server.Features = append(names, "job.Name")
+		s.server.Record = &boltstate.Alloc{Tasks: []boltstate.Task{{Name: s.server.Tasks[0].Name, HasTemplates: true}}}
+	}
+}
+
+// olderBundle has the features, and no more of the job, as the first releases gathered them.
+func olderBundle(names ...node.Feature) bend {
+	return both(features(names...), func(s *scene) { s.server.Record = nil })
+}
+
+func copiedTask(change func(*boltstate.Task)) bend {
+	return func(s *scene) { change(&s.server.Record.Tasks[0]) }
 }
 
 func needsVault(state node.VaultState) bend {
 	return func(s *scene) {
-		s.server.Tasks[0].VaultCluster, s.Vault = "default", []node.Vault{{Cluster: "default", State: state}}
+		s.server.Record.Tasks[0].VaultCluster, s.Vault = "default", []node.Vault{{Cluster: "default", State: state}}
 	}
 }
 
-func TestOnlyTestedFeaturesAreRescuedUnattended(t *testing.T) {
+func defaultConsulIs(state node.HealthState) bend {
+	return func(s *scene) { s.ConsulClusters = []node.Health{{Cluster: "default", State: state}} }
+}
+
+func TestOnlyKnownFeaturesAreRescuedUnattended(t *testing.T) {
 	novel := features("task.Env", "task.Teleport")
 	expect(t, allocMissing, both(executorListens, copyFetched),
-		verdict{name: "tested", bend: both(unrecorded, features("task.Env")), want: "error safe"},
+		verdict{name: "known", bend: both(unrecorded, features("task.Env", "check.Type=script", "resources.Cores", "ConsulProxy.Upstreams", "function.sprig_upper")), want: "error safe"},
 		verdict{name: "an unknown field", bend: both(unrecorded, novel), want: "error confirm", says: "not known to survive a rescue: task.Teleport"},
 		verdict{name: "only its handle is lost", bend: both(handleLost, novel), want: "error confirm", says: "task.Teleport"},
 		verdict{name: "nothing is alive", bend: both(unrecorded, rebooted, novel), want: "error safe"},
@@ -40,14 +57,32 @@ func TestARescueBringsWhatTheTaskNeeds(t *testing.T) {
 	meta := func(m node.NodeMeta) bend { return func(s *scene) { s.Cluster.Node.Meta = m } }
 	readsMeta := func(m node.MetaReads) bend { return func(s *scene) { s.server.Meta = m } }
 	logsIn := func(leader bool, clusters ...string) bend {
-		return func(s *scene) { s.server.ConsulLogins, s.ConsulLeader = clusters, leader }
+		return func(s *scene) {
+			for _, cluster := range clusters {
+				s.server.Record.ConsulLogins = append(s.server.Record.ConsulLogins, boltstate.ConsulLogin{Cluster: cluster})
+			}
+			if leader {
+				defaultConsulIs(node.HealthReady)(s)
+			}
+		}
 	}
+	readsConsul := copiedTask(func(t *boltstate.Task) { t.TemplatesAskConsul = true })
+	sidecar := copiedTask(func(t *boltstate.Task) { t.Envoy.Bootstraps = true })
 	static := func(absent bool) bend { return serverVolume(func(v *node.HostVolume) { v.ID, v.Absent = "", absent }) }
 	expect(t, allocMissing, both(executorListens, unrecorded, copyFetched, features()),
 		verdict{name: "its network", want: "error safe", does: []string{"write-network-status", "!write-node-meta", "!write-host-volume"}},
 		verdict{name: "no directory", bend: func(s *scene) { s.Host.Directories = nil }, want: "error confirm", says: "its directory"},
-		verdict{name: "no Consul", bend: both(features("function.key"), func(s *scene) { s.ConsulProblem = "refused" }), want: "error confirm", says: "Consul"},
-		verdict{name: "an older bundle", bend: func(s *scene) { s.server.Features, s.Host.Directories = nil, nil }, want: "error safe"},
+		verdict{name: "no Consul", bend: both(readsConsul, defaultConsulIs(node.HealthDown)), want: "error confirm", says: "Consul, which its templates need"},
+		verdict{name: "a Consul that was not asked", bend: readsConsul, want: "error confirm", says: "Consul"},
+		verdict{name: "Consul for a template", bend: both(readsConsul, defaultConsulIs(node.HealthReady)), want: "error safe"},
+		verdict{name: "a sidecar", bend: both(sidecar, defaultConsulIs(node.HealthReady)), want: "error safe"},
+		verdict{name: "a sidecar without Consul", bend: both(sidecar, defaultConsulIs(node.HealthDown)), want: "error confirm", says: "Envoy sidecars"},
+		verdict{name: "a device", bend: features("resources.Devices"), want: "error confirm", says: "may not survive its: device"},
+		verdict{name: "a device of a task that is to start", bend: both(rebooted, features("resources.Devices")), want: "error safe"},
+		verdict{name: "a template's plugin", bend: features("function.plugin"), want: "error confirm", says: "runs a plugin"},
+		verdict{name: "a template that varies", bend: features(node.RestartsOnRender), want: "error confirm", says: "restarts its task"},
+		verdict{name: "a secret's plugin", bend: copiedTask(func(t *boltstate.Task) { t.SecretProviders = []string{"plugin"} }), want: "error confirm", says: "secret block"},
+		verdict{name: "a bundle with no features", bend: func(s *scene) { s.server.Features, s.server.Record, s.Host.Directories = nil, nil, nil }, want: "error safe"},
 		verdict{name: "a dynamic volume", bend: both(usesVolume, dynamicVolume), want: "error safe", does: []string{"write-host-volume"}},
 		verdict{name: "one that is still stored", bend: both(usesVolume, storedVolume(volumeID)), want: "error safe", does: []string{"!write-host-volume"}},
 		verdict{name: "one of an unknown plugin", bend: both(usesVolume, dynamicVolume, volumePlugins("lvm")), want: "error confirm"},
@@ -66,7 +101,31 @@ func TestARescueBringsWhatTheTaskNeeds(t *testing.T) {
 		verdict{name: "unclear metadata in a template", bend: both(meta(node.NodeMeta{Unclear: true}), features(node.ReadsNodeMeta)), want: "error confirm"},
 		verdict{name: "Vault is ready", bend: needsVault(node.VaultReady), want: "error safe"},
 		verdict{name: "Vault is sealed", bend: needsVault(node.VaultSealed), want: "error confirm", says: "Vault, which is sealed"},
+		verdict{name: "Vault is unknown", bend: needsVault(node.VaultUnknown), want: "error confirm", says: "could not be asked"},
 	)
+}
+
+func TestAnOlderBundleShowsFewerNeedsToBeMet(t *testing.T) {
+	login := func(leader bool) bend {
+		return func(s *scene) { s.server.ConsulLogins, s.ConsulLeader = []string{"default"}, leader }
+	}
+	sealed := func(s *scene) {
+		s.server.Tasks[0].VaultCluster, s.Vault = "default", []node.Vault{{Cluster: "default", State: node.VaultSealed}}
+	}
+	cases := []verdict{
+		{name: "what needs nothing", bend: olderBundle("task.Driver=docker", "docker.privileged", "function.nomadVar", "secret.Provider=nomad"), want: "error safe"},
+		{name: "a login", bend: login(true), want: "error safe"},
+		{name: "with no leader", bend: login(false), want: "error confirm"},
+		{name: "a sealed Vault", bend: sealed, want: "error confirm"},
+		{name: "a deleted variable", bend: func(s *scene) { s.server.Tasks[0].LacksInput = true }, want: "error confirm"},
+	}
+	for _, f := range []node.Feature{
+		"function.key", "function.file", "function.timestamp", "function.other", "template.SourcePath", "service.Connect", "resources.Devices",
+		"secret.Provider=vault", "docker.port_map=variable", "docker.advertise_ipv6_address", "task.Teleport", "network.Mode=other", "job.Unreadable",
+	} {
+		cases = append(cases, verdict{name: string(f), bend: olderBundle(f), want: "error confirm"})
+	}
+	expect(t, allocMissing, both(executorListens, unrecorded, copyFetched, olderBundle()), cases...)
 }
 
 func TestANewRecordLeavesNoOldVerdict(t *testing.T) {

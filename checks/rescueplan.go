@@ -25,8 +25,10 @@ type rescuePlan struct {
 	leaderless []string
 	// lacks are the things without which the agent may kill or restart the tasks.
 	lacks []string
-	// untested are the features of the job that a live task is not known to survive a rescue with.
-	untested []string
+	// lostVolumes are the host volumes that the agent will not find, and that the plan cannot put back.
+	lostVolumes []string
+	// unseen are the parts of the job with a need that cannot be looked for, and unknown its features whose needs are not known.
+	unseen, unknown []string
 	// kept and rebuilt are the tasks that the agent will attach to, by the origin of their handle.
 	kept, rebuilt []string
 	// unmanaged tasks are alive, and no handle leads to them.
@@ -66,8 +68,8 @@ func planRescue(n *node.Node, a *node.Alloc) rescuePlan {
 	if len(plan.edits) > 0 {
 		plan.addSurroundings(n, a)
 	}
-	if len(plan.rebuilt) > 0 || len(plan.kept) > 0 && a.NeedsServerCopy() {
-		plan.untested = a.Server.UntestedFeatures()
+	if plan.takesOver(a) {
+		plan.unknown = a.Server.UnknownFeatures()
 	}
 	return plan
 }
@@ -210,13 +212,18 @@ func (p *rescuePlan) risks() (acts step.Act) {
 	if len(p.leaderless) > 0 {
 		acts |= step.FailsLogin
 	}
-	if len(p.untested) > 0 {
+	if len(p.unknown) > 0 {
 		acts |= step.AdoptsUntested
 	}
-	if len(p.unmanaged) > 0 || len(p.lacks) > 0 && p.hasLiveTask() || slices.ContainsFunc(p.anonymous, live) {
+	if len(p.unmanaged) > 0 || len(p.lacks)+len(p.unseen) > 0 && p.hasLiveTask() || slices.ContainsFunc(p.anonymous, live) {
 		acts |= step.Endangers
 	}
 	return acts
+}
+
+// takesOver reports whether the agent gets a live task by a handle or a job that it did not store itself.
+func (p *rescuePlan) takesOver(a *node.Alloc) bool {
+	return len(p.rebuilt) > 0 || len(p.kept) > 0 && a.NeedsServerCopy()
 }
 
 func (p *rescuePlan) hasLiveTask() bool { return len(p.kept)+len(p.rebuilt) > 0 }
@@ -273,9 +280,10 @@ func (p *rescuePlan) evidence(a *node.Alloc) []string {
 	list("Consul cluster that it logs in to, and that was not seen to have a leader", p.leaderless)
 	if p.hasLiveTask() {
 		list("the agent will be without", p.lacks)
+		list("a live task may not survive its", p.unseen)
 	}
-	if len(p.untested) > 0 {
-		lines = append(lines, "not known to survive a rescue: "+text.Some(p.untested, 20))
+	if len(p.unknown) > 0 {
+		lines = append(lines, "not known to survive a rescue: "+text.Some(p.unknown, 20))
 	}
 	if len(p.unmanaged) > 0 {
 		lines = append(lines, "alive with no handle: "+describeStrays(p.strays(a)))

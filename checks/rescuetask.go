@@ -85,9 +85,9 @@ func (t rescuedTask) rebuild(n *node.Node) (boltstate.LiveTask, bool) {
 	}
 	if driver.Runtime == node.InDocker && len(t.containers) == 1 {
 		c := t.containers[0]
-		if live.ContainerID = c.ID; c.Address != "" || len(t.PortMap) > 0 {
-			// Nomad registers services at the container's address unless that is in Docker's default network.
-			live.Network = &boltstate.DriverNetwork{IP: c.Address, AutoAdvertise: c.Address != "" && c.Network != "bridge", PortMap: t.PortMap}
+		live.ContainerID, live.Network = c.ID, t.networkOf(c)
+		if !t.ReservesCores {
+			live.SharedCpuset = a.SharedCpuset(t.Name)
 		}
 		if logger, ok := t.helper(node.RoleDockerLogger); ok {
 			live.DockerLogger = pluginOf(logger)
@@ -105,6 +105,13 @@ func (t rescuedTask) rebuild(n *node.Node) (boltstate.LiveTask, bool) {
 	// The executor of a task that has exited still has its result, which saves running it again.
 	state, _ := t.idleState()
 	return live, t.once() && t.State == boltstate.TaskRunning && t.local.Handle == nil && state != boltstate.TaskDead
+}
+
+// networkOf is what Docker's driver said of the container when it started it. Services are registered
+// at the container's own address unless that is in Docker's default network.
+func (t rescuedTask) networkOf(c node.Container) *boltstate.DriverNetwork {
+	network := &boltstate.DriverNetwork{IP: c.Address, AutoAdvertise: c.Address != "" && c.Network != "bridge", PortMap: t.PortMap}
+	return network
 }
 
 // idleState is the state to store for a task of which nothing is alive, and

@@ -184,7 +184,7 @@ func (g *gathering) keepCopy(id string, whole []byte, signed bool) {
 func (g *gathering) describeCopies() {
 	for _, a := range g.view.Allocs {
 		if a.HasCopy {
-			DescribeCopy(a)
+			DescribeCopy(a, nil)
 		} else {
 			a.CopyMissed = g.WantCopy(a)
 		}

@@ -1,31 +1,17 @@
 package cluster
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
-	"text/template/parse"
 
+	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/node"
 )
-
-// innerBlocks names the block, or list of blocks, under each field whose own fields are features.
-var innerBlocks = map[node.Feature]string{
-	"group.Networks": "network", "group.Services": "service", "group.Volumes": "volume", "group.Disconnect": "disconnect",
-	"service.Checks": "check", "task.Services": "service", "task.Templates": "template", "task.Resources": "resources",
-	"task.Lifecycle": "lifecycle", "task.LogConfig": "logs", "task.Identity": "identity", "task.Identities": "identity",
-	"group.Consul": "consul", "task.Vault": "vault", "task.Secrets": "secret",
-}
-
-// choices are the fields whose value is one of a few words, and a part of the feature.
-var choices = []node.Feature{
-	"job.Type", "network.Mode", "volume.Type", "service.Provider", "check.Type",
-	"task.Driver", "lifecycle.Hook", "secret.Provider", "template.ChangeMode",
-}
 
 // plainWord bounds what is passed on as a name.
 var plainWord = regexp.MustCompile(`^[A-Za-z_][\w-]{0,63}$`)
@@ -36,9 +22,13 @@ type block = map[string]any
 // featureList collects the features of one allocation.
 type featureList map[node.Feature]bool
 
-// DescribeCopy notes on an allocation what only its whole copy tells: the features
-// of its job, less those of other groups, and what a new handle needs for each task.
-func DescribeCopy(a *node.ServerAlloc) {
+// ReadSource returns the text of the file that a task's template names as its source.
+type ReadSource func(task, source string) (text []byte, ok bool)
+
+// DescribeCopy notes on an allocation what only its whole copy tells: the hooks that it turns on, the
+// features of its job, less those of other groups, and what each task reads and a new handle needs.
+// With no ReadSource, a template's file may ask for anything.
+func DescribeCopy(a *node.ServerAlloc, read ReadSource) {
 	var whole struct{ Job block }
 	err := json.Unmarshal(a.Copy, &whole)
 	group := named(whole.Job["TaskGroups"], a.Group)
@@ -47,158 +37,124 @@ func DescribeCopy(a *node.ServerAlloc) {
 		return
 	}
 	list := featureList{}
-	list.addBlock("job", whole.Job, "TaskGroups")
-	list.addBlock("group", group, "Tasks")
-	logins := consulLogins(group)
+	if a.Record, err = boltstate.ReadCopy(a.ID, a.Copy); err != nil {
+		list[node.UnreadableJob] = true
+	}
+	list.addBlock("Job", whole.Job, "TaskGroups")
+	list.addBlock("TaskGroup", group, "")
+	keys := metaKeysIn(metaKeysIn(nil, whole.Job), group)
 	for i := range a.Tasks {
 		t := &a.Tasks[i]
 		task := named(group["Tasks"], t.Name)
-		list.addTask(t, task)
-		t.Inputs, logins = inputsOf(task, a.Namespace), append(logins, consulLogins(task)...)
+		env := environmentOf(a, whole.Job, group, task)
+		sources := sourceFiles{task: t.Name, env: env, read: read, texts: map[string][]byte{}}
+		templates := sources.templatesOf(task)
+		if a.Record != nil && a.Record.Task(t.Name) != nil {
+			a.Record.Task(t.Name).ReadTemplateFiles(sources.text)
+		}
+		for _, template := range templates {
+			list.addTemplate(template, task, t.State == boltstate.TaskRunning)
+			keys = metaKeysIn(keys, template.text)
+			t.UsesIdentity = t.UsesIdentity || template.needs()&boltstate.AsksNomad != 0
+		}
+		t.Inputs = inputsOf(task, templates, env, a.Namespace)
+		list.addHandle(t, task, env)
 	}
-	a.Features = slices.Sorted(maps.Keys(list))
-	a.ConsulLogins, a.MetaNamed = sortedSet(logins), sortedSet(metaKeysIn(metaKeysIn(nil, whole.Job), group))
+	a.Features, a.MetaNamed = slices.Sorted(maps.Keys(list)), sortedSet(keys)
 }
 
-// addBlock adds each field that is set, but for those that the caller sees to.
-func (l featureList) addBlock(kind string, b block, except ...string) {
+// addBlock adds each field that is set in one of Nomad's structs and in those within it, but for one that the caller sees to.
+func (l featureList) addBlock(structName string, b block, except string) {
 	for field, value := range b {
-		if !isSet(value) || slices.Contains(except, field) {
+		if !isSet(value) || field == except {
 			continue
 		}
-		f := node.Feature(kind + "." + word(field))
-		if slices.Contains(choices, f) {
-			// After cni/ comes the name of the operator's own network.
-			choice, _, _ := strings.Cut(fmt.Sprint(value), "/")
+		f, isChoice := node.FieldFeature(structName, word(field))
+		if isChoice {
+			// After cni/ or connect-proxy: comes a name of the operator's own.
+			choice := fmt.Sprint(value)
+			if i := strings.IndexAny(choice, "/:"); i >= 0 {
+				choice = choice[:i]
+			}
 			f += node.Feature("=" + word(choice))
 		}
 		l[f] = true
-		if byName, ok := value.(block); ok && f == "group.Volumes" {
+		inner, keyed, _ := boltstate.FieldOf(structName, field)
+		if byName, ok := value.(block); ok && keyed {
 			value = slices.Collect(maps.Values(byName))
 		}
-		if inner := innerBlocks[f]; inner != "" {
+		if inner != "" {
 			for _, b := range blocks(value) {
-				l.addBlock(inner, b)
+				l.addBlock(inner, b, "")
 			}
 		}
 	}
 }
 
-func (l featureList) addTask(t *node.ServerTask, task block) {
-	l.addBlock("task", task, "Config")
-	// Only a running task proves that the words of its config and templates are
-	// Nomad's own. In one that was refused they could be anything, even a secret.
-	addWord := func(kind, name string) {
-		f := node.Feature(kind + "." + word(name))
-		if t.State != "running" && !f.Known() {
-			f = node.Feature(kind + ".other")
+func (l featureList) addTemplate(t template, task block, running bool) {
+	for _, name := range t.functions() {
+		// Only a running task proves that the words of its template are Nomad's own. In one
+		// that was refused, or in a file that has changed since, they could be anything, even a secret.
+		if _, known := boltstate.FunctionNeeds(name); !known && (!running || t.inFile) {
+			name = "other"
 		}
-		l[f] = true
+		l[node.Feature("function."+word(name))] = true
 	}
-	config, _ := task["Config"].(block)
-	driver := node.DriverNamed(t.Driver)
-	for key, value := range config {
-		if isSet(value) && (driver.Reattaches || driver.AdoptsByName) {
-			addWord(t.Driver, key)
-		}
+	if t.unparsed {
+		l["function.unreadable"] = true
 	}
-	for _, template := range blocks(task["Templates"]) {
-		for _, name := range functionsOf(template) {
-			addWord("function", name)
-		}
-		// The value can also reach the template by way of the task's environment.
-		if strings.Contains(fmt.Sprint(template["EmbeddedTmpl"], task["Env"], task["Meta"]), "meta.") {
-			l[node.ReadsNodeMeta] = true
-		}
+	// A value can also reach the template by way of the task's environment.
+	if strings.Contains(fmt.Sprint(t.text, task["Env"], task["Meta"]), "meta.") {
+		l[node.ReadsNodeMeta] = true
 	}
-
-	resources, _ := task["Resources"].(block)
-	size, _ := resources["SecretsMB"].(float64)
-	t.SecretsMB = int(size)
-	logs, _ := task["LogConfig"].(block)
-	t.NoLogs = isSet(logs["Disabled"])
-	if vault, ok := task["Vault"].(block); ok {
-		t.VaultCluster = cmp.Or(textOf(vault, "Cluster"), node.DefaultVault)
-	}
-	var literal bool
-	if t.PortMap, literal = portMapOf(config); !literal {
-		l["docker.port_map=variable"] = true
+	// A rescued task logs in to Consul again.
+	varies := t.needs()&boltstate.Varies != 0 || t.readsEnv("CONSUL_TOKEN", "CONSUL_HTTP_TOKEN") && hasConsulIdentity(task)
+	if mode := textOf(t.block, "ChangeMode"); varies && (mode == "restart" || mode == "") && !isSet(t.block["Once"]) {
+		l[node.RestartsOnRender] = true
 	}
 }
 
-// portMapOf reads Docker's port_map. literal is false if a port is not a plain number.
-func portMapOf(config block) (ports map[string]int, literal bool) {
+func hasConsulIdentity(task block) bool {
+	return slices.ContainsFunc(blocks(task["Identities"]), func(b block) bool { return strings.HasPrefix(textOf(b, "Name"), "consul_") })
+}
+
+// addHandle notes what a new handle needs of the job. That is all that a driver's config can mean to a live task.
+func (l featureList) addHandle(t *node.ServerTask, task block, env environment) {
+	resources, _ := task["Resources"].(block)
+	size, _ := resources["SecretsMB"].(float64)
+	t.SecretsMB, t.ReservesCores = int(size), isSet(resources["Cores"])
+	logs, _ := task["LogConfig"].(block)
+	t.NoLogs = isSet(logs["Disabled"])
+	if node.DriverNamed(t.Driver).Runtime != node.InDocker {
+		return
+	}
+	config, _ := task["Config"].(block)
+	t.AdvertisesIPv6, _ = strconv.ParseBool(fmt.Sprint(config["advertise_ipv6_address"]))
+	var whole bool
+	// The agent uses the map only for the port of a service at the container's own address.
+	if t.PortMap, whole = portMapOf(config, env); (!whole || t.AdvertisesIPv6) && isSet(task["Services"]) {
+		l[node.AdvertisesUnread] = true
+	}
+}
+
+// portMapOf reads Docker's port_map. whole is false if it leaves out a port that could not be worked out.
+func portMapOf(config block, env environment) (ports map[string]int, whole bool) {
+	whole = true
 	for _, b := range blocks(config["port_map"]) {
 		for label, value := range b {
-			port, ok := value.(float64)
-			if !ok {
-				return nil, false
+			text, _ := env.expand(fmt.Sprint(value))
+			port, err := strconv.Atoi(text)
+			if err != nil {
+				whole = false
+				continue
 			}
 			if ports == nil {
 				ports = map[string]int{}
 			}
-			ports[label] = int(port)
+			ports[label] = port
 		}
 	}
-	return ports, true
-}
-
-// functionsOf lists the functions that a template's text calls.
-func functionsOf(template block) (names []string) {
-	nodes, err := nodesOf(template)
-	if err != nil {
-		return []string{"unreadable"}
-	}
-	for _, n := range nodes {
-		if function, ok := n.(*parse.IdentifierNode); ok {
-			names = append(names, function.Ident)
-		}
-	}
-	return names
-}
-
-// nodesOf parses a template's text, and returns every part of it.
-func nodesOf(template block) (nodes []parse.Node, err error) {
-	trees, root := map[string]*parse.Tree{}, parse.New("")
-	root.Mode = parse.SkipFuncCheck
-	if _, err := root.Parse(textOf(template, "EmbeddedTmpl"), textOf(template, "LeftDelim"), textOf(template, "RightDelim"), trees); err != nil {
-		return nil, err
-	}
-	for _, tree := range trees {
-		nodes = append(nodes, tree.Root)
-	}
-	for i := 0; i < len(nodes); i++ {
-		nodes = append(nodes, partsOf(nodes[i])...)
-	}
-	return nodes, nil
-}
-
-func partsOf(n parse.Node) (parts []parse.Node) {
-	switch n := n.(type) {
-	case *parse.ListNode:
-		if n != nil {
-			return n.Nodes
-		}
-	case *parse.PipeNode:
-		for i := 0; n != nil && i < len(n.Cmds); i++ {
-			parts = append(parts, n.Cmds[i])
-		}
-	case *parse.CommandNode:
-		return n.Args
-	case *parse.ActionNode:
-		return []parse.Node{n.Pipe}
-	case *parse.TemplateNode:
-		return []parse.Node{n.Pipe}
-	case *parse.ChainNode:
-		return []parse.Node{n.Node}
-	case *parse.IfNode:
-		return []parse.Node{n.Pipe, n.List, n.ElseList}
-	case *parse.RangeNode:
-		return []parse.Node{n.Pipe, n.List, n.ElseList}
-	case *parse.WithNode:
-		return []parse.Node{n.Pipe, n.List, n.ElseList}
-	}
-	return parts
+	return ports, whole
 }
 
 func textOf(b block, field string) string {

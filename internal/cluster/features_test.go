@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -22,7 +23,7 @@ func described(t *testing.T, whole []byte) *node.ServerAlloc {
 	}
 	a := w.alloc()
 	a.Copy = whole
-	DescribeCopy(a)
+	DescribeCopy(a, nil)
 	return a
 }
 
@@ -38,43 +39,85 @@ func TestPlainJobsOfEveryReleaseHaveOnlyKnownFeatures(t *testing.T) {
 			}
 			reply := httptest.NewRecorder()
 			captured.Handler().ServeHTTP(reply, httptest.NewRequest(http.MethodGet, "/v1/allocation/"+captured.Allocs[role], nil))
-			if a := described(t, reply.Body.Bytes()); len(a.Features) < 20 || len(a.UntestedFeatures()) > 0 {
-				t.Errorf("%s, %s: of %d features, %q are untested", name, role, len(a.Features), a.UntestedFeatures())
+			if a := described(t, reply.Body.Bytes()); len(a.Features) < 20 || len(a.UnknownFeatures()) > 0 {
+				t.Errorf("%s, %s: of %d features, %q are unknown", name, role, len(a.Features), a.UnknownFeatures())
 			}
 		}
 	}
 }
 
-func TestUntestedFeaturesAreNamedWithoutTheirValues(t *testing.T) {
+// describedJob puts members into the job, the group and the task of a copy that is otherwise plain.
+func describedJob(t *testing.T, job, group, task, state string) *node.ServerAlloc {
+	t.Helper()
+	return described(t, fmt.Appendf(nil, `{"ID": "a", "TaskGroup": "g", "TaskStates": {"t": {"State": %q}}, "AllocatedResources": {"Tasks": {"t": {}}},
+		"Job": {%s "TaskGroups": [{"Name": "another", "Novel": 1}, {%s "Name": "g", "Tasks": [{%s "Name": "t", "Driver": "docker"}]}]}}`,
+		cmp.Or(state, "running"), job, group, task))
+}
+
+func TestUnknownFeaturesAreNamedWithoutTheirValues(t *testing.T) {
 	for _, c := range []struct{ job, group, task, state, want string }{
 		{},
 		{task: `"Teleport": null, "Warp": false, "Hops": [], "Speed": 0, "To": "", "Via": {},`},
 		{job: `"Novel": "hunter2",`, want: "job.Novel"},
 		{group: `"Novel": {"A": false},`, want: "group.Novel"},
-		{group: `"Networks": [{"Mode": "cni/hunter2"}],`, want: "network.Mode=cni"},
-		{group: `"Volumes": {"hunter2": {"Type": "host", "Sticky": true}},`, want: "volume.Sticky"},
-		{group: `"Services": [{"Connect": {"Native": true}, "Checks": [{"Type": "script"}]}],`, want: "check.Type=script service.Connect"},
-		{task: `"Resources": {"Cores": 2}, "Env": {"hunter2": "hunter2"},`, want: "resources.Cores"},
-		{task: `"Config": {"image": "hunter2", "privileged": true},`, want: "docker.privileged"},
-		{task: `"Config": {"image": "x", "hunter2": true},`, state: "pending", want: "docker.other"},
-		{task: `"Config": {"port_map": [{"http": "${hunter2}"}]},`, want: "docker.port_map=variable"},
-		{task: `"Templates": [{"EmbeddedTmpl": "{{ if 1 }}{{ else }}{{ with (plugin \"hunter2\").X }}{{ end }}{{ end }}"}],`, want: "function.plugin"},
-		{task: `"Templates": [{"EmbeddedTmpl": "{{ define \"a\" }}{{ range file \"x\" }}{{ end }}{{ end }}{{ template \"a\" }}"}],`, want: "function.file"},
-		{task: `"Templates": [{"EmbeddedTmpl": "<timestamp> {{ hunter2 }}", "LeftDelim": "<", "RightDelim": ">"}],`, want: "function.timestamp"},
+		{group: `"Networks": [{"Mode": "cni/hunter2"}],`},
+		{group: `"Networks": [{"Mode": "wormhole"}],`, want: "network.Mode=wormhole"},
+		{group: `"Volumes": {"hunter2": {"Type": "host", "Sticky": true, "Novel": 1}},`, want: "volume.Novel"},
+		{group: `"Services": [{"Connect": {"Native": true}, "Checks": [{"Type": "script"}]}],`},
+		{group: `"Services": [{"Connect": {"SidecarService": {"Proxy": {"Config": {"hunter2": 1}, "Novel": 1}}}}],`, want: "ConsulProxy.Novel"},
+		{task: `"Resources": {"Cores": 2}, "Env": {"hunter2": "hunter2"}, "Kind": "connect-proxy:hunter2",`},
+		{task: `"Config": {"image": "hunter2", "privileged": true, "hunter2": true},`},
+		{task: `"Templates": [{"EmbeddedTmpl": "{{ if 1 }}{{ else }}{{ with (novel \"hunter2\").X }}{{ end }}{{ end }}"}],`, want: "function.novel"},
+		{task: `"Templates": [{"EmbeddedTmpl": "{{ define \"a\" }}{{ range sprig_novel }}{{ end }}{{ end }}{{ template \"a\" }}"}],`, want: "function.sprig_novel"},
+		{task: `"Templates": [{"EmbeddedTmpl": "<sprig_list 1 | toJSON> {{ hunter2 }}", "LeftDelim": "<", "RightDelim": ">"}],`},
+		{task: `"Templates": [{"EmbeddedTmpl": "{{ hunter2 }}"}],`, state: "pending", want: "function.other"},
 		{task: `"Templates": [{"EmbeddedTmpl": "{{ hunter2"}],`, want: "function.unreadable"},
-		{task: `"Templates": [{"SourcePath": "hunter2"}],`, want: "template.SourcePath"},
+		{task: `"KillTimeout": "hunter2",`, want: "job.Unreadable"},
 	} {
-		if c.state == "" {
-			c.state = "running"
-		}
-		a := described(t, fmt.Appendf(nil, `{"TaskGroup": "g", "TaskStates": {"t": {"State": %q}}, "Job": {%s "TaskGroups": [
-			{"Name": "another", "Novel": 1}, {%s "Name": "g", "Tasks": [{%s "Name": "t", "Driver": "docker"}]}]}}`, c.state, c.job, c.group, c.task))
-		if got := strings.Join(a.UntestedFeatures(), " "); got != c.want || strings.Contains(fmt.Sprint(a.Features), "hunter2") {
+		a := describedJob(t, c.job, c.group, c.task, c.state)
+		if got := strings.Join(a.UnknownFeatures(), " "); got != c.want {
 			t.Errorf("%+v: got %q of %s", c, got, a.Features)
 		}
+		if strings.Contains(fmt.Sprint(a.Features), "hunter2") {
+			t.Errorf("%+v: a value is among %s", c, a.Features)
+		}
 	}
-	if a := described(t, []byte(`{"TaskGroup": "g"}`)); len(a.UntestedFeatures()) == 0 {
-		t.Error("a copy with no job counts as tested")
+	if a := described(t, []byte(`{"TaskGroup": "g"}`)); len(a.UnknownFeatures()) == 0 {
+		t.Error("a copy with no job counts as known")
+	}
+}
+
+func TestWhatWouldDisturbALiveTask(t *testing.T) {
+	const token = `"Templates": [{"EmbeddedTmpl": "{{ env \"CONSUL_TOKEN\" }}", "ChangeMode": "restart"}],`
+	for task, want := range map[string]node.Feature{
+		`"Templates": [{"EmbeddedTmpl": "{{ timestamp }}", "ChangeMode": "restart"}],`: node.RestartsOnRender,
+		`"Templates": [{"EmbeddedTmpl": "{{ timestamp }}", "ChangeMode": "noop"}],`:    "",
+		token: "",
+		token + `"Identities": [{"Name": "consul_default"}],`:                                                node.RestartsOnRender,
+		`"Config": {"port_map": [{"http": "${attr.port}"}]},`:                                                "",
+		`"Config": {"port_map": [{"http": "${attr.port}"}]}, "Services": [{}],`:                              node.AdvertisesUnread,
+		`"Config": {"port_map": [{"http": "${PORT}", "b": "81"}]}, "Services": [{}], "Env": {"PORT": "80"},`: "",
+	} {
+		features := describedJob(t, "", "", task, "").Features
+		for _, f := range []node.Feature{node.RestartsOnRender, node.AdvertisesUnread} {
+			if slices.Contains(features, f) != (f == want) {
+				t.Errorf("%s: got %s", task, features)
+			}
+		}
+	}
+}
+
+func TestATemplatesFileCountsAsItsText(t *testing.T) {
+	a := describedJob(t, "", "", `"Meta": {"name": "a"}, "Templates": [{"SourcePath": "${NOMAD_TASK_DIR}/${NOMAD_META_name}.tpl"}],`, "")
+	if !a.Record.Tasks[0].TemplatesAskConsul || !slices.Equal(a.Tasks[0].Inputs, []node.Input{{In: node.InFile}}) {
+		t.Errorf("unread, it has %+v and %+v", a.Record.Tasks[0], a.Tasks[0].Inputs)
+	}
+	DescribeCopy(a, func(task, source string) ([]byte, bool) {
+		return []byte(`{{ nomadVar "v" }} {{ env "meta.rack" }} {{ hunter2 }}`), task == "t" && source == "local/a.tpl"
+	})
+	if stored := a.Record.Tasks[0]; stored.TemplatesAskConsul || !stored.TemplatesAskNomad || !slices.Equal(a.Tasks[0].Inputs, []node.Input{{Path: "v"}}) ||
+		!slices.Equal(a.MetaNamed, []string{"rack"}) || !slices.Equal(a.UnknownFeatures(), []string{"function.other"}) {
+		t.Errorf("read, it has %+v, %+v and %s", stored, a.Tasks[0].Inputs, a.Features)
 	}
 }
 
@@ -82,9 +125,9 @@ func TestACopyTellsWhatAHandleNeeds(t *testing.T) {
 	a := described(t, []byte(`{"Name": "db.g[3]", "TaskGroup": "g", "Job": {"TaskGroups": [{"Name": "g",
 		"Volumes": {"a": {"Type": "host", "Source": "data", "PerAlloc": true}, "b": {"Type": "csi", "Source": "disk"}},
 		"Tasks": [{"Name": "t", "Driver": "docker", "Config": {"port_map": [{"http": 80}]}, "LogConfig": {"Disabled": true},
-			"Vault": {}, "Secrets": [{"Name": "s"}], "Env": {"RACK": "${meta.rack}"}, "Templates": [{"EmbeddedTmpl": "x"}]}]}]}}`))
+			"Resources": {"Cores": 1}, "Secrets": [{"Name": "s"}], "Env": {"RACK": "${meta.rack}"}, "Templates": [{"EmbeddedTmpl": "x"}]}]}]}}`))
 	task := a.Tasks[0]
-	if !task.NoLogs || !task.UsesIdentity || task.VaultCluster != node.DefaultVault || !maps.Equal(task.PortMap, map[string]int{"http": 80}) ||
+	if !task.NoLogs || !task.UsesIdentity || !task.ReservesCores || !maps.Equal(task.PortMap, map[string]int{"http": 80}) ||
 		!slices.Equal(a.HostVolumes, []string{"data[3]"}) || !slices.Contains(a.Features, node.ReadsNodeMeta) {
 		t.Errorf("got %+v, volumes %q and features %s", task, a.HostVolumes, a.Features)
 	}

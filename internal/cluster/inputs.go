@@ -8,7 +8,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"text/template/parse"
 
 	"github.com/statedoctor/statedoctor/internal/cluster/rpc"
 	"github.com/statedoctor/statedoctor/internal/node"
@@ -16,71 +15,66 @@ import (
 
 // This file finds what the agent asks others for when it restores a job's tasks.
 
-// consulLogins names the clusters that the agent logs in to for a group's or a task's identities.
-func consulLogins(owner block) (clusters []string) {
-	for _, service := range blocks(owner["Services"]) {
-		if service["Provider"] != "nomad" && isSet(service["Identity"]) {
-			clusters = append(clusters, cmp.Or(textOf(service, "Cluster"), node.DefaultConsul))
-		}
-	}
-	for _, identity := range blocks(owner["Identities"]) {
-		if cluster, ok := strings.CutPrefix(textOf(identity, "Name"), "consul_"); ok {
-			clusters = append(clusters, word(cluster))
-		}
-	}
-	return clusters
-}
-
-// inputsOf lists the variables and Vault secrets that a task reads. namespace is its job's.
-func inputsOf(task block, namespace string) (inputs []node.Input) {
+// inputsOf lists what a task reads, and cannot do without. namespace is its job's.
+func inputsOf(task block, templates []template, env environment, namespace string) (inputs []node.Input) {
+	vault, _ := task["Vault"].(block)
 	for _, secret := range blocks(task["Secrets"]) {
 		config, _ := secret["Config"].(block)
-		if path := textOf(secret, "Path"); secret["Provider"] == "nomad" {
-			inputs = append(inputs, node.Input{InBlock: true, Namespace: cmp.Or(textOf(config, "namespace"), namespace), Path: unlessInterpolated(path)})
+		switch path, _ := env.expand(textOf(secret, "Path")); secret["Provider"] {
+		case "nomad":
+			inputs = append(inputs, node.Input{InBlock: true, Namespace: cmp.Or(textOf(config, "namespace"), namespace), Path: path})
+		case "vault":
+			inputs = append(inputs, node.Input{In: node.InVault, InBlock: true, Namespace: textOf(vault, "Namespace"), Path: strings.Trim(path, "/")})
 		}
 	}
-	vault, _ := task["Vault"].(block)
-	for _, template := range blocks(task["Templates"]) {
-		nodes, _ := nodesOf(template)
-		for _, n := range nodes {
-			function, path := callOf(n)
-			if isSet(template["ErrMissingKey"]) {
-				path = ""
+	for _, t := range templates {
+		if t.unread {
+			inputs = append(inputs, node.Input{In: node.InFile})
+		}
+		calls := t.calls(env)
+		for _, c := range calls {
+			// A template that asks whether it is there is taken to read it only if it is.
+			if c.argument != "" && slices.Contains(calls, templateCall{c.function + "Exists", c.argument}) {
+				continue
 			}
-			switch function {
-			case "nomadVar":
-				path, in, _ := strings.Cut(path, "@")
-				inputs = append(inputs, node.Input{Namespace: cmp.Or(in, namespace), Path: strings.Trim(path, "/")})
-			case "secret":
-				inputs = append(inputs, node.Input{InVault: true, Namespace: textOf(vault, "Namespace"), Path: strings.Trim(path, "/")})
+			input, needed := c.input(namespace, textOf(vault, "Namespace"))
+			if isSet(t.block["ErrMissingKey"]) && (input.In == node.InVariables || input.In == node.InVault) {
+				input.Path = ""
+			}
+			if needed && !slices.Contains(inputs, input) {
+				inputs = append(inputs, input)
 			}
 		}
 	}
 	return inputs
 }
 
-func unlessInterpolated(path string) string {
-	if strings.Contains(path, "${") {
-		return ""
-	}
-	return path
-}
-
-// callOf returns the function that a node of a template calls, and its first argument if that is plain text.
-func callOf(n parse.Node) (function, argument string) {
-	call, ok := n.(*parse.CommandNode)
-	if !ok || len(call.Args) == 0 {
-		return "", ""
-	}
-	if name, ok := call.Args[0].(*parse.IdentifierNode); ok {
-		function = name.Ident
-	}
-	if len(call.Args) > 1 {
-		if text, ok := call.Args[1].(*parse.StringNode); ok {
-			argument = text.Text
+// input returns what the call waits for or fails without. The other functions take something that is absent for empty.
+func (c templateCall) input(namespace, vaultNamespace string) (node.Input, bool) {
+	path := strings.TrimSpace(c.argument)
+	switch c.function {
+	case "nomadVarListSafe":
+		// It waits while its prefix is empty, which is not looked into.
+		return node.Input{}, true
+	case "nomadVar":
+		path, in, _ := strings.Cut(path, "@")
+		return node.Input{Namespace: cmp.Or(in, namespace), Path: strings.Trim(path, "/")}, true
+	case "secret", "pkiCert":
+		return node.Input{In: node.InVault, Namespace: vaultNamespace, Path: strings.Trim(path, "/")}, true
+	case "key", "safeLs", "safeTree":
+		// What follows a question mark names a namespace or a partition.
+		if strings.Contains(path, "?") {
+			path = ""
 		}
+		return node.Input{In: node.InConsul, Path: strings.TrimLeft(path, "/"), IsPrefix: c.function != "key"}, true
+	case "file":
+		// A relative path starts at the agent's working directory.
+		if !strings.HasPrefix(path, "/") {
+			path = ""
+		}
+		return node.Input{In: node.InFile, Path: path}, true
 	}
-	return function, argument
+	return node.Input{}, false
 }
 
 // namedMetaKey matches ${meta.KEY}, and "meta.KEY" as a template gives it to env.

@@ -2,10 +2,13 @@ package gather
 
 import (
 	"context"
+	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/statedoctor/statedoctor/internal/cluster"
+	"github.com/statedoctor/statedoctor/internal/cluster/consul"
 	"github.com/statedoctor/statedoctor/internal/cluster/vault"
 	"github.com/statedoctor/statedoctor/internal/host/machine"
 	"github.com/statedoctor/statedoctor/internal/host/mounts"
@@ -14,49 +17,65 @@ import (
 
 // askInputs looks for what a live task would read again after a rescue, and for what an idle one's secret blocks would.
 func (l *look) askInputs(ctx context.Context, client *cluster.Client, n *node.Node) {
-	type reader struct {
-		alloc *node.ServerAlloc
-		task  *node.ServerTask
-	}
-	var readers []reader
-	for _, a := range n.Cluster.Allocs {
-		for i := range a.Tasks {
-			if t := &a.Tasks[i]; len(t.Inputs) > 0 && a.Wanted() {
-				readers = append(readers, reader{a, t})
-			}
-		}
-	}
 	// A task's folder may be on a mount that hangs. Its token then counts as absent, which holds its fix back.
 	files, cancel := machine.Share(ctx, 2, mostForFiles)
 	defer cancel()
+	var readers []reader
+	for _, a := range n.Cluster.Allocs {
+		for i := range a.Tasks {
+			if t := &a.Tasks[i]; len(t.Inputs) > 0 && a.Wanted() && a.Record != nil && a.Record.Task(t.Name) != nil {
+				readers = append(readers, reader{l, client, a, t})
+			}
+		}
+	}
 	machine.EachWith(8, len(readers), func(i int) {
-		a, t := readers[i].alloc, readers[i].task
-		if seen := n.Alloc(a.ID); seen == nil || !seen.SeenRunning(t.Name) {
-			t.SecretGone = slices.ContainsFunc(t.Inputs, func(input node.Input) bool {
-				return input.InBlock && input.Path != "" && client.HasVariable(ctx, a, t.Name, input) == node.No
+		r := readers[i]
+		if seen := n.Alloc(r.alloc.ID); seen == nil || !seen.SeenRunning(r.task.Name) {
+			r.task.SecretGone = slices.ContainsFunc(r.task.Inputs, func(input node.Input) bool {
+				return input.InBlock && input.In == node.InVariables && input.Path != "" && client.HasVariable(ctx, r.alloc, r.task.Name, input) == node.No
 			})
 			return
 		}
-		t.LacksInput = slices.ContainsFunc(t.Inputs, func(input node.Input) bool {
-			switch {
-			case input.Path == "":
-				return true
-			case input.InVault:
-				token, _ := start(func() string { return mounts.VaultToken(filepath.Join(l.Host.AllocDir, a.ID, t.Name)) }).Wait(files)
-				return token == "" || !vault.HasSecret(ctx, l.vaultOptions(), t.VaultCluster, token, input)
-			}
-			return client.HasVariable(ctx, a, t.Name, input) != node.Yes
-		})
+		r.task.LacksInput = slices.ContainsFunc(r.task.Inputs, func(input node.Input) bool { return !r.finds(ctx, files, input) })
 	})
 }
 
-// askConsulLeader notes whether Consul would take the logins that a rescue leads to.
-func (l *look) askConsulLeader(ctx context.Context, n *node.Node) {
-	for _, a := range n.Cluster.Allocs {
-		if a.Wanted() && slices.Contains(a.ConsulLogins, node.DefaultConsul) {
-			consul, err := l.caller().Consul()
-			n.ConsulLeader = err == nil && consul.HasLeader(ctx)
-			return
-		}
+// A reader looks for one task's inputs, with the task's own credentials.
+type reader struct {
+	*look
+	client *cluster.Client
+	alloc  *node.ServerAlloc
+	task   *node.ServerTask
+}
+
+// finds gives up on the disk when files ends.
+func (r reader) finds(ctx, files context.Context, input node.Input) bool {
+	if input.Path == "" {
+		return false
 	}
+	record := r.alloc.Record.Task(r.task.Name)
+	readToken := func(read func(taskDir string) string) string {
+		token, _ := start(func() string { return read(filepath.Join(r.Host.AllocDir, r.alloc.ID, r.task.Name)) }).Wait(files)
+		return token
+	}
+	switch input.In {
+	case node.InVault:
+		token := readToken(mounts.VaultToken)
+		return token != "" && vault.HasSecret(ctx, r.vaultOptions(), record.VaultCluster, token, input)
+	case node.InConsul:
+		c, err := consul.New(r.caller().ConsulOptions(record.ConsulCluster))
+		token := readToken(consulToken)
+		// The task's token may have expired, and the agent would get a new one.
+		return err == nil && (c.HasKey(ctx, token, input) || token != "" && c.HasKey(ctx, "", input))
+	case node.InFile:
+		_, err := machine.Start(func() (os.FileInfo, error) { return os.Stat(r.stored(input.Path)) }).Wait(files)
+		return err == nil
+	}
+	return r.client.HasVariable(ctx, r.alloc, r.task.Name, input) == node.Yes
+}
+
+// consulToken reads the token of a task's Consul identity. It is empty if there is none.
+func consulToken(taskDir string) string {
+	token, _ := readBeneath(taskDir, "secrets/consul_token")
+	return strings.TrimSpace(string(token))
 }

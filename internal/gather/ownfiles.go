@@ -52,6 +52,9 @@ func (l *look) readOwnFiles(ctx context.Context) (*node.Node, error) {
 		return nil, cmp.Or(context.Cause(ctx), fmt.Errorf("cannot read %s or %s: %w", l.Layout.AllocDir, l.Layout.StateDir(), err))
 	}
 	lastStart := machine.Start(l.lastStartReader(n.Copied != ""))
+	if n.Copied == "" {
+		l.readTemplateFiles(moment, n.State)
+	}
 
 	own, err := ids.Wait(moment)
 	if err != nil {

@@ -38,26 +38,26 @@ func (l *look) lookForRescue(ctx context.Context, client *cluster.Client, n *nod
 			v.Absent = err != nil
 		}
 	}
+	l.describeTemplateFiles(ctx, n)
 	if node.DynamicMeta.In(n.ClientVersion()) == node.Yes {
 		l.compareMeta(n)
 	}
 	var wg conc.WaitGroup
 	defer wg.Wait()
 	wg.Go(func() { l.askInputs(ctx, client, n) })
-	wg.Go(func() { l.askConsulLeader(ctx, n) })
+	wg.Go(func() { l.askMoreConsul(ctx, n, clustersOfCopies(n, node.OnConsul)) })
+	n.Vault = append(n.Vault, l.askVault(ctx, node.Unasked(n.Vault, clustersOfCopies(n, node.OnVault)))...)
+}
 
-	var clusters []string
+// clustersOfCopies names the Vault or Consul clusters that the allocations which the servers gave a copy of could need.
+func clustersOfCopies(n *node.Node, on node.Dependency) (names []string) {
 	for _, a := range n.Cluster.Allocs {
-		for i := range a.Tasks {
-			t := &a.Tasks[i]
-			asked := slices.ContainsFunc(n.Vault, func(v node.Vault) bool { return v.Cluster == t.VaultCluster })
-			if t.VaultCluster != "" && a.Wanted() && !asked {
-				clusters = append(clusters, t.VaultCluster)
-			}
+		if a.Wanted() && a.Record != nil {
+			names = append(names, node.ClustersOf(a.Record, on)...)
 		}
 	}
-	slices.Sort(clusters)
-	n.Vault = append(n.Vault, l.askVault(ctx, slices.Compact(clusters))...)
+	slices.Sort(names)
+	return names
 }
 
 // compareMeta finds the dynamic metadata that state.db has lost and a job reads. The servers have it only mixed with the config's.

@@ -183,9 +183,11 @@ type ServerAlloc struct {
 	CopyIsSigned bool `json:"copy_is_signed,omitempty"`
 	// CopyMissed says that Copy was wanted, and could not be had.
 	CopyMissed bool `json:"copy_missed,omitempty"`
+	// Record is Copy as state.db would hold it. It is nil if that is not usable, and in a bundle of an earlier release.
+	Record *boltstate.Alloc `json:"record,omitempty"`
 	// Features are those of its job, worked out from Copy.
 	Features []Feature `json:"features,omitempty"`
-	// ConsulLogins are the Consul clusters that it has an identity for. They too are worked out from Copy.
+	// ConsulLogins are the Consul clusters that it has an identity for. Only a bundle with no Record has them.
 	ConsulLogins []string `json:"consul_logins,omitempty"`
 	// MetaNamed are the keys of the node's metadata that its job names. They are the job's own text.
 	MetaNamed []string  `json:"-"`
@@ -225,11 +227,14 @@ type ServerTask struct {
 	Sidecar bool      `json:"sidecar,omitempty"`
 	// UsesIdentity says that it reads its default workload identity, or has a template or a secret that does.
 	UsesIdentity bool `json:"uses_identity,omitempty"`
-	// SecretsMB, NoLogs, PortMap (Docker's port_map) and VaultCluster are known only with the allocation's Copy.
-	SecretsMB    int            `json:"secrets_mb,omitempty"`
-	NoLogs       bool           `json:"no_logs,omitempty"`
-	PortMap      map[string]int `json:"port_map,omitempty"`
-	VaultCluster string         `json:"vault_cluster,omitempty"`
+	// These are known only with the allocation's Copy. PortMap and AdvertisesIPv6 are Docker's settings.
+	ReservesCores  bool           `json:"reserves_cores,omitempty"`
+	AdvertisesIPv6 bool           `json:"advertises_ipv6,omitempty"`
+	SecretsMB      int            `json:"secrets_mb,omitempty"`
+	NoLogs         bool           `json:"no_logs,omitempty"`
+	PortMap        map[string]int `json:"port_map,omitempty"`
+	// VaultCluster is only in a bundle with no Record.
+	VaultCluster string `json:"vault_cluster,omitempty"`
 	// Inputs are from the Copy too. LacksInput says that it is alive, and one of them was not seen to be there.
 	Inputs     []Input `json:"-"`
 	LacksInput bool    `json:"lacks_input,omitempty"`

@@ -6,16 +6,29 @@ import (
 	"github.com/statedoctor/statedoctor/boltstate"
 )
 
-// Input is a Nomad variable or a Vault secret that a task's templates or secret blocks read. The agent reads
-// it again when it restores the task, and waits for it or kills the task if it has been deleted since.
+// Input is something that a task's templates or secret blocks read. The agent reads it again
+// when it restores the task, and waits for it or kills the task if it has been deleted since.
 type Input struct {
-	InVault bool
+	In Store
 	// InBlock says that a secret block reads it.
 	InBlock   bool
 	Namespace string
-	// Path is empty if the job computes it, or fails without some key of it.
+	// Path is empty if it cannot be worked out, or the job fails without some key of it.
 	Path string
+	// IsPrefix says that any of Consul's keys beneath Path will do.
+	IsPrefix bool
 }
+
+// Store is where an [Input] is kept.
+type Store int
+
+// The stores.
+const (
+	InVariables Store = iota
+	InVault
+	InConsul
+	InFile
+)
 
 // MetaReads is what a job reads of the node's metadata.
 type MetaReads struct {

@@ -1,8 +1,6 @@
 package node
 
 import (
-	"cmp"
-	"math"
 	"slices"
 	"time"
 
@@ -11,49 +9,17 @@ import (
 
 // This file says what an allocation depends on while the agent restores it.
 
-// signingMargin covers the time between a look and the restore.
-const signingMargin = 2 * time.Minute
-
 // NeedsServer lists what in its setup fails if no server answers during the restore.
-func (a *Alloc) NeedsServer() []string { return a.NeedsServerWithin(anyOutage) }
-
-// anyOutage is longer than any limit on retries.
-const anyOutage = time.Duration(math.MaxInt64)
+func (a *Alloc) NeedsServer() []string { return a.NeedsServerWithin(AnyOutage) }
 
 // NeedsServerWithin is NeedsServer for an outage that lasts no longer than this.
-func (a *Alloc) NeedsServerWithin(outage time.Duration) []string {
-	if !a.WillRestore() {
-		return nil
-	}
-	var needs []string
-	note := func(what string, needed bool) {
-		if needed && !slices.Contains(needs, what) {
-			needs = append(needs, what)
-		}
-	}
-	note("Nomad services", len(a.Services("nomad")) > 0)
-	note("CSI volumes", len(a.Local.CSIRequested) > a.mountedCSIVolumes())
-	signing := a.Local.NeedsSigningAt
-	note("workload identities", !signing.IsZero() && signing.Before(a.node.Now.Add(signingMargin)))
-	for _, t := range a.TasksToRun() {
-		if !a.waitsForServers(t) {
-			note("templates", t.TemplatesAskNomad && a.node.templatesGiveUp(outage, func(r TemplateRetries) time.Duration { return r.Nomad }))
-			note("secrets", t.HasSecrets)
+func (a *Alloc) NeedsServerWithin(outage time.Duration) (needs []string) {
+	for _, p := range a.Prerequisites(OnServers) {
+		if p.FailsWithin(outage) && !slices.Contains(needs, p.What) {
+			needs = append(needs, p.What)
 		}
 	}
 	return needs
-}
-
-// templatesGiveUp reports whether a template may run out of retries of one source in an outage,
-// and so kill its task. It assumes a release that has a limit by default, as the release is not known in an outage.
-func (n *Node) templatesGiveUp(outage time.Duration, limit func(TemplateRetries) time.Duration) bool {
-	release := n.ClientVersion()
-	if TemplateBlocksMerge.In(release) != No {
-		release = TemplateRetriesLimited.Since()
-	}
-	settings := Settings{Templates: cmp.Or(n.Settings.Templates, new(TemplateConfig))}
-	lasts := limit(settings.ForRelease(release).TemplateRetries)
-	return lasts > 0 && lasts <= outage
 }
 
 // mountedCSIVolumes counts the volumes that the agent will find as it left them, and so not claim again.
@@ -142,25 +108,18 @@ func (n *Node) VaultClusters() []string {
 func (v Vault) Out() bool { return v.State == VaultSealed || v.State == VaultDown }
 
 // MissingVault returns a Vault cluster that one of its tasks will need, and that is out.
-func (a *Alloc) MissingVault() (Vault, bool) { return a.MissingVaultWithin(anyOutage) }
+func (a *Alloc) MissingVault() (Vault, bool) { return a.MissingVaultWithin(AnyOutage) }
 
 // MissingVaultWithin is MissingVault for an outage that lasts no longer than this.
 func (a *Alloc) MissingVaultWithin(outage time.Duration) (Vault, bool) {
-	for _, v := range a.node.Vault {
-		needs := func(t *boltstate.Task) bool { return t.VaultCluster == v.Cluster && a.needsVault(t, outage) }
-		if v.Out() && !a.toBeStopped() && slices.ContainsFunc(a.TasksToRun(), needs) {
-			return v, true
+	for _, p := range a.Prerequisites(OnVault) {
+		for _, v := range a.node.Vault {
+			if v.Cluster == p.Name && v.Out() && p.FailsWithin(outage) && !a.toBeStopped() {
+				return v, true
+			}
 		}
 	}
 	return Vault{}, false
-}
-
-// needsVault reports whether the restore of a task with a vault block depends on Vault. One that
-// still runs has its token, and needs no login. Nomad 2.0 is known to restart such a task.
-func (a *Alloc) needsVault(t *boltstate.Task, outage time.Duration) bool {
-	keepsToken := a.SeenRunning(t.Name) && Before(a.node.ClientVersion(), "2.0.0")
-	return !keepsToken || t.HasSecrets ||
-		t.TemplatesAskVault && a.node.templatesGiveUp(outage, func(r TemplateRetries) time.Duration { return r.Vault })
 }
 
 // vaultOutcome is zero unless an allocation uses Vault. A sealed Vault has been read all the same.

@@ -10,6 +10,7 @@ import (
 // the server's JSON becomes msgpack.
 type Shape struct {
 	Kind     ShapeKind
+	Name     string // of a struct
 	Public   bool   // a string on the allow list
 	Min      int64  // of an integer
 	Max      uint64 // of an integer
@@ -77,7 +78,7 @@ func ParseShapes(table string) Shapes {
 	var structs [][]string
 	for line := range strings.Lines(strings.ReplaceAll(table, "\n    ", " ")) {
 		if words := strings.Fields(line); len(words) > 0 && words[0] != "#" {
-			named[words[0]] = &Shape{Kind: ShapeStruct, fieldsBy: new([256]uint8)}
+			named[words[0]] = &Shape{Kind: ShapeStruct, Name: words[0], fieldsBy: new([256]uint8)}
 			structs = append(structs, words)
 		}
 	}

@@ -1,0 +1,78 @@
+package boltstate
+
+import (
+	"bytes"
+	"cmp"
+	"strings"
+
+	"github.com/statedoctor/statedoctor/boltstate/internal/msgpack"
+)
+
+// This file reads the parts of a job that have the agent call on Consul when it restores an allocation.
+
+// ConsulLogin is a workload identity of a service or a task, with which the agent logs in to Consul.
+type ConsulLogin struct {
+	Cluster string `json:"cluster"`
+	// Stored says that the allocation's records have the token of an earlier login.
+	Stored bool `json:"stored,omitempty"`
+	// TokenID is the name that such a token has. It is not in the JSON form.
+	TokenID string `json:"-"`
+}
+
+// Envoy is zero unless the task is a Connect sidecar or gateway.
+type Envoy struct {
+	// Bootstraps is true for each such task: the agent runs `consul connect envoy` to write its config.
+	Bootstraps bool `json:"bootstraps,omitempty"`
+	// Bootstrapped is true if its record has the agent skip that.
+	Bootstrapped bool `json:"bootstrapped,omitempty"`
+	// AsksVersion is true if the agent may ask Consul which Envoy to run, since the job does not pin the image.
+	AsksVersion bool `json:"asks_version,omitempty"`
+}
+
+// defaultCluster is the name of a Vault or Consul cluster that the job does not name.
+const defaultCluster = "default"
+
+// taskIdentities reads a task's named identities, and returns the names of those that are for Consul.
+func (d *decoder) taskIdentities(t *Task) (forConsul []string) {
+	for range d.Elements() {
+		t.HasIdentities = true
+		if name := d.stringMember("Name"); strings.HasPrefix(name, "consul_") {
+			forConsul = append(forConsul, name)
+		}
+	}
+	return forConsul
+}
+
+func taskLogin(task, identity string) ConsulLogin {
+	return ConsulLogin{Cluster: strings.TrimPrefix(identity, "consul_"), TokenID: identity + "/" + task}
+}
+
+// serviceLogins is for services whose cluster has been filled in.
+func serviceLogins(services []Service) (logins []ConsulLogin) {
+	for _, s := range services {
+		if s.Provider == "consul" && s.Identity != "" {
+			logins = append(logins, ConsulLogin{Cluster: cmp.Or(s.ConsulCluster, defaultCluster), TokenID: s.Identity})
+		}
+	}
+	return logins
+}
+
+// image reads a driver's config for the sake of the image that it names.
+func (d *decoder) image() (image []byte) {
+	for key := range d.Entries() {
+		if string(key) == "image" && d.Peek() == msgpack.TokenString {
+			image = d.Bytes()
+		}
+	}
+	return image
+}
+
+// envoyOf takes a task's Kind, such as connect-proxy:web.
+func envoyOf(kind, image []byte) Envoy {
+	switch role, _, _ := bytes.Cut(kind, []byte(":")); string(role) {
+	case "connect-proxy", "connect-ingress", "connect-terminating", "connect-mesh":
+		// The default image is in the node's metadata, and has the variable for Envoy's version in it.
+		return Envoy{Bootstraps: true, AsksVersion: bytes.Contains(image, []byte("${"))}
+	}
+	return Envoy{}
+}
