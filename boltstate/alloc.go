@@ -204,6 +204,8 @@ type Task struct {
 	Envoy         Envoy  `json:"envoy,omitzero"`
 	// VaultCluster is the cluster of the vault block: "default" if it names none, and "" with no block.
 	VaultCluster string `json:"vault_cluster,omitempty"`
+	// VaultNeverRestarts says that the block has another change_mode than restart, or lets its token expire.
+	VaultNeverRestarts bool `json:"vault_never_restarts,omitempty"`
 	// These three are true if a template calls a function that asks that system. Until [Task.ReadTemplateFiles]
 	// has seen it, a source file may ask any of them, but Vault only if the task has a vault block.
 	TemplatesAskNomad  bool `json:"templates_ask_nomad,omitempty"`

@@ -326,7 +326,7 @@ func (d *decoder) taskSpec(g *group) (t Task, services []Service) {
 			consulIdentities = d.taskIdentities(&t)
 		case "Vault":
 			if t.HasVault = !d.AtNil(); t.HasVault {
-				t.VaultCluster = cmp.Or(d.stringMember("Cluster"), defaultCluster)
+				d.vault(&t)
 			}
 		case "Lifecycle":
 			for name := range d.Members() {
@@ -438,4 +438,18 @@ func (d *decoder) ports(ports []Port) []Port {
 		ports = append(ports, p)
 	}
 	return ports
+}
+
+func (d *decoder) vault(t *Task) {
+	t.VaultCluster = defaultCluster
+	for name := range d.Members() {
+		switch string(name) {
+		case "Cluster":
+			t.VaultCluster = cmp.Or(d.Text(), defaultCluster)
+		case "ChangeMode":
+			t.VaultNeverRestarts = cmp.Or(d.Text(), "restart") != "restart" || t.VaultNeverRestarts
+		case "AllowTokenExpiration":
+			t.VaultNeverRestarts = d.Bool() || t.VaultNeverRestarts
+		}
+	}
 }

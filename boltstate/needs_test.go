@@ -46,7 +46,11 @@ func TestWhatATaskNeeds(t *testing.T) {
 	step("Templates", []msgpack.Object{{"SourcePath": "local/a.tpl"}})
 	want.HasVault, want.TemplatesAskVault, want.VaultCluster = true, true, "default"
 	step("Vault", msgpack.Object{"Env": true})
-	want.VaultCluster = "other"
+	step("Vault", msgpack.Object{"ChangeMode": "restart", "AllowTokenExpiration": false})
+	want.VaultNeverRestarts = true
+	step("Vault", msgpack.Object{"ChangeMode": "noop", "AllowTokenExpiration": false})
+	step("Vault", msgpack.Object{"ChangeMode": "restart", "AllowTokenExpiration": true})
+	want.VaultCluster, want.VaultNeverRestarts = "other", false
 	step("Vault", msgpack.Object{"Cluster": "other"})
 	want.HasSecrets, want.SecretProviders = true, []string{"nomad", "plugin"}
 	step("Secrets", []msgpack.Object{{"Provider": "nomad"}, {"Provider": "hunter2"}})

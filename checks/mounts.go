@@ -87,7 +87,7 @@ var allocSecretsOnDisk = Check{
 		case u.SecretsUnmounted && u.stopped() && u.task.DirBuilt:
 			f.Message = "The secrets of task " + u.Task + " will be written to the disk."
 			if node.RemountsSecrets.In(u.node.ClientVersion()) == node.Yes {
-				f.Severity, f.Message = Notice, "Nomad before "+node.RemountsSecrets.Since()+" would write the secrets of task "+u.Task+" to the disk."
+				f.Severity, f.Message = Notice, "Nomad before "+node.RemountsSecrets.String()+" would write the secrets of task "+u.Task+" to the disk."
 			}
 		default:
 			return

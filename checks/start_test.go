@@ -100,6 +100,8 @@ func TestALiveTaskNeedsVaultOnlyToReadFromIt(t *testing.T) {
 		verdict{name: "a template", bend: template, want: "error advice"},
 		verdict{name: "a secret", bend: func(s *scene) { s.local.Tasks[0].HasSecrets = true }, want: "error advice"},
 		verdict{name: "a release that restarts it", bend: release("2.0.5"), want: "error advice"},
+		verdict{name: "the release before that one", bend: release("2.0.4")},
+		verdict{name: "the release after it", bend: release("2.0.6")},
 		verdict{name: "a login after a reboot", bend: both(rebooted, retriesForEver), want: "error advice"},
 		verdict{name: "only its token"},
 		verdict{name: "a template that retries for ever", bend: both(template, retriesForEver)},

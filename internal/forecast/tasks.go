@@ -40,9 +40,6 @@ func tasksOf(a *node.Alloc) (tasks []boltstate.Task) {
 	return tasks
 }
 
-// restartsVaultTasks is the release from which the agent restarts a task with a vault block after its own restart.
-const restartsVaultTasks = "2.0.0"
-
 func (st *start) runningTask(a *node.Alloc, t boltstate.Task) verdict {
 	// The usual reasons name no task, so that allocations share them.
 	again, how := Restarts, "the agent starts them again"
@@ -50,8 +47,8 @@ func (st *start) runningTask(a *node.Alloc, t boltstate.Task) verdict {
 		again, how = Reruns, "their work starts over"
 	}
 	if runs(a, t.Name) || a.BlindSpot() != "" && st.reattaches() {
-		if t.HasVault && st.release != "" && !node.Before(st.release, restartsVaultTasks) {
-			return verdict{fate: again, why: "Nomad 2.0 is known to restart a task with a vault block soon after the agent's start"}
+		if node.RestartedForVault(&t, st.release) {
+			return verdict{fate: again, why: "this release restarts a task with a vault block soon after the agent's start"}
 		}
 		return verdict{fate: KeepsRunning, why: "its tasks outlive the agent, which takes them over again"}
 	}

@@ -4,6 +4,8 @@ import (
 	"strings"
 
 	"github.com/hashicorp/go-version"
+
+	"github.com/statedoctor/statedoctor/boltstate"
 )
 
 // Change is a change in Nomad's behaviour, with the releases that brought it.
@@ -24,13 +26,13 @@ var (
 	// NetworkMustBeRecorded fails an allocation with "network already configured but not found in state".
 	NetworkMustBeRecorded = Change{"1.11.0", []string{"1.10.6+ent", "1.8.18+ent"}}
 	// ChecksNetwork runs CNI CHECK on a namespace that exists at a restore, and makes a new one if that fails.
-	ChecksNetwork = Change{"1.9.5", []string{"1.8.10+ent"}}
+	ChecksNetwork = Change{"1.9.5", []string{"1.8.10+ent", "1.7.18+ent"}}
 	// SparesReusedPID no longer kills a process that has a dead executor's PID. Windows had to wait for 1.9.4.
 	SparesReusedPID = Change{"1.9.2", []string{"1.8.6+ent", "1.7.15+ent"}}
 	// ServerRemovesServices has the server delete the services of a finished allocation.
 	ServerRemovesServices = Change{"1.8.0", []string{"1.7.8+ent", "1.6.11+ent"}}
 	// ReconnectIgnoresFailed ends the second known fault with failed replacements when a node reconnects.
-	ReconnectIgnoresFailed = Change{"1.9.1", nil}
+	ReconnectIgnoresFailed = Change{"1.9.1", []string{"1.8.6+ent", "1.7.14+ent"}}
 	// DynamicMeta lets an operator set node metadata beside the running agent, which keeps it in state.db.
 	DynamicMeta = Change{"1.5.0", nil}
 	// TemplateBlocksMerge merges a client.template block with the defaults and
@@ -39,7 +41,28 @@ var (
 	// TemplateRetriesLimited restores the default limit on a template's retries,
 	// which TemplateBlocksMerge had lifted.
 	TemplateRetriesLimited = Change{"1.9.7", []string{"1.8.11+ent", "1.7.19+ent"}}
+
+	// A task's vault change_mode, which is restart by default, is set off by each renewal of its token, and the first
+	// comes 15 s after a restore. Nomad's source has the fault in 2.0.5 alone, and the correction for the release after it.
+	vaultRenewalRestarts = Change{"2.0.5", nil}
+	vaultRenewalMended   = Change{"2.0.6", nil}
 )
+
+// RestartsVaultTasks reports whether a release restarts a live task with a vault block soon after the agent's start.
+func RestartsVaultTasks(release string) Truth {
+	switch vaultRenewalMended.In(release) {
+	case Yes:
+		return No
+	case Unknown:
+		return Unknown
+	}
+	return vaultRenewalRestarts.In(release)
+}
+
+// RestartedForVault reports whether a release is known to do so to this task.
+func RestartedForVault(t *boltstate.Task, release string) bool {
+	return t.HasVault && !t.VaultNeverRestarts && RestartsVaultTasks(release) == Yes
+}
 
 // In reports whether a release has the change. It is Unknown for a release that
 // does not parse, and for a beta or development build of one that brought it.

@@ -17,7 +17,9 @@ func TestChangeIn(t *testing.T) {
 		{NetworkMustBeRecorded, []string{"1.11.0", "1.10.6+ent", "1.8.18+ent"}, []string{"1.10.5", "1.9.13+ent", "1.8.17+ent"}, []string{"1.11.0-beta.1"}},
 		{SparesReusedPID, []string{"1.9.2", "1.8.6+ent", "1.7.15+ent"}, []string{"1.9.1", "1.8.5+ent", "1.7.14+ent"}, nil},
 		{ServerRemovesServices, []string{"1.8.0", "1.7.8+ent", "1.6.11+ent"}, []string{"1.7.7", "1.6.10", "1.5.17"}, nil},
-		{ReconnectIgnoresFailed, []string{"1.9.1"}, []string{"1.9.0"}, nil},
+		{ReconnectIgnoresFailed, []string{"1.9.1", "1.8.6+ent", "1.7.14+ent"}, []string{"1.9.0", "1.8.5+ent", "1.7.13+ent"}, nil},
+		{ChecksNetwork, []string{"1.9.5", "1.8.10+ent", "1.7.18+ent"}, []string{"1.9.4", "1.8.9+ent", "1.7.17+ent"}, nil},
+		{RemountsSecrets, []string{"2.0.5", "1.11.9+ent", "1.10.15+ent"}, []string{"2.0.4", "1.11.8+ent", "1.10.14+ent"}, nil},
 	} {
 		for want, releases := range map[Truth][]string{Yes: c.yes, No: c.no, Unknown: c.unknown} {
 			for _, release := range releases {
@@ -29,5 +31,15 @@ func TestChangeIn(t *testing.T) {
 	}
 	if got := ReservationsInRun.String(); got != "1.9.4 (or 1.8.8+ent, 1.7.16+ent)" {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestOneReleaseRestartsVaultTasks(t *testing.T) {
+	for release, want := range map[string]Truth{
+		"1.11.3": No, "2.0.0": No, "2.0.4": No, "2.0.5": Yes, "2.0.5+ent": Yes, "2.0.6": No, "2.1.0": No, "2.0.6-dev": Unknown, "": Unknown,
+	} {
+		if got := RestartsVaultTasks(release); got != want {
+			t.Errorf("%q: got %v, want %v", release, got, want)
+		}
 	}
 }

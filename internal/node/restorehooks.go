@@ -58,9 +58,9 @@ var restoreHooks = []restoreHook{
 		return clusters
 	}},
 
-	// A task that still runs has its token, and needs no login. Nomad 2.0 is known to restart such a task.
+	// A task that still runs has its token, and needs no login. Nomad 2.0.5 restarts such a task.
 	{name: "vault", what: "Vault tokens", on: OnVault, task: func(r restore, t *boltstate.Task) bool {
-		return t.VaultCluster != "" && (!r.keeps(t) || !Before(r.release, "2.0.0"))
+		return t.VaultCluster != "" && (!r.keeps(t) || RestartsVaultTasks(r.release) != No)
 	}},
 	{name: "template", what: "templates", on: OnServers, retriesAsTemplate: true, task: func(_ restore, t *boltstate.Task) bool {
 		return t.TemplatesAskNomad

@@ -87,7 +87,7 @@ var (
 	// SkipsWithoutDir does not restore an allocation whose directory is gone.
 	SkipsWithoutDir = Change{"2.0.3", nil}
 	// RemountsSecrets mounts a task's tmpfs again at every restore.
-	RemountsSecrets = Change{"2.0.5", nil}
+	RemountsSecrets = Change{"2.0.5", []string{"1.11.9+ent", "1.10.15+ent"}}
 )
 
 // Cgroup is a control group that is named after an allocation's task.

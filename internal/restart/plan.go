@@ -13,6 +13,7 @@ import (
 	"github.com/statedoctor/statedoctor/internal/node"
 	"github.com/statedoctor/statedoctor/internal/result"
 	"github.com/statedoctor/statedoctor/internal/step"
+	"github.com/statedoctor/statedoctor/internal/text"
 )
 
 // This file plans a restart beside the running agent, and refuses one that would do harm.
@@ -86,7 +87,7 @@ func (c *command) planRestart(ctx context.Context, live *result.Result) (needed 
 	}
 	if c.refused = c.judgeRestart(ctx, plan); c.refused == nil {
 		c.Last.Restarts = c.inspection.Name
-		c.Last.Notes = append(slices.Clone(c.inspection.Warnings), restartNote(c.inspection.Name))
+		c.Last.Notes = append(slices.Clone(c.inspection.Warnings), restartNote(c.inspection.Name, live.Node))
 		if !c.Restart && slices.ContainsFunc(plan, func(r result.Repair) bool { return !c.needsStop(r) }) {
 			c.Last.Notes = append(c.Last.Notes, "To apply only what needs no restart, answer no and add --live.")
 		}
@@ -94,8 +95,20 @@ func (c *command) planRestart(ctx context.Context, live *result.Result) (needed 
 	return true, nil
 }
 
-func restartNote(unit string) string {
-	return fmt.Sprintf("To apply this, statedoctor stops %s for a few seconds and starts it again. Tasks keep running meanwhile.", unit)
+func restartNote(unit string, n *node.Node) string {
+	note := fmt.Sprintf("To apply this, statedoctor stops %s for a few seconds and starts it again. Tasks keep running meanwhile.", unit)
+	restarted := 0
+	for _, a := range n.Allocs() {
+		for _, t := range a.TasksToRun() {
+			if a.SeenRunning(t.Name) && node.RestartedForVault(t, n.ClientVersion()) {
+				restarted++
+			}
+		}
+	}
+	if restarted > 0 {
+		note += fmt.Sprintf(" Nomad %s then restarts %s with a vault block.", n.ClientVersion(), text.Count(restarted, "task"))
+	}
+	return note
 }
 
 // judgeRestart returns why the agent must not be restarted for this plan, or nil.

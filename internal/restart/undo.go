@@ -129,7 +129,7 @@ func (u *undo) besideAgent(ctx context.Context) error {
 		}
 		u.stopped = asStopped(u.Last, u.isOnlyServer())
 		err := u.judgeRestart(ctx, nil)
-		u.out.Notes = append(slices.Clone(u.inspection.Warnings), restartNote(u.inspection.Name))
+		u.out.Notes = append(slices.Clone(u.inspection.Warnings), restartNote(u.inspection.Name, u.Last.Node))
 		return err
 	})
 }
