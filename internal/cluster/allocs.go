@@ -24,6 +24,7 @@ func (g *gathering) allocs(ctx context.Context) error {
 	if errors.Is(listErr, errSilent) {
 		return listErr
 	}
+	g.listed = listed
 	// ACLs filter a list without a word, so absence from it proves nothing.
 	unlisted, listIndex := g.unanswered(g.AllocIDs), g.view.AllocIndex
 	err := g.fetch(ctx, slices.Concat(listed, unlisted), listed)
@@ -102,7 +103,9 @@ func (g *gathering) note(id string, w *wireAlloc, index uint64) {
 func (g *gathering) unanswered(ids []string) []string {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	ids = slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return g.view.Allocs[id] != nil || g.view.Gone[id] })
+	ids = slices.DeleteFunc(slices.Clone(ids), func(id string) bool {
+		return g.view.Allocs[id] != nil || g.view.Gone[id] || slices.Contains(g.view.OtherPool, id)
+	})
 	slices.Sort(ids)
 	return slices.Compact(ids)
 }
@@ -137,11 +140,12 @@ func (g *gathering) fetch(ctx context.Context, ids, listed []string) error {
 }
 
 // fetchBatches gets what it can many at a time. One ID that is gone may empty a
-// reply, so what remains is asked for again in smaller batches.
+// reply, so what remains is asked for again in smaller batches. One of another
+// node pool may have it refused, so then only those in state.db are.
 func (g *gathering) fetchBatches(ctx context.Context, ids []string, progress func(int)) error {
 	for size := batchSize; size > batchSplit && len(ids) > 1; size /= batchSplit {
-		if err := each(ctx, slices.Collect(slices.Chunk(ids, size)), func(ctx context.Context, batch []string) error {
-			reply, err := asNode(g.Client, func(r *rpcRoute) (allocsReply[slimAlloc], error) { return allocs[slimAlloc](ctx, r, batch) })
+		err := each(ctx, slices.Collect(slices.Chunk(ids, size)), func(ctx context.Context, batch []string) error {
+			reply, err := wholeRecords[slimAlloc](ctx, g.Client, batch)
 			if err != nil {
 				return err
 			}
@@ -153,17 +157,36 @@ func (g *gathering) fetchBatches(ctx context.Context, ids []string, progress fun
 				}
 			}
 			return nil
-		}); err != nil {
+		})
+		if ids = g.unanswered(ids); isDenied(err) && slices.ContainsFunc(ids, g.isUnstored) {
+			return g.fetchBatches(ctx, slices.DeleteFunc(ids, g.isUnstored), progress)
+		} else if err != nil {
 			return err
 		}
-		ids = g.unanswered(ids)
 		size = min(size, len(ids))
 	}
 	return nil
 }
 
+func (g *gathering) isUnstored(id string) bool {
+	_, stored := g.Stored[id]
+	return !stored
+}
+
 func (g *gathering) fetchOne(ctx context.Context, id string) error {
-	reply, err := ask(g.routes, func(r route) (allocReply, error) { return r.alloc(ctx, id) })
+	otherPool := false
+	reply, err := ask(g.routes, func(r route) (allocReply, error) {
+		reply, err := r.alloc(ctx, id)
+		otherPool = otherPool || errors.Is(err, errHidden) && g.nodeToken(r) != ""
+		return reply, err
+	})
+	if otherPool && isDenied(err) && g.isUnstored(id) && !slices.Contains(g.listed, id) {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		g.view.OtherPool = append(g.view.OtherPool, id)
+		slices.Sort(g.view.OtherPool)
+		return nil
+	}
 	if err != nil {
 		return err
 	}
@@ -210,7 +233,7 @@ func (g *gathering) fetchCopies(ctx context.Context) error {
 }
 
 func (g *gathering) fetchSigned(ctx context.Context, ids []string) error {
-	reply, err := asNode(g.Client, func(r *rpcRoute) (allocsReply[record], error) { return allocs[record](ctx, r, ids) })
+	reply, err := wholeRecords[record](ctx, g.Client, ids)
 	if err != nil {
 		return err
 	}

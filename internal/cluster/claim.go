@@ -1,9 +1,9 @@
 package cluster
 
-// Two calls make the caller the node's connection, to which the servers send
-// log and exec requests: listing the node's allocations, and a heartbeat. Both
-// are in this file. They are made only under the lock, only when no other agent
-// answers for the ID, and on a connection of their own that is closed at once.
+// A heartbeat makes the caller the node's connection, to which the servers send log
+// and exec requests. So one is sent only under the lock, only when no other agent
+// answers for the ID, and on a connection of its own that is closed at once.
+// The node's list is used on the same terms, since a clone must not act on it.
 
 import (
 	"context"
@@ -124,15 +124,7 @@ func (g *gathering) claimList(ctx context.Context) (ids []string, listed bool, e
 	if v.other != node.OtherAgentNone || own.Secret == "" || !g.mayClaim() {
 		return nil, false, nil
 	}
-	conn := g.conn.Sibling(g.conn.Address())
-	defer conn.Close()
-	type clientAllocs struct {
-		Allocs map[string]uint64
-		Index  uint64
-	}
-	reply, err := asNode(g.Client, func(r *rpcRoute) (clientAllocs, error) {
-		return call[clientAllocs](ctx, r.over(conn), "Node.GetClientAllocs", rpc.Args{NodeID: g.NodeID, SecretID: own.Secret})
-	})
+	reply, err := g.listWithSecret(ctx, g.NodeID, own.Secret)
 	if isDenied(err) {
 		return nil, false, nil
 	} else if err != nil {

@@ -127,13 +127,26 @@ func asNode[T any](c *Client, question func(*rpcRoute) (T, error)) (answer T, er
 		if answer, err = question(r); !isDenied(err) {
 			break
 		}
-		if says(err, wrongSecret) {
-			c.options.self.refuse(c.options.self.credentials().Secret)
-			break
-		}
 		c.options.self.refuse(r.token)
 	}
 	return answer, err
+}
+
+// wholeRecords fetches allocations as the node. A denial says nothing of the credential:
+// from Nomad 2.0.1, one allocation of another node pool has the whole request refused.
+func wholeRecords[Alloc any](ctx context.Context, c *Client, ids []string) (reply allocsReply[Alloc], err error) {
+	err = errNoCredentials
+	for _, r := range c.nodeRPC() {
+		if reply, err = allocs[Alloc](ctx, r, ids); isDenied(err) {
+			continue
+		}
+		// The call takes any node's secret, and before Nomad 1.7 anyone's. Every release with tokens checks them.
+		if r.token != c.options.self.credentials().Secret {
+			c.options.self.heard(r.token, err)
+		}
+		break
+	}
+	return reply, err
 }
 
 // readNode returns the node's record, and the routes with the one that gave it in front.
@@ -175,10 +188,22 @@ func (c *Client) NodeStatusSetAt(ctx context.Context, nodeID string) (time.Time,
 // DeleteService removes a registration. One that is already gone is no error.
 func (c *Client) DeleteService(ctx context.Context, s node.Registration) error {
 	err := do(c.routes(), func(r route) error { return r.deleteService(ctx, s.Namespace, s.Name, s.ID) })
-	if says(err, "service registration not found") {
+	// From Nomad 2.0.1, a node is denied the deletion of one that is not there.
+	if says(err, "service registration not found") || isDenied(err) && c.isUnlisted(ctx, s) {
 		return nil
 	}
 	return fromServer(err)
+}
+
+// isUnlisted reports whether the servers show the node's registrations of that name, and this one is not among them.
+func (c *Client) isUnlisted(ctx context.Context, s node.Registration) bool {
+	nodeID := c.options.self.credentials().NodeID
+	listed, err := ask(c.routes(), func(r route) ([]wireRegistration, error) {
+		return allPages(func(next string) ([]wireRegistration, string, error) {
+			return r.service(ctx, s.Namespace, s.Name, nodeID, next)
+		})
+	})
+	return nodeID != "" && err == nil && !slices.ContainsFunc(listed, func(w wireRegistration) bool { return w.ID == s.ID })
 }
 
 // EvaluateJob has the scheduler look at a job. With force, failed allocations

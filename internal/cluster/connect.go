@@ -91,7 +91,7 @@ type search struct {
 func Connect(ctx context.Context, o *Caller) (*Client, node.Reach) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	o.self.update(func(s *speaker) { s.refused = nil })
+	o.self.update(func(s *speaker) { s.refused, s.accepted = nil, map[string]time.Time{} })
 	s := &search{Caller: o, ctx: ctx, events: make(chan func())}
 	switch {
 	case o.self.credentials().Copied:

@@ -73,7 +73,8 @@ func says(err error, phrases ...string) bool {
 	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(message, phrase) })
 }
 
-// errHidden is an allocation that exists, in a namespace that the token cannot read.
+// errHidden is an allocation that exists, in a namespace that the token cannot read. From Nomad 2.0.1,
+// one of another node pool is hidden from a node too.
 var errHidden = errors.New("hides an allocation: the token lacks read-job in its namespace")
 
 // isDenied reports whether other credentials might be given an answer.

@@ -21,11 +21,13 @@ const (
 	nodeID     = "11111111-1111-1111-1111-111111111111"
 	nodeSecret = "22222222-2222-2222-2222-222222222222"
 	nodeToken  = "node.identity.token"
-	aclToken   = "33333333-3333-3333-3333-333333333333"
-	rpc1, api1 = "192.0.2.1:4647", "192.0.2.1:4646"
-	rpc2, api2 = "192.0.2.2:4647", "192.0.2.2:4646"
-	rpc3       = "192.0.2.3:4647"
-	consulAPI  = "127.0.0.1:8500"
+	// otherSecret is that of another node of the cluster.
+	otherSecret = "44444444-4444-4444-4444-444444444444"
+	aclToken    = "33333333-3333-3333-3333-333333333333"
+	rpc1, api1  = "192.0.2.1:4647", "192.0.2.1:4646"
+	rpc2, api2  = "192.0.2.2:4647", "192.0.2.2:4646"
+	rpc3        = "192.0.2.3:4647"
+	consulAPI   = "127.0.0.1:8500"
 )
 
 var errDenied = errors.New("Permission denied") //nolint:staticcheck // Nomad's words.
@@ -46,6 +48,9 @@ type fake struct {
 	registrations []wireRegistration
 	// tokens are the node's credentials that the servers accept.
 	tokens []string
+	// release is "1.4" or "2.0" where those answer otherwise. noACLs allows anyone what an ACL token can allow.
+	release string
+	noACLs  bool
 	// connectedAt is the server that holds a connection under the node's ID.
 	connectedAt string
 	// silent are the addresses that drop packets.
@@ -130,7 +135,7 @@ func (f *fake) handle(addr string, c rpctest.Call) (any, error) {
 	if c.AllowStale && c.Method != "Status.Leader" {
 		return nil, errors.New("a stale answer proves nothing")
 	}
-	isNode, isOperator := slices.Contains(f.tokens, c.AuthToken), c.AuthToken == aclToken
+	isNode, isOperator := slices.Contains(f.tokens, c.AuthToken) || c.AuthToken == otherSecret, c.AuthToken == aclToken || f.noACLs
 	allow := func(allowed bool, reply any) (any, error) {
 		if !allowed {
 			return nil, errDenied
@@ -164,30 +169,40 @@ func (f *fake) handle(addr string, c rpctest.Call) (any, error) {
 		f.tokens = append(f.tokens, "fresh")
 		return allow(isNode, object{"HeartbeatTTL": 15 * time.Second, "SignedIdentity": "fresh"})
 	case "Node.GetClientAllocs":
-		if isNode && !slices.Contains(f.tokens, c.SecretID) {
+		allowed := isNode || f.release == "1.4"
+		if f.release == "2.0" {
+			allowed = slices.Contains(f.tokens, c.AuthToken)
+		} else if allowed && !slices.Contains(f.tokens, c.SecretID) {
 			return nil, errors.New(wrongSecret)
 		}
 		ids := map[string]uint64{}
-		for id := range f.allocs {
-			ids[id] = 5
+		for id, a := range f.allocs {
+			if a["NodeID"] == nodeID {
+				ids[id] = 5
+			}
 		}
-		return allow(isNode, object{"Allocs": ids, "Index": 10})
+		return allow(allowed, object{"Allocs": ids, "Index": 10})
 	case "Node.GetAllocs":
 		if isNode {
 			return object{"Index": 10}, nil
 		}
 		return allow(isOperator, object{"Allocs": slices.Collect(maps.Values(f.allocs)), "Index": 10})
 	case "Alloc.GetAlloc":
+		if f.inOtherPool(c.AllocID) && !isOperator {
+			return nil, errors.New("Unknown allocation") //nolint:staticcheck // Nomad's words.
+		}
 		return allow(isNode || isOperator, object{"Alloc": f.allocs[c.AllocID], "Index": 10})
 	case "Alloc.GetAllocs":
 		var found []object
 		for _, id := range c.AllocIDs {
-			if f.allocs[id] == nil {
-				return allow(isNode, object{"Index": 10})
+			if f.allocs[id] != nil {
+				found = append(found, f.allocs[id])
 			}
-			found = append(found, f.allocs[id])
 		}
-		return allow(isNode, object{"Allocs": found, "Index": 10})
+		if len(found) < len(c.AllocIDs) && f.release != "2.0" {
+			found = nil
+		}
+		return allow(isNode && !slices.ContainsFunc(c.AllocIDs, f.inOtherPool) || f.release == "1.4", object{"Allocs": found, "Index": 10})
 	case "ServiceRegistration.List":
 		return allow(readsServices || c.Namespace == "*", object{"Services": []object{{"Namespace": "default", "Services": f.registrations}}})
 	case "ServiceRegistration.GetService":
@@ -195,9 +210,15 @@ func (f *fake) handle(addr string, c rpctest.Call) (any, error) {
 	case "Alloc.GetServiceRegistrations":
 		return allow(isOperator, f.registered(func(r wireRegistration) bool { return r.AllocID == c.AllocID }))
 	case "ServiceRegistration.DeleteByID":
-		return allow(isNode || isOperator, object{})
+		there := slices.ContainsFunc(f.registrations, func(r wireRegistration) bool { return r.ID == c.ID })
+		return allow(isNode && (there || f.release != "2.0") || isOperator, object{})
 	}
 	return allow(isOperator, object{})
+}
+
+// inOtherPool takes every other node to be in another pool, which matters from Nomad 2.0.1.
+func (f *fake) inOtherPool(id string) bool {
+	return f.release == "2.0" && f.allocs[id] != nil && f.allocs[id]["NodeID"] != nodeID
 }
 
 func (f *fake) registered(fits func(wireRegistration) bool) object {

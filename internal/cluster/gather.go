@@ -35,7 +35,7 @@ type Question struct {
 	// and so is all the rest if an allocation has been stopped, disconnected or forgotten since.
 	MaxAge time.Duration
 	// Brief leaves out what does not change as an agent starts: the servers' addresses
-	// and release, the volumes' own records, and whether the node's secret is accepted.
+	// and release, the volumes' own records, and whether the node's credentials are accepted.
 	Brief bool
 
 	// StoredVolumes are the dynamic host volumes in state.db.
@@ -62,6 +62,8 @@ type gathering struct {
 	Question
 	// routes are those that are worth trying, best first.
 	routes []route
+	// listed are the IDs that the node's own list gave.
+	listed []string
 
 	mu   sync.Mutex
 	view node.Cluster
@@ -85,6 +87,7 @@ func (c *Client) Gather(ctx context.Context, q Question) (*node.Cluster, error) 
 		Allocs: map[string]*node.ServerAlloc{}, Gone: map[string]bool{}, OtherAgent: node.OtherAgentNotAsked,
 	}}
 	if record == nil {
+		g.view.Credentials = g.judgeCredentials(ctx)
 		return &g.view, nil
 	}
 	g.view.Node = record.node()
@@ -104,9 +107,7 @@ func (c *Client) Gather(ctx context.Context, q Question) (*node.Cluster, error) 
 	case !reused && g.view.AllocProblem == "" && (c.http == nil || routes[0] == route(c.http)):
 		c.learnt.node.keep(nodeAnswer{record, g.endings()})
 	}
-	if !q.Brief {
-		c.trySecret(ctx)
-	}
+	g.view.Credentials = g.judgeCredentials(ctx)
 	g.volumes(ctx, record)
 	g.view.JobProblem = g.problem(g.jobs(ctx), &g.view.WantsToken.Jobs)
 	if !q.SkipServices {

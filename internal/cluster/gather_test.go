@@ -40,7 +40,7 @@ func TestRequestsFollowTheNode(t *testing.T) {
 			if calls := len(f.received("")); calls > 22 || len(view.Allocs) != 100 || len(view.Services) != 100 || len(view.ServiceAllocs) != 100 {
 				t.Errorf("%d requests gave %d allocations and %d services", calls, len(view.Allocs), len(view.Services))
 			}
-			if view.WantsToken != (node.WantsToken{List: !locked}) || (len(f.received("Node.GetClientAllocs")) == 1) != locked {
+			if view.WantsToken != (node.WantsToken{List: !locked}) || len(f.received("Node.GetClientAllocs")) != 1 {
 				t.Errorf("locked: %t, and %+v wants a token", locked, view.WantsToken)
 			}
 			a := view.Allocs[ids[0]]
@@ -236,7 +236,7 @@ func TestOnlyAnAnswerProvesAnotherAgent(t *testing.T) {
 				if view.OtherAgent != c.want || (view.OtherAgentDetail == "") != alone || time.Since(began) > answerTime {
 					t.Errorf("got %q after %s: %s", view.OtherAgent, time.Since(began), view.OtherAgentDetail)
 				}
-				if claims := len(f.received("Node.GetClientAllocs")) + len(f.received("Node.UpdateStatus")); (claims > 0) != alone || errors.Is(err, ErrOtherAgent) == alone {
+				if claims := len(f.received("Node.UpdateStatus")); (claims > 0) != alone || errors.Is(err, ErrOtherAgent) == alone {
 					t.Errorf("%d calls stood in for the agent, and the heartbeat gave %v", claims, err)
 				}
 			})

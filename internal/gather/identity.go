@@ -31,8 +31,8 @@ func (own identity) credentials(n *node.Node, token string) cluster.Credentials 
 	if own.ID != "" {
 		c.Secret = own.secret
 	}
-	if claims := n.State.Identity; claims != nil && claims.NodeID == own.ID && (claims.Expires.IsZero() || claims.Expires.After(n.Now)) {
-		c.Token = token
+	if claims := n.State.Identity; claims != nil && claims.NodeID == own.ID {
+		c.Token, c.TokenExpired = token, !claims.Expires.IsZero() && !claims.Expires.After(n.Now)
 	}
 	return c
 }

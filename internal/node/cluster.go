@@ -45,6 +45,8 @@ type Cluster struct {
 	// OtherAgentDetail is how it is known.
 	OtherAgent       OtherAgent `json:"other_agent,omitempty"`
 	OtherAgentDetail string     `json:"other_agent_detail,omitempty"`
+	// Credentials is what they made of the node's own.
+	Credentials Credentials `json:"credentials,omitzero"`
 	// AllocIndex is the highest Raft index seen on the allocations table.
 	AllocIndex uint64 `json:"alloc_index"`
 
@@ -52,7 +54,9 @@ type Cluster struct {
 	Allocs map[string]*ServerAlloc `json:"allocs,omitempty"`
 	// Gone are those that Nomad itself, asked by ID, said it does not have.
 	Gone map[string]bool `json:"gone,omitempty"`
-	// AllocProblem is why some allocations are in neither map.
+	// OtherPool are those, not in state.db, that the servers hide from a node of this one's pool.
+	OtherPool []string `json:"other_pool,omitempty"`
+	// AllocProblem is why others are in neither map.
 	AllocProblem string `json:"alloc_problem,omitempty"`
 
 	// Services are the Nomad registrations on this node. They are complete for

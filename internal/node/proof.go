@@ -39,6 +39,10 @@ func (a *Alloc) Tied() bool {
 		slices.ContainsFunc(a.Containers, func(c Container) bool { return c.AllocDir == here })
 }
 
+func (a *Alloc) inOtherPool() bool {
+	return a.node.Cluster != nil && slices.Contains(a.node.Cluster.OtherPool, a.ID)
+}
+
 // Ours reports whether the allocation is this client's to judge. One that
 // nothing ties to any client is, unless the host has a second client, or may have.
 func (a *Alloc) Ours() bool {
@@ -48,6 +52,8 @@ func (a *Alloc) Ours() bool {
 		return a.Server.NodeID == n.Identity.ID
 	case a.Local != nil && a.Local.Usable && n.Identity.ID != "" && a.Local.NodeID != "":
 		return a.Local.NodeID == n.Identity.ID
+	case a.inOtherPool():
+		return a.Tied()
 	}
 	_, nextDoor := slices.BinarySearch(n.Host.Neighbours, a.ID)
 	return a.Tied() || !n.otherClient && !nextDoor && n.Host.Sources.Directories.Known()

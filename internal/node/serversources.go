@@ -31,7 +31,7 @@ func (n *Node) judgeCluster(ours []*Alloc) {
 		// What was answered still counts when other questions were not.
 		n.usable |= Server | Services | NodeList | Jobs
 		server.Help = n.TokenHelp("node read, and read-job in every namespace")
-		n.note(server, cmp.Or(n.Cluster.AllocProblem, n.Cluster.JobProblem), true)
+		n.note(server, cmp.Or(n.Cluster.AllocProblem, hiddenProblem(ours), n.Cluster.JobProblem), true)
 		if !n.Cluster.WantsToken.Services {
 			services.Detail = n.Cluster.servicesRead()
 			n.note(services, n.Cluster.ServiceProblem, uses("nomad"))
@@ -44,6 +44,15 @@ func (n *Node) judgeCluster(ours []*Alloc) {
 		problem = cmp.Or(problem, "--offline")
 	}
 	n.note(Source{Name: "consul", provides: Consul, Help: n.consulHelp()}, problem, uses("consul"))
+}
+
+// hiddenProblem is empty unless the servers hide one of the node's own allocations from it, as
+// Nomad 2.0.1 to 2.0.4 do once the node has moved to another pool.
+func hiddenProblem(ours []*Alloc) string {
+	if i := slices.IndexFunc(ours, (*Alloc).inOtherPool); i >= 0 {
+		return "the servers hide allocation " + text.ShortID(ours[i].ID) + " from this node, since its job is in another node pool"
+	}
+	return ""
 }
 
 // judgeWantsToken names what went unread for want of a token. A healthy node

@@ -43,6 +43,8 @@ type Args struct {
 	AllowStale                   bool
 	Filter, NextToken            string
 	PerPage                      int32
+	// Forwarded keeps a server from taking the connection for the node's. It has no other effect.
+	Forwarded bool
 
 	NodeID, SecretID, Status string
 	AllocID                  string
