@@ -31,16 +31,6 @@ func onError(h Harm, why string) harmFunc {
 	}
 }
 
-func identityHarm(_ Start, f Finding, _ *node.Alloc) Effect {
-	switch {
-	case f.Severity == Error:
-		return Effect{Harm: Lost, Why: clause(f.Message)}
-	case f.Subject == "identity token":
-		return Effect{}
-	}
-	return Effect{Harm: MayFail, Why: clause(f.Message)}
-}
-
 func configHarm(_ Start, f Finding, a *node.Alloc) Effect {
 	_, hasNetwork := a.Sandbox()
 	switch {

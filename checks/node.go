@@ -1,14 +1,9 @@
 package checks
 
 import (
-	"fmt"
 	"path/filepath"
-	"time"
 
-	"github.com/statedoctor/statedoctor/boltstate"
-	"github.com/statedoctor/statedoctor/internal/gate"
 	"github.com/statedoctor/statedoctor/internal/node"
-	"github.com/statedoctor/statedoctor/internal/step"
 	"github.com/statedoctor/statedoctor/internal/text"
 	"github.com/statedoctor/statedoctor/internal/uuid"
 )
@@ -18,13 +13,14 @@ var nodeIdentity = Check{
 	Title: "the servers will not accept this node under its old identity",
 	Finds: "The node's ID or secret is lost, has been edited or is refused by the servers; or the ID is in use on another machine, " +
 		"or unknown to the cluster. A node that starts with a new ID destroys every allocation that it restores. From Nomad " +
-		"1.11, the node's identity token may also have expired. That locks the node out if the servers have forgotten it and it " +
-		"was given an introduction token.",
-	Fixes: "An expired identity token is removed, which needs confirming. If the servers do not know the node, the agent's record " +
+		"1.11, the node's identity token may also have expired, as after a night switched off. That is an error while it locks " +
+		"the node out: its agent is running, an allocation needs the servers at its restore, or the servers have forgotten the node.",
+	Fixes: "An expired identity token is removed, and the agent gets a new one with its secret. This is safe if the servers know the " +
+		"node and accept that secret. Otherwise it needs confirming, and unless they are seen to know the node, the agent's record " +
 		"of having registered is removed too. For anything else you get advice, since statedoctor never writes client-id or " +
 		"secret-id.",
 	Symptom: "node secret ID does not match, or Permission denied on registering",
-	start:   atStart{from: Error, stopsAgent: ofWholeNode, harm: identityHarm},
+	start:   atStart{from: Error, stopsAgent: stopsAsThisNode, harm: identityHarm},
 	run: func(n *node.Node, found func(Finding)) {
 		checkNodeID(n, found)
 		checkNodeSecret(n, found)
@@ -114,35 +110,4 @@ func refusedSecret(n *node.Node) Finding {
 		f.Advice = "To tell which, " + n.TokenHelp("node read") + ". A forgotten node registers again, and its allocations are destroyed."
 	}
 	return f
-}
-
-// registrationPath is the agent's note that it has registered before. While it
-// stands, the agent offers its identity token or its secret, and never an introduction token.
-var registrationPath = boltstate.Path{"node", "node_registration"}
-
-func checkNodeToken(n *node.Node, found func(Finding)) {
-	token := n.State.Identity
-	if token == nil || token.Expires.IsZero() || token.Expires.After(n.Now) || n.Lacks(node.State) != "" {
-		return
-	}
-	f := Finding{
-		Severity: Warning, Subject: "identity token",
-		Message:  "The node's identity token has expired, so the servers will refuse its requests until it has registered again.",
-		Evidence: []string{fmt.Sprintf("it expired at %s, by this machine's clock", token.Expires.UTC().Format(time.RFC3339))},
-	}
-	drop := step.Edits(boltstate.Delete(boltstate.IdentityPath()))
-	if n.Cluster != nil && n.Cluster.Node != nil {
-		f.Fix = gate.Propose("drop the token, so that the node uses its secret", drop)
-		found(f)
-		return
-	}
-	// Servers that have forgotten the node refuse its secret too. Registering
-	// afresh works whether they have or not.
-	if n.Cluster != nil {
-		f.Severity = Error
-		f.Message = "The node's identity token has expired and the servers have forgotten the node, so they will refuse it."
-		f.Evidence = append(f.Evidence, "if the agent is given an introduction token, that one must still be valid")
-	}
-	f.Fix = gate.Propose("drop the token, and have the node register as it did at first", drop, step.Edits(boltstate.Delete(registrationPath)))
-	found(f)
 }

@@ -2,9 +2,7 @@ package checks
 
 import (
 	"testing"
-	"time"
 
-	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/node"
 )
 
@@ -36,20 +34,5 @@ func TestIdentityFiles(t *testing.T) {
 		verdict{name: "first boot", bend: both(unrecorded, idFile("", node.IDMissing), secretFile(node.IDMissing))},
 		verdict{name: "files unreadable", bend: both(idFile("", node.IDUnreadable), secretFile(node.IDUnreadable))},
 		verdict{name: "files put back"},
-	)
-}
-
-func TestIdentityToken(t *testing.T) {
-	expires := func(at time.Time) bend {
-		return func(s *scene) { s.State.Identity = &boltstate.NodeIdentity{NodeID: nodeID, Expires: at} }
-	}
-	const token, registration = "node_identity_state", "node_registration"
-	expect(t, nodeIdentity, expires(now.Add(-time.Hour)),
-		verdict{name: "node known", want: "warning confirm", does: []string{token, "!" + registration}},
-		verdict{name: "node forgotten", bend: both(unrecorded, func(s *scene) { s.Cluster.Node = nil }), want: "error confirm", does: []string{token, registration}},
-		verdict{name: "offline", bend: offline, want: "warning confirm", does: []string{token, registration}},
-		verdict{name: "still valid", bend: expires(now.Add(time.Minute))},
-		verdict{name: "no expiry to read", bend: expires(time.Time{})},
-		verdict{name: "dropped", bend: func(s *scene) { s.State.Identity = nil }},
 	)
 }

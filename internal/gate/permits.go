@@ -45,6 +45,7 @@ var permits = []permit{
 	{acts: step.MendsFile, given: nothingLost},
 	{acts: step.OffersVolume, given: nodeKnown},
 	{acts: step.StoresMeta, given: metaLost},
+	{acts: step.DropsNodeRecord, given: tokenIsSpent},
 	{acts: step.RemovesServersFile, given: hasDiscovery},
 	// These store only what the servers have just said.
 	{acts: step.StoresToken | step.NamesServers},

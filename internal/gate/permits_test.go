@@ -1,6 +1,8 @@
 package gate
 
 import (
+	"time"
+
 	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/node"
 	"github.com/statedoctor/statedoctor/internal/node/nodetest"
@@ -51,6 +53,13 @@ func recordAddress(ip string) step.List {
 func release(owner, network string) step.List {
 	return step.List{step.Release{Reservation: node.Reservation{Network: network, IP: nodetest.WebIP, Owner: owner}}}
 }
+
+var dropToken = step.Edits(boltstate.Delete(boltstate.IdentityPath()))
+
+func tokenExpired(s scene) {
+	s.State.Identity = &boltstate.NodeIdentity{Expires: s.Now.Add(-time.Hour)}
+}
+func secretAccepted(s scene) { s.Cluster.Credentials.SecretAccepted = true }
 
 // permitRows have each permit where it holds, and where it does not.
 var permitRows = []row{
@@ -120,6 +129,11 @@ var permitRows = []row{
 	{name: "a version over a sound one", steps: step.Edits(boltstate.PutVersion(2)), want: never, says: "is faulty"},
 	{name: "metadata over the stored", node: on(func(s scene) { s.State.NodeMetaKeys = []string{"rack"} }),
 		steps: step.Edits(boltstate.WriteNodeMeta(map[string]string{"rack": "r1"})), want: never, says: "has lost"},
+	{name: "an expired token", node: on(tokenExpired, secretAccepted), steps: dropToken},
+	{name: "an expired token, with the secret untried", node: on(tokenExpired), steps: dropToken, want: confirmed, says: "as it was"},
+	{name: "a valid token", node: on(tokenExpired, secretAccepted, func(s scene) { s.State.Identity.Expires = s.Now.Add(time.Hour) }), steps: dropToken, want: confirmed},
+	{name: "another record beside an expired token", node: on(tokenExpired, secretAccepted),
+		steps: step.Edits(boltstate.Delete(boltstate.Path{"node", "node_registration"})), want: confirmed},
 	{name: "a servers file beside discovery", node: on(func(s scene) { s.Settings.Discovery = "Consul" }), acts: step.RemovesServersFile},
 	{name: "the only list of servers", acts: step.RemovesServersFile, want: never, says: "without the file"},
 

@@ -118,6 +118,9 @@ var (
 	metaLost  = &proof{"state.db has lost those keys of the node's metadata", func(c claim) bool {
 		return nodeKnown.holds(c) && !slices.ContainsFunc(c.edit.Keys, func(key string) bool { return slices.Contains(c.n.State.NodeMetaKeys, key) })
 	}}
+	tokenIsSpent = &proof{"the record is an expired token, and the node's secret will do", func(c claim) bool {
+		return slices.Equal(c.edit.Path, boltstate.IdentityPath()) && c.n.TokenSpent() && c.n.SecretSuffices()
+	}}
 	hasDiscovery = &proof{"the agent can find its servers without the file", func(c claim) bool { return c.n.Settings.Discovery != "" }}
 
 	// The owner's own namespace goes before its address does.
