@@ -72,7 +72,8 @@ func envoyOf(kind, image []byte) Envoy {
 	switch role, _, _ := bytes.Cut(kind, []byte(":")); string(role) {
 	case "connect-proxy", "connect-ingress", "connect-terminating", "connect-mesh":
 		// The default image is in the node's metadata, and has the variable for Envoy's version in it.
-		return Envoy{Bootstraps: true, AsksVersion: bytes.Contains(image, []byte("${"))}
+		asks := bytes.Contains(image, []byte("${NOMAD_envoy_version}")) || bytes.Contains(image, []byte("${meta."))
+		return Envoy{Bootstraps: true, AsksVersion: asks}
 	}
 	return Envoy{}
 }

@@ -64,6 +64,8 @@ func (p *rescuePlan) lackOf(n *node.Node, a *node.Alloc, need node.Prerequisite)
 		if slices.Contains(p.lostVolumes, need.Name) {
 			return "host volume " + need.Name
 		}
+	case node.OnNetwork:
+		return networkLack(n, a, need.Name)
 	case node.OnInputs:
 		if slices.ContainsFunc(a.Server.Tasks, func(t node.ServerTask) bool { return t.Name == need.Task && t.LacksInput }) {
 			return "a Consul key, file, variable or Vault secret that task " + need.Task + " reads, which was not found or cannot be looked for"
@@ -74,6 +76,17 @@ func (p *rescuePlan) lackOf(n *node.Node, a *node.Alloc, need node.Prerequisite)
 		} else if a.Server.Meta.Unknown {
 			return "node metadata that its template may read, and that the servers do not have"
 		}
+	}
+	return ""
+}
+
+func networkLack(n *node.Node, a *node.Alloc, network string) string {
+	sandbox, _ := a.Sandbox()
+	switch missing, defined := n.ConfigNeeds.MissingPlugins[network]; {
+	case n.ConfigNeeds.MissingPlugins != nil && (!defined || len(missing) > 0):
+		return "the definition or a plugin of CNI network " + network
+	case networkStatus(sandbox).Interface == "" && (a.Local == nil || a.Local.Network == nil):
+		return "its network namespace, or an address in it"
 	}
 	return ""
 }

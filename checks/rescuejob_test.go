@@ -66,11 +66,20 @@ func TestARescueBringsWhatTheTaskNeeds(t *testing.T) {
 			}
 		}
 	}
+	plugins := func(missing ...string) bend {
+		return func(s *scene) { s.ConfigNeeds.MissingPlugins = map[string][]string{node.BridgeNetwork: missing} }
+	}
+	noNetwork := func(s *scene) { s.server.NetworkMode, s.Host.Namespaces[0].Interfaces = "none", nil }
 	readsConsul := copiedTask(func(t *boltstate.Task) { t.TemplatesAskConsul = true })
 	sidecar := copiedTask(func(t *boltstate.Task) { t.Envoy.Bootstraps = true })
 	static := func(absent bool) bend { return serverVolume(func(v *node.HostVolume) { v.ID, v.Absent = "", absent }) }
 	expect(t, allocMissing, both(executorListens, unrecorded, copyFetched, features()),
 		verdict{name: "its network", want: "error safe", does: []string{"write-network-status", "!write-node-meta", "!write-host-volume"}},
+		verdict{name: "one with no interface", bend: noNetwork, want: "error confirm", says: "mode none"},
+		verdict{name: "on a release that takes that", bend: both(noNetwork, release("1.9.7")), want: "error safe"},
+		verdict{name: "one that has lost its address", bend: func(s *scene) { s.Host.Namespaces[0].Interfaces = nil }, want: "error confirm", says: "an address in it"},
+		verdict{name: "one that has lost a plugin", bend: plugins("portmap"), want: "error confirm", says: "plugin of CNI network"},
+		verdict{name: "one that has them all", bend: plugins(), want: "error safe"},
 		verdict{name: "no directory", bend: func(s *scene) { s.Host.Directories = nil }, want: "error confirm", says: "its directory"},
 		verdict{name: "no Consul", bend: both(readsConsul, defaultConsulIs(node.HealthDown)), want: "error confirm", says: "Consul, which its templates need"},
 		verdict{name: "a Consul that was not asked", bend: readsConsul, want: "error confirm", says: "Consul"},

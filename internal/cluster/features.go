@@ -107,15 +107,21 @@ func (l featureList) addTemplate(t template, task block, running bool) {
 	if strings.Contains(fmt.Sprint(t.text, task["Env"], task["Meta"]), "meta.") {
 		l[node.ReadsNodeMeta] = true
 	}
-	// A rescued task logs in to Consul again.
-	varies := t.needs()&boltstate.Varies != 0 || t.readsEnv("CONSUL_TOKEN", "CONSUL_HTTP_TOKEN") && hasConsulIdentity(task)
+	varies := t.needs()&boltstate.Varies != 0 || t.readsEnv(newTokens(task))
 	if mode := textOf(t.block, "ChangeMode"); varies && (mode == "restart" || mode == "") && !isSet(t.block["Once"]) {
 		l[node.RestartsOnRender] = true
 	}
 }
 
-func hasConsulIdentity(task block) bool {
-	return slices.ContainsFunc(blocks(task["Identities"]), func(b block) bool { return strings.HasPrefix(textOf(b, "Name"), "consul_") })
+// newTokens names the variables that change at a rescue, since the task's named identities are signed again and log in again.
+func newTokens(task block) (names []string) {
+	for _, identity := range blocks(task["Identities"]) {
+		name := textOf(identity, "Name")
+		if names = append(names, "NOMAD_TOKEN_"+name); strings.HasPrefix(name, "consul_") {
+			names = append(names, "CONSUL_TOKEN", "CONSUL_HTTP_TOKEN")
+		}
+	}
+	return names
 }
 
 // addHandle notes what a new handle needs of the job. That is all that a driver's config can mean to a live task.

@@ -85,7 +85,7 @@ func (t template) needs() (all boltstate.TemplateNeeds) {
 	return all
 }
 
-func (t template) readsEnv(names ...string) bool {
+func (t template) readsEnv(names []string) bool {
 	return slices.ContainsFunc(t.calls(nil), func(c templateCall) bool {
 		return strings.Contains(strings.ToLower(c.function), "env") && slices.Contains(names, c.argument)
 	})

@@ -20,6 +20,7 @@ const (
 	OnConsul
 	OnDirectory
 	OnVolume
+	OnNetwork
 	// OnInputs is the variables, secrets, keys and files that a task reads.
 	OnInputs
 	OnNodeMeta
@@ -32,7 +33,7 @@ type Prerequisite struct {
 	// Hook is Nomad's name for the hook. What names its part of the job, to follow "its".
 	Hook, What string
 	On         Dependency
-	// Name is the Vault or Consul cluster, or the host volume.
+	// Name is the Vault or Consul cluster, the host volume or the CNI network.
 	Name string
 	// Task is empty for a hook of the whole allocation.
 	Task string

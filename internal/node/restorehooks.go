@@ -35,7 +35,7 @@ const signingMargin = 2 * time.Minute
 // These run again too, and need nothing outside the agent: alloc_dir, max_run_duration, cpuparts, the health watcher, the Consul
 // sockets, checks, dynamic_users, the task's identity and consul hooks, logmon, stats, the task API, the wrangler, csi_plugin_supervisor,
 // consul_si_token, connect_native and script_checks. Services are registered with Consul in the background, without limit.
-// A rescue marks validate, task_dir, dispatch_payload and artifacts as done, and writes what the network hook reads.
+// A rescue marks validate, task_dir, dispatch_payload and artifacts as done.
 // No driver reads a live task's config, so no driver's setting is here.
 var restoreHooks = []restoreHook{
 	{name: "group_services", what: "Nomad services", on: OnServers, group: onlyIf(func(r restore) bool {
@@ -88,6 +88,16 @@ var restoreHooks = []restoreHook{
 	}},
 
 	{name: "task_dir", what: "directory", on: OnDirectory, group: onlyIf(func(restore) bool { return true })},
+	// From 1.9.5 it runs the plugins' CHECK, and from 1.11 it demands a stored status.
+	{name: "network", what: "network", on: OnNetwork, group: func(r restore) []string {
+		if network := r.alloc.Spec().CNINetwork(); network != "" {
+			return []string{network}
+		}
+		return nil
+	}},
+	{name: "network", what: "network of mode none, for which the agent demands a stored status", on: OnUnseen, group: onlyIf(func(r restore) bool {
+		return r.alloc.Spec().NetworkMode == "none" && NetworkMustBeRecorded.In(r.release) != No
+	})},
 	{name: "volumes", what: "host volume", on: OnVolume, group: func(r restore) []string { return r.copy.HostVolumes }},
 	{name: "template", what: "templates and secrets", on: OnInputs, task: func(_ restore, t *boltstate.Task) bool {
 		return t.HasTemplates || t.HasSecrets
