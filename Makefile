@@ -44,7 +44,7 @@ lab:
 	$(GO) run ./fixtures/internal/install
 
 e2e: lab
-	$(GO) test -tags e2e -count 1 -p 1 -parallel $(LABS) -timeout 33m ./internal/host/... ./repair ./fixtures/internal/lab ./fixtures/e2e
+	$(GO) test -tags e2e -count 1 -p 1 -parallel $(LABS) -timeout 33m ./internal/host/... ./repair ./fixtures/internal/lab/... ./fixtures/e2e
 
 vm:
 	$(GO) run ./fixtures/internal/install -vm
@@ -54,7 +54,7 @@ zoo: lab
 	$(GO) test -tags e2e,soak -v -count 1 -parallel 1 -timeout 90m -run '^TestZooMatrix$$' ./fixtures/e2e
 
 soak: lab
-	$(GO) test -tags e2e,soak -v -count 1 -parallel 2 -timeout 3h -run '^TestSoak$$' ./fixtures/e2e
+	$(GO) test -tags e2e -v -count 1 -parallel 8 -timeout 4h -run '^TestSoak$$' ./fixtures/e2e -soak.rounds 1-200 -soak.labs 4
 
 in-time: lab
 	$(GO) test -tags e2e,soak -v -count 1 -parallel 3 -timeout 30m -run '^TestFixesComeInTime$$' ./fixtures/e2e
