@@ -240,6 +240,10 @@ func (s *search) tryHTTP(k kind, name string, e endpoint) {
 		p.finish("", err)
 		return
 	}
+	if k == discoveredHTTP {
+		// Consul may list a server of another region, which would answer for its own.
+		p.http.api.SetRegion(cmp.Or(s.Region, s.agentRegion()))
+	}
 	s.probe(p, p.http)
 }
 

@@ -71,3 +71,20 @@ func TestTheAgentIsAskedBeforeItsNeighbour(t *testing.T) {
 		t.Errorf("got %+v, want %s", reach, own)
 	}
 }
+
+func TestADiscoveredServerIsAskedAboutTheAgentsRegion(t *testing.T) {
+	rpctest.InBubble(t, func(t *testing.T) {
+		network := memnet.Serve(consulAPI, answering(200, `[{"Address": "192.0.2.2", "ServicePort": 4647}]`))
+		defer network.Close()
+		network.Set(api2, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if region := r.URL.Query().Get("region"); region != "global" {
+				t.Errorf("%s asks about region %q", r.URL.Path, region)
+			}
+			fmt.Fprintf(w, "%q", rpc1)
+		}))
+		options := &Caller{Agent: &agentconf.Config{}, RequestTimeout: time.Minute, Options: &Options{ConsulAddress: consulAPI, Dial: network.Dial}}
+		if _, reach := Connect(t.Context(), options); !strings.HasSuffix(reach.Address, api2) {
+			t.Errorf("got %+v", reach)
+		}
+	})
+}
