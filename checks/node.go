@@ -20,7 +20,7 @@ var nodeIdentity = Check{
 		"of having registered is removed too. For anything else you get advice, since statedoctor never writes client-id or " +
 		"secret-id.",
 	Symptom: "node secret ID does not match, or Permission denied on registering",
-	start:   atStart{from: Error, stopsAgent: stopsAsThisNode, harm: identityHarm},
+	start:   atStart{from: Warning, stopsAgent: stopsAsThisNode, harm: identityHarm},
 	run: func(n *node.Node, found func(Finding)) {
 		checkNodeID(n, found)
 		checkNodeSecret(n, found)

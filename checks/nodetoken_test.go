@@ -56,18 +56,18 @@ func TestIdentityToken(t *testing.T) {
 
 func TestWhatAnExpiredTokenDoesToAStart(t *testing.T) {
 	for name, c := range map[string]struct {
-		bend         bend
-		harm         Harm
-		stops, first bool
+		bend  bend
+		harm  Harm
+		stops bool
 	}{
-		"a restore needs the servers": {both(), MayFail, false, true},
-		"none does":                   {withoutServices, NoHarm, false, false},
-		"node forgotten":              {nodeForgotten, Lost, true, true},
+		"a restore needs the servers": {both(), MayFail, false},
+		"none does":                   {withoutServices, NoHarm, false},
+		"node forgotten":              {nodeForgotten, Lost, true},
 	} {
 		s := newScene()
 		both(overnight, c.bend)(s)
 		f, start := s.findings(nodeIdentity)[0], Start{Node: s.Node}
-		if e, _ := start.Effect(f, s.Alloc(webID)); e.Harm != c.harm || start.StopsAgent(f) != c.stops || f.Fix.Urgent != c.first {
+		if e, _ := start.Effect(f, s.Alloc(webID)); e.Harm != c.harm || start.StopsAgent(f) != c.stops || !f.Fix.Urgent {
 			t.Errorf("%s: %+v; stops the agent: %t; urgent: %t", name, e, start.StopsAgent(f), f.Fix.Urgent)
 		}
 	}
