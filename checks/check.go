@@ -83,7 +83,7 @@ func All() []Check {
 		agentCrashLoop, dbDamaged, dbBadRecord, nodeIdentity, nodeDown, willNotStart, diskFull,
 		allocCorrupt, allocDiverged, allocMissing, allocStale, allocDirMissing, allocLostMounts, allocSecretsOnDisk, allocStalePID, allocStuck, allocOrphaned,
 		volumeMissingRecord, volumeGhost, volumeStaleClaim,
-		noServers, vaultOut, slowDiscovery, templateRetries, systemMissing, willStop, unprovenHealth,
+		noServers, vaultOut, consulOut, slowDiscovery, templateRetries, systemMissing, willStop, unprovenHealth,
 		staleReservation, brokenSandbox, staleRules, missingRules, missingReservation, leakedReservation, leakedNamespace,
 		serviceMissing, zombieService, consulLeftover, replayedDelete,
 		orphanProcess, leakedDir, dbBloated,

@@ -18,7 +18,7 @@ var templateRetries = Check{
 	ID:    "config.template-retries",
 	Title: "a long outage will kill tasks with templates",
 	Finds: "A task has a template that asks Nomad, Vault or Consul, and the agent is set to give up on such a template and kill " +
-		"the task, by default after about five minutes. This is a notice, and a warning while the servers or Vault are down.",
+		"the task, by default after about five minutes. This is a notice, and a warning while the servers, Vault or Consul are down.",
 	Fixes: "A config file is added that lets templates retry for ever. This needs confirming, and a limit that you set yourself is " +
 		"kept. The finding remains until the agent has been restarted. If the release of Nomad is unknown or older than 1.7.7, you only get advice, since such a file could reset other " +
 		"template settings.",
@@ -42,8 +42,8 @@ var templateRetries = Check{
 			asks  func(*boltstate.Task) bool
 		}{
 			{"Nomad", limits.Nomad, n.Reach.Outage != "", func(t *boltstate.Task) bool { return t.TemplatesAskNomad }},
-			{"Vault", limits.Vault, slices.ContainsFunc(n.Vault, node.Vault.Out), func(t *boltstate.Task) bool { return t.TemplatesAskVault }},
-			{"Consul", limits.Consul, false, func(t *boltstate.Task) bool { return t.TemplatesAskConsul }},
+			{"Vault", limits.Vault, slices.ContainsFunc(n.Vault, node.Health.Out), func(t *boltstate.Task) bool { return t.TemplatesAskVault }},
+			{"Consul", limits.Consul, slices.ContainsFunc(n.ConsulClusters, node.Prerequisite{Hook: "template"}.FailsOn), func(t *boltstate.Task) bool { return t.TemplatesAskConsul }},
 		} {
 			ids := allocsWithTask(n, source.asks)
 			if source.limit == 0 || len(ids) == 0 {

@@ -84,14 +84,68 @@ var vaultOut = Check{
 	Symptom: "Vault: failed to derive vault token",
 	needs:   node.State,
 	start:   atStart{from: Error, harm: onError(Fails, "it needs Vault, which is sealed or down")},
-	run: eachAlloc(func(n *node.Node, a *node.Alloc, found func(Finding)) {
-		if vault, missing := a.MissingVault(); missing {
-			f := Finding{
-				Severity: Error, Subject: vault.Address, Evidence: []string{vault.Problem},
-				Message: "It may fail if the agent starts now: it uses Vault, which is " + string(vault.State) + ".",
-			}
-			f.Advice, f.Commands = adviseToWait(n, "Vault is back", "--timeout=10m", "--hold=10m")
-			found(f)
-		}
+	run: eachUnmet(node.OnVault, "Vault is back", func(u node.Unmet) string {
+		return "It may fail if the agent starts now: it uses Vault, which is " + string(u.Health.State) + "."
 	}),
+}
+
+var consulOut = Check{
+	ID:    "start.consul",
+	Title: "the agent will fail allocations if it starts while Consul is down or has no leader",
+	Finds: "The Consul agent does not answer or has no leader, and an allocation that the agent will restore needs it. Before Nomad " +
+		"1.10.5 the agent logs in to Consul for each workload identity at every start, and kills the tasks if that one try " +
+		"fails. Later releases do so only if they have no token stored, as after an upgrade or a rescue. On any release, an " +
+		"Envoy sidecar needs the Consul agent, and a template that asks Consul kills its task when it runs out of retries.",
+	Fixes: "prestart waits for Consul, and sends the node's heartbeat while it waits. If that keeps other allocations down, it waits " +
+		"only for --hold. It does not wait if systemd starts Consul only after the agent.",
+	Symptom: "failed to derive Consul token for service",
+	needs:   node.State,
+	start:   atStart{from: Error, harm: consulHarm},
+	run: eachUnmet(node.OnConsul, "Consul has a leader", func(u node.Unmet) string {
+		switch {
+		case u.HoldsRescue:
+			return "It cannot be rescued now: its " + u.What + " would need Consul, and " + consulTrouble(u.Health) + "."
+		case u.Retries > 0:
+			return "It will fail if the agent starts now and the outage outlasts the retries of its " + u.What + ": " + consulTrouble(u.Health) + "."
+		}
+		return "It will fail if the agent starts now: its " + u.What + " get one try, and " + consulTrouble(u.Health) + "."
+	}),
+}
+
+func consulTrouble(h node.Health) string {
+	if h.State == node.HealthDown {
+		return "Consul is down"
+	}
+	return "Consul has no leader"
+}
+
+func consulHarm(_ Start, _ Finding, a *node.Alloc) Effect {
+	switch unmet := a.Unmet(node.OnConsul, node.AnyOutage); {
+	case len(unmet) == 0, unmet[0].HoldsRescue:
+		// The check that would rescue it says what becomes of it.
+		return Effect{}
+	case unmet[0].Retries > 0:
+		return Effect{MayFail, consulTrouble(unmet[0].Health) + ", and it fails if that outlasts the retries of its " + unmet[0].What}
+	default:
+		return Effect{Fails, consulTrouble(unmet[0].Health) + ", and its " + unmet[0].What + " get one try as the agent starts"}
+	}
+}
+
+// eachUnmet reports each allocation that an outage of Vault or Consul would fail, by the need that fails first.
+func eachUnmet(on node.Dependency, until string, message func(node.Unmet) string) func(*node.Node, func(Finding)) {
+	return eachAlloc(func(n *node.Node, a *node.Alloc, found func(Finding)) {
+		unmet := a.Unmet(on, node.AnyOutage)
+		if len(unmet) == 0 {
+			return
+		}
+		cluster := unmet[0].Health
+		f := Finding{Severity: Error, Subject: cluster.Address, Evidence: []string{cluster.Problem}, Message: message(unmet[0])}
+		if cluster.HeldUnit == "" {
+			f.Advice, f.Commands = adviseToWait(n, until, "--timeout=10m", "--hold=10m")
+		} else {
+			f.Message += " No wait can help, since systemd starts " + cluster.HeldUnit + " only after the agent."
+			f.Advice = "Take away the ordering that puts " + cluster.HeldUnit + " after the agent's unit."
+		}
+		found(f)
+	})
 }

@@ -73,7 +73,7 @@ func (s *scene) basis() *Basis {
 func (s *scene) assumptions() []string {
 	n, all := s.now, []string{}
 	assume := func(holds bool, what string) {
-		if holds {
+		if holds && !slices.Contains(all, what) {
 			all = append(all, what)
 		}
 	}
@@ -84,7 +84,12 @@ func (s *scene) assumptions() []string {
 	assume(watched && s.downtimeAssumed, "The reboot takes "+span(s.Downtime)+", which is longer than the servers wait. To give its real time, pass --downtime.")
 	assume(n.Reach.Outage != "", "The servers stay out for longer than prestart waits.")
 	assume(n.Reach.Outage == "" && n.Distrust() != "", "The servers are up, and still want every allocation in state.db to run.")
-	assume(slices.ContainsFunc(n.Vault, node.Vault.Out), "Vault stays out for longer than prestart waits.")
+	assume(slices.ContainsFunc(n.Vault, node.Health.Out), "Vault stays out for longer than prestart waits.")
+	for _, h := range n.ConsulClusters {
+		assume(h.Out(), "Consul stays out for longer than prestart waits.")
+		assume(h.State == node.HealthUnknown, "Consul has a leader. That was not seen: "+h.Problem+".")
+		assume(h.Ready() && s.Reboot, "Consul is back, with a leader, by the time that the agent starts, or that prestart stops waiting for it.")
+	}
 	assume(s.release == "", "Nomad's release is unknown, so the faults of every release count. To name it, pass --to.")
 	assume(s.agentRuns && s.outlook.Unit == nil, "Stopping the agent ends no other process. Its systemd unit was not read: "+strings.TrimSuffix(s.outlook.UnitProblem, ".")+".")
 	if s.Reboot {

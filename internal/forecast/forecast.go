@@ -97,7 +97,7 @@ func Predict(n *node.Node, e Event) Result {
 		if !atStake(a) || a.IsFleetScan() {
 			continue
 		}
-		cluster := []verdict{s.stopVerdict(a), s.downtimeVerdict(a), s.releaseVerdict(a)}
+		cluster := []verdict{s.stopVerdict(a), s.downtimeVerdict(a), s.releaseVerdict(a), bare.consulVerdict(a.ID)}
 		r.Forecast = append(r.Forecast, describe(a, decide(cluster, hooked.verdicts(a.ID)), decide(cluster, bare.verdicts(a.ID))))
 	}
 	slices.SortStableFunc(r.Forecast, func(a, b Alloc) int {

@@ -133,7 +133,7 @@ func (l *look) askServers(ctx context.Context, asked *node.Node) facts {
 		}
 	}
 	return func(n *node.Node) {
-		n.Reach, n.Cluster, n.ClusterProblem, n.ConsulLeader = asked.Reach, asked.Cluster, asked.ClusterProblem, asked.ConsulLeader
+		n.Reach, n.Cluster, n.ClusterProblem = asked.Reach, asked.Cluster, asked.ClusterProblem
 		n.Vault, n.ConsulClusters = asked.Vault, asked.ConsulClusters
 	}
 }
@@ -146,6 +146,10 @@ func (l *look) askClient(ctx context.Context, client *cluster.Client, failure er
 	}
 	if n.Cluster != nil && !l.Watching {
 		l.lookForRescue(ctx, client, n)
+		if n.Copied == "" && node.ConsulTokensStored.In(n.ClientVersion()) == node.No {
+			// Any stored token is from before a downgrade.
+			l.askMoreConsul(ctx, n, n.ConsulClustersInUse(false))
+		}
 	}
 	n.Reach.SecretRefused = l.Cluster.SecretRefused() && (n.Cluster == nil || n.Cluster.Node != nil)
 	if failure != nil {

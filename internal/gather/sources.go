@@ -37,7 +37,7 @@ var sources = []source{
 	},
 	{
 		names: []string{"consul"},
-		when:  func(l *look, n *node.Node) bool { return !n.Offline && l.Services != NoServices },
+		when:  func(l *look, n *node.Node) bool { return !n.Offline && l.Services != NoServices && !l.Starting },
 		read:  (*look).askConsul,
 		fail:  failConsul,
 	},
@@ -45,7 +45,13 @@ var sources = []source{
 		names: []string{"vault"},
 		when:  func(_ *look, n *node.Node) bool { return !n.Offline && n.Copied == "" },
 		read:  (*look).readVault,
-		fail:  func(n *node.Node, err error) { n.Vault = []node.Vault{{Problem: err.Error()}} },
+		fail:  func(n *node.Node, err error) { n.Vault = []node.Health{{Problem: err.Error()}} },
+	},
+	{
+		names: []string{"consul"},
+		when:  online,
+		read:  (*look).readConsulHealth,
+		fail:  failConsulHealth,
 	},
 	{
 		names: []string{"config"},

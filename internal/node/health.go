@@ -21,7 +21,7 @@ const (
 	HealthLeaderless HealthState = "leaderless"
 	// HealthIsolated is a Consul agent that reaches no server. It still says what it knows by itself.
 	HealthIsolated HealthState = "isolated"
-	// HealthDown cannot be reached, or is a Vault with no node that takes a login, or a Consul agent that serves nothing.
+	// HealthDown cannot be reached, or is a Vault with no node that takes a login.
 	HealthDown HealthState = "down"
 )
 
@@ -51,7 +51,12 @@ type Health struct {
 	State   HealthState `json:"state,omitempty"`
 	// Problem explains any state but HealthReady, as a clause that names Vault or Consul.
 	Problem string `json:"problem,omitempty"`
+	// HeldUnit is a unit of Consul that systemd starts only after the agent, so that no wait can bring it. Only prestart looks.
+	HeldUnit string `json:"held_unit,omitempty"`
 }
+
+// Out reports whether the cluster is known to take no login now.
+func (h Health) Out() bool { return h.State != HealthUnknown && h.State != HealthReady }
 
 // Ready reports whether the cluster was seen to be able to take a login.
 func (h Health) Ready() bool { return h.State == HealthReady }

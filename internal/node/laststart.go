@@ -47,6 +47,7 @@ type Awaited string
 const (
 	AwaitedLeader Awaited = "leader"
 	AwaitedVault  Awaited = "vault"
+	AwaitedConsul Awaited = "consul"
 	AwaitedDocker Awaited = "docker"
 	AwaitedPodman Awaited = "podman"
 )

@@ -104,28 +104,10 @@ func (n *Node) VaultClusters() []string {
 	return names
 }
 
-// Out reports whether the cluster is known to take no login now.
-func (v Vault) Out() bool { return v.State == VaultSealed || v.State == VaultDown }
-
-// MissingVault returns a Vault cluster that one of its tasks will need, and that is out.
-func (a *Alloc) MissingVault() (Vault, bool) { return a.MissingVaultWithin(AnyOutage) }
-
-// MissingVaultWithin is MissingVault for an outage that lasts no longer than this.
-func (a *Alloc) MissingVaultWithin(outage time.Duration) (Vault, bool) {
-	for _, p := range a.Prerequisites(OnVault) {
-		for _, v := range a.node.Vault {
-			if v.Cluster == p.Name && v.Out() && p.FailsWithin(outage) && !a.toBeStopped() {
-				return v, true
-			}
-		}
-	}
-	return Vault{}, false
-}
-
 // vaultOutcome is zero unless an allocation uses Vault. A sealed Vault has been read all the same.
 func vaultOutcome(n *Node) (r Reading) {
 	for _, v := range n.Vault {
-		if r = (Reading{Status: ReadOK, Detail: v.Address}); v.State == VaultUnknown {
+		if r = (Reading{Status: ReadOK, Detail: v.Address}); v.State == HealthUnknown {
 			return Reading{Status: ReadFailed, Detail: v.Problem}
 		}
 	}

@@ -9,9 +9,11 @@ import (
 // obstacle is what keeps the allocation's tasks, and those of any replacement
 // on this node, from starting now. It is empty if nothing is known to.
 func (s *snapshot) obstacle(a *node.Alloc) string {
-	for _, v := range s.Vault {
-		if v.Out() && slices.Contains(vaultsNeededBy(a), v.Cluster) {
-			return v.Problem
+	for _, on := range []node.Dependency{node.OnVault, node.OnConsul} {
+		for _, h := range s.Answers(on) {
+			if h.Out() && slices.Contains(clustersNeededBy(a, on), h.Cluster) {
+				return h.Problem
+			}
 		}
 	}
 	uses := func(runtime node.Runtime) bool {
@@ -28,30 +30,30 @@ func (s *snapshot) obstacle(a *node.Alloc) string {
 	return ""
 }
 
-// vaultsToAsk names the Vault clusters that only a replacement would need. Gather
+func (s *snapshot) vaultsToAsk() []string  { return s.clustersToAsk(node.OnVault) }
+func (s *snapshot) consulsToAsk() []string { return s.clustersToAsk(node.OnConsul) }
+
+// clustersToAsk names the Vault or Consul clusters that only a replacement would need. Gather
 // asks those of the tasks that have not ended.
-func (s *snapshot) vaultsToAsk() (clusters []string) {
+func (s *snapshot) clustersToAsk(on node.Dependency) []string {
+	var clusters []string
 	for _, a := range slices.Concat(s.UnreplacedSystemAllocs(), s.StrandedAllocs()) {
-		for _, name := range vaultsNeededBy(a) {
-			if !slices.Contains(clusters, name) && !slices.ContainsFunc(s.Vault, func(v node.Vault) bool { return v.Cluster == name }) {
-				clusters = append(clusters, name)
-			}
-		}
+		clusters = append(clusters, clustersNeededBy(a, on)...)
 	}
-	return clusters
+	return node.Unasked(s.Answers(on), clusters)
 }
 
-func vaultsNeededBy(a *node.Alloc) (clusters []string) {
+func clustersNeededBy(a *node.Alloc, on node.Dependency) (clusters []string) {
 	if a.Local != nil {
-		for i := range a.Local.Tasks {
-			if name := a.Local.Tasks[i].VaultCluster; name != "" {
-				clusters = append(clusters, name)
-			}
-		}
+		clusters = node.ClustersOf(a.Local, on)
 	}
 	// Only state.db names the cluster, and the agent may have dropped its record.
-	if clusters == nil && slices.ContainsFunc(a.Server.Tasks, func(t node.ServerTask) bool { return t.Ending == node.EndingVault }) {
-		return []string{node.DefaultVault}
+	ending, usual := node.EndingVault, node.DefaultVault
+	if on == node.OnConsul {
+		ending, usual = node.EndingConsul, node.DefaultConsul
+	}
+	if clusters == nil && slices.ContainsFunc(a.Server.Tasks, func(t node.ServerTask) bool { return t.Ending == ending }) {
+		return []string{usual}
 	}
 	return clusters
 }

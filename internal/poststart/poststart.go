@@ -190,6 +190,7 @@ func (p *hook) see(ctx context.Context, w *watch, asked move) (s *snapshot) {
 	s.took, s.withServices = time.Since(began), asked.services
 	s.timedOut = s.took >= r.RequestTimeout
 	s.Vault = append(s.Vault, p.AskVault(ctx, r, s.vaultsToAsk())...)
+	s.ConsulClusters = append(s.ConsulClusters, p.AskConsul(ctx, r, s.consulsToAsk())...)
 	if !asked.reconnect {
 		p.seeAgent(ctx, w, s)
 	}

@@ -21,6 +21,9 @@ const (
 	maxEvaluations = 4
 	// evaluationTimeout is how long an evaluation gets to place something.
 	evaluationTimeout = 5 * time.Second
+	// noticeTime is how long the agent may take to tell the servers that Consul is back. They place
+	// no job that uses it until then, and then do so by themselves.
+	noticeTime = 30 * time.Second
 )
 
 // revival is a group that is being brought back.
@@ -32,6 +35,8 @@ type revival struct {
 	askedAt time.Time
 	// heldBy is why an evaluation would be wasted now, or why the last request for one failed.
 	heldBy string
+	// obstructedAt is when something on this node last kept the group from starting.
+	obstructedAt time.Time
 	// refused says that the last request was refused.
 	refused bool
 	// placed says that the group has a new allocation, which may not be running yet.
@@ -105,10 +110,13 @@ func (w *watch) isDue(s *snapshot, r *revival, a *node.Alloc) bool {
 		if r.heldBy == "" {
 			w.say(logs.Warning, r, "will be evaluated once it can start: %s", obstacle)
 		}
-		r.heldBy = obstacle
+		r.heldBy, r.obstructedAt = obstacle, s.at
 		return false
 	}
 	if r.tries == maxEvaluations {
+		if s.at.Sub(r.obstructedAt) < noticeTime {
+			return false
+		}
 		w.abandon(logs.Error, r, "is still not running after %d evaluations: %s", maxEvaluations, whyEnded(a))
 	}
 	return !r.abandoned

@@ -5,7 +5,6 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/statedoctor/statedoctor/internal/node"
 )
@@ -45,59 +44,10 @@ var (
 			return ""
 		},
 	}
-	vaultDependency = &dependency{
-		check: "start.vault", what: "Vault",
-		needs: func(p *hook, _ *node.Node, a *node.Alloc) bool {
-			_, missing := a.MissingVaultWithin(p.timeout())
-			return missing
-		},
-		why:  func(n *node.Node) string { return n.Vault[slices.IndexFunc(n.Vault, node.Vault.Out)].Problem },
-		poll: (*hook).pollVault,
+	dependencies = []*dependency{
+		leaderDependency, vault.dependency(), consul.dependency(), docker.dependency(), podman.dependency(), hostDependency,
 	}
-	dependencies = []*dependency{leaderDependency, vaultDependency, docker.dependency(), podman.dependency(), hostDependency}
 )
-
-func (p *hook) pollVault(ctx context.Context) string {
-	var awaited []string
-	for _, a := range p.Node().Allocs() {
-		if vault, missing := a.MissingVaultWithin(p.timeout()); missing && !slices.Contains(awaited, vault.Cluster) {
-			awaited = append(awaited, vault.Cluster)
-		}
-	}
-	switch vaults := p.vaultsOut.steady(p.AskVault(ctx, p.Next, awaited)); {
-	case slices.ContainsFunc(vaults, node.Vault.Out):
-		return ""
-	case slices.ContainsFunc(vaults, func(v node.Vault) bool { return v.State != node.VaultReady }):
-		return "Vault is no longer known to be out"
-	}
-	return "Vault is ready"
-}
-
-// vaultElection is how long a Vault that has been unsealed may be a standby with no active node.
-const vaultElection = 10 * time.Second
-
-// vaultsOut has the latest answer of each cluster that was out, and its time.
-type vaultsOut map[string]vaultAnswer
-
-type vaultAnswer struct {
-	node.Vault
-	at time.Time
-}
-
-// steady keeps a cluster out while its answers have only just become unclear.
-func (seen vaultsOut) steady(vaults []node.Vault) []node.Vault {
-	for i, v := range vaults {
-		switch last, was := seen[v.Cluster]; {
-		case v.Out():
-			seen[v.Cluster] = vaultAnswer{v, time.Now()}
-		case was && v.State == node.VaultUnknown && time.Since(last.at) < vaultElection:
-			vaults[i] = last.Vault
-		default:
-			delete(seen, v.Cluster)
-		}
-	}
-	return vaults
-}
 
 // exposed counts the allocations that would fail without the dependency.
 func (p *hook) exposed(w *dependency) (count int) {

@@ -27,7 +27,7 @@ func (m *metrics) lastStart(s *node.LastStart, now time.Time) {
 	m.gauge("last_start_held_seconds", "How long prestart delayed the agent.")
 	fmt.Fprintf(m, "%s %g\n", m.name, s.HeldSeconds)
 	m.gauge("last_start_waited", "Whether prestart waited for this.")
-	for _, what := range []node.Awaited{node.AwaitedLeader, node.AwaitedVault, node.AwaitedDocker, node.AwaitedPodman} {
+	for _, what := range []node.Awaited{node.AwaitedLeader, node.AwaitedVault, node.AwaitedConsul, node.AwaitedDocker, node.AwaitedPodman} {
 		m.sample(oneIf(slices.Contains(s.WaitedFor, what)), "for", string(what))
 	}
 	m.gauge("last_start_fixes", "Fixes at the last start: applied, failed, planned (in a dry run) or held.")
@@ -44,8 +44,10 @@ func (m *metrics) lastStart(s *node.LastStart, now time.Time) {
 }
 
 var (
-	awaitedWords = map[node.Awaited]string{node.AwaitedLeader: "a leader", node.AwaitedVault: "Vault", node.AwaitedDocker: "Docker", node.AwaitedPodman: "Podman"}
-	fixWords     = map[node.FixStatus]string{
+	awaitedWords = map[node.Awaited]string{
+		node.AwaitedLeader: "a leader", node.AwaitedVault: "Vault", node.AwaitedConsul: "Consul", node.AwaitedDocker: "Docker", node.AwaitedPodman: "Podman",
+	}
+	fixWords = map[node.FixStatus]string{
 		node.FixApplied: "Applied", node.FixFailed: "Failed", node.FixPlanned: "Would have applied", node.FixHeld: "Withheld",
 	}
 )

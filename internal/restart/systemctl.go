@@ -106,7 +106,7 @@ func doing(u *systemd.Unit) string {
 	journal := "; see `" + text.Command("journalctl", "--follow", "--unit", u.Name) + "`"
 	switch {
 	case u.SubState == "start-pre":
-		return "ExecStartPre is running, and prestart may be waiting for a server, Vault or Docker" + journal
+		return "ExecStartPre is running, and prestart may be waiting for a server, Vault, Consul or Docker" + journal
 	case u.SubState == "stop" || u.SubState == "stop-post":
 		return "the unit's own stop command is running" + journal
 	case u.ActiveState == "deactivating" && u.StopTimeout > 0:

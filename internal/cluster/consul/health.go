@@ -18,6 +18,9 @@ import (
 )
 
 // Ask returns whether the cluster of the Options has a leader, without which it takes no login. A healthy cluster gets one request.
+//
+// It asks nothing for which the Consul agent would look up the token. A lookup that fails for want of a
+// server is cached as a refusal for 30 s, and the Nomad agent has the same token.
 func Ask(ctx context.Context, o Options) node.Health {
 	h := node.Health{Cluster: cmp.Or(o.Cluster, node.DefaultConsul)}
 	c, err := New(o)
@@ -47,27 +50,16 @@ func (c *Client) state(outer context.Context) (node.HealthState, error) {
 		case err == nil && isHostPort(leader):
 			return node.HealthReady, nil
 		case err == nil && leader == "", saysOneOf(reply, "No cluster leader"):
-			return c.withoutLeader(ctx, node.HealthLeaderless, "has no leader")
+			return node.HealthLeaderless, fmt.Errorf("the Consul agent at %s has no leader", c.address)
 		case saysOneOf(reply, serverFailures...) && try < serversTried:
 		case saysOneOf(reply, serverFailures...), saysOneOf(reply, "No known Consul servers"):
-			return c.withoutLeader(ctx, node.HealthIsolated, "reaches no Consul server")
+			return node.HealthIsolated, fmt.Errorf("the Consul agent at %s reaches no Consul server", c.address)
 		case httpapi.IsGatewayError(reply.Code), noReply && probe.ShowsDown(err):
 			return node.HealthDown, c.explain(err)
 		default:
 			return node.HealthUnknown, c.explain(err)
 		}
 	}
-}
-
-// withoutLeader finds out whether the agent still serves anything. With ACLs it cannot, unless it has the Nomad agent's token cached.
-func (c *Client) withoutLeader(ctx context.Context, state node.HealthState, problem string) (node.HealthState, error) {
-	ctx, cancel := context.WithTimeout(ctx, c.timeout/4)
-	defer cancel()
-	_, err := c.api.Raw().Query("/v1/agent/self", &struct{}{}, new(api.QueryOptions).WithContext(ctx))
-	if reply, _ := errors.AsType[api.StatusError](err); reply.Code == http.StatusForbidden || reply.Code == http.StatusInternalServerError {
-		state, problem = node.HealthDown, problem+", and refuses requests meanwhile"
-	}
-	return state, fmt.Errorf("the Consul agent at %s %s", c.address, problem)
 }
 
 // serverFailures are a Consul agent's words for a server that it could not connect to, or that hung up.

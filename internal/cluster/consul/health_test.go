@@ -36,7 +36,6 @@ func replying(asked *int, replies ...reply) http.HandlerFunc {
 }
 
 func TestOnlyAClearReplyShowsConsulToBeOut(t *testing.T) {
-	self := reply{200, "{}"}
 	deadServer := reply{500, "rpc error getting client: failed to get conn: dial tcp 192.0.2.1:8300: connect: connection refused"}
 	for name, c := range map[string]struct {
 		replies  []reply
@@ -44,11 +43,10 @@ func TestOnlyAClearReplyShowsConsulToBeOut(t *testing.T) {
 		requests int
 	}{
 		"a leader":               {[]reply{hasLeader}, node.HealthReady, 1},
-		"an election":            {[]reply{{200, `""`}, self}, node.HealthLeaderless, 2},
-		"no leader, in words":    {[]reply{{500, "No cluster leader"}, self}, node.HealthLeaderless, 2},
-		"not joined":             {[]reply{{500, "No known Consul servers"}, self}, node.HealthIsolated, 2},
-		"not joined, with ACLs":  {[]reply{{500, "No known Consul servers"}, {403, "Permission denied"}}, node.HealthDown, 2},
-		"every server is dead":   {[]reply{deadServer, deadServer, deadServer, self}, node.HealthIsolated, 4},
+		"an election":            {[]reply{{200, `""`}}, node.HealthLeaderless, 1},
+		"no leader, in words":    {[]reply{{500, "No cluster leader"}}, node.HealthLeaderless, 1},
+		"not joined":             {[]reply{{500, "No known Consul servers"}}, node.HealthIsolated, 1},
+		"every server is dead":   {[]reply{deadServer}, node.HealthIsolated, 3},
 		"two servers are dead":   {[]reply{{500, "rpc error making call: EOF"}, deadServer, hasLeader}, node.HealthReady, 3},
 		"an empty load balancer": {[]reply{{503, "<html>"}}, node.HealthDown, 1},
 		"a refusal":              {[]reply{{403, "ACL not found: " + token}}, node.HealthUnknown, 1},

@@ -10,14 +10,6 @@ import (
 	"github.com/statedoctor/statedoctor/boltstate"
 )
 
-// HasLeader reports whether Consul was seen to have a leader, without which it takes no login.
-func (c *Client) HasLeader(ctx context.Context) bool {
-	q, cancel := c.query(ctx)
-	defer cancel()
-	leader, err := c.api.Status().LeaderWithQueryOptions(q)
-	return err == nil && leader != ""
-}
-
 // LogOut revokes a token that a login gave. One that Consul no longer knows is no error.
 func (c *Client) LogOut(ctx context.Context, token boltstate.ConsulToken) error {
 	if token.SecretID == "" {
