@@ -25,7 +25,7 @@ func Ending(events []Event) (ending node.Ending, cause string) {
 		switch e.Type {
 		case "Killing":
 			if s := Match(e.Message); s != nil && e.FailsTask {
-				if s.ending == node.EndingVault {
+				if s.ending == node.EndingVault || s.ending == node.EndingConsul {
 					return s.ending, s.Meaning
 				}
 				killedFor = s.Meaning

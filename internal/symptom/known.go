@@ -2,6 +2,8 @@ package symptom
 
 import "github.com/statedoctor/statedoctor/internal/node"
 
+const consulLogin = "failed to derive consul token"
+
 // known is searched in order, so a cause stands before the general error that wraps it.
 // Phrases are in lower case.
 var known = []Symptom{
@@ -75,6 +77,43 @@ var known = []Symptom{
 		signs: []sign{{`pre-run hook "network" failed`}}, ending: node.EndingNetwork,
 	},
 	{
+		Meaning: "Consul refused the allocation's login. Its auth method, or the binding rules for this job, do not accept the workload identity", Next: Show,
+		signs: []sign{{consulLogin, "response code: 403"}, {consulLogin, "response code: 401"}},
+	},
+	{
+		Meaning: "Consul had no leader when the agent logged the allocation in", Checks: []string{"start.consul"}, Next: Prevent,
+		signs:  []sign{{consulLogin, "no cluster leader"}, {consulLogin, "no known consul servers"}, {consulLogin, "rpc error getting client"}},
+		ending: node.EndingConsul,
+	},
+	{
+		Meaning: "the agent could not log the allocation in to Consul", Checks: []string{"start.consul"}, Next: Prevent,
+		signs: []sign{{consulLogin}}, ending: node.EndingConsul,
+	},
+	{
+		Meaning: "the servers could not get a Consul token for the task's Connect service", Checks: []string{"start.consul", "start.no-servers"},
+		signs: []sign{{"failed to derive si token"}, {"attempt to derive si token"}, {"error deriving si tokens"}}, ending: node.EndingConsul,
+	},
+	{
+		Meaning: "the Consul agent did not say which Envoy the sidecar should run", Checks: []string{"start.consul"}, Next: Prevent,
+		signs: []sign{{"error retrieving supported envoy versions from consul"}}, ending: node.EndingConsul,
+	},
+	{
+		Meaning: "the sidecar got no bootstrap configuration from Consul, which was out or did not have its service", Checks: []string{"start.consul"},
+		signs: []sign{{"error creating bootstrap configuration for connect proxy sidecar"}}, ending: node.EndingConsul,
+	},
+	{
+		Meaning: "the task's template could not read from Consul", Checks: []string{"config.template-retries", "start.consul"},
+		signs: []sign{
+			{"template failed: kv."}, {"template failed: health."}, {"template failed: catalog."}, {"template failed: connect."},
+			{"template failed: list.peerings"}, {"template failed: list.partitions"}, {"template failed: list.exportedservices"},
+		},
+		ending: node.EndingConsul,
+	},
+	{
+		Meaning: "the job's Consul service cannot be registered as it is written", Next: Show,
+		signs: []sign{{`group_services" failed`, "invalid consul connect configuration"}},
+	},
+	{
 		Meaning: "the allocation's services could not be registered, because the agent had found no server yet",
 		Checks:  []string{"start.no-servers", "start.slow-discovery"}, Next: Prevent,
 		signs: []sign{{`group_services" failed`, "no servers"}}, ending: node.EndingServices,
@@ -136,6 +175,15 @@ var known = []Symptom{
 		Meaning: "the node missed its heartbeat, so the servers may have marked it down and dropped its services",
 		Checks:  []string{"node.down", "service.missing"},
 		signs:   []sign{{"missed heartbeat"}, {"node heartbeat missed"}, {"node ttl expired"}, {"alloc is lost since its node is down"}},
+	},
+	{
+		Meaning: "the agent cannot update its services in Consul, and keeps trying. Leave it running: a restart now can fail allocations",
+		Checks:  []string{"start.consul"},
+		signs:   []sign{{"failed to update services in consul"}, {"unable to update services in consul"}},
+	},
+	{
+		Meaning: "the agent cannot look for its servers in Consul, which has no leader", Checks: []string{"start.consul", "start.slow-discovery"},
+		signs: []sign{{"error discovering nomad servers", "no cluster leader"}, {"error discovering nomad servers", "no known consul servers"}},
 	},
 	{
 		Meaning: "the agent cannot reach a leader. Leave it running: a restart now can fail allocations", Checks: []string{"start.no-servers"},
