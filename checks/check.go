@@ -84,9 +84,9 @@ func All() []Check {
 		allocCorrupt, allocDiverged, allocMissing, allocStale, allocDirMissing, allocLostMounts, allocSecretsOnDisk, allocStalePID, allocStuck, allocOrphaned,
 		volumeMissingRecord, volumeGhost, volumeStaleClaim,
 		noServers, vaultOut, consulOut, slowDiscovery, templateRetries, systemMissing, willStop, unprovenHealth,
-		staleReservation, brokenSandbox, staleRules, missingRules, missingReservation, leakedReservation, leakedNamespace,
+		staleReservation, brokenSandbox, staleRules, missingRules, missingResult, missingReservation, leakedReservation, leakedNamespace,
 		serviceMissing, zombieService, consulLeftover, replayedDelete,
-		orphanProcess, leakedDir, dbBloated,
+		orphanProcess, leakedDir, hostUnreadable, dbBloated,
 	}
 }
 

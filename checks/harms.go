@@ -120,9 +120,6 @@ func (s Start) ownAddressBlocks(a *node.Alloc) bool {
 	})
 }
 
-// checkingBridge is the first version of the bridge plugin with which the agent checks a namespace.
-const checkingBridge = "1.3.0"
-
 func sandboxHarm(st Start, f Finding, a *node.Alloc) Effect {
 	plugin := cmp.Or(st.Node.Outlook, &node.Outlook{}).BridgePlugin
 	broken := Effect{Harm: Fails, Why: "its network namespace has no address, and the agent does not make a new one"}
@@ -134,8 +131,8 @@ func sandboxHarm(st Start, f Finding, a *node.Alloc) Effect {
 	case a.Alive() == node.Yes || node.ChecksNetwork.In(st.To) == node.No || st.ownAddressBlocks(a):
 		return broken
 	case plugin == nil || node.ChecksNetwork.In(st.From) != node.Yes:
-		return Effect{Harm: MayFail, Why: "its network namespace has no address, and the agent makes a new one only with CNI plugins of " + checkingBridge + " or later"}
-	case !node.AtLeast(*plugin, checkingBridge):
+		return Effect{Harm: MayFail, Why: "its network namespace has no address, and the agent makes a new one only with CNI plugins of " + node.CheckingBridge + " or later"}
+	case !node.AtLeast(*plugin, node.CheckingBridge):
 		return broken
 	}
 	return Effect{}

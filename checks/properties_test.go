@@ -94,7 +94,7 @@ func harmOf(s step.Step) (harm, string) {
 	switch s := s.(type) {
 	case step.Edit:
 		return harmOfEdit(s.Edit)
-	case step.Reserve, step.MakeAllocDir, step.Rebuild:
+	case step.Reserve, step.WriteResult, step.MakeAllocDir, step.Rebuild:
 		// losses has what a rebuild leaves out.
 		return harmless, ""
 	case step.MountSecrets:

@@ -92,7 +92,7 @@ var missingReservation = Check{
 		"two allocations already have it, or CNI's reservation directory is gone, you only get advice.",
 	Symptom: "two allocations have the same address",
 	needs:   node.State | node.Processes | node.Namespaces | node.CNI,
-	start:   atStart{from: Notice, harm: costsNothing},
+	start:   atStart{from: Notice, harm: unreservedHarm},
 	run: eachAlloc(func(n *node.Node, a *node.Alloc, found func(Finding)) {
 		sandbox, ok := a.Sandbox()
 		network := n.Network(a.Spec().CNINetwork())
@@ -137,6 +137,8 @@ func checkReserved(n *node.Node, a *node.Alloc, want node.Reservation, found fun
 		case r.Owner == a.ID && (r.Dir == want.Dir || n.ClientVersion() == ""):
 			return
 		case r.Dir != want.Dir:
+		case r.Unreadable != "":
+			return
 		case r.Owner == "" || owner != nil && (owner.Abandoned() || owner.WillRestore() && owner.NetworkGone()):
 			stale = &r
 		default:
@@ -144,7 +146,10 @@ func checkReserved(n *node.Node, a *node.Alloc, want node.Reservation, found fun
 		}
 	}
 	f.Message = fmt.Sprintf("It uses %s, which is not reserved for it and may be given out again.", want.IP)
-	switch {
+	switch _, resultLost := lostResult(n, a); {
+	case resultLost && rival == "" && stale == nil:
+		// cni.missing-result mends both. With only its reservation back, the next start would refuse it an address.
+		return
 	case rival != "":
 		f.Message = fmt.Sprintf("%s is held both by this allocation and by %s.", want.IP, text.ShortID(rival))
 		f.Advice, f.Commands = "Have one of the two replaced.", []string{stopCommand(a)}

@@ -58,7 +58,7 @@ func agentExits(n *node.Node, missing node.Needed) Finding {
 func checkPlugins(n *node.Node, a *node.Alloc, found func(Finding)) {
 	needs, network := n.ConfigNeeds, a.Spec().CNINetwork()
 	missing, defined := needs.MissingPlugins[network]
-	if network == "" || needs.MissingPlugins == nil || defined && len(missing) == 0 {
+	if network == "" || needs.MissingPlugins == nil || defined && len(missing) == 0 || !defined && a.NetworkDefinitionUnread() {
 		return
 	}
 	f := Finding{Severity: Error, Subject: a.Spec().NetworkMode}

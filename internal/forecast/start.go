@@ -122,6 +122,8 @@ func (st *start) unseen(a *node.Alloc) verdict {
 		return verdict{fate: Unknown, why: "the directory is not this host's, so its tasks cannot be seen"}
 	case lacks != "":
 		return verdict{fate: Unknown, why: "the checks that would tell could not read the host's " + lacks}
+	case a.NetworkDefinitionUnread():
+		return verdict{fate: Unknown, why: "a file that may define its network cannot be read"}
 	case a.Alive() == node.Unknown && !st.reattaches():
 		return verdict{fate: Unknown, why: a.BlindSpot()}
 	}

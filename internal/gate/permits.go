@@ -55,6 +55,7 @@ var permits = []permit{
 	{acts: step.DropsBadAlloc, given: recordIsBad, needs: confirmed, why: "the agent does not manage the allocation until its record is restored"},
 	{acts: step.ReleasesShared, given: addressFree, needs: confirmed, why: "another runtime may share this network, and be using the address"},
 	{acts: step.Resumes, given: isSuspended, needs: confirmed, why: "someone may have suspended it on purpose"},
+	{acts: step.WritesResult, given: toBeRestored, needs: confirmed, why: "the result is put together from the network as it is now, and may lack what a plugin had added"},
 	{acts: step.InterruptsNetwork, needs: confirmed, why: "its traffic pauses while the interface is replaced"},
 	{acts: step.LogsOut, given: recorded, needs: confirmed, why: "its Consul tokens are revoked"},
 	{acts: step.FailsLogin, needs: confirmed, why: "the agent fails the allocation if it cannot log in to Consul"},

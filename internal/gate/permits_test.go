@@ -82,6 +82,8 @@ var permitRows = []row{
 	{name: "with no server", node: on(offline), acts: step.Restores | step.Evaluates | step.OffersVolume | step.StoresMeta, want: never, says: "nothing shows"},
 	{name: "mounting after a reboot", node: on(rebooted), acts: step.Remounts},
 	{name: "setting a dead allocation up", node: on(dead), acts: step.Reserves | step.Reconnects | step.Remounts | step.DefersServices, want: never, says: "nothing shows"},
+	{name: "writing a cached result", acts: step.WritesResult, want: confirmed, says: "put together"},
+	{name: "writing a dead allocation's", node: on(dead), acts: step.WritesResult, want: never, says: "nothing shows"},
 	{name: "resuming a suspended executor", node: on(executorSuspended), steps: resumeExecutor(), want: confirmed, says: "on purpose"},
 	{name: "resuming an executor that runs", steps: resumeExecutor(), want: never, says: "suspended executor"},
 	{name: "making a missing directory", node: on(dirMissing), acts: step.MakesDir},

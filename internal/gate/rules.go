@@ -58,7 +58,7 @@ var rules = []rule{
 	{acts: step.LeavesOut, protections: node.UnsentResult | node.CSIMount | node.AwaitedDisk, needs: never, advice: "Keep what was salvaged of it."},
 	{acts: step.RemovesNetwork, protections: node.NetworkInUse, needs: never, advice: lookAgain},
 	{acts: step.RemovesNetwork, protections: node.PoststopNetwork, needs: never, reliesOnAgent: true, advice: "Scan again once it has finished."},
-	{acts: step.Reconnects, protections: node.TaskOutside, needs: never, advice: "Have the allocation replaced."},
+	{acts: step.Reconnects | step.WritesResult, protections: node.TaskOutside, needs: never, advice: "Have the allocation replaced."},
 	{acts: forgets | step.LeavesOut, protections: node.ConsulToken, needs: never, reliesOnAgent: true, advice: "Start the agent and let it log the allocation out."},
 	{acts: step.Evaluates, protections: node.MidUpdate, needs: never, advice: "Correct or revert the job."},
 	{acts: step.NamesServers, protections: node.OtherCluster, needs: never, advice: "Its servers are not written to the agent's config."},

@@ -40,7 +40,7 @@ var sources = []source{
 	}},
 	{"cni", parts{cniFiles}, func(l *look, f *node.Host) error {
 		files, err := cniFiles.get(l)
-		f.Networks, f.Reservations, f.Results = files.Networks, files.Reservations, files.Results
+		f.Networks, f.UnreadNetworks, f.Reservations, f.Results = files.Networks, files.UnreadNetworks, files.Reservations, files.Results
 		return err
 	}},
 	{"firewall", parts{rules}, func(l *look, f *node.Host) error {

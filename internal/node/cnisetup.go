@@ -96,6 +96,12 @@ func (a *Alloc) Attachment() (Attachment, bool) {
 	return Attachment{result, sandbox, a}, result.Setup != nil && len(result.Addresses) > 0 && result.Network == a.Spec().CNINetwork()
 }
 
+// AttachedAs is the Attachment that the allocation would have with this cached result.
+func (a *Alloc) AttachedAs(result CachedResult) Attachment {
+	sandbox, _ := a.Sandbox()
+	return Attachment{result, sandbox, a}
+}
+
 // HasAddresses reports whether the namespace has every address that it was given.
 func (t Attachment) HasAddresses() bool { return t.Sandbox.HasAll(t.Result.Addresses) }
 

@@ -38,6 +38,10 @@ type Host struct {
 	Networks     []CNINetwork   `json:"networks,omitempty"`
 	Reservations []Reservation  `json:"reservations,omitempty"`
 	Results      []CachedResult `json:"cached_results,omitempty"`
+	// UnreadNetworks are definitions that could not be read. Their networks are missing from Networks.
+	UnreadNetworks []UnreadableFile `json:"unread_networks,omitempty"`
+	// BridgePlugins are the releases of the installed bridge plugins. They are read only if [Host.LacksCNIFiles].
+	BridgePlugins []string `json:"bridge_plugins,omitempty"`
 
 	// From Sources.Firewall.
 	RuleGroups []RuleGroup `json:"rule_groups,omitempty"`
@@ -237,10 +241,15 @@ type Container struct {
 	// Address is a running container's own IPv4 address, in the Docker network named Network.
 	Address string `json:"address,omitempty"`
 	Network string `json:"network,omitempty"`
+	// AddressIPv6 is its global address in that network.
+	AddressIPv6 string `json:"address_ipv6,omitempty"`
 	// AllocDir is as in [Process], from the container's mounts. A pause container has none.
 	AllocDir string `json:"alloc_dir,omitempty"`
 	// Podman is the socket of the Podman that has it. It is empty for a container of Docker's.
 	Podman string `json:"podman,omitempty"`
+	// Unreadable is why only its name and allocation are certain. TimedOut is as in [Reading].
+	Unreadable string `json:"unreadable,omitempty"`
+	TimedOut   bool   `json:"-"`
 }
 
 // Derived reports whether the container has only Nomad's label, with neither its name nor its
@@ -284,6 +293,8 @@ type CNINetwork struct {
 	Dirs []string `json:"dirs,omitempty"`
 	// Ranges are its host-local ranges. BridgeNetwork's are in the agent's config instead.
 	Ranges []Range `json:"ranges,omitempty"`
+	// Definition is nil for BridgeNetwork.
+	Definition *CNIDefinition `json:"definition,omitempty"`
 }
 
 // Range is a range of addresses. Start and End are zero unless configured.
@@ -304,6 +315,8 @@ type Reservation struct {
 	// Interface is empty in the old format.
 	Interface string    `json:"interface,omitempty"`
 	ModTime   time.Time `json:"mod_time"`
+	// Unreadable is why Owner is [UnknownOwner].
+	Unreadable string `json:"unreadable,omitempty"`
 }
 
 // InRun reports whether a directory of reservations is kept in memory, and so does not outlast a reboot.
@@ -322,6 +335,9 @@ type CachedResult struct {
 	NetNS     string       `json:"netns,omitempty"`
 	// Setup is nil if the file does not say what the plugins were asked for.
 	Setup *CNISetup `json:"setup,omitempty"`
+	// Garbled says that the file holds no result, and Unreadable is why only its name is known.
+	Garbled    bool   `json:"garbled,omitempty"`
+	Unreadable string `json:"unreadable,omitempty"`
 }
 
 // RuleGroup is a set of firewall rules that is removed and put back as one: either all

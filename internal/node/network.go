@@ -46,6 +46,12 @@ func (n *Node) indexAddresses() addressBook {
 			book.others[ip] = append(book.others[ip], ns)
 		}
 	}
+	for _, ns := range n.Host.Namespaces {
+		// What is not mounted there, such as a link, keeps no namespace alive.
+		if ns.Unreadable != "" && ns.Mounted {
+			book.unread = "not every network namespace could be read (" + ns.Unreadable + ")"
+		}
+	}
 	for _, a := range n.sorted {
 		for _, ip := range a.Addresses() {
 			book.holders[ip] = append(book.holders[ip], a)
@@ -101,7 +107,8 @@ func (a *Alloc) NetworkGone() bool {
 // Network collects what must go for the allocation's network to be released. An address that
 // another allocation has stays reserved, until that one takes the reservation over.
 func (a *Alloc) Network() Network {
-	net := Network{AllocID: a.ID, Results: a.Results, Rules: slices.Concat(a.Rules, a.acceptRules())}
+	net := Network{AllocID: a.ID, Rules: slices.Concat(a.Rules, a.acceptRules())}
+	net.Results = slices.DeleteFunc(slices.Clone(a.Results), func(r CachedResult) bool { return r.Unreadable != "" })
 	net.Reservations = slices.DeleteFunc(slices.Clone(a.Reservations), func(r Reservation) bool { return a.node.holderBesides(r.IP, a) != nil })
 	for _, ns := range a.Namespaces {
 		if ns.ContainerID == "" {
@@ -142,7 +149,8 @@ func (a *Alloc) holdsResult(c Container) bool {
 // the address may since have gone to someone else.
 func (a *Alloc) acceptRules() []RuleGroup {
 	n := a.node
-	if !n.Host.Sources.CNI.Known() || n.AddressesUnread() != "" {
+	// With a definition unread, only an allocation of bridge mode has all its rivals' reservations in view.
+	if !n.Host.Sources.CNI.Known() || n.AddressesUnread() != "" || len(n.Host.UnreadNetworks) > 0 && a.Spec().CNINetwork() != BridgeNetwork {
 		return nil
 	}
 	ips := append(a.Addresses(), a.givenAddresses()...)

@@ -101,7 +101,7 @@ func (a *Alloc) unreadSource() string {
 	case h.Sources.Podman.Status != ReadOK && a.dependsOnPodman():
 		return "Podman could not be asked"
 	}
-	return ""
+	return a.unreadableObject()
 }
 
 // Finished reports whether the cluster has a final status for the allocation, or

@@ -62,7 +62,9 @@ func (p *hook) missedPartOfHost() bool {
 		readings = append(readings, e.reading(from))
 	}
 	late := from.DetailsTimedOut || slices.ContainsFunc(readings, func(r node.Reading) bool { return r.TimedOut })
-	return late && p.overtime() > p.Deadline.Budget && slices.ContainsFunc(n.Allocs(), hasTaskToStart)
+	return p.overtime() > p.Deadline.Budget && slices.ContainsFunc(n.Allocs(), func(a *node.Alloc) bool {
+		return (late || a.HasSlowContainer()) && hasTaskToStart(a)
+	})
 }
 
 // hasTaskToStart counts a task that cannot be seen as stopped.

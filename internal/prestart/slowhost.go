@@ -1,6 +1,7 @@
 package prestart
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/statedoctor/statedoctor/internal/node"
@@ -11,9 +12,9 @@ import (
 var hostDependency = &dependency{
 	check: "alloc.missing", what: "the host",
 	needs: func(_ *hook, n *node.Node, a *node.Alloc) bool {
-		return a.Server != nil && a.Server.Wanted() && (a.NeedsServerCopy() || a.Corrupt()) && a.BlindSpot() != "" && slowSource(n) != ""
+		return a.Server != nil && a.Server.Wanted() && (a.NeedsServerCopy() || a.Corrupt()) && a.BlindSpot() != "" && (slowSource(n) != "" || a.HasSlowContainer())
 	},
-	why: func(n *node.Node) string { return slowSource(n) + " did not answer in time" },
+	why: func(n *node.Node) string { return cmp.Or(slowSource(n), "a container's engine") + " did not answer in time" },
 	// Only another look shows whether the host answers now, and during a wait each look gets more time.
 	poll: func(*hook, context.Context) string { return "reading the host again" },
 }

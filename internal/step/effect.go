@@ -119,6 +119,8 @@ const (
 	ReleasesOwned
 	// Resumes lets a suspended executor go on.
 	Resumes
+	// WritesResult writes a cached CNI result, and reserves its addresses.
+	WritesResult
 
 	// endOfActs must stay last.
 	endOfActs

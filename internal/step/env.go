@@ -32,6 +32,7 @@ type Env struct {
 // Host is the machine. Each operation checks its precondition again as it acts.
 type Host interface {
 	Plugins
+	Results
 	StopProcess(context.Context, node.Process) error
 	ResumeProcess(context.Context, node.Process) error
 	StopTasks(ctx context.Context, allocID string, running []node.Container) error

@@ -118,6 +118,8 @@ func samples(t *testing.T, root string) List {
 		Release{Reservation: address("10.0.0.2")},
 		Reserve{Reservation: address("10.0.0.3")},
 		Reconnect{Network: reconnection(root)},
+		WriteResult{Recipe: node.ResultRecipe{Owner: id, Path: at("results/other-" + id + "-eth0")}},
+		WriteResult{Recipe: node.ResultRecipe{Owner: id, Path: at("results/nomad-" + id + "-eth0")}, Replaces: true},
 		SetAside{Dir: node.Directory{Kind: node.DirAlloc, AllocID: id, Path: at("alloc/" + id)}},
 		RemoveEmpty{Dir: node.Directory{Kind: node.DirCSI, AllocID: id, Path: at("csi/" + id)}},
 		MountShared{Dir: node.TaskDir{AllocID: id, Task: "t", Path: at("alloc/" + id + "/t"), Chroot: true}},

@@ -16,7 +16,7 @@ import (
 // The terminal cannot end or suspend the process meanwhile. While it was suspended, no allocation could start or stop.
 func LockAddresses(ctx context.Context, h *machine.Host) (unlock func(), err error) {
 	var trouble machine.Problems
-	networks := readNetworks(h, &trouble)
+	networks, _ := readNetworks(h, &trouble)
 	if err := trouble.Err(); err != nil {
 		return nil, err
 	}
@@ -46,7 +46,8 @@ func LockAddresses(ctx context.Context, h *machine.Host) (unlock func(), err err
 // Reservations reads the reservations of every network that Nomad can use.
 func Reservations(h *machine.Host) ([]node.Reservation, error) {
 	var trouble machine.Problems
-	found := reservationsIn(readNetworks(h, &trouble), &trouble)
+	networks, _ := readNetworks(h, &trouble)
+	found := reservationsIn(networks, &trouble)
 	return found, trouble.Err()
 }
 

@@ -32,8 +32,8 @@ type cachedAdd struct {
 
 type cachedInterface struct {
 	Name    string `json:"name"`
-	MAC     string `json:"mac"`
-	Sandbox string `json:"sandbox"`
+	MAC     string `json:"mac,omitempty"`
+	Sandbox string `json:"sandbox,omitempty"`
 }
 
 // pluginSettings are those of the standard plugins that say what they change on the host.

@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"net/netip"
 	"os"
-	"strings"
 	"testing"
 	"time"
 
@@ -35,7 +34,7 @@ func TestObserveCNI(t *testing.T) {
 	Write(t, h.CNIConfigDir+"/a.conflist", `{"cniVersion":"0.4.0","name":"my-net","plugins":[{"type":"bridge","ipam":{"type":"host-local",
 		"dataDir":"/ipam","ranges":[[{"subnet":"fd00::/64","rangeStart":"fd00::2"}]]}},{"type":"portmap"}]}`)
 	Write(t, h.CNIConfigDir+"/b.conf", `{"name":"flat","type":"macvlan","ipam":{"type":"host-local","subnet":"10.1.0.0/24"}}`)
-	Write(t, results+"nomad-"+IDA+"-eth0", `{"containerId":"`+IDA+`","netns":"/x","result":{"ips":[{"address":"172.26.64.10/20"}]}}`)
+	Write(t, results+"nomad-"+IDA+"-eth0", `{"kind":"cniCacheV1","containerId":"`+IDA+`","netns":"/x","result":{"cniVersion":"1.0.0","ips":[{"address":"172.26.64.10/20"}]}}`)
 	Write(t, results+"my-net-"+IDB+"-eth0", `{"kind":`)
 	Write(t, results+"podman-"+PodmanID+"-eth0", `{}`)
 
@@ -46,8 +45,10 @@ func TestObserveCNI(t *testing.T) {
 	Equal(t, facts.Sources.CNI, node.Reading{Status: node.ReadOK})
 	Equal(t, facts.Networks, []node.CNINetwork{
 		{Name: "nomad", Dirs: []string{old, current}},
-		{Name: "my-net", Dirs: []string{custom}, Ranges: []node.Range{{Subnet: netip.MustParsePrefix("fd00::/64"), Start: ip("fd00::2")}}},
-		{Name: "flat", Ranges: []node.Range{{Subnet: netip.MustParsePrefix("10.1.0.0/24")}}},
+		{Name: "my-net", Dirs: []string{custom}, Ranges: []node.Range{{Subnet: netip.MustParsePrefix("fd00::/64"), Start: ip("fd00::2")}},
+			Definition: &node.CNIDefinition{File: h.CNIConfigDir + "/a.conflist", Plugins: []string{"bridge", "portmap"}, ReservationDir: custom}},
+		{Name: "flat", Ranges: []node.Range{{Subnet: netip.MustParsePrefix("10.1.0.0/24")}},
+			Definition: &node.CNIDefinition{File: h.CNIConfigDir + "/b.conf", Plugins: []string{"macvlan"}, ReservationDir: h.Root + "/var/lib/cni/networks/flat", NoCheck: true}},
 	})
 	Equal(t, facts.Reservations, []node.Reservation{
 		{Network: "nomad", Dir: old, IP: ip("172.26.64.9"), Owner: IDB},
@@ -56,7 +57,7 @@ func TestObserveCNI(t *testing.T) {
 		{Network: "my-net", Dir: custom, IP: ip("fd00::2"), Owner: IDA, Interface: "eth0"},
 	}, cmpopts.IgnoreFields(node.Reservation{}, "ModTime"))
 	Equal(t, facts.Results, []node.CachedResult{
-		{Path: results + "my-net-" + IDB + "-eth0", Network: "my-net", Owner: IDB, Interface: "eth0"},
+		{Path: results + "my-net-" + IDB + "-eth0", Network: "my-net", Owner: IDB, Interface: "eth0", Garbled: true},
 		{Path: results + "nomad-" + IDA + "-eth0", Network: "nomad", Owner: IDA, Interface: "eth0", NetNS: "/x", Addresses: []netip.Addr{ip("172.26.64.10")}},
 	})
 
@@ -75,15 +76,34 @@ func TestObserveCNI(t *testing.T) {
 	Equal(t, len(facts.Results), 0)
 }
 
-func TestBadNetworkConfigFailsTheSource(t *testing.T) {
-	for _, content := range []string{"{", `{"name":"../podman","type":"bridge"}`} {
-		h := FakeHost(t)
-		Write(t, h.CNIConfigDir+"/bad.conf", content)
-		source := observe(t, h).Sources.CNI
-		if source.Status != node.ReadFailed || !strings.Contains(source.Detail, "bad.conf") || source.Help == "" {
-			t.Errorf("%s: %+v", content, source)
-		}
+func TestOneOddFileLeavesTheOthersReadable(t *testing.T) {
+	h := FakeHost(t)
+	reserved, results := h.Root+"/run/cni/nomad/", h.Root+"/var/lib/cni/results/nomad-"
+	Write(t, h.Root+"/file", "")
+	for name, content := range map[string]string{
+		"a.conf": "{", "b.conf": `{"name":"../podman","type":"bridge"}`, "good.conf": `{"name":"good","type":"bridge"}`,
+		"c.conf": `{"name":"c","type":"bridge","ipam":{"type":"host-local","subnet":"usePodCidr"}}`,
+		"d.conf": `{"name":"d","type":"bridge","ipam":{"type":"host-local","dataDir":"/file"}}`,
+	} {
+		Write(t, h.CNIConfigDir+"/"+name, content)
 	}
+	Write(t, reserved+"172.26.64.2", IDA)
+	Write(t, reserved+"172.26.64.3/inside", "")
+	Write(t, results+IDA+"-eth0", "{}")
+	Write(t, results+IDB+"-eth0/inside", "")
+
+	s, err := Read(h)
+	Must(t, err)
+	Equal(t, []int{len(s.Networks), len(s.UnreadNetworks), len(s.Reservations), len(s.Results)}, []int{2, 4, 2, 2})
+	Equal(t, []string{s.Reservations[0].Owner, s.Reservations[1].Owner, s.Results[1].Owner}, []string{IDA, node.UnknownOwner, IDB})
+	Equal(t, []bool{s.Results[0].Unreadable != "", s.Results[1].Unreadable != "", s.Reservations[1].Unreadable != ""}, []bool{false, true, true})
+
+	unlock, err := LockAddresses(t.Context(), h)
+	Must(t, err)
+	unlock()
+	missing, err := MissingPlugins(h.CNIConfigDir, []string{h.Root})
+	Must(t, err)
+	Equal(t, missing["good"], []string{"bridge"})
 }
 
 func TestSymlinkOutOfRootIsNotFollowed(t *testing.T) {

@@ -1,13 +1,18 @@
 package cni
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/containernetworking/cni/libcni"
+	"github.com/hashicorp/go-version"
 
 	"github.com/statedoctor/statedoctor/internal/node"
 )
@@ -21,16 +26,19 @@ func MissingPlugins(configDir string, pluginDirs []string) (map[string][]string,
 	}
 	networks := map[string][]string{node.BridgeNetwork: {"loopback", "bridge", "host-local", "firewall", "portmap"}}
 	for _, file := range files {
-		name, plugins, err := loadNetwork(file)
-		if err != nil {
+		list, err := loadNetwork(file)
+		if isOdd(err) {
+			continue // Read reports it.
+		} else if err != nil {
 			return nil, err
 		}
+		name := list.Name
 		// As in the agent, the first definition of a name counts.
 		if _, defined := networks[name]; defined {
 			continue
 		}
 		types := []string{}
-		for _, plugin := range plugins {
+		for _, plugin := range list.Plugins {
 			types = append(types, plugin.Network.Type, plugin.Network.IPAM.Type)
 		}
 		slices.Sort(types)
@@ -54,4 +62,31 @@ func mayBeInstalled(plugin string, dirs []string) bool {
 		}
 	}
 	return false
+}
+
+// BridgeReleases returns what the agent takes for the release of the bridge plugin in each directory that has one: the first word
+// that it prints which looks like one, or "" if none does.
+func BridgeReleases(ctx context.Context, pluginDirs []string) (releases []string) {
+	for _, dir := range pluginDirs {
+		if !filepath.IsAbs(dir) {
+			return []string{node.UnaskedPlugin}
+		}
+		cmd := exec.CommandContext(ctx, filepath.Join(dir, bridgePlugin))
+		// With no CNI_COMMAND among its variables, a plugin only describes itself.
+		cmd.Dir, cmd.Env, cmd.WaitDelay = "/", []string{"PATH=" + os.Getenv("PATH")}, time.Second
+		about, err := cmd.CombinedOutput()
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		} else if err != nil {
+			return []string{node.UnaskedPlugin}
+		}
+		release := ""
+		for _, word := range slices.Backward(strings.Fields(string(about))) {
+			if _, err := version.NewSemver(word); err == nil {
+				release = word
+			}
+		}
+		releases = append(releases, release)
+	}
+	return releases
 }

@@ -8,6 +8,8 @@ import (
 	pluginip "github.com/containernetworking/plugins/pkg/ip"
 	"github.com/coreos/go-iptables/iptables"
 	"github.com/vishvananda/netlink"
+	"github.com/vishvananda/netns"
+	"golang.org/x/sys/unix"
 
 	"github.com/statedoctor/statedoctor/internal/node"
 )
@@ -63,4 +65,52 @@ func admit(bridge string, address netip.Prefix) error {
 		return err
 	}
 	return tool.AppendUnique("filter", node.AdminChain, "-o", bridge, "-d", address.Masked().String(), "-j", "ACCEPT")
+}
+
+// readWiring follows an interface of the namespace at a path to the host.
+func readWiring(sandbox, name string) (w wiring, err error) {
+	ns, err := netns.GetFromPath(sandbox)
+	if err != nil {
+		return w, err
+	}
+	defer ns.Close()
+	within, err := netlink.NewHandleAt(ns, unix.NETLINK_ROUTE)
+	if err != nil {
+		return w, err
+	}
+	defer within.Close()
+	inside, err := within.LinkByName(name)
+	if err != nil {
+		return w, err
+	}
+	w.inside = describeLink(inside)
+	routes, err := within.RouteList(inside, netlink.FAMILY_ALL)
+	for _, r := range routes {
+		gateway, ok := netip.AddrFromSlice(r.Gw)
+		if destination, malformed := netip.ParsePrefix(r.Dst.String()); ok && malformed == nil {
+			w.routes = append(w.routes, route{destination, gateway.Unmap()})
+		}
+	}
+	if err != nil || inside.Type() != "veth" {
+		return w, err
+	}
+	outside, err := netlink.LinkByIndex(inside.Attrs().ParentIndex)
+	if err != nil {
+		return w, err
+	}
+	if w.outside = describeLink(outside); outside.Attrs().MasterIndex == 0 {
+		return w, nil
+	}
+	bridge, err := netlink.LinkByIndex(outside.Attrs().MasterIndex)
+	if err != nil {
+		return w, err
+	}
+	// Only the port of a Linux bridge has this.
+	port, _ := netlink.LinkGetProtinfo(outside)
+	w.bridge, w.hairpin = bridge.Attrs().Name, port.Hairpin
+	return w, nil
+}
+
+func describeLink(link netlink.Link) cachedInterface {
+	return cachedInterface{Name: link.Attrs().Name, MAC: link.Attrs().HardwareAddr.String()}
 }

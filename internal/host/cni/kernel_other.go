@@ -16,3 +16,5 @@ func readSubnets(string) ([]netip.Prefix, error) { return nil, machine.ErrUnavai
 func masquerade(*string, node.CachedResult, []netip.Prefix) error { return machine.ErrUnavailable }
 
 func admit(string, netip.Prefix) error { return machine.ErrUnavailable }
+
+func readWiring(string, string) (wiring, error) { return wiring{}, machine.ErrUnavailable }

@@ -2,9 +2,11 @@
 package cni
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -13,6 +15,7 @@ import (
 
 	"github.com/containernetworking/cni/libcni"
 	"github.com/containernetworking/cni/pkg/utils"
+	"github.com/containernetworking/cni/pkg/version"
 
 	"github.com/statedoctor/statedoctor/internal/fsutil"
 	"github.com/statedoctor/statedoctor/internal/host/machine"
@@ -24,17 +27,20 @@ type State struct {
 	Networks     []node.CNINetwork
 	Reservations []node.Reservation
 	Results      []node.CachedResult
+	// UnreadNetworks are the definitions that are left out of Networks.
+	UnreadNetworks []node.UnreadableFile
 }
 
 // defaultDataDirs are host-local's own default, and the place that Nomad uses from 1.9.4.
 var defaultDataDirs = []string{"/var/lib/cni/networks", "/var/run/cni", "/run/cni"}
 
-// Read reads the files of every network that Nomad can use.
+// Read reads the files of every network that Nomad can use. One that cannot be read is marked so, and fails nothing.
 func Read(h *machine.Host) (State, error) {
 	var trouble machine.Problems
-	state := State{Networks: readNetworks(h, &trouble)}
+	var state State
+	state.Networks, state.UnreadNetworks = readNetworks(h, &trouble)
 	state.Reservations = reservationsIn(state.Networks, &trouble)
-	for _, dir := range h.DistinctDirs([]string{h.Path("/var/lib/cni/results")}, &trouble) {
+	for _, dir := range h.DistinctDirs([]string{h.Path(node.ResultsDir)}, &trouble) {
 		state.Results = readResults(dir, state.Networks, &trouble)
 	}
 	if h.Live() {
@@ -43,8 +49,11 @@ func Read(h *machine.Host) (State, error) {
 	return state, trouble.Err()
 }
 
-func readNetworks(h *machine.Host, trouble *machine.Problems) []node.CNINetwork {
-	networks := []node.CNINetwork{{Name: node.BridgeNetwork}}
+// isOdd tells a fault of one file from that of a user who may not read any.
+func isOdd(err error) bool { return err != nil && !errors.Is(err, fs.ErrPermission) }
+
+func readNetworks(h *machine.Host, trouble *machine.Problems) (networks []node.CNINetwork, unread []node.UnreadableFile) {
+	networks = []node.CNINetwork{{Name: node.BridgeNetwork}}
 	var files []string
 	if h.CNIConfigDir != "" {
 		var err error
@@ -53,8 +62,11 @@ func readNetworks(h *machine.Host, trouble *machine.Problems) []node.CNINetwork 
 	}
 	for _, file := range files {
 		network, err := readNetwork(h, file)
-		if err != nil {
-			trouble.Add(machine.WithHelp(fmt.Errorf("%s: %w", file, err), "correct or remove that file"))
+		if isOdd(err) {
+			unread = append(unread, node.UnreadableFile{Path: file, Problem: err.Error()})
+			continue
+		} else if err != nil {
+			trouble.Add(err)
 			continue
 		}
 		if i := slices.IndexFunc(networks, func(n node.CNINetwork) bool { return n.Name == network.Name }); i >= 0 {
@@ -69,26 +81,30 @@ func readNetworks(h *machine.Host, trouble *machine.Problems) []node.CNINetwork 
 		}
 		networks[i].Dirs = h.DistinctDirs(network.Dirs, trouble)
 	}
-	return networks
+	return networks, unread
 }
 
 type ipamRange struct {
 	Subnet     netip.Prefix `json:"subnet"`
-	RangeStart netip.Addr   `json:"rangeStart"`
-	RangeEnd   netip.Addr   `json:"rangeEnd"`
+	RangeStart netip.Addr   `json:"rangeStart,omitzero"`
+	RangeEnd   netip.Addr   `json:"rangeEnd,omitzero"`
 }
 
 func readNetwork(h *machine.Host, file string) (node.CNINetwork, error) {
-	name, plugins, err := loadNetwork(file)
+	list, err := loadNetwork(file)
 	if err != nil {
 		return node.CNINetwork{}, err
 	}
 	// The name becomes part of a path.
+	name := list.Name
 	if err := utils.ValidateNetworkName(name); err != nil {
 		return node.CNINetwork{}, err
 	}
-	network := node.CNINetwork{Name: name}
-	for _, plugin := range plugins {
+	hasCheck, _ := version.GreaterThanOrEqualTo(list.CNIVersion, "0.4.0") // One that does not parse has none.
+	definition := &node.CNIDefinition{File: file, NoCheck: list.DisableCheck || !hasCheck}
+	network := node.CNINetwork{Name: name, Definition: definition}
+	for _, plugin := range list.Plugins {
+		definition.Plugins = append(definition.Plugins, plugin.Network.Type)
 		if plugin.Network.IPAM.Type != "host-local" {
 			continue
 		}
@@ -102,8 +118,9 @@ func readNetwork(h *machine.Host, file string) (node.CNINetwork, error) {
 		if err := json.Unmarshal(plugin.Bytes, &conf); err != nil {
 			return node.CNINetwork{}, err
 		}
+		definition.ReservationDir = filepath.Join(h.Rooted(cmp.Or(conf.IPAM.DataDir, defaultDataDirs[0])), name)
 		if conf.IPAM.DataDir != "" {
-			network.Dirs = append(network.Dirs, filepath.Join(h.Rooted(conf.IPAM.DataDir), name))
+			network.Dirs = append(network.Dirs, definition.ReservationDir)
 		}
 		for _, r := range append([]ipamRange{conf.IPAM.ipamRange}, slices.Concat(conf.IPAM.Ranges...)...) {
 			if r.Subnet.IsValid() {
@@ -111,26 +128,30 @@ func readNetwork(h *machine.Host, file string) (node.CNINetwork, error) {
 			}
 		}
 	}
-	return network, nil
+	// A dataDir that leads nowhere is a fault of this definition alone.
+	var trouble machine.Problems
+	h.DistinctDirs(network.Dirs, &trouble)
+	return network, trouble.Err()
 }
 
-func loadNetwork(file string) (name string, plugins []*libcni.PluginConfig, err error) {
+// loadNetwork reads a list of plugins, or makes one of a file that has a single plugin.
+func loadNetwork(file string) (*libcni.NetworkConfigList, error) {
+	// To read a pipe or a device might never end.
+	if info, err := os.Stat(file); err == nil && !info.Mode().IsRegular() {
+		return nil, errors.New("it is not a regular file")
+	}
 	if filepath.Ext(file) == ".conflist" {
-		list, err := libcni.NetworkConfFromFile(file)
-		if err != nil {
-			return "", nil, err
-		}
-		return list.Name, list.Plugins, nil
+		return libcni.NetworkConfFromFile(file)
 	}
 	content, err := os.ReadFile(file)
 	if err != nil {
-		return "", nil, err
+		return nil, err
 	}
 	plugin, err := libcni.NetworkPluginConfFromBytes(content)
 	if err != nil {
-		return "", nil, err
+		return nil, err
 	}
-	return plugin.Network.Name, []*libcni.PluginConfig{plugin}, nil
+	return libcni.ConfListFromConf(plugin) //nolint:staticcheck // the agent reads such files this way
 }
 
 func readReservations(network, dir string, trouble *machine.Problems) []node.Reservation {
@@ -144,12 +165,16 @@ func readReservations(network, dir string, trouble *machine.Problems) []node.Res
 		}
 		r := node.Reservation{Network: network, Dir: dir, IP: ip}
 		file, err := fsutil.ReadForUndo(r.Path())
-		if err != nil {
+		switch {
+		case err == nil:
+			r.Owner, r.Interface = parseReservation(file.Content)
+			r.ModTime = file.ModTime
+		case isOdd(err) && !errors.Is(err, fs.ErrNotExist):
+			r.Owner, r.Unreadable = node.UnknownOwner, err.Error()
+		default:
 			trouble.AddUnlessMissing(err)
 			continue
 		}
-		r.Owner, r.Interface = parseReservation(file.Content)
-		r.ModTime = file.ModTime
 		found = append(found, r)
 	}
 	slices.SortFunc(found, func(a, b node.Reservation) int { return a.IP.Compare(b.IP) })
@@ -171,26 +196,32 @@ func readResults(dir string, networks []node.CNINetwork, trouble *machine.Proble
 	for _, entry := range entries {
 		for _, network := range networks {
 			result, err := readResult(filepath.Join(dir, entry.Name()), network.Name)
-			if err == nil {
+			switch {
+			case errors.Is(err, fsutil.ErrChanged), errors.Is(err, fs.ErrNotExist):
+			case err == nil:
 				found = append(found, result)
-			} else if !errors.Is(err, fsutil.ErrChanged) {
-				trouble.AddUnlessMissing(err)
+			case isOdd(err):
+				result.Unreadable = err.Error()
+				found = append(found, result)
+			default:
+				trouble.Add(err)
 			}
 		}
 	}
 	return found
 }
 
-// readResult gives ErrChanged if path is not the result of an allocation on that network.
+// readResult gives ErrChanged if path is not the result of an allocation on that network. With any other error, the result has what its name tells.
 func readResult(path, network string) (node.CachedResult, error) {
 	name, onNetwork := strings.CutPrefix(filepath.Base(path), network+"-")
 	owner, iface, named := machine.SplitIDAndName(name)
 	if !onNetwork || !named {
 		return node.CachedResult{}, fmt.Errorf("%s is not an allocation's result: %w", path, fsutil.ErrChanged)
 	}
+	result := node.CachedResult{Path: path, Network: network, Owner: owner, Interface: iface}
 	file, err := fsutil.ReadForUndo(path)
 	if err != nil {
-		return node.CachedResult{}, err
+		return result, err
 	}
 	type addresses struct {
 		IPs []struct {
@@ -208,7 +239,7 @@ func readResult(path, network string) (node.CachedResult, error) {
 	if cached.ContainerID != "" && cached.ContainerID != owner {
 		return node.CachedResult{}, fmt.Errorf("%s belongs to another container: %w", path, fsutil.ErrChanged)
 	}
-	result := node.CachedResult{Path: path, Network: network, Owner: owner, Interface: iface, NetNS: cached.NetNS, Setup: setupOf(file.Content)}
+	result.NetNS, result.Setup, result.Garbled = cached.NetNS, setupOf(file.Content), isGarbled(file.Content)
 	for _, ip := range append(cached.IPs, cached.Result.IPs...) {
 		if ip.Address.IsValid() && !ip.Address.Addr().IsLoopback() {
 			result.Addresses = append(result.Addresses, ip.Address.Addr())

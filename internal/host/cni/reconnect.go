@@ -38,7 +38,7 @@ type rerun struct {
 	scratch string
 }
 
-// withPlugins calls do unless ctx has ended. It then lets it finish: a plugin that is killed leaves half of its work.
+// withPlugins is withResult for the result that is cached now, unless ctx has ended.
 func withPlugins(ctx context.Context, r node.Reconnection, do func(context.Context, *rerun) error) error {
 	if err := context.Cause(ctx); err != nil {
 		return err
@@ -49,8 +49,13 @@ func withPlugins(ctx context.Context, r node.Reconnection, do func(context.Conte
 	} else if err != nil {
 		return err
 	}
+	return withResult(ctx, r, file.Content, do)
+}
+
+// withResult lets do finish even if ctx ends: a plugin that is killed leaves half of its work.
+func withResult(ctx context.Context, r node.Reconnection, cached []byte, do func(context.Context, *rerun) error) (err error) {
 	p := &rerun{Reconnection: r}
-	if p.cachedAdd, err = parseCachedAdd(file.Content); err != nil {
+	if p.cachedAdd, err = parseCachedAdd(cached); err != nil {
 		return fmt.Errorf("%s: %w", r.Result.Path, err)
 	}
 	p.runtime = &libcni.RuntimeConf{
@@ -110,11 +115,21 @@ func (p *rerun) del(ctx context.Context, pluginType string) error {
 
 // pin has the bridge plugin give the interface the addresses that it had. With its old
 // MAC address too, the host and its neighbours need not wait for their ARP entries to expire.
-func (p *rerun) pin() error {
+func (p *rerun) pin() (err error) {
 	i := slices.IndexFunc(p.list.Plugins, func(plugin *libcni.PluginConfig) bool { return plugin.Network.Type == bridgePlugin })
 	if i < 0 || p.list.Plugins[i].Network.IPAM.Type != "host-local" {
 		return errors.New("only an interface of the bridge and host-local plugins can be made again")
 	}
+	if err := p.reserveInScratch(i); err != nil {
+		return err
+	}
+	wanted := map[string]any{"ips": p.Result.Addresses, "mac": p.inside(p.Result.Interface).MAC}
+	p.list.Plugins[i], err = libcni.InjectConf(p.list.Plugins[i], map[string]any{"args": map[string]any{"cni": wanted}})
+	return err
+}
+
+// reserveInScratch has the host-local of the i'th plugin keep its reservations in the scratch directory.
+func (p *rerun) reserveInScratch(i int) error {
 	var conf struct {
 		IPAM map[string]json.RawMessage `json:"ipam"`
 	}
@@ -123,8 +138,7 @@ func (p *rerun) pin() error {
 		conf.IPAM["dataDir"], err = json.Marshal(p.scratch)
 	}
 	if err == nil {
-		wanted := map[string]any{"ips": p.Result.Addresses, "mac": p.inside(p.Result.Interface).MAC}
-		p.list.Plugins[i], err = libcni.InjectConf(p.list.Plugins[i], map[string]any{"ipam": conf.IPAM, "args": map[string]any{"cni": wanted}})
+		p.list.Plugins[i], err = libcni.InjectConf(p.list.Plugins[i], map[string]any{"ipam": conf.IPAM})
 	}
 	return err
 }
@@ -300,5 +314,5 @@ func (p *rerun) checkIsBroken(ctx context.Context) bool {
 	}
 	about, _ := exec.CommandContext(ctx, path).CombinedOutput()
 	release := bridgeRelease.FindSubmatch(about)
-	return release != nil && node.Before(string(release[1]), "1.3.0")
+	return release != nil && node.Before(string(release[1]), node.CheckingBridge)
 }

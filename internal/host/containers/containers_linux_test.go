@@ -2,9 +2,11 @@ package containers
 
 import (
 	"context"
+	"encoding/pem"
 	"fmt"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -51,7 +53,6 @@ func TestContainers(t *testing.T) {
 			{"Id":"web","Names":["/web-$A"],"State":"paused","HostConfig":{"NetworkMode":"container:pause"},
 			 "Labels":{"com.hashicorp.nomad.alloc_id":"$A"}},
 			{"Id":"old","Names":["/a-b-$B"],"State":"exited","Mounts":[{"Source":"$D/$B/alloc"}]},
-			{"Id":"vanished","Names":["/nomad_init_$B"],"State":"running"},
 			{"Id":"stranger","Names":["/ci-$B"],"State":"running"}]`))
 	})
 	for id, reply := range map[string]string{
@@ -127,4 +128,21 @@ func TestAPingThatIsCutShortShowsNothing(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	WantError(t, Ping(ctx, h), ErrComing)
+}
+
+// Docker 29 refuses the version that 20.10 speaks.
+func TestANewEngineOverTLS(t *testing.T) {
+	mux := http.NewServeMux()
+	mux.HandleFunc("/_ping", func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Api-Version", "1.52") })
+	mux.HandleFunc("GET /v1.52/containers/json", func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, `[{"Id":"pause","Names":["/nomad_init_`+IDA+`"],"State":"exited"}]`)
+	})
+	server := httptest.NewTLSServer(mux)
+	defer server.Close()
+	h, l := serveEngine(t, http.NewServeMux())
+	h.DockerEndpoint, h.DockerCA = "tcp://"+server.Listener.Addr().String(), filepath.Join(t.TempDir(), "ca.pem")
+	Write(t, h.DockerCA, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
+	found, err := Read(t.Context(), h, l, nil, busy)
+	Must(t, err)
+	Equal(t, len(found), 1)
 }

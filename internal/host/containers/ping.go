@@ -3,6 +3,7 @@ package containers
 import (
 	"context"
 	"crypto/tls"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -60,7 +61,11 @@ func ping(ctx context.Context, engine *client.Client, signOfStart func(context.C
 		}
 	}})
 	// A proxy in front of the engine may answer /_ping by itself.
-	_, err := engine.ContainerList(traced, client.ContainerListOptions{Limit: 1})
+	api, err := openAPI(traced, engine)
+	if err == nil {
+		defer api.close()
+		_, err = get[[]json.RawMessage](traced, api, "/containers/json?limit=1")
+	}
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	switch {
 	case err == nil:

@@ -7,13 +7,13 @@ import (
 	"errors"
 	"io/fs"
 	"maps"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/containerd/errdefs"
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/client"
 
@@ -27,14 +27,15 @@ import (
 )
 
 const (
-	allocLabel  = "com.hashicorp.nomad.alloc_id"
-	taskLabel   = "com.hashicorp.nomad.task_name"
 	pausePrefix = "nomad_init_"
 
 	startDocker = "start Docker, or wait until it answers"
 
 	// dockerTimeout bounds a look at the engine, or one removal, whatever the caller allows.
 	dockerTimeout = 30 * time.Second
+	// inspectTimeout bounds the inspection of all containers. inspectors is how many are asked about at a time, so that a few that hang hold up no other.
+	inspectTimeout = 15 * time.Second
+	inspectors     = 16
 )
 
 func dockerEndpoint(h *machine.Host) string {
@@ -102,44 +103,50 @@ func worthDialling(socket string) bool {
 	return !systemd.Booted() || filepath.Base(resolved) != "docker.sock"
 }
 
+// listContainers marks a container that cannot be inspected, and does not fail for it.
 func listContainers(ctx context.Context, engine *client.Client, l *mounts.Layout, hinted map[string]bool) ([]node.Container, error) {
-	list, err := engine.ContainerList(ctx, client.ContainerListOptions{All: true})
+	api, err := openAPI(ctx, engine)
 	if err != nil {
 		return nil, err
 	}
+	defer api.close()
+	list, err := api.list(ctx)
 	var found []node.Container
-	for _, summary := range list.Items {
-		if c, ok := nomadContainer(l, summary, hinted); ok {
+	for _, entry := range list {
+		if c, ok := nomadContainer(l, entry, hinted); ok {
 			found = append(found, c)
 		}
 	}
 	slices.SortFunc(found, func(a, b node.Container) int { return strings.Compare(a.Name, b.Name) })
-	var trouble machine.Problems
-	machine.Each(len(found), func(i int) {
-		c := &found[i]
-		if !c.Running {
-			return
-		}
-		details, err := engine.ContainerInspect(ctx, c.ID, client.ContainerInspectOptions{})
-		if errdefs.IsNotFound(err) {
-			c.ID = ""
-			return
-		}
-		trouble.Add(err)
-		if state := details.Container.State; state != nil {
-			c.Running, c.PID = isRunning(state.Status), state.Pid
-		}
-		if settings := details.Container.NetworkSettings; settings != nil {
-			c.SandboxKey = settings.SandboxKey
-			// Of several networks, the one that it was started in is the one that Nomad saw.
-			for _, name := range slices.Sorted(maps.Keys(settings.Networks)) {
-				if joined := settings.Networks[name]; joined != nil && joined.IPAddress.IsValid() && (c.Address == "" || name == c.NetworkMode) {
-					c.Address, c.Network = joined.IPAddress.String(), name
-				}
-			}
+	// A container that hangs must leave time to hand in the others, and to read their namespaces.
+	ctx, cancel := machine.Share(ctx, 2, inspectTimeout)
+	defer cancel()
+	machine.EachWith(inspectors, len(found), func(i int) {
+		if c := &found[i]; c.Running {
+			describe(ctx, api, c)
 		}
 	})
-	return slices.DeleteFunc(found, func(c node.Container) bool { return c.ID == "" }), trouble.Err()
+	return found, err
+}
+
+// describe adds what only an inspection shows. A container that has gone since the list is unknown too: its task may be restarting.
+func describe(ctx context.Context, api *api, c *node.Container) {
+	details, err := api.inspect(ctx, c.ID)
+	if err != nil {
+		c.Unreadable, c.TimedOut = err.Error(), errors.Is(err, context.DeadlineExceeded)
+		return
+	}
+	c.Running, c.PID, c.SandboxKey = isRunning(details.State.Status), details.State.Pid, details.NetworkSettings.SandboxKey
+	// Of several networks, the one that it was started in is the one that Nomad saw.
+	networks := details.NetworkSettings.Networks
+	for _, name := range slices.Sorted(maps.Keys(networks)) {
+		if ip, err := netip.ParseAddr(networks[name].IPAddress); err == nil && (c.Address == "" || name == c.NetworkMode) {
+			c.Address, c.Network, c.AddressIPv6 = ip.String(), name, ""
+			if ip, err := netip.ParseAddr(networks[name].GlobalIPv6Address); err == nil {
+				c.AddressIPv6 = ip.String()
+			}
+		}
+	}
 }
 
 // isRunning counts every state that is not known to be at rest.
@@ -147,7 +154,7 @@ func isRunning(state container.ContainerState) bool {
 	return !slices.Contains([]container.ContainerState{container.StateCreated, container.StateExited, container.StateDead, podmanStopped, podmanConfigured}, state)
 }
 
-func nomadContainer(l *mounts.Layout, s container.Summary, hinted map[string]bool) (node.Container, bool) {
+func nomadContainer(l *mounts.Layout, s listed, hinted map[string]bool) (node.Container, bool) {
 	c := node.Container{ID: s.ID, Running: isRunning(s.State), NetworkMode: s.HostConfig.NetworkMode}
 	for _, name := range s.Names {
 		// The others, with a second slash, are links.
@@ -157,17 +164,17 @@ func nomadContainer(l *mounts.Layout, s container.Summary, hinted map[string]boo
 	}
 	split := max(len(c.Name)-uuid.Len, 0)
 	prefix, nameID := c.Name[:split], c.Name[split:]
-	labelled := uuid.Is(s.Labels[allocLabel])
+	labelled := uuid.Is(s.Labels.AllocID)
 	switch {
 	case labelled:
-		c.AllocID = s.Labels[allocLabel]
+		c.AllocID = s.Labels.AllocID
 	case uuid.Is(nameID) && (prefix == pausePrefix || strings.HasSuffix(prefix, "-")):
 		c.AllocID = nameID
 	default:
 		return node.Container{}, false
 	}
 	c.Pause = c.Name == pausePrefix+c.AllocID
-	if c.Task = s.Labels[taskLabel]; c.Task == "" && !c.Pause && nameID == c.AllocID {
+	if c.Task = s.Labels.Task; c.Task == "" && !c.Pause && nameID == c.AllocID {
 		c.Task = strings.TrimSuffix(prefix, "-")
 	}
 	for _, m := range s.Mounts {
@@ -176,6 +183,9 @@ func nomadContainer(l *mounts.Layout, s container.Summary, hinted map[string]boo
 			c.AllocDir = l.ClientDir(m.Source, c.AllocID)
 		}
 	}
+	if s.garbled != nil {
+		c.Unreadable = "its entry in the engine's list: " + s.garbled.Error()
+	}
 	// Anyone can end a name with a UUID.
-	return c, labelled || c.Pause || hinted[c.AllocID] || c.AllocDir != ""
+	return c, labelled || c.Pause || hinted[c.AllocID] || c.AllocDir != "" || s.garbled != nil
 }

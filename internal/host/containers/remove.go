@@ -58,13 +58,17 @@ func engineOf(h *machine.Host, c node.Container) (*client.Client, error) {
 }
 
 func stillRuns(ctx context.Context, engine *client.Client, c node.Container) (bool, error) {
-	details, err := engine.ContainerInspect(ctx, c.ID, client.ContainerInspectOptions{})
+	api, err := openAPI(ctx, engine)
 	if err != nil {
 		return false, err
 	}
-	now := details.Container
+	defer api.close()
+	now, err := api.inspect(ctx, c.ID)
+	if err != nil {
+		return false, err
+	}
 	// The engine also takes a name, or a prefix, for an ID.
-	if now.ID != c.ID || strings.TrimPrefix(now.Name, "/") != c.Name || now.State == nil {
+	if now.ID != c.ID || strings.TrimPrefix(now.Name, "/") != c.Name {
 		return false, fsutil.ErrChanged
 	}
 	return isRunning(now.State.Status), nil
@@ -98,14 +102,19 @@ func removeContainer(ctx context.Context, engine *client.Client, c node.Containe
 
 // checkNoGuests refuses while a running container shares the pause container's network.
 func checkNoGuests(ctx context.Context, engine *client.Client, pause node.Container) error {
-	list, err := engine.ContainerList(ctx, client.ContainerListOptions{})
+	api, err := openAPI(ctx, engine)
+	if err != nil {
+		return err
+	}
+	defer api.close()
+	list, err := api.list(ctx)
 	if err != nil {
 		// Not wrapped: a 404 here does not mean that the container is gone.
 		return errors.New("list containers: " + err.Error())
 	}
-	for _, other := range list.Items {
+	for _, other := range list {
 		mode := other.HostConfig.NetworkMode
-		if isRunning(other.State) && (mode == "container:"+pause.ID || mode == "container:"+pause.Name) {
+		if isRunning(other.State) && (mode == "container:"+pause.ID || mode == "container:"+pause.Name || mode == "" && other.garbled != nil) {
 			return fmt.Errorf("container %.12s is running in its network: %w", other.ID, fsutil.ErrChanged)
 		}
 	}

@@ -60,11 +60,9 @@ func (l *Layout) Directories(mountsKnown bool, hinted map[string]bool) (Director
 			for _, d := range l.describe(node.DirCSI, dir, placeOf(h, l.table, dir), list(dir)) {
 				// A mounted volume is never entered: it may be huge, or dead.
 				if mountsKnown && len(d.Mounts) == 0 && !d.Symlink {
+					// One that cannot be walked is not known to be empty, and so is left alone.
 					_, err := emptyDirs(d.Path)
 					d.Empty = err == nil
-					if !errors.Is(err, fsutil.ErrChanged) {
-						trouble.AddUnlessMissing(err)
-					}
 				}
 				found.List = append(found.List, d)
 			}

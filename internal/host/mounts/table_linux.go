@@ -7,9 +7,27 @@ import (
 	"github.com/moby/sys/mountinfo"
 )
 
+// withoutSources blanks what follows each line's filesystem type. It is not needed, and whoever made the mount chose it:
+// an overlay's options can be too long for the parser, which would then give up the whole table.
+func withoutSources(table string) string {
+	var slim strings.Builder
+	for line := range strings.Lines(table) {
+		if mount, rest, ok := strings.Cut(line, " - "); ok {
+			fsType, _, _ := strings.Cut(strings.TrimSpace(rest), " ")
+			line = mount + " - " + fsType + " none rw\n"
+		}
+		slim.WriteString(line)
+	}
+	return slim.String()
+}
+
 // Parse reads the text of a mountinfo file.
 func Parse(r io.Reader) (Table, error) {
-	infos, err := mountinfo.GetMountsFromReader(r, nil)
+	content, err := io.ReadAll(r)
+	if err != nil {
+		return nil, err
+	}
+	infos, err := mountinfo.GetMountsFromReader(strings.NewReader(withoutSources(string(content))), nil)
 	table := make(Table, len(infos))
 	for i, m := range infos {
 		table[i] = Entry{

@@ -6,7 +6,9 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/statedoctor/statedoctor/internal/host/machine"
 	"github.com/statedoctor/statedoctor/internal/node"
@@ -72,8 +74,13 @@ func NotePauses(list []node.Namespace, containers []node.Container) {
 	}
 }
 
+// isNoNamespace reports whether an error of open says that the path is a link, a socket or beneath a file.
+func isNoNamespace(err error) bool {
+	return errors.Is(err, syscall.ELOOP) || errors.Is(err, syscall.ENXIO) || errors.Is(err, syscall.ENOTDIR)
+}
+
 func readNamespaces(h *machine.Host, wanted []node.Namespace, trouble *machine.Problems) []node.Namespace {
-	missing := make([]bool, len(wanted))
+	missing, failures := make([]bool, len(wanted)), make([]error, len(wanted))
 	machine.Each(len(wanted), func(i int) {
 		ns := &wanted[i]
 		var err error
@@ -83,12 +90,16 @@ func readNamespaces(h *machine.Host, wanted []node.Namespace, trouble *machine.P
 			_, err = os.Lstat(ns.Path)
 		}
 		if missing[i] = errors.Is(err, fs.ErrNotExist); err != nil && !missing[i] {
-			ns.Unreadable = err.Error()
-			trouble.Add(err)
+			ns.Unreadable, failures[i] = err.Error(), err
 		}
 	})
+	// One that cannot be read fails the source only if the cause may be this process's, and so hide others.
+	entered := slices.ContainsFunc(wanted, func(ns node.Namespace) bool { return ns.Mounted && ns.Unreadable == "" })
 	var found []node.Namespace
 	for i, ns := range wanted {
+		if !isNoNamespace(failures[i]) && (!ns.Mounted || !entered) {
+			trouble.Add(failures[i])
+		}
 		// Docker unmounts a sandbox first and collects its file later, by itself.
 		dockersLeftover := !ns.Mounted && ns.Unreadable == "" && filepath.Base(ns.Path) != ns.AllocID
 		if !missing[i] && !dockersLeftover {
