@@ -22,7 +22,7 @@ func TestExplainTakesAnErrorOrALog(t *testing.T) {
 		}
 	}
 	e := decoded[report.Explanation](b.run("explain", "-", "--format=json"))
-	if len(e.Matches) != 2 || len(e.Checks) != 2 || e.Matches[0].FirstLine != 2 || len(e.Matches[0].AllocIDs) != 1 ||
+	if len(e.Matches) != 2 || len(e.Checks) != 3 || e.Matches[0].FirstLine != 2 || len(e.Matches[0].AllocIDs) != 1 ||
 		!slices.Equal(e.Matches[1].Commands, []string{"statedoctor repair"}) {
 		t.Errorf("%+v", e)
 	}

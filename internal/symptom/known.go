@@ -53,8 +53,12 @@ var known = []Symptom{
 
 	// An allocation fails as it is restored.
 	{
-		Meaning: "the allocation's old address was still reserved", Checks: []string{"cni.stale-reservation"}, Next: Prevent,
+		Meaning: "the allocation's old address was still reserved", Checks: []string{"cni.stale-reservation", "cni.missing-result"}, Next: Prevent,
 		signs: []sign{{"duplicate allocation is not allowed"}}, ending: node.EndingAddressReserved,
+	},
+	{
+		Meaning: "the allocation's cached CNI result was lost, so the agent took its network for broken", Checks: []string{"cni.missing-result"},
+		signs: []sign{{"network configuration check failed", "required prevresult missing"}},
 	},
 	{
 		Meaning: "the allocation's network was not in the client's state", Checks: []string{"cni.broken-sandbox"}, Next: Prevent,
