@@ -26,7 +26,7 @@ var missingResult = Check{
 	start:   atStart{from: Warning, harm: resultHarm},
 	run: eachAlloc(func(n *node.Node, a *node.Alloc, found func(Finding)) {
 		loss, lost := lostResult(n, a)
-		if !lost {
+		if !lost || !a.MeantToRun() {
 			return
 		}
 		f := Finding{
@@ -80,7 +80,7 @@ func lostResult(n *node.Node, a *node.Alloc) (loss resultLoss, lost bool) {
 			loss.addresses = nic.Addresses
 		}
 	}
-	if loss.network == nil || len(loss.addresses) == 0 || !a.MeantToRun() || checksNetworks(n, n.ClientVersion()) == node.No {
+	if loss.network == nil || len(loss.addresses) == 0 || checksNetworks(n, n.ClientVersion()) == node.No {
 		return loss, false
 	}
 	if definition := loss.network.Definition; name != node.BridgeNetwork && (definition == nil || definition.NoCheck) {

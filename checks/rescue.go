@@ -117,9 +117,10 @@ var allocMissing = Check{
 		"longer stops them.",
 	Fixes: "The records are written from the servers' copy, along with the allocation's host volumes and network and the " +
 		"node metadata that it reads. A finished task stays finished, a vanished one is started again, and a live one gets a rebuilt " +
-		"handle. This is safe, but needs confirming if a batch or prestart task could run twice, or if a live task's job has a " +
-		"feature that is not known to survive a rescue or needs something that is not there, such as a variable. It also " +
-		"does while Consul has no leader, if the job has a Consul identity. If a live task's handle cannot be rebuilt, the finding names it, and stopping it needs --only alloc.missing.",
+		"handle. This is safe, but needs confirming if a batch or prestart task could run twice, if a hook that the agent runs again " +
+		"for a live task needs something that was not seen to be there, such as Consul or a variable, or if its job has a field or " +
+		"template function that no known release has. It also does while Consul has no leader, if the job has a Consul identity. " +
+		"If a live task's handle cannot be rebuilt, the finding names it, and stopping it needs --only alloc.missing.",
 	Symptom: "an allocation shows as running and nothing runs",
 	needs:   node.State | node.Server,
 	start:   atStart{from: Notice, harm: onError(Fails, "state.db has lost its records, so the agent does not manage its tasks")},

@@ -82,11 +82,14 @@ func (p *rescuePlan) lackOf(n *node.Node, a *node.Alloc, need node.Prerequisite)
 
 func networkLack(n *node.Node, a *node.Alloc, network string) string {
 	sandbox, _ := a.Sandbox()
+	_, resultLost := lostResult(n, a)
 	switch missing, defined := n.ConfigNeeds.MissingPlugins[network]; {
 	case n.ConfigNeeds.MissingPlugins != nil && (!defined || len(missing) > 0):
 		return "the definition or a plugin of CNI network " + network
 	case networkStatus(sandbox).Interface == "" && (a.Local == nil || a.Local.Network == nil):
 		return "its network namespace, or an address in it"
+	case resultLost:
+		return "the cached CNI result that its CHECK needs"
 	}
 	return ""
 }

@@ -80,6 +80,8 @@ func TestARescueBringsWhatTheTaskNeeds(t *testing.T) {
 		verdict{name: "one that has lost its address", bend: func(s *scene) { s.Host.Namespaces[0].Interfaces = nil }, want: "error confirm", says: "an address in it"},
 		verdict{name: "one that has lost a plugin", bend: plugins("portmap"), want: "error confirm", says: "plugin of CNI network"},
 		verdict{name: "one that has them all", bend: plugins(), want: "error safe"},
+		verdict{name: "one that has lost its cached result", bend: bridgePlugins("v1.3.0"), want: "error confirm", says: "cached CNI result"},
+		verdict{name: "one that would pass CHECK", bend: both(bridgePlugins("v1.3.0"), withCachedResult), want: "error safe"},
 		verdict{name: "no directory", bend: func(s *scene) { s.Host.Directories = nil }, want: "error confirm", says: "its directory"},
 		verdict{name: "no Consul", bend: both(readsConsul, defaultConsulIs(node.HealthDown)), want: "error confirm", says: "Consul, which its templates need"},
 		verdict{name: "a Consul that was not asked", bend: readsConsul, want: "error confirm", says: "Consul"},
@@ -149,6 +151,30 @@ func TestANewRecordLeavesNoOldVerdict(t *testing.T) {
 	)
 }
 
+func TestAContainersHandleHasItsAddressAndItsSharedCores(t *testing.T) {
+	scope := "/sys/fs/cgroup/nomad.slice/share.slice/" + webID + ".t.scope"
+	for reserves, want := range map[bool]string{false: scope, true: ""} {
+		s := newScene()
+		both(inContainer("c"), unrecorded, copyFetched)(s)
+		s.Host.Cgroups = []node.Cgroup{{AllocID: webID, Path: scope}}
+		c := &s.Host.Containers[0]
+		c.Address, c.AddressIPv6, c.Network = "172.17.0.2", "fd00::2", "bridge"
+		s.server.Tasks[0].ReservesCores, s.server.Tasks[0].AdvertisesIPv6 = reserves, true
+		if live := rebuiltHandle(s); live.SharedCpuset != want || live.Network.IP != "fd00::2" || !live.Network.AutoAdvertise {
+			t.Errorf("with cores of its own %t, the handle has %q and %+v", reserves, live.SharedCpuset, live.Network)
+		}
+	}
+}
+
+func rebuiltHandle(s *scene) (live boltstate.LiveTask) {
+	for _, st := range s.findings(allocMissing)[0].Fix.Steps() {
+		if e := st.(step.Edit).Edit; e.Live != nil {
+			live = *e.Live
+		}
+	}
+	return live
+}
+
 func TestAContainersHandleHasItsOwnNetwork(t *testing.T) {
 	ports := map[string]int{"http": 80}
 	for network, advertised := range map[string]bool{"shop": true, "bridge": false} {
@@ -156,12 +182,7 @@ func TestAContainersHandleHasItsOwnNetwork(t *testing.T) {
 		both(inContainer("c"), unrecorded, copyFetched)(s)
 		s.Host.Containers[0].Address, s.Host.Containers[0].Network = "10.89.0.2", network
 		s.server.Tasks[0].PortMap, s.server.Tasks[0].NoLogs = ports, true
-		var live boltstate.LiveTask
-		for _, st := range s.findings(allocMissing)[0].Fix.Steps() {
-			if e := st.(step.Edit).Edit; e.Live != nil {
-				live = *e.Live
-			}
-		}
+		live := rebuiltHandle(s)
 		if want := (&boltstate.DriverNetwork{IP: "10.89.0.2", AutoAdvertise: advertised, PortMap: ports}); !reflect.DeepEqual(live.Network, want) || !live.NoLogs {
 			t.Errorf("in network %s, the handle has %+v and NoLogs is %t", network, live.Network, live.NoLogs)
 		}

@@ -111,6 +111,9 @@ func (t rescuedTask) rebuild(n *node.Node) (boltstate.LiveTask, bool) {
 // at the container's own address unless that is in Docker's default network.
 func (t rescuedTask) networkOf(c node.Container) *boltstate.DriverNetwork {
 	network := &boltstate.DriverNetwork{IP: c.Address, AutoAdvertise: c.Address != "" && c.Network != "bridge", PortMap: t.PortMap}
+	if t.AdvertisesIPv6 && c.Address != "" {
+		network.IP, network.AutoAdvertise = c.AddressIPv6, true
+	}
 	return network
 }
 

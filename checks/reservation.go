@@ -147,7 +147,7 @@ func checkReserved(n *node.Node, a *node.Alloc, want node.Reservation, found fun
 	}
 	f.Message = fmt.Sprintf("It uses %s, which is not reserved for it and may be given out again.", want.IP)
 	switch _, resultLost := lostResult(n, a); {
-	case resultLost && rival == "" && stale == nil:
+	case resultLost && a.MeantToRun() && rival == "" && stale == nil:
 		// cni.missing-result mends both. With only its reservation back, the next start would refuse it an address.
 		return
 	case rival != "":

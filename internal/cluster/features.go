@@ -138,7 +138,7 @@ func (l featureList) addHandle(t *node.ServerTask, task block, env environment) 
 	t.AdvertisesIPv6, _ = strconv.ParseBool(fmt.Sprint(config["advertise_ipv6_address"]))
 	var whole bool
 	// The agent uses the map only for the port of a service at the container's own address.
-	if t.PortMap, whole = portMapOf(config, env); (!whole || t.AdvertisesIPv6) && isSet(task["Services"]) {
+	if t.PortMap, whole = portMapOf(config, env); !whole && isSet(task["Services"]) {
 		l[node.AdvertisesUnread] = true
 	}
 }

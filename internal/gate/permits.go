@@ -62,7 +62,7 @@ var permits = []permit{
 	{acts: step.Reruns, needs: confirmed, why: "a task could repeat work that must be done only once"},
 	{acts: step.Duplicates, needs: confirmed, why: mayDuplicate},
 	{acts: step.Endangers, needs: confirmed, why: "the agent may kill a live task, or leave it unmanaged"},
-	{acts: step.AdoptsUntested, needs: confirmed, why: "its job uses a feature with which a rescue of a live task has not been tested"},
+	{acts: step.AdoptsUntested, needs: confirmed, why: "its job uses a feature whose needs at a restore are not known"},
 	{acts: step.GuessesVolume, needs: confirmed, why: "the plugin that made the volume is unknown, so the agent will not run it after a reboot"},
 	{acts: step.Refetches, needs: confirmed, why: "the task fails if the artifact's source is gone"},
 	{acts: step.DeletesOwnSecrets, needs: confirmed, why: "it deletes files of the secrets folder that Nomad would not write again"},

@@ -67,7 +67,7 @@ const (
 	// NamesServers tells the agent where its servers are.
 	NamesServers
 
-	// AdoptsUntested has the agent take over a live task whose job has a feature that no test has shown to survive that.
+	// AdoptsUntested has the agent take over a live task whose job has a feature whose needs at a restore are not known.
 	AdoptsUntested
 	// OffersVolume records a host volume, which the agent then offers to tasks.
 	OffersVolume
