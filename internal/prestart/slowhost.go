@@ -14,7 +14,9 @@ var hostDependency = &dependency{
 	needs: func(_ *hook, n *node.Node, a *node.Alloc) bool {
 		return a.Server != nil && a.Server.Wanted() && (a.NeedsServerCopy() || a.Corrupt()) && a.BlindSpot() != "" && (slowSource(n) != "" || a.HasSlowContainer())
 	},
-	why: func(n *node.Node) string { return cmp.Or(slowSource(n), "a container's engine") + " did not answer in time" },
+	why: func(n *node.Node) string {
+		return cmp.Or(slowSource(n), "a container's engine") + " did not answer in time"
+	},
 	// Only another look shows whether the host answers now, and during a wait each look gets more time.
 	poll: func(*hook, context.Context) string { return "reading the host again" },
 }
