@@ -46,7 +46,7 @@ func (p *rescuePlan) addLacks(n *node.Node, a *node.Alloc) {
 func (p *rescuePlan) lackOf(n *node.Node, a *node.Alloc, need node.Prerequisite) string {
 	switch need.On {
 	case node.OnVault:
-		i := slices.IndexFunc(n.Vault, func(v node.Vault) bool { return v.Cluster == need.Name })
+		i := slices.IndexFunc(n.Vault, func(v node.Health) bool { return v.Cluster == need.Name })
 		if i >= 0 && n.Vault[i].Out() {
 			return "Vault, which is " + string(n.Vault[i].State)
 		} else if i < 0 || !n.Vault[i].Ready() {

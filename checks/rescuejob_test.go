@@ -26,9 +26,9 @@ func copiedTask(change func(*boltstate.Task)) bend {
 	return func(s *scene) { change(&s.server.Record.Tasks[0]) }
 }
 
-func needsVault(state node.VaultState) bend {
+func needsVault(state node.HealthState) bend {
 	return func(s *scene) {
-		s.server.Record.Tasks[0].VaultCluster, s.Vault = "default", []node.Vault{{Cluster: "default", State: state}}
+		s.server.Record.Tasks[0].VaultCluster, s.Vault = "default", []node.Health{{Cluster: "default", State: state}}
 	}
 }
 
@@ -110,9 +110,9 @@ func TestARescueBringsWhatTheTaskNeeds(t *testing.T) {
 		verdict{name: "a second Consul cluster", bend: logsIn(true, "default", "east"), want: "error confirm", says: "leader: east"},
 		verdict{name: "unclear metadata that nothing reads", bend: meta(node.NodeMeta{Unclear: true}), want: "error safe"},
 		verdict{name: "unclear metadata in a template", bend: both(meta(node.NodeMeta{Unclear: true}), features(node.ReadsNodeMeta)), want: "error confirm"},
-		verdict{name: "Vault is ready", bend: needsVault(node.VaultReady), want: "error safe"},
-		verdict{name: "Vault is sealed", bend: needsVault(node.VaultSealed), want: "error confirm", says: "Vault, which is sealed"},
-		verdict{name: "Vault is unknown", bend: needsVault(node.VaultUnknown), want: "error confirm", says: "could not be asked"},
+		verdict{name: "Vault is ready", bend: needsVault(node.HealthReady), want: "error safe"},
+		verdict{name: "Vault is sealed", bend: needsVault(node.HealthSealed), want: "error confirm", says: "Vault, which is sealed"},
+		verdict{name: "Vault is unknown", bend: needsVault(node.HealthUnknown), want: "error confirm", says: "could not be asked"},
 	)
 }
 
@@ -121,7 +121,7 @@ func TestAnOlderBundleShowsFewerNeedsToBeMet(t *testing.T) {
 		return func(s *scene) { s.server.ConsulLogins, s.ConsulLeader = []string{"default"}, leader }
 	}
 	sealed := func(s *scene) {
-		s.server.Tasks[0].VaultCluster, s.Vault = "default", []node.Vault{{Cluster: "default", State: node.VaultSealed}}
+		s.server.Tasks[0].VaultCluster, s.Vault = "default", []node.Health{{Cluster: "default", State: node.HealthSealed}}
 	}
 	cases := []verdict{
 		{name: "what needs nothing", bend: olderBundle("task.Driver=docker", "docker.privileged", "function.nomadVar", "secret.Provider=nomad"), want: "error safe"},
@@ -147,7 +147,7 @@ func TestANewRecordLeavesNoOldVerdict(t *testing.T) {
 	expect(t, allocCorrupt, both(executorListens, copyFetched, features(), judged, spoiled(boltstate.ProblemNilAlloc, boltstate.EffectPanic, "alloc")),
 		verdict{name: "a new deployment", want: "error safe", does: []string{"deploy_status", "check_results"}},
 		verdict{name: "the same one", bend: func(s *scene) { s.server.HealthyAt = now }, want: "error safe", does: []string{"!deploy_status", "check_results"}},
-		verdict{name: "the agent must start, even without Vault", bend: needsVault(node.VaultSealed), want: "error safe"},
+		verdict{name: "the agent must start, even without Vault", bend: needsVault(node.HealthSealed), want: "error safe"},
 	)
 }
 

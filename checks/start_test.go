@@ -75,19 +75,19 @@ func TestServicesAreDeferredAtAStartUnlessALeaderIsConfirmed(t *testing.T) {
 	)
 }
 
-func vaultIs(state node.VaultState) bend {
+func vaultIs(state node.HealthState) bend {
 	return func(s *scene) {
 		s.local.Tasks[0].VaultCluster = node.DefaultVault
-		s.Vault = []node.Vault{{Cluster: node.DefaultVault, State: state, Problem: "Vault says so"}}
+		s.Vault = []node.Health{{Cluster: node.DefaultVault, State: state, Problem: "Vault says so"}}
 	}
 }
 
 func TestVaultOut(t *testing.T) {
-	expect(t, vaultOut, both(rebooted, vaultIs(node.VaultSealed)),
+	expect(t, vaultOut, both(rebooted, vaultIs(node.HealthSealed)),
 		verdict{name: "sealed", want: "error advice", says: "which is sealed"},
-		verdict{name: "down, with no server to ask", bend: both(outage, vaultIs(node.VaultDown)), want: "error advice", says: "which is down"},
-		verdict{name: "unsealed", bend: vaultIs(node.VaultReady)},
-		verdict{name: "it could not be told", bend: vaultIs(node.VaultUnknown)},
+		verdict{name: "down, with no server to ask", bend: both(outage, vaultIs(node.HealthDown)), want: "error advice", says: "which is down"},
+		verdict{name: "unsealed", bend: vaultIs(node.HealthReady)},
+		verdict{name: "it could not be told", bend: vaultIs(node.HealthUnknown)},
 		verdict{name: "another cluster", bend: func(s *scene) { s.local.Tasks[0].VaultCluster = "other" }},
 		verdict{name: "lost anyway", bend: serverHas("stop", "lost")},
 		verdict{name: "only its poststop task uses Vault", bend: func(s *scene) { s.local.Tasks[0].Hook = "poststop" }},
@@ -96,7 +96,7 @@ func TestVaultOut(t *testing.T) {
 
 func TestALiveTaskNeedsVaultOnlyToReadFromIt(t *testing.T) {
 	template := func(s *scene) { s.local.Tasks[0].TemplatesAskVault = true }
-	expect(t, vaultOut, vaultIs(node.VaultSealed),
+	expect(t, vaultOut, vaultIs(node.HealthSealed),
 		verdict{name: "a template", bend: template, want: "error advice"},
 		verdict{name: "a secret", bend: func(s *scene) { s.local.Tasks[0].HasSecrets = true }, want: "error advice"},
 		verdict{name: "a release that restarts it", bend: release("2.0.5"), want: "error advice"},
@@ -114,8 +114,8 @@ func TestTemplateRetries(t *testing.T) {
 	expect(t, templateRetries, both(asksNomad, func(s *scene) { s.Settings.ConfigDir, s.Settings.Templates = "/etc/nomad.d", &node.TemplateConfig{} }),
 		verdict{name: "the defaults", want: "notice confirm", says: "5m4s", does: []string{"write /etc/nomad.d/00-statedoctor-template-retries.hcl"}},
 		verdict{name: "in an outage", bend: outage, want: "warning advice", says: "release is not known"},
-		verdict{name: "Vault is sealed", want: "warning confirm", bend: both(vaultIs(node.VaultSealed), func(s *scene) { s.local.Tasks[0].TemplatesAskVault = true })},
-		verdict{name: "Vault is sealed, and no template asks it", bend: vaultIs(node.VaultSealed), want: "notice confirm"},
+		verdict{name: "Vault is sealed", want: "warning confirm", bend: both(vaultIs(node.HealthSealed), func(s *scene) { s.local.Tasks[0].TemplatesAskVault = true })},
+		verdict{name: "Vault is sealed, and no template asks it", bend: vaultIs(node.HealthSealed), want: "notice confirm"},
 		verdict{name: "a release where the file would reset other settings", bend: release("1.4.9"), want: "notice advice"},
 		verdict{name: "a copied directory", bend: copied, want: "notice advice"},
 		verdict{name: "a release with no limit", bend: release("1.7.7")},

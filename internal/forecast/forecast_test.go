@@ -153,10 +153,10 @@ func drainsOnStop(m *machine) {
 }
 func killsAll(m *machine) { m.Outlook.Unit.KillMode = "control-group" }
 
-func withVault(state node.VaultState) bend {
+func withVault(state node.HealthState) bend {
 	return func(m *machine) {
 		m.task.HasVault, m.task.VaultCluster = true, "default"
-		m.Vault = []node.Vault{{Cluster: "default", State: state}}
+		m.Vault = []node.Health{{Cluster: "default", State: state}}
 	}
 }
 
@@ -249,15 +249,15 @@ func TestFates(t *testing.T) {
 		"outage and a secret":         {[]bend{outage, secretBlock}, "fails fails", "its secrets need one"},
 		"outage and a reboot":         {[]bend{outage, reboot, away(time.Hour)}, "restarts fails", "once a server answers"},
 		"outage and stop_on_after":    {[]bend{outage, disconnect(boltstate.Disconnect{StopOnClientAfter: time.Minute})}, "fails fails", "after 1m without"},
-		"Vault sealed":                {[]bend{withVault(node.VaultSealed)}, "keeps-running keeps-running", ""},
-		"Vault sealed at boot":        {[]bend{withVault(node.VaultSealed), reboot}, "fails fails", "start.vault"},
-		"Vault on Nomad 2.0.4":        {[]bend{withVault(node.VaultReady), to("2.0.4")}, "keeps-running keeps-running", "outlive"},
-		"Vault on Nomad 2.0.6":        {[]bend{withVault(node.VaultReady), to("2.0.6")}, "keeps-running keeps-running", "outlive"},
+		"Vault sealed":                {[]bend{withVault(node.HealthSealed)}, "keeps-running keeps-running", ""},
+		"Vault sealed at boot":        {[]bend{withVault(node.HealthSealed), reboot}, "fails fails", "start.vault"},
+		"Vault on Nomad 2.0.4":        {[]bend{withVault(node.HealthReady), to("2.0.4")}, "keeps-running keeps-running", "outlive"},
+		"Vault on Nomad 2.0.6":        {[]bend{withVault(node.HealthReady), to("2.0.6")}, "keeps-running keeps-running", "outlive"},
 		"Vault's change_mode is noop": {
-			[]bend{withVault(node.VaultReady), to("2.0.5"), func(m *machine) { m.task.VaultNeverRestarts = true }}, "keeps-running keeps-running", "outlive",
+			[]bend{withVault(node.HealthReady), to("2.0.5"), func(m *machine) { m.task.VaultNeverRestarts = true }}, "keeps-running keeps-running", "outlive",
 		},
-		"Vault on Nomad 2.0.5": {[]bend{withVault(node.VaultReady), to("2.0.5")}, "restarts restarts", "vault block"},
-		"Vault's old login":    {[]bend{withVault(node.VaultReady), on("1.9.7"), to("1.10.0")}, "unknown unknown", "workload identity"},
+		"Vault on Nomad 2.0.5": {[]bend{withVault(node.HealthReady), to("2.0.5")}, "restarts restarts", "vault block"},
+		"Vault's old login":    {[]bend{withVault(node.HealthReady), on("1.9.7"), to("1.10.0")}, "unknown unknown", "workload identity"},
 		"downgrade":            {[]bend{to("1.9.7")}, "unknown unknown", "downgrade"},
 		"patch downgrade":      {[]bend{to("1.11.1")}, "keeps-running keeps-running", ""},
 

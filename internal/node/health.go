@@ -25,20 +25,6 @@ const (
 	HealthDown HealthState = "down"
 )
 
-// Vault's names for its states.
-const (
-	VaultUnknown = HealthUnknown
-	VaultReady   = HealthReady
-	VaultSealed  = HealthSealed
-	VaultDown    = HealthDown
-)
-
-// Vault and VaultState are Vault's names for the types.
-type (
-	Vault      = Health
-	VaultState = HealthState
-)
-
 // DefaultVault is the name of the cluster in a vault block that has no name.
 const DefaultVault = "default"
 

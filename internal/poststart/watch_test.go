@@ -78,9 +78,9 @@ func TestWatchAsksLessWhileNothingChanges(t *testing.T) {
 
 func usesVault(v *view) { v.local.Tasks[0].VaultCluster = "secrets" }
 
-func vaultIs(state node.VaultState) twist {
+func vaultIs(state node.HealthState) twist {
 	return func(v *view) {
-		v.Vault = []node.Vault{{Cluster: "secrets", State: state, Problem: "Vault at vault:8200 is " + string(state)}}
+		v.Vault = []node.Health{{Cluster: "secrets", State: state, Problem: "Vault at vault:8200 is " + string(state)}}
 	}
 }
 
@@ -109,8 +109,8 @@ func TestFates(t *testing.T) {
 		"pulling an image":     {pending("Driver"), stillStarting, "pulling an image"},
 		"a template":           {pending("Template"), stillStarting, "its template"},
 		"a restart delay":      {pending("Restarting"), stillStarting, "restart delay"},
-		"waiting for Vault":    {twists(pending("Template"), usesVault, vaultIs(node.VaultSealed)), stillStarting, "Vault at vault:8200 is sealed"},
-		"Vault is not to know": {twists(pending("Received"), usesVault, vaultIs(node.VaultUnknown)), stillStarting, "task t has yet to start"},
+		"waiting for Vault":    {twists(pending("Template"), usesVault, vaultIs(node.HealthSealed)), stillStarting, "Vault at vault:8200 is sealed"},
+		"Vault is not to know": {twists(pending("Received"), usesVault, vaultIs(node.HealthUnknown)), stillStarting, "task t has yet to start"},
 		"waiting for Docker":   {twists(pending("Received"), dockerDown), stillStarting, "Docker does not answer"},
 		"not reported yet":     {func(v *view) { v.server.ClientStatus = node.Pending }, stillStarting, "yet to report"},
 		"still disconnected":   {func(v *view) { v.server.ClientStatus = node.StatusUnknown }, stillStarting, "not yet reconnected"},
@@ -161,7 +161,7 @@ func writesFail(err error) twist { return func(v *view) { v.story.writeErr = err
 func TestRevivalOfASystemJob(t *testing.T) {
 	const again = "job web is running again"
 	runs := placesAs(node.Running)
-	sealed := twists(usesVault, vaultIs(node.VaultSealed))
+	sealed := twists(usesVault, vaultIs(node.HealthSealed))
 	noToken := func(v *view) { v.hasToken, v.Cluster.WantsToken.List = false, true }
 	denied := writesFail(errors.New("answered 403"))
 	endedLongAgo := func(v *view) { v.server.Tasks[0].FinishedAt = agentStarted.Add(-time.Minute) }
@@ -183,9 +183,9 @@ func TestRevivalOfASystemJob(t *testing.T) {
 			name: "Vault stays sealed", change: sealed, from: 45, to: 45,
 			says: []string{"when the time ran out: Vault at vault:8200 is sealed", "`nomad job eval -namespace=default -- web`"},
 		},
-		plot{name: "Vault is down", change: twists(usesVault, vaultIs(node.VaultDown)), says: []string{"is down"}, from: 45, to: 45},
-		plot{name: "Vault cannot be asked", change: twists(usesVault, vaultIs(node.VaultUnknown), runs), says: []string{again}, to: 2, evaluations: 1},
-		plot{name: "it does not use Vault", change: twists(vaultIs(node.VaultSealed), runs), says: []string{again}, to: 2, evaluations: 1},
+		plot{name: "Vault is down", change: twists(usesVault, vaultIs(node.HealthDown)), says: []string{"is down"}, from: 45, to: 45},
+		plot{name: "Vault cannot be asked", change: twists(usesVault, vaultIs(node.HealthUnknown), runs), says: []string{again}, to: 2, evaluations: 1},
+		plot{name: "it does not use Vault", change: twists(vaultIs(node.HealthSealed), runs), says: []string{again}, to: 2, evaluations: 1},
 		plot{name: "Docker comes late", change: twists(between(0, 30, dockerDown), runs), says: []string{"Docker does not", again}, from: 30, to: 38, evaluations: 1},
 		plot{name: "no leader between tries", change: twists(between(1, 35, leaderless), placesAs(node.Failed, node.Running)), says: []string{again}, to: 38, evaluations: 2},
 

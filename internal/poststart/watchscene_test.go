@@ -197,7 +197,7 @@ func (s *story) show(v *view, services bool) {
 	v.Vault = nil
 	v.Link()
 	asked := slices.Concat(v.VaultClusters(), v.vaultsToAsk())
-	v.Vault = slices.DeleteFunc(vaults, func(vault node.Vault) bool { return !slices.Contains(asked, vault.Cluster) })
+	v.Vault = slices.DeleteFunc(vaults, func(vault node.Health) bool { return !slices.Contains(asked, vault.Cluster) })
 }
 
 // plot is a row of a table of watches.

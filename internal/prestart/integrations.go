@@ -46,7 +46,7 @@ func (i *integration) poll(p *hook, ctx context.Context) string {
 			unmet, clusters = append(unmet, u), append(clusters, u.Name)
 		}
 	}
-	answers := p.vaultsOut.steadyOn(i.on, i.ask(p.Gatherer, ctx, p.Next, node.Unasked(nil, clusters)))
+	answers := p.lastOut.steady(i.on, i.ask(p.Gatherer, ctx, p.Next, node.Unasked(nil, clusters)))
 	stillUnmet := func(u node.Unmet) bool {
 		return slices.ContainsFunc(answers, func(h node.Health) bool { return h.Cluster == u.Name && u.FailsOn(h) })
 	}
@@ -61,14 +61,14 @@ func (i *integration) poll(p *hook, ctx context.Context) string {
 	return i.name + " is ready"
 }
 
-// vaultElection is how long a cluster that is coming back may give unclear answers, as an unsealed Vault does until it has an active node.
-const vaultElection = 10 * time.Second
+// electionTime is how long a cluster that is coming back may give unclear answers, as an unsealed Vault does until it has an active node.
+const electionTime = 10 * time.Second
 
 // consulSettles puts one more poll after the election: a new leader is named a moment before it has its ACLs ready.
 const consulSettles = 2 * heartbeat.Poll
 
-// vaultsOut has the latest answer of each Vault or Consul cluster that was out, and its time.
-type vaultsOut map[clusterKey]timedAnswer
+// lastOut has the latest answer of each Vault or Consul cluster that was out, and its time.
+type lastOut map[clusterKey]timedAnswer
 
 type clusterKey struct {
 	on   node.Dependency
@@ -80,18 +80,14 @@ type timedAnswer struct {
 	at time.Time
 }
 
-func (seen vaultsOut) steady(vaults []node.Health) []node.Health {
-	return seen.steadyOn(node.OnVault, vaults)
-}
-
-// steadyOn keeps a cluster out while its answers have only just become unclear.
-func (seen vaultsOut) steadyOn(on node.Dependency, answers []node.Health) []node.Health {
+// steady keeps a cluster out while its answers have only just become unclear.
+func (seen lastOut) steady(on node.Dependency, answers []node.Health) []node.Health {
 	for i, h := range answers {
 		key := clusterKey{on, h.Cluster}
 		switch last, was := seen[key]; {
 		case h.Out():
 			seen[key] = timedAnswer{h, time.Now()}
-		case was && h.State == node.HealthUnknown && time.Since(last.at) < vaultElection:
+		case was && h.State == node.HealthUnknown && time.Since(last.at) < electionTime:
 			answers[i] = last.Health
 		case was && on == node.OnConsul && time.Since(last.at) < consulSettles:
 			answers[i] = last.Health

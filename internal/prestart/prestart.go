@@ -53,7 +53,7 @@ type hook struct {
 	doneEngines []*engine
 	// dockerAtWork says that Docker listens, and does not answer.
 	dockerAtWork bool
-	vaultsOut    vaultsOut
+	lastOut      lastOut
 	// lookTook is how long the latest look took.
 	lookTook time.Duration
 	// downSince is when the hook began to keep a task down, at the earliest. keepsNoneDown says that the latest look showed none.
@@ -84,7 +84,7 @@ func Run(ctx context.Context, d *doctor.Doctor, repair doctor.Options, o Options
 
 // begin takes the lock on state.db, and waits for a scan that happens to be reading it.
 func begin(ctx context.Context, d *doctor.Doctor, repair doctor.Options, o Options) (*hook, error) {
-	p := &hook{Options: o, vaultsOut: vaultsOut{}, downSince: o.Deadline.Began}
+	p := &hook{Options: o, lastOut: lastOut{}, downSince: o.Deadline.Began}
 	p.Record = cmp.Or(p.Record, new(laststart.Recorder))
 	repair.Command, repair.Log, repair.Policy.SafeOnly = "prestart", p.counting(repair.Log), true
 	// The fixes are logged as they are made, in case prestart is cut off.
@@ -174,7 +174,10 @@ func (p *hook) look(ctx context.Context, limit time.Duration) error {
 	if p.lookTook = time.Since(began); err != nil {
 		return err
 	}
-	if p.vaultsOut.steady(p.Node().Vault); !p.heartbeat.Off {
+	for _, on := range []node.Dependency{node.OnVault, node.OnConsul} {
+		p.lastOut.steady(on, p.Node().Answers(on))
+	}
+	if !p.heartbeat.Off {
 		p.heartbeat.Budget.Observe(p.Node())
 	}
 	if p.keepsNoneDown {

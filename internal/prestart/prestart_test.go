@@ -184,22 +184,22 @@ func TestAServersFileIsShrunkWhereItCannotGo(t *testing.T) {
 
 func TestAVaultThatWasOutStaysSoThroughItsElection(t *testing.T) {
 	rpctest.InBubble(t, func(t *testing.T) {
-		seen := vaultsOut{}
+		seen := lastOut{}
 		for i, c := range []struct {
 			after time.Duration
-			state node.VaultState
+			state node.HealthState
 			out   bool
 		}{
-			{0, node.VaultUnknown, false},
-			{0, node.VaultSealed, true},
-			{vaultElection / 2, node.VaultUnknown, true},
-			{vaultElection / 2, node.VaultUnknown, false},
-			{0, node.VaultSealed, true},
-			{0, node.VaultReady, false},
-			{0, node.VaultUnknown, false},
+			{0, node.HealthUnknown, false},
+			{0, node.HealthSealed, true},
+			{electionTime / 2, node.HealthUnknown, true},
+			{electionTime / 2, node.HealthUnknown, false},
+			{0, node.HealthSealed, true},
+			{0, node.HealthReady, false},
+			{0, node.HealthUnknown, false},
 		} {
 			time.Sleep(c.after)
-			if got := seen.steady([]node.Vault{{State: c.state}})[0]; got.Out() != c.out {
+			if got := seen.steady(node.OnVault, []node.Health{{State: c.state}})[0]; got.Out() != c.out {
 				t.Errorf("answer %d counts as %q", i, got.State)
 			}
 		}

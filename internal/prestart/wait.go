@@ -96,7 +96,6 @@ type waiter struct {
 func (p *hook) watch(ctx context.Context) error {
 	now := time.Now()
 	w := &waiter{hook: p, began: now, beatsFrom: now, outcomes: map[*dependency]string{}, countedTo: p.Deadline.Began, latest: p.Node(), lookedAt: now}
-	p.vaultsOut.steadyOn(node.OnConsul, p.Node().ConsulClusters)
 	for len(p.missing()) > 0 {
 		w.announce()
 		others := p.keptDown(w.latest)
@@ -207,7 +206,6 @@ func (w *waiter) review(ctx context.Context, status heartbeat.Status, others int
 		status.CoveredUntil = deadline
 	}
 	err := w.lookAgain(ctx, status, mayGoOn)
-	w.vaultsOut.steadyOn(node.OnConsul, w.Node().ConsulClusters)
 	w.latest, w.lookedAt = w.Node(), time.Now()
 	return err
 }
