@@ -85,6 +85,10 @@ func (t rescuedTask) rebuild(n *node.Node) (boltstate.LiveTask, bool) {
 	}
 	if driver.Runtime == node.InDocker && len(t.containers) == 1 {
 		c := t.containers[0]
+		// Only an inspection shows the address at which its services are registered.
+		if c.Unreadable != "" {
+			return live, false
+		}
 		live.ContainerID, live.Network = c.ID, t.networkOf(c)
 		if !t.ReservesCores {
 			live.SharedCpuset = a.SharedCpuset(t.Name)

@@ -48,6 +48,13 @@ func TestAnOddObjectIsReported(t *testing.T) {
 	)
 }
 
+func TestAContainerThatCannotBeInspectedGetsNoHandle(t *testing.T) {
+	expect(t, allocMissing, both(inContainer("c"), unrecorded, copyFetched),
+		verdict{name: "its own", bend: func(s *scene) { s.Host.Containers[0].Unreadable = oddProblem }, want: "error advice"},
+		verdict{name: "another's", bend: oddPause(otherID), want: "error safe", does: []string{"write-handle"}},
+	)
+}
+
 func TestAnOddObjectProtectsOnlyWhatItMayBelongTo(t *testing.T) {
 	expect(t, staleReservation, rebooted,
 		verdict{name: "its container", bend: oddPause(webID)},
