@@ -92,6 +92,8 @@ func TestARescueBringsWhatTheTaskNeeds(t *testing.T) {
 		verdict{name: "a device of a task that is to start", bend: both(rebooted, features("resources.Devices")), want: "error safe"},
 		verdict{name: "a template's plugin", bend: features("function.plugin"), want: "error confirm", says: "runs a plugin"},
 		verdict{name: "a template that varies", bend: features(node.RestartsOnRender), want: "error confirm", says: "restarts its task"},
+		verdict{name: "a template's changed file", bend: features(node.OverwritesOnRender), want: "error confirm", says: "would overwrite"},
+		verdict{name: "that of a task that is to start", bend: both(rebooted, features(node.OverwritesOnRender)), want: "error safe"},
 		verdict{name: "a secret's plugin", bend: copiedTask(func(t *boltstate.Task) { t.SecretProviders = []string{"plugin"} }), want: "error confirm", says: "secret block"},
 		verdict{name: "a bundle with no features", bend: func(s *scene) { s.server.Features, s.server.Record, s.Host.Directories = nil, nil, nil }, want: "error safe"},
 		verdict{name: "a dynamic volume", bend: both(usesVolume, dynamicVolume), want: "error safe", does: []string{"write-host-volume"}},

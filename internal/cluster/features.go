@@ -22,7 +22,7 @@ type block = map[string]any
 // featureList collects the features of one allocation.
 type featureList map[node.Feature]bool
 
-// ReadSource returns the text of the file that a task's template names as its source.
+// ReadSource returns the text of a file that a task's template names as its source or destination.
 type ReadSource func(task, source string) (text []byte, ok bool)
 
 // DescribeCopy notes on an allocation what only its whole copy tells: the hooks that it turns on, the
@@ -54,6 +54,9 @@ func DescribeCopy(a *node.ServerAlloc, read ReadSource) {
 		}
 		for _, template := range templates {
 			list.addTemplate(template, task, t.State == boltstate.TaskRunning)
+			if t.State == boltstate.TaskRunning {
+				list.addRendered(template, sources)
+			}
 			keys = metaKeysIn(keys, template.text)
 			t.UsesIdentity = t.UsesIdentity || template.needs()&boltstate.AsksNomad != 0
 		}
@@ -108,8 +111,25 @@ func (l featureList) addTemplate(t template, task block, running bool) {
 		l[node.ReadsNodeMeta] = true
 	}
 	varies := t.needs()&boltstate.Varies != 0 || t.readsEnv(newTokens(task))
-	if mode := textOf(t.block, "ChangeMode"); varies && (mode == "restart" || mode == "") && !isSet(t.block["Once"]) {
+	if varies && t.stopsTask() {
 		l[node.RestartsOnRender] = true
+	} else if t.drawsAtRandom() {
+		l[node.OverwritesOnRender] = true
+	}
+}
+
+// addRendered compares a running task's template with the file that it was rendered to.
+func (l featureList) addRendered(t template, files sourceFiles) {
+	// The agent takes even an absolute destination to be in the task's directory.
+	path, known := files.env.expand(boltstate.InTaskDir(textOf(t.block, "DestPath")))
+	if path = strings.TrimLeft(path, "/"); !known || path == "" || files.read == nil || t.unread || t.unparsed {
+		return
+	}
+	switch rendered, ok := files.read(files.task, path); {
+	case !ok && t.stopsTask():
+		l[node.RestartsOnRender] = true
+	case ok && !t.couldRender(string(rendered)):
+		l[node.OverwritesOnRender] = true
 	}
 }
 

@@ -107,6 +107,40 @@ func TestWhatWouldDisturbALiveTask(t *testing.T) {
 	}
 }
 
+func TestWhatRenderingAgainWouldDo(t *testing.T) {
+	const gone, restarts, overwrites = "gone", node.RestartsOnRender, node.OverwritesOnRender
+	for _, c := range []struct {
+		text, members, file, state string
+		want                       node.Feature
+	}{
+		{text: "a\n", file: "a\n"},
+		{},
+		{text: `{{ define "d" }}x{{ end }}`},
+		{text: "a {{- /* b */ -}} c {{ 1 }} d{{ if 1 }}e{{ end }}\n", file: "ac 1 de\n"},
+		{text: "a\n", file: "a\nb\n", want: overwrites},
+		{text: "a\n", file: "b\n", members: `"ChangeMode": "noop",`, want: overwrites},
+		{text: "a {{ 1 }} b {{ 2 }}", file: "a 1 c 2", want: overwrites},
+		{text: "a {{ 1 }} b", file: "a 1 b c", want: overwrites},
+		{text: "a", file: "b", state: "dead"},
+		{text: "a", file: gone, want: restarts},
+		{text: "a", file: gone, members: `"ChangeMode": "noop",`},
+		{text: "{{ timestamp }}", members: `"Once": true,`, want: restarts},
+		{text: "{{ timestamp }}", members: `"ChangeMode": "signal", "ChangeSignal": "SIGTERM",`, want: restarts},
+		{text: "{{ timestamp }}", members: `"ChangeMode": "signal", "ChangeSignal": "SIGHUP",`},
+		{text: "{{ sprig_randInt 0 9 }}", members: `"ChangeMode": "noop",`, want: overwrites},
+	} {
+		for _, dest := range []string{"local/f", "/local/f", "${NOMAD_TASK_DIR}/f"} {
+			a := describedJob(t, "", "", fmt.Sprintf(`"Templates": [{%s "EmbeddedTmpl": %q, "DestPath": %q}],`, c.members, c.text, dest), c.state)
+			DescribeCopy(a, func(_, path string) ([]byte, bool) { return []byte(c.file), path == "local/f" && c.file != gone })
+			for _, f := range []node.Feature{restarts, overwrites} {
+				if slices.Contains(a.Features, f) != (f == c.want) || !f.Known() {
+					t.Errorf("%+v to %s: got %s", c, dest, a.Features)
+				}
+			}
+		}
+	}
+}
+
 func TestATemplatesFileCountsAsItsText(t *testing.T) {
 	a := describedJob(t, "", "", `"Meta": {"name": "a"}, "Templates": [{"SourcePath": "${NOMAD_TASK_DIR}/${NOMAD_META_name}.tpl"}],`, "")
 	if !a.Record.Tasks[0].TemplatesAskConsul || !slices.Equal(a.Tasks[0].Inputs, []node.Input{{In: node.InFile}}) {

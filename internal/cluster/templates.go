@@ -17,6 +17,8 @@ type template struct {
 	unparsed       bool
 	// nodes has every part of the text.
 	nodes []parse.Node
+	// literals are what it writes before, between and after its outermost actions.
+	literals []string
 }
 
 // sourceFiles reads each of a task's source files once.
@@ -59,6 +61,14 @@ func (t *template) parse() {
 		t.unparsed = true
 		return
 	}
+	t.literals = []string{""}
+	for _, n := range root.Root.Nodes {
+		if text, ok := n.(*parse.TextNode); ok {
+			t.literals[len(t.literals)-1] += string(text.Text)
+		} else {
+			t.literals = append(t.literals, "")
+		}
+	}
 	for _, tree := range trees {
 		t.nodes = append(t.nodes, tree.Root)
 	}
@@ -83,6 +93,37 @@ func (t template) needs() (all boltstate.TemplateNeeds) {
 		all |= needs
 	}
 	return all
+}
+
+// couldRender reports whether a file has all of the template's own text, with anything in place of each action.
+func (t template) couldRender(file string) bool {
+	rest, ok := strings.CutPrefix(file, t.literals[0])
+	last := len(t.literals) - 1
+	if last == 0 {
+		return ok && rest == ""
+	}
+	for i := 1; ok && i < last; i++ {
+		_, rest, ok = strings.Cut(rest, t.literals[i])
+	}
+	return ok && strings.HasSuffix(rest, t.literals[last])
+}
+
+// stopsTask reports whether new text restarts or ends the task. At a restore it does so even if the template is to be rendered once.
+func (t template) stopsTask() bool {
+	switch textOf(t.block, "ChangeMode") {
+	case "restart", "":
+		return true
+	case "signal":
+		return slices.Contains([]string{"SIGTERM", "SIGINT", "SIGQUIT", "SIGKILL"}, strings.ToUpper(textOf(t.block, "ChangeSignal")))
+	}
+	return false
+}
+
+// drawsAtRandom reports whether it makes up a value, such as a password, of which its file may be the only copy.
+func (t template) drawsAtRandom() bool {
+	return slices.ContainsFunc(t.functions(), func(name string) bool {
+		return strings.HasPrefix(name, "sprig_rand") || strings.HasPrefix(name, "sprig_gen") || name == "sprig_uuidv4"
+	})
 }
 
 func (t template) readsEnv(names []string) bool {

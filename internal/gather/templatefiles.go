@@ -16,19 +16,19 @@ import (
 	"github.com/statedoctor/statedoctor/internal/node"
 )
 
-// maxTemplateBytes bounds a template's source file. A larger one counts as unread.
+// maxTemplateBytes bounds a template's source or destination. A larger one counts as unread.
 const maxTemplateBytes = 1 << 20
 
-func hasTemplateFiles(a *boltstate.Alloc) bool {
-	return a != nil && slices.ContainsFunc(a.Tasks, func(t boltstate.Task) bool { return t.TemplateFiles != nil })
+func hasTemplates(a *boltstate.Alloc) bool {
+	return a != nil && slices.ContainsFunc(a.Tasks, func(t boltstate.Task) bool { return t.HasTemplates })
 }
 
-// describeTemplateFiles describes again each of the servers' copies that has a template in a file, now with the file's text.
+// describeTemplateFiles describes again each of the servers' copies that has a template, now with the text of its source and destination.
 func (l *look) describeTemplateFiles(ctx context.Context, n *node.Node) {
 	files, cancel := machine.Share(ctx, 2, mostForFiles)
 	defer cancel()
 	for _, a := range n.Cluster.Allocs {
-		if a.Wanted() && hasTemplateFiles(a.Record) {
+		if a.Wanted() && hasTemplates(a.Record) {
 			cluster.DescribeCopy(a, func(task, source string) ([]byte, bool) { return l.readTemplateFile(files, a.ID, task, source) })
 		}
 	}

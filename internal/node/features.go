@@ -17,8 +17,10 @@ type Feature string
 const (
 	// ReadsNodeMeta is a template that may read the node's metadata.
 	ReadsNodeMeta Feature = "template.NodeMeta"
-	// RestartsOnRender is a template whose text varies, and whose change_mode is restart.
+	// RestartsOnRender is a template whose text varies or whose file is gone, and whose change_mode restarts or ends the task.
 	RestartsOnRender Feature = "template.RestartsOnRender"
+	// OverwritesOnRender is a template whose file has something that would be lost: a random value, or the task's own changes.
+	OverwritesOnRender Feature = "template.OverwritesOnRender"
 	// AdvertisesUnread is a service at a container's own address, with a port_map that could not be worked out.
 	AdvertisesUnread Feature = "docker.port_map=variable"
 	// UnreadableJob is a copy whose job could not be made out.
@@ -69,7 +71,7 @@ func (f Feature) Known() bool {
 	case block == "function":
 		_, known := boltstate.FunctionNeeds(name)
 		return known
-	case f == ReadsNodeMeta, f == RestartsOnRender, DriverNamed(block).Runtime != Uninspectable:
+	case f == ReadsNodeMeta, f == RestartsOnRender, f == OverwritesOnRender, DriverNamed(block).Runtime != Uninspectable:
 		return true
 	case hasChoice && values != nil:
 		return slices.Contains(values, strings.ToLower(choice))

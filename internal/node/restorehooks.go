@@ -105,7 +105,8 @@ var restoreHooks = []restoreHook{
 	{name: "template", what: "templates", on: OnNodeMeta, group: uses(ReadsNodeMeta)},
 	{name: "template", what: "template that runs a plugin", on: OnUnseen, group: uses(runsPlugin)},
 	// The agent renders it again, and applies change_mode if the text differs from the file's.
-	{name: "template", what: "template whose text is new at each start, and which then restarts its task", on: OnUnseen, group: uses(RestartsOnRender)},
+	{name: "template", what: "template whose text is new at each start or whose file is gone, and which then restarts its task", on: OnUnseen, group: uses(RestartsOnRender)},
+	{name: "template", what: "template that would overwrite a random value, or changes to its file", on: OnUnseen, group: uses(OverwritesOnRender)},
 	{name: "secrets", what: "secret block that a plugin provides", on: OnUnseen, task: func(_ restore, t *boltstate.Task) bool {
 		return slices.Contains(t.SecretProviders, "plugin")
 	}},
