@@ -51,7 +51,7 @@ func attach(t *testing.T, plugins, network, id string, backend node.Backend) {
 func pluginDir(t *testing.T) string {
 	cache, err := os.UserCacheDir()
 	Must(t, err)
-	return cmp.Or(os.Getenv("STATEDOCTOR_LAB_CNI"), filepath.Join(cache, "statedoctor-lab/cni-plugins-1.3.0/lib/cni"))
+	return cmp.Or(os.Getenv("STATEDOCTOR_LAB_CNI"), filepath.Join(cache, "statedoctor-lab/cni-1.3.0/bin"))
 }
 
 // allRules is every rule and chain of every back end, sorted.
