@@ -59,7 +59,7 @@ var allocStale = Check{
 		"agent sets it up before it hears from a server, and starts a system job's tasks at once.",
 	Fixes: "Its network is released and its record is marked as stopped, or removed if the servers already have its result. This " +
 		"is safe. You only get advice if it has a CSI volume, a poststop task still to run, a batch result still to collect, " +
-		"a sticky disk still to hand over or a Consul token to revoke, since only Nomad can deal with those.",
+		"batch work that was cut short, a sticky disk still to hand over or a Consul token to revoke, since only Nomad can deal with those.",
 	Symptom: "a stopped system job runs again for a moment after a reboot",
 	needs:   provesDeath | node.Directories | node.Stopped,
 	start:   atStart{from: Notice},

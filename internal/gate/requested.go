@@ -8,7 +8,7 @@ import (
 // outweighed are the protections that only keep an allocation's work or results. They
 // become warnings when an operator names the allocation. The others still refuse.
 const outweighed = node.Disconnected | node.Unfinished | node.MayBeWanted | node.UnsentResult |
-	node.UncollectedResult | node.PoststopOwed | node.PoststopNetwork | node.CSIMount | node.AwaitedDisk | node.ConsulToken
+	node.UncollectedResult | node.UndoneWork | node.PoststopOwed | node.PoststopNetwork | node.CSIMount | node.AwaitedDisk | node.ConsulToken
 
 // applyRulesToRequest gives every warning, where a check's fix gets the first of each rule.
 func (v *verdict) applyRulesToRequest(n *node.Node, e step.Effect) {

@@ -49,6 +49,7 @@ var rules = []rule{
 		advice: "It is kept for that reason. If the servers have forgotten it, read its logs before the agent starts and deletes it.",
 	},
 	{acts: forgets, protections: node.UncollectedResult, needs: never, reliesOnAgent: true, advice: "Start the agent and let it report."},
+	{acts: step.MarksStopped, protections: node.UndoneWork, needs: never, reliesOnAgent: true, advice: "Start the agent and let it stop the allocation."},
 	{acts: forgets, protections: node.CSIMount, needs: never, reliesOnAgent: true, advice: "Start the agent and let it stop the allocation."},
 	{acts: forgets, protections: node.PoststopOwed, needs: never, reliesOnAgent: true, advice: "Start the agent and let it finish."},
 	{

@@ -59,6 +59,7 @@ var ruleRows = []row{
 	{name: "an unsent result", node: on(unsentResult), acts: recordActs | step.DropsReceipt | step.LeavesOut, want: never, says: "no server has received"},
 	{name: "an unsent result that the agent cannot send", node: on(unsentResult, skipped), acts: recordActs, want: confirmed, says: "cannot restore it"},
 	{name: "an uncollected result", node: on(uncollectedResult), acts: recordActs, want: never, says: "yet to collect"},
+	{name: "batch work that was cut short", node: on(rebooted, batch, serverHas(node.Lost)), acts: step.MarksStopped, want: never, says: "cut short"},
 	{name: "a CSI volume", node: on(dead, csiMounted), acts: recordActs | step.LeavesOut, want: never, says: "CSI volume"},
 	{name: "a poststop task", node: on(dead, poststopOwed), acts: recordActs, want: never, says: "poststop"},
 	{name: "an awaited disk", node: on(dead, stickyDisk), acts: step.DropsRecords | step.MovesDir | step.LeavesOut, want: never, says: "ephemeral disk"},

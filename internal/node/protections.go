@@ -26,6 +26,8 @@ const (
 	MayBeWanted
 	UnsentResult
 	UncollectedResult
+	// UndoneWork is a batch task that was cut short, and that the servers would count as done if it were reported dead.
+	UndoneWork
 	PoststopOwed
 	CSIMount
 	ForeignMount
@@ -88,6 +90,9 @@ var allocProtections = []struct {
 	}},
 	{UncollectedResult, func(a *Alloc) string {
 		return when(a.holdsUncollectedResult(), "its task has ended, and the agent has yet to collect the result")
+	}},
+	{UndoneWork, func(a *Alloc) string {
+		return when(a.leftWorkUndone(), "its work was cut short, and the servers would take that for a success and not run it again")
 	}},
 	{PoststopOwed, func(a *Alloc) string {
 		return when(a.owesPoststop(), "its poststop task has yet to run, and needs the allocation set up")
@@ -198,6 +203,13 @@ func (a *Alloc) holdsUncollectedResult() bool {
 	}
 	return slices.ContainsFunc(a.Processes, func(p Process) bool { return p.Role == RoleExecutor }) ||
 		slices.ContainsFunc(a.Containers, func(c Container) bool { return !c.Pause })
+}
+
+// leftWorkUndone reports whether a batch task has not ended, as far as state.db and the servers know. The scheduler counts
+// a stopped batch allocation whose tasks are dead and not failed as done, and then stops its replacement or places none.
+func (a *Alloc) leftWorkUndone() bool {
+	return a.Local != nil && a.Server != nil && !a.Reported() && a.Spec().RunsOnce() &&
+		slices.ContainsFunc(a.Local.Tasks, func(t boltstate.Task) bool { return t.State != boltstate.TaskDead })
 }
 
 // owesPoststop reports whether a poststop task is still to run. The agent runs
