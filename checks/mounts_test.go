@@ -24,6 +24,8 @@ var (
 	tokenOnDisk  = taskDir(func(d *node.TaskDir) { d.Secrets.Files = 1 })
 )
 
+func noShim(s *scene) { s.Host.NoContainerShim = true }
+
 func toBeBuilt(s *scene) { s.local.Tasks[0].DirBuilt = false }
 
 // remountVerdicts hold for both checks that have the mounts made again.
@@ -35,6 +37,9 @@ func remountVerdicts(severity, mount string) []verdict {
 		{name: "a symlink", bend: linked, want: severity + " advice"},
 		{name: "a file in a folder's place", bend: taskDir(func(d *node.TaskDir) { d.Obstacle = "private is not a directory" }), want: severity + " advice"},
 		{name: "a task that cannot be seen", bend: both(driver("docker"), dockerDown), want: severity + " advice"},
+		{name: "Docker is silent, and no container runs", bend: both(driver("docker"), dockerDown, noShim), want: severity + " safe"},
+		{name: "the same, but Podman may stand in for it", bend: both(driver("docker"), dockerDown, noShim, func(s *scene) { s.Host.ContainerMonitor = true }), want: severity + " advice"},
+		{name: "no container runs, and the driver is unknown", bend: both(driver("lxc"), noShim), want: severity + " advice"},
 
 		{name: "to be built anyway", bend: toBeBuilt},
 		{name: "after the fix", bend: func(s *scene) { s.Host.TaskDirs = nil }},

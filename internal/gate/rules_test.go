@@ -16,6 +16,12 @@ const (
 
 func mayBeClone(s scene) { s.Cluster.OtherAgent = node.OtherAgentUnknown }
 
+// dockerSilent is a Docker that is still starting, and runs no container.
+func dockerSilent(s scene) {
+	driver("docker")(s)
+	s.Host.Sources.Docker, s.Host.NoContainerShim = unreadable, true
+}
+
 func unsentResult(s scene) {
 	dead(s)
 	batch(s)
@@ -46,6 +52,8 @@ var ruleRows = []row{
 	{name: "a clone", node: on(dead, mayBeClone), acts: catalogActs | step.Restores | step.OffersVolume | step.Evaluates | step.Retires, want: never, says: "another machine"},
 	{name: "alive", acts: idleActs, want: never, says: "is alive"},
 	{name: "may be alive", node: on(dead, driver("virt")), acts: idleActs, want: never, says: "may be alive"},
+	{name: "mounting while Docker is silent", node: on(rebooted, dockerSilent), acts: step.Remounts},
+	{name: "clearing while Docker is silent", node: on(dead, dockerSilent), acts: idleActs &^ step.Remounts, want: never, says: "may be alive"},
 	{name: "a symlink", node: on(rebooted, unrecorded, taskDir(node.TaskDir{Symlink: "secrets"})), acts: step.Restores, want: never, says: "symlink"},
 	{name: "no alloc_dir", node: on(rebooted, unrecorded, dirMissing, func(s scene) { s.Host.AllocDir = node.AllocDirState{} }), acts: step.Restores, want: never, says: "may be elsewhere"},
 	{name: "directories unread", node: on(rebooted, unrecorded, func(s scene) { s.Host.TaskDirsUnread = true }), acts: step.Restores, want: never, says: "could not be read"},

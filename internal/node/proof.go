@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -73,11 +74,18 @@ func (a *Alloc) Alive() Truth {
 	return No
 }
 
+// Idle reports whether no task of it runs at this moment. Unlike [Alloc.Alive], that can be known while Docker is
+// silent, as during a boot: no container runs without a shim, and Docker starts none of Nomad's tasks by itself.
+func (a *Alloc) Idle() bool {
+	h := &a.node.Host
+	return !a.SeenRunning("") && cmp.Or(a.unreadBesideDocker(), a.hiddenDriver()) == "" &&
+		(a.unreadDocker() == "" || h.NoContainerShim && !h.ContainerMonitor)
+}
+
 // BlindSpot names what could hide a live task of the allocation, or is empty.
-func (a *Alloc) BlindSpot() string {
-	if unread := a.unreadSource(); unread != "" {
-		return unread
-	}
+func (a *Alloc) BlindSpot() string { return cmp.Or(a.unreadSource(), a.hiddenDriver()) }
+
+func (a *Alloc) hiddenDriver() string {
 	for _, driver := range a.drivers() {
 		if DriverNamed(driver).Runtime == Uninspectable {
 			return "tasks of the " + driver + " driver cannot be inspected"
@@ -87,7 +95,13 @@ func (a *Alloc) BlindSpot() string {
 }
 
 // unreadSource names a source that would show its tasks and was not read, or is empty.
-func (a *Alloc) unreadSource() string {
+func (a *Alloc) unreadSource() string { return cmp.Or(a.unreadBesideDocker(), a.unreadDocker()) }
+
+func (a *Alloc) unreadDocker() string {
+	return when(a.node.Host.Sources.Docker.Status != ReadOK && a.dependsOnDocker(), "Docker could not be asked")
+}
+
+func (a *Alloc) unreadBesideDocker() string {
 	h := &a.node.Host
 	switch {
 	case a.node.elsewhere() != "":
@@ -96,8 +110,6 @@ func (a *Alloc) unreadSource() string {
 		return "the process table could not be read"
 	case !h.Sources.Namespaces.Known() && (len(a.drivers()) == 0 || a.Spec().CNINetwork() != ""):
 		return "network namespaces could not be read"
-	case h.Sources.Docker.Status != ReadOK && a.dependsOnDocker():
-		return "Docker could not be asked"
 	case h.Sources.Podman.Status != ReadOK && a.dependsOnPodman():
 		return "Podman could not be asked"
 	}

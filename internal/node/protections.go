@@ -18,6 +18,8 @@ type Protection uint
 const (
 	Alive Protection = 1 << iota
 	MayBeAlive
+	// MayRunNow is MayBeAlive, unless the processes show all that a silent Docker would.
+	MayRunNow
 	// Unread is a source that would show its tasks and could not be read.
 	Unread
 	Disconnected
@@ -75,6 +77,9 @@ var allocProtections = []struct {
 	{Alive, func(a *Alloc) string { return when(a.Alive() == Yes, "a task of it is alive") }},
 	{MayBeAlive, func(a *Alloc) string {
 		return when(a.Alive() == Unknown, "its tasks may be alive, since "+a.BlindSpot())
+	}},
+	{MayRunNow, func(a *Alloc) string {
+		return when(a.Alive() == Unknown && !a.Idle(), "its tasks may be alive, since "+a.BlindSpot())
 	}},
 	{Unread, (*Alloc).unreadSource},
 	{Disconnected, func(a *Alloc) string { return when(a.Disconnected(), "the servers are waiting for it to reconnect") }},

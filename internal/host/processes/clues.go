@@ -74,6 +74,11 @@ func (p *proc) isRuntime(args []string) bool {
 	return shim || strings.HasPrefix(p.comm, "dockerd") || strings.HasPrefix(p.comm, "docker-containe")
 }
 
+// mayBeShim counts any runtime's shim. Before Docker 18.09, a shim's name cannot be told from its daemon's.
+func (p *proc) mayBeShim() bool {
+	return strings.HasPrefix(p.comm, "containerd-shim") || strings.HasPrefix(p.comm, "docker-containe")
+}
+
 // logFile matches a task's log file or the pipe that feeds it, after the allocation's directory.
 var logFile = regexp.MustCompile(`/([^/]+)/alloc/logs/\.?(.+)\.std(?:out|err)\.(?:fifo|\d+)$`)
 

@@ -214,12 +214,20 @@ func TestAgentsAndRuntime(t *testing.T) {
 	facts := observe(t, h)
 	Equal(t, facts.Agents, want)
 	Equal(t, facts.ContainerRuntime, false)
+	Equal(t, facts.NoContainerShim, false)
 	text, err := json.Marshal(facts)
 	Must(t, err)
 	Equal(t, strings.Contains(string(text), "hunter2"), false)
 
 	fakeProc{pid: 15, comm: "containerd-shim", args: []string{"containerd-shim-runc-v2", "-namespace", "moby"}}.create(t, h)
 	Equal(t, observe(t, h).ContainerRuntime, true)
+}
+
+func TestAnEngineAloneRunsNoContainer(t *testing.T) {
+	h := FakeHost(t)
+	fakeProc{pid: 10, comm: "dockerd"}.create(t, h)
+	fakeProc{pid: 11, comm: "containerd"}.create(t, h)
+	Equal(t, observe(t, h).NoContainerShim, true)
 }
 
 func TestDaemonIsFoundInItsExecutorsRandomCgroup(t *testing.T) {

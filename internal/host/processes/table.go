@@ -71,6 +71,7 @@ func Read(h *machine.Host, l *mounts.Layout, hints []machine.Hint, hinted map[st
 func (t Table) Describe(f *node.Host, hints []machine.Hint) error {
 	f.Agents, f.ContainerRuntime, f.NetNS = t.agents, t.runtime, t.netns
 	f.ContainerMonitor = slices.ContainsFunc(t.procs, (*proc).isConmon)
+	f.NoContainerShim = t.listed && !slices.ContainsFunc(t.procs, (*proc).mayBeShim)
 	occupants := t.NetNamespaces()
 	owners := map[string][]string{}
 	for i, ns := range f.Namespaces {
