@@ -248,7 +248,7 @@ func (w *watch) unsettled(s *snapshot) bool {
 		worthWaiting := server.ClientStatus != node.Pending || server.JobType == node.SystemJob && hasStartedBefore(a)
 		reconnected := !server.DisconnectedAt.IsZero() && server.Modified.After(w.since()) && ready < reconnectTimeout
 		return worthWaiting && a.Alive() == node.No || reconnected || a.Disconnected() || !server.Wanted()
-	})
+	}) || w.mayBeRefusingNetwork(s)
 }
 
 func hasStartedBefore(a *node.Alloc) bool {
