@@ -2,6 +2,7 @@ package prestart
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"strings"
 	"sync"
@@ -95,4 +96,17 @@ func (p *hook) reportUntried(found *result.Result) {
 	}
 	p.Log.Repairs(p.Record, unlogged)
 	p.Record.Run(found.Run)
+}
+
+// logIfCutOff names the fixes of a round if the time runs out before stop is called, since the process then ends at once.
+func (p *hook) logIfCutOff(ctx context.Context, plan []result.Repair) (stop func() bool) {
+	plan = slices.Clone(plan[:min(len(plan), logs.MaxAlike)])
+	return context.AfterFunc(ctx, func() {
+		for _, r := range plan {
+			p.Log.Printf(logs.Error, "%s: %sthe time ran out while this fix was under way: %s", r.Check, logs.About(r.AllocID, r.Job), r.Fix.Summary)
+		}
+		if trouble := p.heartbeat.Status().Trouble; trouble != nil && len(plan) > 0 {
+			p.Log.Printf(logs.Error, "there was no more time, since no heartbeat could be sent: %s", trouble)
+		}
+	})
 }

@@ -202,16 +202,19 @@ func (p *hook) applyUrgent(ctx context.Context, limit time.Duration) (err error)
 	if len(urgent(p.Plan())) == 0 {
 		return nil
 	}
-	first := true
+	first, roundOver := true, func() bool { return false }
+	defer func() { roundOver() }()
 	stage := doctor.Stage{
 		Choose: func(plan []result.Repair) []result.Repair {
 			if plan = urgent(plan); len(plan) > 0 {
 				p.extendFor(p.Node(), first)
 			}
-			first = false
-			return p.fitUrgent(plan)
+			first, plan = false, p.fitUrgent(plan)
+			roundOver = p.logIfCutOff(ctx, plan)
+			return plan
 		},
 		Look: func(ctx context.Context, applied []result.Repair) error {
+			roundOver()
 			switch {
 			case unlocksMore(p.Node(), applied):
 				return p.look(ctx, max(limit, p.Deadline.Budget*2/3))
@@ -239,7 +242,8 @@ func (p *hook) extendFor(n *node.Node, firstRound bool) {
 	if len(n.State.Damage) > 0 || n.NoStateDB || slices.ContainsFunc(n.State.BadRecords, fatal) {
 		p.Deadline.Extend(p.Timeout)
 	} else if firstRound {
-		p.Deadline.Extend(p.Deadline.Budget)
+		// After a quick look, one more budget would leave the first heartbeat next to no time.
+		p.Deadline.Extend(max(p.Deadline.Budget, p.uncoveredLeft()))
 	}
 	if n.Down() {
 		p.Deadline.Extend(p.overtimeLeft())
