@@ -54,7 +54,7 @@ zoo: lab
 	$(GO) test -tags e2e,soak -v -count 1 -parallel 1 -timeout 90m -run '^TestZooMatrix$$' ./fixtures/e2e
 
 soak: lab
-	$(GO) test -tags e2e -v -count 1 -parallel 8 -timeout 4h -run '^TestSoak$$' ./fixtures/e2e -soak.rounds 1-200 -soak.labs 4
+	$(GO) test -tags e2e -v -count 1 -parallel 6 -timeout 4h -run '^TestSoak$$' ./fixtures/e2e -soak.rounds 1-200 -soak.labs 3
 
 in-time: lab
 	$(GO) test -tags e2e,soak -v -count 1 -parallel 3 -timeout 30m -run '^TestFixesComeInTime$$' ./fixtures/e2e
