@@ -88,6 +88,8 @@ func (w *watch) fateOf(s *snapshot, a *node.Alloc) (fate, string) {
 		return stillStarting, s.whyStarting(a)
 	case a.Disconnected():
 		return stillStarting, "the servers have not yet reconnected it"
+	case w.beingRestored(s, a):
+		return stillStarting, cmp.Or(s.obstacle(a), "its tasks run, and the agent has yet to take them over")
 	case a.Alive() != node.No || server.Created.After(w.since()):
 		return stillRunning, ""
 	default:

@@ -13,6 +13,7 @@ import (
 	"github.com/statedoctor/statedoctor/checks"
 	"github.com/statedoctor/statedoctor/internal/doctor"
 	"github.com/statedoctor/statedoctor/internal/gather"
+	"github.com/statedoctor/statedoctor/internal/host/processes"
 	"github.com/statedoctor/statedoctor/internal/laststart"
 	"github.com/statedoctor/statedoctor/internal/logs"
 	"github.com/statedoctor/statedoctor/internal/node"
@@ -115,9 +116,10 @@ func (p *hook) follow(ctx context.Context, w *watch) error {
 		}
 		// A kill may outlast the watch, and the other allocations' networks must not wait for it.
 		if next.onlyKills && !mended && !p.DryRun {
-			p.Next.Registered, mended = maps.Clone(w.services.registered), true
+			p.Next.Registered = maps.Clone(w.services.registered)
 			p.mendNetworks(ctx, result.Of(s.Node))
 		}
+		mended = next.onlyKills
 	}
 	return nil
 }
@@ -225,6 +227,7 @@ func (p *hook) seeAgent(ctx context.Context, w *watch, s *snapshot) {
 	switch process, found, unseen := p.Agent.Process(ctx); {
 	case found:
 		s.agent, s.agentStart = node.Yes, process.Started
+		s.taskAPIs = processes.TaskAPIs(&p.Host.Host, process.PID)
 		s.agentListens = w.waitingFor == "" || p.Caller(p.Next).AgentListens(ctx)
 	case unseen == nil && s.Copied == "":
 		s.agent = node.No

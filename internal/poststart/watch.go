@@ -53,6 +53,8 @@ type snapshot struct {
 	agent        node.Truth
 	agentStart   time.Time
 	agentListens bool
+	// taskAPIs has the allocations for which the agent listens on a Task API. It is nil if that is unknown.
+	taskAPIs map[string]bool
 
 	hasToken, listsServers bool
 }
@@ -140,7 +142,7 @@ func (w *watch) decide(s *snapshot) (next move, err error) {
 		w.calm = 0
 	}
 	// Two calm looks in a row, since a failure takes a moment to reach the servers.
-	over := w.calm >= 2 && !next.services
+	over := w.calm >= 2 && !next.services && !w.mayLeaveNetwork(s)
 	next.done, next.onlyKills = over && !killing, over && killing
 	next.reconnect = s.unanswered() != ""
 	if next.pause = s.untilZombie(w.pause(s)); w.calm == 1 || len(next.fix) > 0 {
@@ -247,8 +249,8 @@ func (w *watch) unsettled(s *snapshot) bool {
 		// Nothing but poststart replaces a system job that fails as it starts again.
 		worthWaiting := server.ClientStatus != node.Pending || server.JobType == node.SystemJob && hasStartedBefore(a)
 		reconnected := !server.DisconnectedAt.IsZero() && server.Modified.After(w.since()) && ready < reconnectTimeout
-		return worthWaiting && a.Alive() == node.No || reconnected || a.Disconnected() || !server.Wanted()
-	}) || w.mayBeRefusingNetwork(s)
+		return worthWaiting && a.Alive() == node.No || reconnected || a.Disconnected() || !server.Wanted() || w.beingRestored(s, a)
+	})
 }
 
 func hasStartedBefore(a *node.Alloc) bool {

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/statedoctor/statedoctor/boltstate"
-	"github.com/statedoctor/statedoctor/checks"
 	"github.com/statedoctor/statedoctor/internal/node"
 	"github.com/statedoctor/statedoctor/internal/symptom"
 )
@@ -83,20 +82,4 @@ func (k kill) whyDying(a *node.Alloc) string {
 	}
 	_, cause := symptom.Ending(events)
 	return dying + ": task " + k.failed.Name + ": " + cmp.Or(cause, "it has failed")
-}
-
-// failsCNICheck are the checks whose findings make a starting agent's CHECK of a network fail.
-var failsCNICheck = []string{"cni.missing-rules", "cni.missing-result", "cni.broken-sandbox"}
-
-// mayBeRefusingNetwork reports whether the agent may be about to fail an allocation over its network. It tries
-// three times, for some seconds, and stores nothing until it gives up.
-func (w *watch) mayBeRefusingNetwork(s *snapshot) bool {
-	if node.ChecksNetwork.In(s.ClientVersion()) == node.No || w.began.Sub(w.since()) >= settleTimeout {
-		return false
-	}
-	findings, _ := checks.Run(s.Node)
-	return slices.ContainsFunc(findings, func(f checks.Finding) bool {
-		a := s.Alloc(f.AllocID)
-		return slices.Contains(failsCNICheck, f.Check) && a.Server != nil && a.Server.Wanted() && a.Server.Created.Before(w.since())
-	})
 }

@@ -4,6 +4,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"regexp"
 	"strings"
 
 	"github.com/statedoctor/statedoctor/internal/host/machine"
@@ -76,4 +77,19 @@ func pluginSocket(h *machine.Host, p *proc, listeners map[string]string) string 
 		return ""
 	}
 	return socket
+}
+
+var taskAPISocket = regexp.MustCompile(`(?m)/([0-9a-f-]{36})/[^/\n]+/secrets/api\.sock$`)
+
+// TaskAPIs returns the allocations that have a Task API socket open in an agent's network namespace, or nil if that cannot be read.
+func TaskAPIs(h *machine.Host, agent int) map[string]bool {
+	table, err := os.ReadFile(newProc(h, agent).dir + "/net/unix")
+	if err != nil {
+		return nil
+	}
+	allocs := map[string]bool{}
+	for _, match := range taskAPISocket.FindAllSubmatch(table, -1) {
+		allocs[string(match[1])] = true
+	}
+	return allocs
 }

@@ -55,3 +55,11 @@ func TestPluginOfAnExecutor(t *testing.T) {
 	}
 	Equal(t, got, want)
 }
+
+func TestTaskAPIs(t *testing.T) {
+	h := FakeHost(t)
+	const listens = "0000: 00000002 00000000 00010000 0001 01 777 /my data/alloc/"
+	fakeProc{pid: 10, files: texts{"net/unix": listens + IDA + "/my task/secrets/api.sock\n" + listens + IDB + "/alloc/tmp/consul_grpc.sock\n"}}.create(t, h)
+	Equal(t, TaskAPIs(h, 10), map[string]bool{IDA: true})
+	Equal(t, TaskAPIs(h, 11) == nil, true)
+}
