@@ -25,6 +25,8 @@ test:
 race:
 	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 $(GO) test -race -short -vet=off -timeout 20m ./...
 
+# The linter's cache holds absolute paths, so another checkout's entries give false findings.
+lint: export GOLANGCI_LINT_CACHE = $(shell $(GO) env GOCACHE)-lint$(CURDIR)
 lint:
 	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "not gofmt'ed: $$unformatted"; exit 1; }
 	$(GO) build ./...
