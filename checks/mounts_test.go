@@ -24,7 +24,15 @@ var (
 	tokenOnDisk  = taskDir(func(d *node.TaskDir) { d.Secrets.Files = 1 })
 )
 
-func noShim(s *scene) { s.Host.NoContainerShim = true }
+func noShim(s *scene) { s.Host.ShimsKnown = true }
+
+// shimOf has the task's handle name the container "own", and a shim run for this one.
+func shimOf(container string) bend {
+	return func(s *scene) {
+		s.local.Tasks[0].Handle = &boltstate.Handle{ContainerID: "own"}
+		s.Host.ShimsKnown, s.Host.Shimmed = true, []string{container}
+	}
+}
 
 func toBeBuilt(s *scene) { s.local.Tasks[0].DirBuilt = false }
 
@@ -38,6 +46,9 @@ func remountVerdicts(severity, mount string) []verdict {
 		{name: "a file in a folder's place", bend: taskDir(func(d *node.TaskDir) { d.Obstacle = "private is not a directory" }), want: severity + " advice"},
 		{name: "a task that cannot be seen", bend: both(driver("docker"), dockerDown), want: severity + " advice"},
 		{name: "Docker is silent, and no container runs", bend: both(driver("docker"), dockerDown, noShim), want: severity + " safe"},
+		{name: "the same, but for a pause container", bend: both(driver("docker"), dockerDown, shimOf("pause")), want: severity + " safe"},
+		{name: "the same, but for its own", bend: both(driver("docker"), dockerDown, shimOf("own")), want: severity + " advice"},
+		{name: "the same, with secrets on the disk", bend: both(driver("docker"), dockerDown, noShim, tokenOnDisk), want: severity + " advice"},
 		{name: "the same, but Podman may stand in for it", bend: both(driver("docker"), dockerDown, noShim, func(s *scene) { s.Host.ContainerMonitor = true }), want: severity + " advice"},
 		{name: "no container runs, and the driver is unknown", bend: both(driver("lxc"), noShim), want: severity + " advice"},
 

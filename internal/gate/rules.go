@@ -35,7 +35,7 @@ const (
 var rules = []rule{
 	{acts: unlists | step.Restores | step.OffersVolume | step.Evaluates | step.Retires, protections: node.MayBeClone, needs: never, advice: "See node.identity."},
 	{acts: clears, protections: node.Alive | node.MayBeAlive, needs: never, advice: lookAgain},
-	{acts: step.Remounts, protections: node.Alive | node.MayRunNow, needs: never, advice: lookAgain},
+	{acts: step.Remounts, protections: node.Alive | node.MayUseMounts, needs: never, advice: lookAgain},
 	{acts: step.Restores, protections: node.LinkedTaskDir | node.UnseenDir, needs: never, advice: "Correct that and scan again, or have the allocation replaced."},
 	{acts: ends, protections: node.Unread, needs: never, advice: lookAgain},
 	{

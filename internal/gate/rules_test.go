@@ -19,7 +19,7 @@ func mayBeClone(s scene) { s.Cluster.OtherAgent = node.OtherAgentUnknown }
 // dockerSilent is a Docker that is still starting, and runs no container.
 func dockerSilent(s scene) {
 	driver("docker")(s)
-	s.Host.Sources.Docker, s.Host.NoContainerShim = unreadable, true
+	s.Host.Sources.Docker, s.Host.ShimsKnown = unreadable, true
 }
 
 func unsentResult(s scene) {

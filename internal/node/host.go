@@ -18,8 +18,9 @@ type Host struct {
 	Agents     []Agent     `json:"agents,omitempty"`
 	// ContainerRuntime says that dockerd or a shim of one of its containers is running.
 	ContainerRuntime bool `json:"container_runtime,omitempty"`
-	// NoContainerShim says that no process is a shim of containerd's, of which each running container of Docker's has one.
-	NoContainerShim bool `json:"no_container_shim,omitempty"`
+	// Shimmed are the IDs of the containers that have a shim of containerd's, as each running one of Docker's does. ShimsKnown says that there is no other.
+	Shimmed    []string `json:"shimmed,omitempty"`
+	ShimsKnown bool     `json:"shims_known,omitempty"`
 	// ContainerMonitor says that a conmon is running, as one does beside each container of any Podman.
 	ContainerMonitor bool `json:"container_monitor,omitempty"`
 

@@ -74,12 +74,15 @@ func (a *Alloc) Alive() Truth {
 	return No
 }
 
-// Idle reports whether no task of it runs at this moment. Unlike [Alloc.Alive], that can be known while Docker is
-// silent, as during a boot: no container runs without a shim, and Docker starts none of Nomad's tasks by itself.
-func (a *Alloc) Idle() bool {
+// idleBehindDocker reports whether only Docker's silence, as during a boot, leaves it unknown whether a task
+// runs, and the processes show that none does: no container runs without a shim.
+func (a *Alloc) idleBehindDocker() bool {
 	h := &a.node.Host
-	return !a.SeenRunning("") && cmp.Or(a.unreadBesideDocker(), a.hiddenDriver()) == "" &&
-		(a.unreadDocker() == "" || h.NoContainerShim && !h.ContainerMonitor)
+	mayRun := func(t boltstate.Task) bool {
+		return t.Handle != nil && slices.Contains(h.Shimmed, t.Handle.ContainerID)
+	}
+	return cmp.Or(a.unreadBesideDocker(), a.hiddenDriver()) == "" && h.ShimsKnown && !h.ContainerMonitor &&
+		a.Local != nil && !slices.ContainsFunc(a.Local.Tasks, mayRun)
 }
 
 // BlindSpot names what could hide a live task of the allocation, or is empty.

@@ -18,8 +18,8 @@ type Protection uint
 const (
 	Alive Protection = 1 << iota
 	MayBeAlive
-	// MayRunNow is MayBeAlive, unless the processes show all that a silent Docker would.
-	MayRunNow
+	// MayUseMounts is MayBeAlive, unless no task runs behind a silent Docker, and a mount would take no file from one that Docker then starts by itself.
+	MayUseMounts
 	// Unread is a source that would show its tasks and could not be read.
 	Unread
 	Disconnected
@@ -78,8 +78,9 @@ var allocProtections = []struct {
 	{MayBeAlive, func(a *Alloc) string {
 		return when(a.Alive() == Unknown, "its tasks may be alive, since "+a.BlindSpot())
 	}},
-	{MayRunNow, func(a *Alloc) string {
-		return when(a.Alive() == Unknown && !a.Idle(), "its tasks may be alive, since "+a.BlindSpot())
+	{MayUseMounts, func(a *Alloc) string {
+		hasFiles := slices.ContainsFunc(a.taskDirs, func(d TaskDir) bool { return d.Secrets.Files > 0 })
+		return when(a.Alive() == Unknown && (hasFiles || !a.idleBehindDocker()), "its tasks may be alive, since "+a.BlindSpot())
 	}},
 	{Unread, (*Alloc).unreadSource},
 	{Disconnected, func(a *Alloc) string { return when(a.Disconnected(), "the servers are waiting for it to reconnect") }},

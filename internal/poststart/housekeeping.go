@@ -32,10 +32,12 @@ func (p *hook) mendNetworks(ctx context.Context, last *result.Result) {
 	p.Last = last
 	plan := networkFixes(p.Plan())
 	switch {
-	case len(plan) == 0 || ctx.Err() != nil:
+	case len(plan) == 0:
 	case p.DryRun:
 		p.Log.Repairs(p.Record, plan)
 		p.Done = append(p.Done, plan...)
+	case ctx.Err() != nil:
+		p.Log.Printf(logs.Warning, "the network fixes were not begun: %s", context.Cause(ctx))
 	default:
 		// The watch's looks were single, and a finding beside the agent must be seen twice.
 		err := p.Look(ctx)

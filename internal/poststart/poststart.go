@@ -88,7 +88,7 @@ func (p *hook) watch(ctx context.Context) (*result.Result, result.Fates, error) 
 
 // follow looks and acts until the watch is over or the time is.
 func (p *hook) follow(ctx context.Context, w *watch) error {
-	serversFile, mended := p.ServersFile, false
+	serversFile := p.ServersFile
 	for next := (move{reconnect: true}); !next.done && pause.For(ctx, next.pause) == nil; {
 		s := p.see(ctx, w, next)
 		if ctx.Err() != nil {
@@ -114,12 +114,11 @@ func (p *hook) follow(ctx context.Context, w *watch) error {
 		for _, f := range next.fix {
 			p.deregister(ctx, w, s.Node, f)
 		}
-		// A kill may outlast the watch, and the other allocations' networks must not wait for it.
-		if next.onlyKills && !mended && !p.DryRun {
+		// One allocation's end may outlast the watch, and the others' networks must not wait for it.
+		if next.onlyEndings && !p.DryRun {
 			p.Next.Registered = maps.Clone(w.services.registered)
 			p.mendNetworks(ctx, result.Of(s.Node))
 		}
-		mended = next.onlyKills
 	}
 	return nil
 }

@@ -68,8 +68,8 @@ type move struct {
 	done                bool
 	pause               time.Duration
 	reconnect, services bool
-	// onlyKills says that the watch would be over, if the agent were not killing a task.
-	onlyKills bool
+	// onlyEndings says that the watch would be over, if the agent were not killing a task or cleaning up after one.
+	onlyEndings bool
 }
 
 // watch is poststart's memory. Its methods decide from that and a snapshot alone:
@@ -132,7 +132,7 @@ func (w *watch) decide(s *snapshot) (next move, err error) {
 	w.last, w.readyAt = s, cmp.Or(w.readyAt, s.at)
 	w.noteRegistration(s)
 	next.evaluate = w.revive(s)
-	settled, killing := !w.unsettled(s), w.noteKills(s)
+	settled, ending := !w.unsettled(s), w.noteKills(s) || w.mayLeaveNetwork(s)
 	// Until the agent has reached the servers, it can have registered nothing.
 	if settled && w.registered {
 		next.fix = w.checkServices(s)
@@ -142,8 +142,8 @@ func (w *watch) decide(s *snapshot) (next move, err error) {
 		w.calm = 0
 	}
 	// Two calm looks in a row, since a failure takes a moment to reach the servers.
-	over := w.calm >= 2 && !next.services && !w.mayLeaveNetwork(s)
-	next.done, next.onlyKills = over && !killing, over && killing
+	over := w.calm >= 2 && !next.services
+	next.done, next.onlyEndings = over && !ending, over && ending
 	next.reconnect = s.unanswered() != ""
 	if next.pause = s.untilZombie(w.pause(s)); w.calm == 1 || len(next.fix) > 0 {
 		next.pause = watchPoll

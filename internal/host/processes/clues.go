@@ -51,6 +51,9 @@ type inspector struct {
 func (in inspector) inspect(p *proc) {
 	args := p.args()
 	p.runtime = p.isRuntime(args)
+	if p.mayBeShim() {
+		p.shimOf = containerID.FindString(strings.Join(args, " "))
+	}
 	p.agent = asAgent(in.host, p, args)
 	p.netns = p.link("ns/net")
 	cgroups, answered := p.tryRead("cgroup")
@@ -73,6 +76,8 @@ func (p *proc) isRuntime(args []string) bool {
 	shim := strings.HasPrefix(p.comm, "containerd-shim") && (slices.Contains(args, "moby") || p.stuck != nil)
 	return shim || strings.HasPrefix(p.comm, "dockerd") || strings.HasPrefix(p.comm, "docker-containe")
 }
+
+var containerID = regexp.MustCompile(`\b[0-9a-f]{64}\b`)
 
 // mayBeShim counts any runtime's shim. Before Docker 18.09, a shim's name cannot be told from its daemon's.
 func (p *proc) mayBeShim() bool {

@@ -214,7 +214,6 @@ func TestAgentsAndRuntime(t *testing.T) {
 	facts := observe(t, h)
 	Equal(t, facts.Agents, want)
 	Equal(t, facts.ContainerRuntime, false)
-	Equal(t, facts.NoContainerShim, false)
 	text, err := json.Marshal(facts)
 	Must(t, err)
 	Equal(t, strings.Contains(string(text), "hunter2"), false)
@@ -223,11 +222,16 @@ func TestAgentsAndRuntime(t *testing.T) {
 	Equal(t, observe(t, h).ContainerRuntime, true)
 }
 
-func TestAnEngineAloneRunsNoContainer(t *testing.T) {
-	h := FakeHost(t)
+func TestShimsShowWhichContainersRun(t *testing.T) {
+	h, id := FakeHost(t), strings.Repeat("c", 64)
 	fakeProc{pid: 10, comm: "dockerd"}.create(t, h)
-	fakeProc{pid: 11, comm: "containerd"}.create(t, h)
-	Equal(t, observe(t, h).NoContainerShim, true)
+	fakeProc{pid: 11, comm: "containerd-shim", args: []string{"containerd-shim-runc-v2", "-namespace", "moby", "-id", id}}.create(t, h)
+	facts := observe(t, h)
+	Equal(t, facts.Shimmed, []string{id})
+	Equal(t, facts.ShimsKnown, true)
+
+	fakeProc{pid: 12, comm: "containerd-shim", args: []string{"containerd-shim-runc-v2"}}.create(t, h)
+	Equal(t, observe(t, h).ShimsKnown, false)
 }
 
 func TestDaemonIsFoundInItsExecutorsRandomCgroup(t *testing.T) {

@@ -42,6 +42,8 @@ type proc struct {
 	ties    []tie
 	agent   *Agent
 	runtime bool
+	// shimOf is the ID of the container that it keeps alive, if any.
+	shimOf string
 	// contained is the allocation in whose container it runs, if any.
 	contained string
 }

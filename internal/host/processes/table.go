@@ -71,7 +71,7 @@ func Read(h *machine.Host, l *mounts.Layout, hints []machine.Hint, hinted map[st
 func (t Table) Describe(f *node.Host, hints []machine.Hint) error {
 	f.Agents, f.ContainerRuntime, f.NetNS = t.agents, t.runtime, t.netns
 	f.ContainerMonitor = slices.ContainsFunc(t.procs, (*proc).isConmon)
-	f.NoContainerShim = t.listed && !slices.ContainsFunc(t.procs, (*proc).mayBeShim)
+	f.Shimmed, f.ShimsKnown = t.shimmed()
 	occupants := t.NetNamespaces()
 	owners := map[string][]string{}
 	for i, ns := range f.Namespaces {
@@ -83,6 +83,19 @@ func (t Table) Describe(f *node.Host, hints []machine.Hint) error {
 	f.Processes = t.identify(f.Containers, owners)
 	f.StoredPIDs = t.storedPIDs(hints, f.Processes)
 	return t.doubtStuck()
+}
+
+// shimmed lists the containers that have a shim. known is false if there may be others.
+func (t Table) shimmed() (ids []string, known bool) {
+	known = t.listed
+	for _, p := range t.procs {
+		if p.shimOf != "" {
+			ids = append(ids, p.shimOf)
+		} else if p.mayBeShim() {
+			known = false
+		}
+	}
+	return ids, known
 }
 
 // NetNamespaces gives, by the ID of each network namespace, the path to it of every process in it.
