@@ -60,6 +60,7 @@ type hook struct {
 	downSince     time.Time
 	keepsNoneDown bool
 	lines         int
+	expired       bool
 }
 
 // Run applies the fixes that the start needs, waits for what allocations would fail without, and then does
@@ -112,6 +113,10 @@ func (p *hook) work(ctx context.Context) error {
 	if err := p.firstLook(ctx); err != nil {
 		return err
 	}
+	// Room that is freed only after the fixes have failed lets the agent start without them.
+	if p.Node().Host.DataDisk.NearlyFull() {
+		p.expire()
+	}
 	p.removeDeadServersFiles(ctx)
 	if err := p.applyUrgent(ctx, p.Deadline.Budget*4/5); err != nil {
 		return err
@@ -150,9 +155,10 @@ func (p *hook) observe(ctx context.Context) error {
 	return nil
 }
 
-// expire does not count on poststart, which the unit may not run.
+// expire deletes old runs, once. It does not count on poststart, which the unit may not run.
 func (p *hook) expire() {
-	if left := p.Deadline.Left(); left > 0 && p.Node().Copied == "" && !p.DryRun {
+	if left := p.Deadline.Left(); left > 0 && p.Node().Copied == "" && !p.DryRun && !p.expired {
+		p.expired = true
 		ctx, cancel := context.WithTimeout(context.Background(), min(left, doctor.ExpiryInAHurry))
 		defer cancel()
 		_ = p.Expire(ctx, doctor.LastRegistered(p.Node(), p.Deadline.Began))
