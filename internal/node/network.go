@@ -116,9 +116,15 @@ func (a *Alloc) Network() Network {
 		}
 	}
 	if i := slices.IndexFunc(a.Containers, func(c Container) bool { return c.Pause }); i >= 0 {
-		net.Containers = append(a.ExitedContainers(), a.Containers[i])
+		net.Containers = append(slices.DeleteFunc(a.ExitedContainers(), a.restartsWithoutServers), a.Containers[i])
 	}
 	return net
+}
+
+// restartsWithoutServers reports whether an exited container is what lets the agent restart its task while no server
+// answers. With the container gone, the task spends no restart attempt, but waits until the agent has reached a server.
+func (a *Alloc) restartsWithoutServers(c Container) bool {
+	return a.node.Cluster == nil && a.WillRestore() && a.Local.Task(c.Task) != nil && !a.Local.Task(c.Task).NeverRestarts
 }
 
 // ExitedContainers returns its stopped task containers, unless it is over and
