@@ -28,6 +28,8 @@ type Check struct {
 	needs node.Need
 	// start is what its findings do to a start of the agent.
 	start atStart
+	// breaks, if set, is the least severity at which a finding says that a running allocation does not work now.
+	breaks Severity
 	// settled, if set, says that a finding stands although a running agent is at work on its allocation.
 	settled func(*node.Alloc) bool
 	run     func(n *node.Node, found func(Finding))
@@ -95,9 +97,11 @@ func ReadBundle(r io.Reader) (*node.Node, error) { return bundle.Read(r) }
 
 // Run applies every check that has the facts it needs, and has the gate judge
 // each fix. Findings come worst first.
-func Run(n *node.Node) ([]Finding, []Unchecked) {
+func Run(n *node.Node) ([]Finding, []Unchecked) { return runChecks(n, All()) }
+
+func runChecks(n *node.Node, chosen []Check) ([]Finding, []Unchecked) {
 	findings, unchecked := []Finding{}, []Unchecked{}
-	for _, check := range All() {
+	for _, check := range chosen {
 		if lacks := n.Lacks(check.needs); lacks != "" {
 			unchecked = append(unchecked, Unchecked{check.ID, lacks})
 			continue
