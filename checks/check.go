@@ -60,11 +60,13 @@ type Finding struct {
 	Severity Severity `json:"severity"`
 	AllocID  string   `json:"alloc_id"`
 	// Namespace and Job are the allocation's, if they are known.
-	Namespace string   `json:"namespace,omitempty"`
-	Job       string   `json:"job,omitempty"`
-	Subject   string   `json:"subject"`
-	Message   string   `json:"message"`
-	Evidence  []string `json:"evidence"`
+	Namespace string `json:"namespace,omitempty"`
+	Job       string `json:"job,omitempty"`
+	// Task is set if the finding is about one of its tasks.
+	Task     string   `json:"task,omitempty"`
+	Subject  string   `json:"subject"`
+	Message  string   `json:"message"`
+	Evidence []string `json:"evidence"`
 	// Fix is a *repair.Fix, or nil if none could be proved right. Advice is then set.
 	Fix    *gate.Fix `json:"fix"`
 	Advice string    `json:"advice"`
