@@ -84,7 +84,7 @@ type Unchecked struct {
 // All returns every check, in the order in which findings of one severity are shown.
 func All() []Check {
 	return []Check{
-		agentCrashLoop, dbDamaged, dbBadRecord, nodeIdentity, nodeDown, willNotStart, diskFull,
+		agentCrashLoop, dbDamaged, dbBadRecord, nodeIdentity, nodeDown, nodeIneligible, willNotStart, diskFull,
 		allocCorrupt, allocDiverged, allocMissing, allocStale, allocDirMissing, allocLostMounts, allocSecretsOnDisk, allocStalePID, allocStuck, allocOrphaned,
 		volumeMissingRecord, volumeGhost, volumeStaleClaim,
 		noServers, vaultOut, consulOut, slowDiscovery, templateRetries, systemMissing, willStop, unprovenHealth,

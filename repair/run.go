@@ -27,6 +27,8 @@ type Target struct {
 	// Nomad and Consul are nil if they cannot be reached.
 	Nomad  *cluster.Client
 	Consul *cluster.Consul
+	// Connect, if set, finds the servers for an undo that needs them. It returns nil if it cannot.
+	Connect func(context.Context) *cluster.Client
 	// Progress, if set, counts the steps of a round.
 	Progress func(done, total int)
 }

@@ -27,6 +27,9 @@ func (t *Target) Undo(ctx context.Context, id string, force bool) (*result.Undon
 	if !j.Live && t.besideAgent() {
 		return nil, fmt.Errorf("run %s was made on a stopped agent, and can be undone only while the agent is stopped: %w", j.ID, boltstate.ErrLocked)
 	}
+	if t.Connect != nil && has[step.MakeEligible](j, nil) {
+		t.Nomad = t.Connect(ctx)
+	}
 	u, err := t.newUndo(j, force)
 	if err != nil {
 		return nil, err

@@ -27,6 +27,7 @@ type route interface {
 
 	node(ctx context.Context, id string) (*wireNode, error)
 	nodes(ctx context.Context, next string) ([]wireNodeStub, string, error)
+	setEligible(ctx context.Context, nodeID string, eligible bool) error
 	// stats has the server ask the agent that is connected under the ID.
 	stats(ctx context.Context, nodeID string) error
 

@@ -19,7 +19,8 @@ type wireNode struct {
 	ID, Name, SchedulingEligibility string
 	Status                          node.NodeStatus
 	StatusUpdatedAt                 int64
-	DrainStrategy                   *struct{}
+	DrainStrategy                   *struct{ ForceDeadline time.Time }
+	LastDrain                       *wireDrain
 	Attributes                      map[string]string
 	LastAllocUpdateIndex            *uint64
 	Meta                            map[string]string
@@ -45,6 +46,7 @@ func (w *wireNode) node() *node.ServerNode {
 		Draining: w.DrainStrategy != nil, ReportIndex: w.LastAllocUpdateIndex, StatusUpdatedAt: time.Unix(w.StatusUpdatedAt, 0).UTC(),
 		Hostname: w.Attributes["unique.hostname"], Version: w.Attributes["nomad.version"],
 		VolumePlugins: w.volumePlugins(), Meta: node.NodeMeta{All: w.Meta}, MissedHeartbeatAt: w.missedHeartbeatAt(),
+		Drain: w.drain(), Events: w.eligibilityEvents(),
 	}
 }
 

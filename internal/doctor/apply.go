@@ -9,6 +9,7 @@ import (
 
 	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/checks"
+	"github.com/statedoctor/statedoctor/internal/cluster"
 	"github.com/statedoctor/statedoctor/internal/fsutil"
 	"github.com/statedoctor/statedoctor/internal/gate"
 	"github.com/statedoctor/statedoctor/internal/gather"
@@ -146,5 +147,11 @@ func (s *Session) StoreToken(ctx context.Context, token string, fit func(*gate.F
 
 // Undo reverts a run, under the lock if the session has it.
 func (s *Session) Undo(ctx context.Context, id string, force bool) (*result.Undone, error) {
+	if s.Cluster != nil {
+		s.target.Connect = func(ctx context.Context) *cluster.Client {
+			s.Connect(ctx, s.Next)
+			return s.Client()
+		}
+	}
 	return s.target.Undo(ctx, id, force)
 }

@@ -71,6 +71,7 @@ var permits = []permit{
 	{acts: step.Salvages, needs: confirmed, why: "the new file may lack records, or have out-of-date ones"},
 	{acts: step.Compacts, needs: confirmed, why: "it rewrites a file that is not damaged"},
 	{acts: step.AddsConfig, needs: confirmed, why: "it adds a file to the agent's config"},
+	{acts: step.MakesEligible, given: drainedItself, needs: confirmed, why: "the servers keep no record if somebody has since asked for the node to stay ineligible"},
 	{acts: step.Retires, needs: confirmed, why: "it changes what runs on other nodes"},
 }
 
@@ -136,3 +137,5 @@ func bits[S ~uint | ~uint64](set S) iter.Seq[S] {
 		}
 	}
 }
+
+var drainedItself = &proof{"only its own shutdown made the node ineligible", func(c claim) bool { return c.n.DrainedItself() }}

@@ -139,6 +139,10 @@ var permitRows = []row{
 	{name: "a servers file beside discovery", node: on(func(s scene) { s.Settings.Discovery = "Consul" }), acts: step.RemovesServersFile},
 	{name: "the only list of servers", acts: step.RemovesServersFile, want: never, says: "without the file"},
 
+	{name: "a node that drained itself", steps: step.List{step.MakeEligible{}}, want: confirmed, says: "stay ineligible",
+		node: on(func(s scene) { s.Cluster.Node.Eligible, s.Cluster.Node.Drain = false, &node.Drain{ByShutdown: true} })},
+	{name: "a node that a person drained", steps: step.List{step.MakeEligible{}}, want: never, says: "its own shutdown",
+		node: on(func(s scene) { s.Cluster.Node.Eligible, s.Cluster.Node.Drain = false, &node.Drain{} })},
 	{name: "stopping a task", acts: step.StopsTask, want: named, says: "stops a running task"},
 	{name: "stopping a stranger", steps: onStranger(step.StopsTask), want: never},
 	{name: "a stray", node: on(dead), acts: step.RemovesStray, want: confirmed, says: "cannot be put back"},

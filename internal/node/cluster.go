@@ -124,6 +124,9 @@ type ServerNode struct {
 	StatusUpdatedAt time.Time `json:"status_updated_at,omitzero"`
 	// MissedHeartbeatAt is the latest time that it missed one, among the ten events that the servers keep.
 	MissedHeartbeatAt time.Time `json:"missed_heartbeat_at,omitzero"`
+	// Drain is nil if the node was never drained. Events are the oldest first.
+	Drain  *Drain      `json:"drain,omitempty"`
+	Events []NodeEvent `json:"events,omitempty"`
 	// Version is the release that last registered.
 	Version string `json:"version,omitempty"`
 	// ReportIndex is the Raft index of the node's latest report on any

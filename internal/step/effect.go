@@ -121,6 +121,8 @@ const (
 	Resumes
 	// WritesResult writes a cached CNI result, and reserves its addresses.
 	WritesResult
+	// MakesEligible lets the scheduler place work on the node.
+	MakesEligible
 
 	// endOfActs must stay last.
 	endOfActs

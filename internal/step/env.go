@@ -2,6 +2,7 @@ package step
 
 import (
 	"context"
+	"time"
 
 	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/fsutil"
@@ -60,6 +61,8 @@ type Nomad interface {
 	EvaluateJob(ctx context.Context, namespace, id string, force bool) error
 	CollectGarbage(context.Context) error
 	AwaitRetired(ctx context.Context, allocID string) error
+	MakeEligible(ctx context.Context, nodeID string, drained time.Time) error
+	MakeIneligible(ctx context.Context, nodeID string) error
 }
 
 // Consul is the local Consul agent.

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -61,6 +62,13 @@ func (s *stage) UnmountTaskDir(_ node.TaskDir, folders ...string) error {
 
 func (s *stage) MountShared(node.TaskDir) error       { return s.did("alloc") }
 func (s *stage) MountSecrets(node.SecretsMount) error { return s.did("secrets") }
+
+func (s *stage) MakeEligible(context.Context, string, time.Time) error { return s.did("eligible") }
+
+func (s *stage) MakeIneligible(context.Context, string) error {
+	s.done = slices.DeleteFunc(s.done, func(what string) bool { return what == "eligible" })
+	return nil
+}
 
 func (s *stage) RestoreRules(context.Context, node.RuleGroup) error {
 	s.done = slices.DeleteFunc(s.done, func(what string) bool { return what == "rules" })
@@ -136,6 +144,7 @@ func samples(t *testing.T, root string) List {
 		LogOut{AllocID: id, Tokens: []boltstate.ConsulToken{{Cluster: "default", SecretID: "s"}}},
 		Evaluate{Subject: subject, Force: true},
 		Retire{Subject: subject, Collect: true},
+		MakeEligible{NodeID: id},
 	}
 }
 

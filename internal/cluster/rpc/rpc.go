@@ -47,6 +47,8 @@ type Args struct {
 	Forwarded bool
 
 	NodeID, SecretID, Status string
+	Eligibility              string
+	MarkEligible             bool
 	AllocID                  string
 	AllocIDs                 []string
 	JobID                    string
