@@ -87,6 +87,13 @@ type Alloc struct {
 	// It does not apply to an allocation that is TerminalAtRestore.
 	NeedsSigningAt time.Time `json:"needs_signing_at,omitzero"`
 
+	// ReconnectStub says that the alloc record is the one with no job that the agent writes at a reconnect.
+	ReconnectStub bool `json:"reconnect_stub,omitempty"`
+	// WildTimes are the records with a time that JSON cannot encode. The fields here have a zero time in its place.
+	WildTimes []Path `json:"wild_times,omitempty"`
+	// nomadChecks is nil unless the agent will run checks for the allocation.
+	nomadChecks *nomadChecks
+
 	// Tasks are those of the group, in the job's order.
 	Tasks []Task `json:"tasks,omitempty"`
 }

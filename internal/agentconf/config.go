@@ -31,6 +31,8 @@ type Config struct {
 	Plugins          Plugins
 
 	Region string
+	// These are empty where the agent uses its default.
+	NodeName, Datacenter, NodeClass, NodePool string
 
 	// Load replaces the templates in these addresses with their results.
 	BindAddr      string
@@ -107,6 +109,10 @@ func (c *Config) merge(f Config) {
 	override(&c.BridgeSubnetV6, f.BridgeSubnetV6)
 	override(&c.NetworkInterface, f.NetworkInterface)
 	override(&c.Region, f.Region)
+	override(&c.NodeName, f.NodeName)
+	override(&c.Datacenter, f.Datacenter)
+	override(&c.NodeClass, f.NodeClass)
+	override(&c.NodePool, f.NodePool)
 	override(&c.BindAddr, f.BindAddr)
 	override(&c.HTTPAddr, f.HTTPAddr)
 	override(&c.RPCAddr, f.RPCAddr)

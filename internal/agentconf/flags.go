@@ -19,7 +19,7 @@ type Flags struct {
 	Dev, Server, Client bool
 	BootstrapExpect     int
 
-	Region, Datacenter, NodePool, BindAddr, NetworkInterface string
+	Region, Datacenter, NodeName, NodeClass, NodePool, BindAddr, NetworkInterface string
 
 	Servers []string
 	Meta    map[string]string
@@ -107,7 +107,7 @@ func (f *Flags) values(dir string) map[string]func(string) {
 		"data-dir": path(&f.DataDir), "state-dir": path(&f.StateDir), "alloc-dir": path(&f.AllocDir), "alloc-mounts-dir": path(&f.AllocMountsDir),
 		"plugin-dir": path(&f.PluginDir), "host-volumes-dir": path(&f.HostVolumesDir), "host-volume-plugin-dir": path(&f.HostVolumePluginDir),
 
-		"region": word(&f.Region), "dc": word(&f.Datacenter), "node-pool": word(&f.NodePool),
+		"region": word(&f.Region), "dc": word(&f.Datacenter), "node": word(&f.NodeName), "node-class": word(&f.NodeClass), "node-pool": word(&f.NodePool),
 		"bind": word(&f.BindAddr), "network-interface": word(&f.NetworkInterface),
 		"bootstrap-expect": func(value string) { f.BootstrapExpect, _ = strconv.Atoi(value) },
 		"servers":          func(value string) { f.Servers = strings.Split(value, ",") },
@@ -134,6 +134,7 @@ func (f Flags) asFile() Config {
 	c := Config{
 		DataDir: f.DataDir, StateDir: f.StateDir, AllocDir: f.AllocDir, AllocMountsDir: f.AllocMountsDir,
 		IsServer: f.Server, BootstrapExpect: f.BootstrapExpect, Region: f.Region, BindAddr: f.BindAddr, NetworkInterface: f.NetworkInterface,
+		NodeName: f.NodeName, Datacenter: f.Datacenter, NodeClass: f.NodeClass, NodePool: f.NodePool,
 		Servers: f.Servers, Meta: f.Meta, Consul: f.Consul,
 	}
 	if f.Vault != (Vault{}) {

@@ -41,6 +41,9 @@ type file struct {
 	TLS     *TLS           `hcl:"tls"`
 	Plugins []*pluginBlock `hcl:"plugin"`
 
+	NodeName   string `hcl:"name"`
+	Datacenter string `hcl:"datacenter"`
+
 	LeaveOnInterrupt bool `hcl:"leave_on_interrupt"`
 	LeaveOnTerminate bool `hcl:"leave_on_terminate"`
 }
@@ -63,6 +66,9 @@ type clientBlock struct {
 	ServerJoin       *struct {
 		RetryJoin []string `hcl:"retry_join"`
 	} `hcl:"server_join"`
+
+	NodeClass string `hcl:"node_class"`
+	NodePool  string `hcl:"node_pool"`
 
 	Options     map[string]string `hcl:"options"`
 	Template    *templateBlock    `hcl:"template"`
@@ -123,6 +129,7 @@ func decodeAgent(c *Config, top *ast.ObjectList) error {
 	c.StateDir, c.AllocDir, c.AllocMountsDir = client.StateDir, client.AllocDir, client.AllocMountsDir
 	c.CNIConfigDir, c.BridgeSubnet, c.BridgeSubnetV6 = client.CNIConfigDir, client.BridgeSubnet, client.BridgeSubnetV6
 	c.CNIPath = client.CNIPath
+	c.NodeName, c.Datacenter, c.NodeClass, c.NodePool = f.NodeName, f.Datacenter, client.NodeClass, client.NodePool
 	c.Servers, c.RetryJoin = client.Servers, orZero(client.ServerJoin).RetryJoin
 	c.Meta, c.NetworkInterface = client.Meta, client.NetworkInterface
 	c.Shutdown.Drain, c.Shutdown.LeaveOnInterrupt, c.Shutdown.LeaveOnTerminate = client.Drain != nil, f.LeaveOnInterrupt, f.LeaveOnTerminate
