@@ -22,6 +22,7 @@ type wireNode struct {
 	DrainStrategy                   *struct{ ForceDeadline time.Time }
 	LastDrain                       *wireDrain
 	Attributes                      map[string]string
+	NodeResources                   *wireNodeResources
 	LastAllocUpdateIndex            *uint64
 	Meta                            map[string]string
 	HostVolumes                     map[string]struct{ ID, Path string }
@@ -44,7 +45,7 @@ func (w *wireNode) node() *node.ServerNode {
 	return &node.ServerNode{
 		Name: w.Name, Status: w.Status, Eligible: w.SchedulingEligibility == "eligible",
 		Draining: w.DrainStrategy != nil, ReportIndex: w.LastAllocUpdateIndex, StatusUpdatedAt: time.Unix(w.StatusUpdatedAt, 0).UTC(),
-		Hostname: w.Attributes["unique.hostname"], Version: w.Attributes["nomad.version"],
+		Hostname: w.Attributes["unique.hostname"], Version: w.Attributes["nomad.version"], Addresses: w.addresses(),
 		VolumePlugins: w.volumePlugins(), Meta: node.NodeMeta{All: w.Meta}, MissedHeartbeatAt: w.missedHeartbeatAt(),
 		Drain: w.drain(), Events: w.eligibilityEvents(),
 	}

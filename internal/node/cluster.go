@@ -127,6 +127,8 @@ type ServerNode struct {
 	// Drain is nil if the node was never drained. Events are the oldest first.
 	Drain  *Drain      `json:"drain,omitempty"`
 	Events []NodeEvent `json:"events,omitempty"`
+	// Addresses are as the agent found them when it started.
+	Addresses NodeAddresses `json:"addresses,omitzero"`
 	// Version is the release that last registered.
 	Version string `json:"version,omitempty"`
 	// ReportIndex is the Raft index of the node's latest report on any
@@ -307,30 +309,4 @@ func (j *Job) Outdated() int {
 		}
 	}
 	return n
-}
-
-// ConsulView is what the local Consul agent holds for Nomad allocations.
-type ConsulView struct {
-	Services []ConsulService `json:"services,omitempty"`
-	// Namespace is the one that was asked, which is the agent's own. It is empty for the default.
-	Namespace string `json:"namespace,omitempty"`
-	// MayHide says that ACLs may have kept services out of the list.
-	MayHide bool `json:"may_hide,omitempty"`
-}
-
-// ConsulService is one allocation's service, or its sidecar proxy.
-type ConsulService struct {
-	ID      string        `json:"id"`
-	Name    string        `json:"name"`
-	AllocID string        `json:"alloc_id"`
-	Sidecar bool          `json:"sidecar,omitempty"`
-	Checks  []ConsulCheck `json:"checks,omitempty"`
-}
-
-// ConsulCheck is a check without its output, which can hold secrets.
-type ConsulCheck struct {
-	Name   string      `json:"name"`
-	Status CheckStatus `json:"status"`
-	// Pushed says that Nomad runs it and tells Consul, so it lapses while the agent is down.
-	Pushed bool `json:"pushed,omitempty"`
 }
