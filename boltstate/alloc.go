@@ -224,6 +224,8 @@ type Task struct {
 	FetchesSecrets bool `json:"fetches_secrets,omitempty"`
 	// WillFetch is true if it has such an artifact, and its record has the agent fetch that at the next start.
 	WillFetch bool `json:"will_fetch,omitempty"`
+	// NoMemoryLimit is true if the job sets memory_max to -1.
+	NoMemoryLimit bool `json:"no_memory_limit,omitempty"`
 	// SecretsMB is the size of that folder's tmpfs, or 0 for Nomad's default.
 	SecretsMB int `json:"secrets_mb,omitempty"`
 	// SecretFiles are the templates that go there, by their path in the task's directory.

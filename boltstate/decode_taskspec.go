@@ -28,8 +28,11 @@ func (d *decoder) taskSpec(g *group) (t Task, services []Service) {
 			t.FetchesSecrets = d.fetchesSecrets()
 		case "Resources":
 			for name := range d.Members() {
-				if string(name) == "SecretsMB" {
+				switch string(name) {
+				case "SecretsMB":
 					t.SecretsMB = d.Int()
+				case "MemoryMaxMB":
+					t.NoMemoryLimit = d.Int() < 0
 				}
 			}
 		case "LogConfig":

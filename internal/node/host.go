@@ -176,6 +176,11 @@ type Process struct {
 	Suspended bool `json:"suspended,omitempty"`
 	// Plugin is set for an executor or a log helper.
 	Plugin Plugin `json:"plugin,omitzero"`
+	// Lineage is set for a task's process and an executor.
+	Lineage Lineage `json:"lineage,omitzero"`
+	// Logs is set for an executor or a log helper, and Limits for a task's first process.
+	Logs   LogFaults   `json:"log_faults,omitzero"`
+	Limits LimitFaults `json:"limit_faults,omitzero"`
 }
 
 // Plugin is how an agent could attach to one of its helpers again.
@@ -183,6 +188,8 @@ type Plugin struct {
 	// Socket is the one plugin socket on which the helper listens. It is empty if the file
 	// is gone, as after a cleaning of /tmp: an agent may kill a helper that it cannot reach.
 	Socket string `json:"socket,omitempty"`
+	// SocketGone says that it listens on one whose file is gone, in its own view of the filesystem too.
+	SocketGone bool `json:"socket_gone,omitempty"`
 	// Child is the PID of an executor's task, or 0 if that has exited.
 	Child int `json:"child,omitempty"`
 }
@@ -246,6 +253,12 @@ type Container struct {
 	AddressIPv6 string `json:"address_ipv6,omitempty"`
 	// AllocDir is as in [Process], from the container's mounts. A pause container has none.
 	AllocDir string `json:"alloc_dir,omitempty"`
+	// Paused says that the engine has frozen it.
+	Paused bool `json:"paused,omitempty"`
+	// ServesLogs says that its logging driver is one from which the engine can always stream.
+	ServesLogs bool `json:"serves_logs,omitempty"`
+	// Unmonitored says that it runs under Podman and has lost its conmon.
+	Unmonitored bool `json:"unmonitored,omitempty"`
 	// Podman is the socket of the Podman that has it. It is empty for a container of Docker's.
 	Podman string `json:"podman,omitempty"`
 	// Unreadable is why only its name and allocation are certain. TimedOut is as in [Reading].
