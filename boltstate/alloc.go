@@ -43,6 +43,8 @@ type Alloc struct {
 	CreateTime         time.Time `json:"create_time,omitzero"`
 	ModifyTime         time.Time `json:"modify_time,omitzero"`
 
+	// HasPayload is true if the job was dispatched with one. It is not in the JSON form.
+	HasPayload bool `json:"-"`
 	// NodesAvailable is how many nodes the scheduler could choose from when it placed the allocation.
 	NodesAvailable int `json:"nodes_available,omitempty"`
 	// ConsulTokens are stored from Nomad 1.10.5.
@@ -231,6 +233,8 @@ type Task struct {
 	// SecretFiles are the templates that go there, by their path in the task's directory.
 	// They are the job's own text, and so are not in the JSON form.
 	SecretFiles []string `json:"-"`
+	// Given holds the job's own text too.
+	Given Given `json:"-"`
 
 	// HasTaskState and HasLocalState are true if the record exists and decodes.
 	HasTaskState  bool `json:"has_task_state"`
@@ -282,6 +286,10 @@ type Handle struct {
 	// HostsAddress is the allocation's address as written to /etc/hosts. The
 	// handle of a raw_exec task may lack it.
 	HostsAddress string `json:"hosts_address,omitempty"`
+
+	// Mounts and Devices are what the agent had the driver put in the task. They hold
+	// the job's own text, and so are not in the JSON form.
+	Mounts, Devices []Bind `json:"-"`
 
 	// Executor and TaskPID are set by raw_exec, exec, java and qemu.
 	Executor Plugin `json:"executor,omitzero"`

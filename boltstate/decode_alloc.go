@@ -123,6 +123,8 @@ func (d *decoder) job(a *Alloc) (groups []group) {
 			a.JobStop = d.Bool()
 		case "Version":
 			a.JobVersion = d.Uint()
+		case "Payload":
+			a.HasPayload = len(d.Blob()) > 0
 		case "Region":
 			a.Region = d.Text()
 		case "TaskGroups":

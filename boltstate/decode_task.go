@@ -160,6 +160,10 @@ func (d *decoder) taskConfig(l *localState) {
 			l.allocID = d.Bytes()
 		case "Name":
 			l.task = d.Bytes()
+		case "Mounts":
+			l.handle.Mounts = d.binds()
+		case "Devices":
+			l.handle.Devices = d.binds()
 		case "NetworkIsolation":
 			d.networkIsolation(l.handle)
 		}

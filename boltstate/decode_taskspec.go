@@ -1,6 +1,9 @@
 package boltstate
 
-import "cmp"
+import (
+	"bytes"
+	"cmp"
+)
 
 func (d *decoder) taskSpec(g *group) (t Task, services []Service) {
 	var asks TemplateNeeds
@@ -20,12 +23,18 @@ func (d *decoder) taskSpec(g *group) (t Task, services []Service) {
 		case "Services":
 			services = d.services(g)
 		case "Templates":
-			for range d.Elements() {
+			for i := range d.Elements() {
 				t.HasTemplates = true
-				asks |= d.template(&t)
+				asks |= d.template(&t, i)
 			}
 		case "Artifacts":
-			t.FetchesSecrets = d.fetchesSecrets()
+			d.artifacts(&t)
+		case "DispatchPayload":
+			if file := d.stringMember("File"); file != "" {
+				t.Given.add(GivenFile{Kind: FilePayload, Path: "local/" + file})
+			}
+		case "Identity":
+			d.identity(&t.Given)
 		case "Resources":
 			for name := range d.Members() {
 				switch string(name) {
@@ -82,6 +91,7 @@ func (d *decoder) taskSpec(g *group) (t Task, services []Service) {
 		g.settings.ConsulLogins = append(g.settings.ConsulLogins, taskLogin(t.Name, identity))
 	}
 	t.ConsulCluster, t.Envoy = consul.cluster, envoyOf(kind, image)
+	t.Given.ConnectNative = bytes.HasPrefix(kind, []byte("connect-native:"))
 	t.noteTemplates(asks)
 	return t, services
 }
@@ -99,6 +109,7 @@ func (d *decoder) secretProviders() (providers []string) {
 
 func (d *decoder) vault(t *Task) {
 	t.VaultCluster = defaultCluster
+	token := GivenFile{Kind: FileVaultToken, Path: "secrets/vault_token"}
 	for name := range d.Members() {
 		switch string(name) {
 		case "Cluster":
@@ -107,6 +118,11 @@ func (d *decoder) vault(t *Task) {
 			t.VaultNeverRestarts = cmp.Or(d.Text(), "restart") != "restart" || t.VaultNeverRestarts
 		case "AllowTokenExpiration":
 			t.VaultNeverRestarts = d.Bool() || t.VaultNeverRestarts
+		case "DisableFile":
+			if d.Bool() {
+				token.Path = ""
+			}
 		}
 	}
+	t.Given.add(token)
 }

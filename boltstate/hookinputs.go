@@ -36,7 +36,7 @@ const defaultCluster = "default"
 func (d *decoder) taskIdentities(t *Task) (forConsul []string) {
 	for range d.Elements() {
 		t.HasIdentities = true
-		if name := d.stringMember("Name"); strings.HasPrefix(name, "consul_") {
+		if name := d.identity(&t.Given); strings.HasPrefix(name, "consul_") {
 			forConsul = append(forConsul, name)
 		}
 	}

@@ -22,10 +22,10 @@ func TestWhatATemplateAsks(t *testing.T) {
 		`{{/* don't call secret }} or key */}}{{ env "" }}`: 0,
 		`{{ "unclosed \`: 0,
 	} {
-		equal(t, text, newDecoder(msgpack.Encode(msgpack.Object{"EmbeddedTmpl": text}), "Template").template(&Task{}), want)
+		equal(t, text, newDecoder(msgpack.Encode(msgpack.Object{"EmbeddedTmpl": text}), "Template").template(&Task{}, 0), want)
 	}
 	own := msgpack.Object{"EmbeddedTmpl": `{{ secret "a" }} [[ key "a" ]] nomadVar`, "LeftDelim": "[[", "RightDelim": "]]"}
-	equal(t, "with its own delimiters", newDecoder(msgpack.Encode(own), "Template").template(&Task{}), AsksConsul)
+	equal(t, "with its own delimiters", newDecoder(msgpack.Encode(own), "Template").template(&Task{}, 0), AsksConsul)
 }
 
 func TestWhatATaskNeeds(t *testing.T) {

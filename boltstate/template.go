@@ -53,8 +53,9 @@ func (t *Task) noteTemplates(needs TemplateNeeds) {
 	t.setTemplateNeeds(needs)
 }
 
-// template reads a template block for the sake of what its own text needs. It notes in t a source file, and a secret file that it renders.
-func (d *decoder) template(t *Task) TemplateNeeds {
+// template reads a template block for the sake of what its own text needs. It notes in t a source file, and the file that it renders.
+func (d *decoder) template(t *Task, index int) TemplateNeeds {
+	rendered := GivenFile{Kind: FileTemplate, Name: blockNumber(index)}
 	var text, source []byte
 	left, right := []byte("{{"), []byte("}}")
 	for name := range d.Members() {
@@ -62,9 +63,12 @@ func (d *decoder) template(t *Task) TemplateNeeds {
 		case "EmbeddedTmpl":
 			text = d.Bytes()
 		case "DestPath":
-			if dest, inMemory := tmpfsPath(string(d.Bytes())); inMemory {
+			rendered.Path = d.Text()
+			if dest, inMemory := tmpfsPath(rendered.Path); inMemory {
 				t.SecretFiles = append(t.SecretFiles, dest)
 			}
+		case "ChangeMode":
+			rendered.Restarts = string(d.Bytes()) == "restart"
 		case "SourcePath":
 			source = d.Bytes()
 		case "LeftDelim":
@@ -77,6 +81,7 @@ func (d *decoder) template(t *Task) TemplateNeeds {
 			}
 		}
 	}
+	t.Given.add(rendered)
 	if len(source) > 0 {
 		if t.TemplateFiles == nil {
 			t.TemplateFiles = &TemplateFiles{}

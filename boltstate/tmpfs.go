@@ -35,15 +35,6 @@ func tmpfsPath(dest string) (string, bool) {
 	return dest, top == "secrets" || top == "private"
 }
 
-// fetchesSecrets reads a task's artifacts, and reports whether one is kept in memory.
-func (d *decoder) fetchesSecrets() (found bool) {
-	for range d.Elements() {
-		_, inMemory := tmpfsPath(d.stringMember("RelativeDest"))
-		found = found || inMemory
-	}
-	return found
-}
-
 // changeByJob changes a task's local_state in a way that depends on the task's block in the stored job.
 func (t *transaction) changeByJob(local []byte, e Edit, change func(local, task []byte) []byte) ([]byte, error) {
 	alloc := msgpack.Lookup(t.sound(AllocPath(e.AllocID).child(keyAlloc)), "Alloc")

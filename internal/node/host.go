@@ -56,6 +56,8 @@ type Host struct {
 	TaskDirs       []TaskDir `json:"task_dirs,omitempty"`
 	TaskDirsUnread bool      `json:"task_dirs_unread,omitempty"`
 	Cgroups        []Cgroup  `json:"cgroups,omitempty"`
+	// Losses has the running tasks that lack something. Nothing follows from a task's absence.
+	Losses []TaskLosses `json:"losses,omitempty"`
 	// Neighbours are the sorted IDs of allocations with a directory or a mount of another
 	// client's, as far as those could be found.
 	Neighbours []string `json:"neighbours,omitempty"`
