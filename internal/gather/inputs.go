@@ -10,6 +10,7 @@ import (
 	"github.com/statedoctor/statedoctor/internal/cluster"
 	"github.com/statedoctor/statedoctor/internal/cluster/consul"
 	"github.com/statedoctor/statedoctor/internal/cluster/vault"
+	"github.com/statedoctor/statedoctor/internal/fsutil"
 	"github.com/statedoctor/statedoctor/internal/host/machine"
 	"github.com/statedoctor/statedoctor/internal/host/mounts"
 	"github.com/statedoctor/statedoctor/internal/node"
@@ -76,6 +77,6 @@ func (r reader) finds(ctx, files context.Context, input node.Input) bool {
 
 // consulToken reads the token of a task's Consul identity. It is empty if there is none.
 func consulToken(taskDir string) string {
-	token, _ := readBeneath(taskDir, "secrets/consul_token")
+	token, _ := fsutil.ReadBeneath(taskDir, "secrets/consul_token", maxTemplateBytes)
 	return strings.TrimSpace(string(token))
 }

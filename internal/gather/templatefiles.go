@@ -2,12 +2,9 @@ package gather
 
 import (
 	"context"
-	"errors"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/cluster"
@@ -63,25 +60,6 @@ func (l *look) readTemplateFile(ctx context.Context, allocID, task, source strin
 	if filepath.IsAbs(source) {
 		dir, name = filepath.Split(l.stored(source))
 	}
-	text, err := machine.Start(func() ([]byte, error) { return readBeneath(dir, name) }).Wait(ctx)
+	text, err := machine.Start(func() ([]byte, error) { return fsutil.ReadBeneath(dir, name, maxTemplateBytes) }).Wait(ctx)
 	return text, err == nil
-}
-
-// readBeneath reads a regular file in a tree that a task can write, and follows no symlink out of it.
-func readBeneath(dir, name string) ([]byte, error) {
-	root, err := os.OpenRoot(dir)
-	if err != nil {
-		return nil, err
-	}
-	defer root.Close()
-	// Opening a device can do something by itself, and opening a pipe would wait.
-	if info, err := root.Stat(name); err != nil || !info.Mode().IsRegular() {
-		return nil, errors.Join(err, errors.New("not a regular file"))
-	}
-	file, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return fsutil.ReadAll(file, name, maxTemplateBytes)
 }
