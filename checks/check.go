@@ -86,7 +86,8 @@ func All() []Check {
 	return []Check{
 		agentCrashLoop, dbDamaged, dbBadRecord, nodeIdentity, nodeDown, nodeIneligible, willNotStart, diskFull,
 		allocCorrupt, allocDiverged, allocMissing, allocStale, allocDirMissing, allocLostMounts, allocSecretsOnDisk, allocStalePID, allocStuck, allocOrphaned,
-		volumeMissingRecord, volumeGhost, volumeStaleClaim,
+		taskLostFiles, taskExpiredIdentity,
+		volumeDetached, volumeMissingRecord, volumeGhost, volumeStaleClaim,
 		noServers, vaultOut, consulOut, slowDiscovery, templateRetries, systemMissing, willStop, unprovenHealth,
 		staleReservation, brokenSandbox, staleRules, missingRules, missingResult, missingReservation, leakedReservation, leakedNamespace,
 		serviceMissing, zombieService, consulLeftover, replayedDelete,

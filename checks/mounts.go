@@ -14,18 +14,21 @@ const remountLimits = "A task that is still running, or that has a symlink in pl
 
 var allocLostMounts = Check{
 	ID:    "alloc.lost-mounts",
-	Title: "a task has lost its /alloc, or an artifact in its secrets folder",
+	Title: "a task has lost its /alloc, its tmpfs or another of its own mounts",
 	Finds: "A task's mounts are gone, as after a reboot. Nomad does not make them a second time, so an exec or java task runs with " +
-		"an empty /alloc, and an artifact that was fetched into the secrets folder is missing.",
+		"an empty /alloc, and an artifact that was fetched into the secrets folder is missing. It also finds a running task of any " +
+		"driver that lacks its tmpfs, /proc or /dev, or whose /alloc, /local or /secrets is not the folder that the agent writes to.",
 	Fixes: "The shared folder is mounted on /alloc again, which is safe. Having the agent fetch the artifact again needs confirming, " +
 		"since the task fails if its source is gone. " + remountLimits,
 	Symptom: "after a reboot, a task finds /alloc empty",
 	needs:   node.State | node.Processes | node.Mounts | node.Directories,
 	start:   atStart{from: Notice, harm: mountsHarm},
-	run: eachUnmounted(func(u unmounted, found func(Finding)) {
-		lostShared(u, found)
-		lostArtifact(u, found)
-	}),
+	breaks:  Error,
+	run: func(n *node.Node, found func(Finding)) {
+		eachUnmounted(lostShared)(n, found)
+		eachUnmounted(lostArtifact)(n, found)
+		eachLoss(lostMount)(n, found)
+	},
 }
 
 func lostShared(u unmounted, found func(Finding)) {
@@ -118,7 +121,10 @@ func eachUnmounted(rule func(unmounted, func(Finding))) func(*node.Node, func(Fi
 		for _, d := range a.TaskDirs() {
 			// A finished lifecycle task runs again if all tasks are restarted.
 			if t := a.Local.Task(d.Task); t != nil && (t.State != boltstate.TaskDead || !t.RunComplete || d.Secrets.Files > 0) {
-				rule(unmounted{d, n, a, t}, found)
+				rule(unmounted{d, n, a, t}, func(f Finding) {
+					f.Task = t.Name
+					found(f)
+				})
 			}
 		}
 	})
