@@ -75,6 +75,8 @@ func (t *transaction) apply(e Edit) error {
 		return t.rewrite(paths[0], withoutNomadServices)
 	case OpDeferServices:
 		return t.deferServices(e.AllocID)
+	case OpMendTimes:
+		return t.mendTimes(e.Path)
 	case OpMarkStopped:
 		return t.markStopped(e.AllocID)
 	case OpWriteNetworkStatus:

@@ -36,6 +36,12 @@ func (s carver) offerRecord(f pages.Find) {
 	if f.Trust == pages.TrustFreed && name[0] != bucketAllocs && name != (pages.EntryName{bucketMeta, keyVersion}) {
 		return
 	}
+	// An older tree can point to a page that another bucket has since taken over.
+	for depth := range f.Path {
+		if Misplaced(f.Path[:depth+1]) {
+			return
+		}
+	}
 	s.Offer(f)
 }
 

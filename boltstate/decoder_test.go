@@ -84,10 +84,10 @@ func decodeAs(t failer, value []byte, typ string) any {
 var recordPaths = func() []Path {
 	paths := []Path{{bucketChecks, "a_b"}, {bucketVolumes, "v"}}
 	for key := range allocRecords {
-		paths = append(paths, AllocPath("a").child(key))
+		paths = append(paths, AllocPath("aaaaaaaa-0000-4000-8000-000000000000").child(key))
 	}
 	for key := range taskRecords {
-		paths = append(paths, AllocPath("a").child("task-t").child(key))
+		paths = append(paths, AllocPath("aaaaaaaa-0000-4000-8000-000000000000").child("task-t").child(key))
 	}
 	for bucket, keys := range nodeRecords {
 		for key := range keys {

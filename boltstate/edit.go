@@ -50,6 +50,7 @@ const (
 	OpRefetchSecrets     Op = "refetch-secrets"
 	OpKeepTaskFiles      Op = "keep-task-files"
 	OpNeutralizePID      Op = "neutralize-pid"
+	OpMendTimes          Op = "mend-times"
 	OpPutVersion         Op = "put-version"
 	OpPutNodeToken       Op = "put-node-token"
 	OpWriteHostVolume    Op = "write-host-volume"
@@ -190,6 +191,9 @@ func NeutralizeIfStill(allocID, task string, role PIDRole, pid int) Edit {
 	return Edit{Op: OpNeutralizePID, AllocID: allocID, Task: task, Role: role, PID: pid}
 }
 
+// MendTimes replaces each time that JSON cannot encode in one of an allocation's WildTimes. A task's are taken from its events.
+func MendTimes(path Path) Edit { return Edit{Op: OpMendTimes, AllocID: path[1], Path: path} }
+
 // PutVersion writes meta/version, which must be 2 or 3.
 func PutVersion(schema int) Edit { return Edit{Op: OpPutVersion, Schema: schema} }
 
@@ -209,7 +213,7 @@ func (e Edit) Paths() []Path {
 	switch e.Op {
 	case OpPrune:
 		return []Path{alloc, {bucketChecks, e.AllocID + "_"}}
-	case OpDelete, OpWriteHostVolume, OpWriteNodeMeta:
+	case OpDelete, OpMendTimes, OpWriteHostVolume, OpWriteNodeMeta:
 		return []Path{e.Path}
 	case OpRemoveServices, OpWriteAlloc:
 		return []Path{alloc.child(keyAlloc)}

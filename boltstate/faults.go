@@ -80,9 +80,9 @@ type BadRecord struct {
 	Detail string `json:"detail,omitempty"`
 }
 
-// AllocID returns the allocation bucket that holds the record, or "".
+// AllocID returns the allocation bucket that holds the record, or "". What is misplaced is no allocation's.
 func (b BadRecord) AllocID() string {
-	if len(b.Path) < 2 || b.Path[0] != bucketAllocs || b.Problem == ProblemNotBucket {
+	if len(b.Path) < 2 || b.Path[0] != bucketAllocs || b.Problem == ProblemNotBucket || b.Problem == ProblemMisplaced {
 		return ""
 	}
 	return b.Path[1]
@@ -105,6 +105,7 @@ const (
 	ProblemNoTaskState  Problem = "no-task-state"  // no task of the group has a readable record
 	ProblemDriverState  Problem = "driver-state"   // the driver state in a task handle is undecodable
 	ProblemNotBucket    Problem = "not-a-bucket"   // a plain key where Nomad expects a bucket
+	ProblemMisplaced    Problem = "misplaced"      // a name that no agent writes in that place
 	ProblemCheckKey     Problem = "check-key"      // a check_results key has no underscore
 	ProblemNilCreateReq Problem = "nil-create-req" // a host volume has no CreateReq
 	ProblemAltered      Problem = "altered"        // the record decodes, but is not what Nomad wrote

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/statedoctor/statedoctor/boltstate/internal/msgpack"
 	"github.com/statedoctor/statedoctor/fixtures"
@@ -69,6 +70,8 @@ func must(t failer, err error) {
 
 func equal[T any](t failer, what string, got, want T, opts ...cmp.Option) {
 	t.Helper()
+	// What these keep to themselves may be secret, and is in no JSON form.
+	opts = append(opts, cmpopts.IgnoreUnexported(State{}, Alloc{}, CheckResult{}))
 	if diff := cmp.Diff(want, got, opts...); diff != "" {
 		t.Fatalf("%s (-want +got):\n%.3000s", what, diff)
 	}

@@ -71,6 +71,8 @@ func (r *allocReader) report(problem Problem, effect Effect, detail string, belo
 func (r *allocReader) decoded(d *decoder, effect Effect, below ...string) bool {
 	if d.Err != nil {
 		r.report(ProblemUndecodable, effect, d.Err.Error(), below...)
+	} else if d.SawWildTime && reportsTimes(below[len(below)-1]) {
+		r.alloc.WildTimes = append(r.alloc.WildTimes, append(AllocPath(r.alloc.ID), below...))
 	}
 	return d.Err == nil
 }
@@ -93,6 +95,8 @@ func (r *allocReader) readAllocRecord(record *pages.Item) []Task {
 		r.report(ProblemNilAlloc, EffectPanic, "", keyAlloc)
 	case !stored.hasJob:
 		r.report(ProblemNoJob, EffectPanic, "", keyAlloc)
+		// Such a record has only what the client reports to the servers.
+		a.ReconnectStub = a.NodeID == "" && a.JobID == "" && a.AllocModifyIndex == 0 && len(stored.taskStates) > 0
 	case stored.id != a.ID:
 		r.report(ProblemWrongID, EffectSkip, "", keyAlloc)
 	case own < 0:

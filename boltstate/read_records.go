@@ -12,6 +12,7 @@ import (
 
 	"github.com/statedoctor/statedoctor/boltstate/internal/msgpack"
 	"github.com/statedoctor/statedoctor/boltstate/internal/pages"
+	"github.com/statedoctor/statedoctor/internal/uuid"
 )
 
 // A tally gathers the records of a file into a State. Each worker has its own.
@@ -30,8 +31,15 @@ func (t *tally) add(top, entry *pages.Item) error {
 	switch {
 	case entry == nil:
 		t.buckets = append(t.buckets, bucket)
+	case bucket == bucketAllocs && entry.IsBucket && !uuid.Is(entry.Key):
+		t.addMisplacedAlloc(entry)
 	case bucket == bucketAllocs && entry.IsBucket:
 		r := readAlloc(entry)
+		r.alloc.dropUnusedWildTimes()
+		if a := r.alloc; a.Usable && !a.TerminalAtRestore() && slices.ContainsFunc(a.Services, func(s Service) bool { return s.Provider == "nomad" && s.Checks > 0 }) {
+			a.nomadChecks = readNomadChecks(a, entry.Record(keyAlloc).Value)
+		}
+		t.addMisplacedIn(AllocPath(r.alloc.ID), entry)
 		t.state.Allocs = append(t.state.Allocs, r.alloc)
 		t.state.BadRecords = append(t.state.BadRecords, r.bad...)
 		t.oldLayout, t.schema3 = t.oldLayout || r.oldLayout, t.schema3 || r.schema3
@@ -39,6 +47,8 @@ func (t *tally) add(top, entry *pages.Item) error {
 		t.report(Path{bucket, string(entry.Key)}, ProblemNotBucket, EffectIgnored, "")
 	case bucket == bucketMeta && string(entry.Key) == keyVersion && !entry.IsBucket:
 		t.version = slices.Clone(entry.Value)
+	case Misplaced(Path{bucket, string(entry.Key)}):
+		t.report(Path{bucket, string(entry.Key)}, ProblemMisplaced, misplacedEffect(bucket, entry), usedElsewhere)
 	case !entry.IsBucket || bucket == bucketChecks || bucket == bucketVolumes:
 		t.addRecord(Path{bucket, string(entry.Key)}, entry.Value)
 	}
@@ -63,12 +73,13 @@ func (t *tally) addRecord(path Path, value []byte) {
 	s, d := &t.state, newDecoder(value, typ.shape)
 	switch path[0] {
 	case bucketChecks:
-		result := d.checkResult()
+		result, id := d.checkResult()
 		var ok bool
 		if result.AllocID, result.CheckID, ok = strings.Cut(path[1], "_"); !ok {
 			t.report(path, ProblemCheckKey, EffectPanic, "")
 			return
 		}
+		result.otherID = id != "" && id != result.CheckID
 		s.CheckResults = append(s.CheckResults, result)
 	case bucketVolumes:
 		volume, hasRequest := d.hostVolume()
@@ -83,7 +94,12 @@ func (t *tally) addRecord(path Path, value []byte) {
 	case bucketNodeMeta:
 		s.HasNodeMeta = true
 		for key := range d.Entries() {
-			s.NodeMetaKeys = append(s.NodeMetaKeys, string(key))
+			if s.NodeMetaKeys = append(s.NodeMetaKeys, string(key)); d.AtNil() {
+				continue
+			} else if s.nodeMeta == nil {
+				s.nodeMeta = map[string]string{}
+			}
+			s.nodeMeta[string(key)] = d.Text()
 		}
 	case bucketIdentity:
 		s.Identity = parseIdentity(d.stringMember("SignedIdentity"))
@@ -123,9 +139,11 @@ func (t *tally) addRegistry(d *decoder) {
 	t.state.CSIPlugins = slices.Compact(t.state.CSIPlugins)
 }
 
-func (d *decoder) checkResult() (c CheckResult) {
+func (d *decoder) checkResult() (c CheckResult, id string) {
 	for name := range d.Members() {
 		switch string(name) {
+		case "ID":
+			id = d.Text()
 		case "Mode":
 			c.Mode = d.Text()
 		case "Status":
@@ -140,7 +158,7 @@ func (d *decoder) checkResult() (c CheckResult) {
 			c.Timestamp = unixSeconds(int64(d.Uint()))
 		}
 	}
-	return c
+	return c, id
 }
 
 func unixSeconds(n int64) time.Time {

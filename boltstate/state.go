@@ -56,6 +56,14 @@ type State struct {
 	HasNodeMeta bool `json:"has_node_meta,omitempty"`
 	// NodeMetaKeys are those in that record, even one that unsets a value.
 	NodeMetaKeys []string `json:"-"`
+	// nodeMeta has the values of those that set one. They may be secret.
+	nodeMeta map[string]string
+}
+
+// NodeMeta returns the value that the dynamic node metadata gives to a key.
+func (s *State) NodeMeta(key string) (value string, set bool) {
+	value, set = s.nodeMeta[key]
+	return value, set
 }
 
 // CheckResult is the last stored outcome of a Nomad-provider service check.
@@ -70,6 +78,12 @@ type CheckResult struct {
 	Service   string    `json:"service,omitempty"`
 	Check     string    `json:"check,omitempty"`
 	Task      string    `json:"task,omitempty"`
+
+	// Mismatch is set by State.MatchCheckResults, and PendingRisk with a MismatchPossible.
+	Mismatch    Mismatch    `json:"mismatch,omitempty"`
+	PendingRisk PendingRisk `json:"pending_risk,omitempty"`
+	// otherID says that the record has another ID than its key. The agent goes by the record's.
+	otherID bool
 }
 
 // Path returns where the result is stored.

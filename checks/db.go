@@ -104,37 +104,24 @@ func describeLoss(loss boltstate.Loss) string {
 var dbBadRecord = Check{
 	ID:    "db.bad-record",
 	Title: "one of the agent's own records in state.db is bad",
-	Finds: "A record that belongs to no allocation is bad. The schema version is missing, which makes the agent delete every " +
-		"task's records; or a record makes the agent exit or panic, or cannot be read; or health check results belong to an " +
-		"allocation that is gone.",
+	Finds: "The schema version is missing, which makes the agent delete every task's records. A record of the node makes the agent " +
+		"exit or panic, or cannot be read. A bucket or key has a name that no agent writes there, as after a lost write. Or a stored " +
+		"result of a Nomad check belongs to no check that the job has now, or will have once the agent has started with another " +
+		"release or other node settings. Before Nomad " + node.DropsStaleResults.Since() + " the job's next in-place update then panics the agent.",
 	Fixes: "The record is rewritten or removed. This is safe if the right value is certain, or nothing uses the record. Removing " +
-		"node metadata or a host volume's record needs confirming.",
-	Symptom: "error reading dynamic node metadata, or a panic while restoring checks or host volumes",
+		"node metadata or a host volume's record needs confirming. If a check's ID depends on something that only the starting agent " +
+		"knows, such as most attributes, its result is deleted at each start, unless check_restart or an open deployment would act on its absence.",
+	Symptom: "error reading dynamic node metadata, or a panic in checksHook or while restoring host volumes",
 	needs:   node.State,
-	start:   atStart{from: Error, stopsAgent: ofWholeNode, harm: onError(Lost, "a bad record in state.db keeps the agent from starting, or from keeping its tasks")},
+	start:   atStart{from: Warning, stopsAgent: ofWholeNode, harm: onError(Lost, "a bad record in state.db keeps the agent from starting, or from keeping its tasks")},
 	run: func(n *node.Node, found func(Finding)) {
 		for _, bad := range n.State.BadRecords {
 			if bad.AllocID() == "" {
 				found(badRecordFinding(n, bad))
 			}
 		}
-		var owners []string
-		strays := map[string][]boltstate.Edit{}
-		for _, result := range n.State.CheckResults {
-			if id := result.AllocID; n.State.Alloc(id) == nil {
-				if strays[id] == nil {
-					owners = append(owners, id)
-				}
-				strays[id] = append(strays[id], boltstate.Delete(result.Path()))
-			}
-		}
-		for _, id := range owners {
-			found(Finding{
-				Severity: Notice, AllocID: id, Subject: "check_results", Evidence: []string{"state.db has no such allocation"},
-				Message: "Nothing will ever remove " + text.Count(len(strays[id]), "stored check result") + " of this allocation.",
-				Fix:     gate.Propose("delete the check results", step.Edits(strays[id]...)),
-			})
-		}
+		ownerlessResults(n, found)
+		eachAlloc(staleResults)(n, found)
 	},
 }
 
@@ -161,7 +148,7 @@ func badRecordFinding(n *node.Node, bad boltstate.BadRecord) Finding {
 		f.Message = "The schema version is lost, which " + consequences[bad.Effect] + "."
 		var risks step.Act
 		if n.State.InferredSchema == 0 {
-			risks = step.GuessesSchema
+			risks = step.GuessesValue
 		}
 		f.Fix = gate.Propose(fmt.Sprintf("write schema version %d", schema), step.RiskyEdits(risks, boltstate.PutVersion(schema)))
 	default:

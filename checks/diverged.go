@@ -15,14 +15,18 @@ var allocDiverged = Check{
 	Finds: "A stored allocation differs from the servers' copy at the same index, or a record holds something that no agent would " +
 		"write: a task with no LogConfig, a task state that does not exist, or a handle that does not lead to its task. The " +
 		"agent then panics, kills the task, starts it twice or stops managing it. Only the comparison with the servers' copy " +
-		"needs a server.",
+		"needs a server. A stored time that JSON cannot encode, such as one past the year 9999, costs no task, but the agent " +
+		"sends it to the servers, and `nomad node status` and `nomad job status` then fail.",
 	Fixes: "As for alloc.corrupt, the servers' copy is written and the tasks are kept. A bad handle is rebuilt from what is " +
 		"running on the host. If no server can be asked, a record that would panic the agent can be set aside, which needs " +
-		"confirming.",
+		"confirming. So does replacing a time, which is taken from the task's events.",
 	Symptom: "a nil pointer panic at every start, or error recovering task",
 	needs:   node.State,
 	start:   atStart{from: Warning, stopsAgent: recordPanics},
 	run: eachAlloc(func(n *node.Node, a *node.Alloc, found func(Finding)) {
+		if !a.Corrupt() && a.Local != nil && len(a.Local.WildTimes) > 0 {
+			found(wildTimes(a))
+		}
 		if !a.Diverged() {
 			return
 		}
@@ -50,6 +54,21 @@ var allocDiverged = Check{
 		}
 		found(f)
 	}),
+}
+
+func wildTimes(a *node.Alloc) Finding {
+	f := Finding{
+		Severity: Warning, Subject: a.Local.WildTimes[0].String() + ": time",
+		Message: "A stored time is one that JSON cannot encode. Once the agent has sent it to the servers, `nomad node status` fails, " +
+			"as does any other command that reads this allocation.",
+	}
+	var edits []boltstate.Edit
+	for _, path := range a.Local.WildTimes {
+		f.Evidence = append(f.Evidence, path.String()+": a year outside 0 to 9999, or a zone a day or more from UTC")
+		edits = append(edits, boltstate.MendTimes(path))
+	}
+	f.Fix = gate.Propose("store a likely time in its place", step.Edits(edits...))
+	return f
 }
 
 // mendLogShippers stores each task's live log shipper, or else has the agent start a new one.

@@ -14,7 +14,7 @@ import (
 func ofWholeNode(_ *node.Node, f Finding) bool { return f.AllocID == "" }
 
 func recordPanics(n *node.Node, f Finding) bool {
-	return n.Alloc(f.AllocID).BadRecordCauses(boltstate.EffectPanic)
+	return n.Alloc(f.AllocID).PanicsAgent()
 }
 
 // costsNothing is for an error that the start mends by itself, or that falls on other allocations.

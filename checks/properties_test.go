@@ -73,6 +73,7 @@ var harmsOfEdits = map[boltstate.Op]harm{
 	// These write what the servers or the host show, or forget a PID that no helper has.
 	boltstate.OpWriteAlloc: harmless, boltstate.OpWriteHandle: harmless, boltstate.OpWriteLogShipper: harmless, boltstate.OpKeepTaskFiles: harmless,
 	boltstate.OpWriteNetworkStatus: harmless, boltstate.OpNeutralizePID: harmless, boltstate.OpDeferServices: harmless,
+	boltstate.OpMendTimes: harmless,
 }
 
 func harmOfEdit(e boltstate.Edit) (harm, string) {

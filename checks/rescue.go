@@ -31,10 +31,18 @@ var allocCorrupt = Check{
 		for _, bad := range a.BadRecords {
 			f.Evidence = append(f.Evidence, describeRecord(bad))
 		}
+		if a.Local.ReconnectStub {
+			f.Evidence = append(f.Evidence, "the agent stores such a record for up to a minute after a reconnect, and did not get to replace it")
+		}
 		f.Evidence = append(f.Evidence, serverSays(a))
 		switch {
-		case a.BadRecordCauses(boltstate.EffectPanic):
+		case a.PanicsAgent() && (n.ClientVersion() != "" || a.BadRecords[0].Problem != boltstate.ProblemNoJob):
 			f.Severity, f.Message = Error, "A bad record will make the agent panic at every start."
+		case a.PanicsAgent():
+			f.Severity, f.Message = Error, "Its record has no job. Nomad before "+node.SurvivesNoJob.Since()+
+				" will panic at every start, and a later release will lose track of its tasks."
+		case a.BadRecordCauses(boltstate.EffectPanic):
+			f.Severity, f.Message = Error, "Its record has no job, so the agent will delete its records and lose track of its tasks."
 		case a.BadRecordCauses(boltstate.EffectSkip):
 			f.Severity, f.Message = Error, "A bad record will keep the agent from restoring this allocation."
 		}

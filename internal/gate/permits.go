@@ -67,7 +67,7 @@ var permits = []permit{
 	{acts: step.Refetches, needs: confirmed, why: "the task fails if the artifact's source is gone"},
 	{acts: step.DeletesOwnSecrets, needs: confirmed, why: "it deletes files of the secrets folder that Nomad would not write again"},
 	{acts: step.DropsNodeRecord, needs: confirmed, why: "the agent cannot make the record again as it was"},
-	{acts: step.GuessesSchema, needs: confirmed, why: "the file does not show which schema it has"},
+	{acts: step.GuessesValue, needs: confirmed, why: "the file does not show the right value for certain"},
 	{acts: step.Salvages, needs: confirmed, why: "the new file may lack records, or have out-of-date ones"},
 	{acts: step.Compacts, needs: confirmed, why: "it rewrites a file that is not damaged"},
 	{acts: step.AddsConfig, needs: confirmed, why: "it adds a file to the agent's config"},

@@ -150,5 +150,5 @@ var permitRows = []row{
 	{name: "a logout", node: on(dead), acts: step.LogsOut, want: confirmed, says: "revoked"},
 	{name: "a stranger's logout", steps: onStranger(step.LogsOut), want: never},
 	{name: "risks", want: confirmed, acts: step.InterruptsNetwork | step.FailsLogin | step.Reruns | step.Duplicates | step.Endangers | step.AdoptsUntested |
-		step.GuessesVolume | step.Refetches | step.DeletesOwnSecrets | step.DropsNodeRecord | step.GuessesSchema | step.Salvages | step.Compacts | step.AddsConfig | step.Retires},
+		step.GuessesVolume | step.Refetches | step.DeletesOwnSecrets | step.DropsNodeRecord | step.GuessesValue | step.Salvages | step.Compacts | step.AddsConfig | step.Retires},
 }

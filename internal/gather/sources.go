@@ -59,6 +59,7 @@ var sources = []source{
 		read:  (*look).readConfigNeeds,
 		fail:  func(n *node.Node, err error) { n.ConfigNeeds = node.ConfigNeeds{Reading: machine.ReadingOf(err)} },
 	},
+	{when: hasCheckResults, read: (*look).matchCheckResults, fail: failCheckResults},
 	{last: true, when: wantsBridgePlugins, read: (*look).readBridgePlugins, fail: failBridgePlugins},
 	{last: true, when: wantsUsage, read: (*look).measureUsage, fail: func(*node.Node, error) {}},
 	{names: []string{"server"}, when: online, read: (*look).findServers, fail: failServers},

@@ -166,6 +166,9 @@ func (a *Alloc) InMotion() bool {
 	// Being pending has no time limit, so it counts only while an agent runs.
 	_, seen := n.Agent()
 	working := seen || !n.Host.Sources.Processes.Known()
+	if working && a.justReconnected() {
+		return true
+	}
 	if slices.Contains(n.Changing, a.ID) || a.Server != nil && (recent(a.Server.Modified) || working && a.Server.ClientStatus == Pending) {
 		return true
 	}

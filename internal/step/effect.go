@@ -58,7 +58,8 @@ const (
 
 	// DropsNodeRecord deletes a record of the node that the agent cannot make again as it was.
 	DropsNodeRecord
-	GuessesSchema
+	// GuessesValue stores a schema version or a time that the file does not show for certain.
+	GuessesValue
 	// Salvages replaces state.db with a file that may lack records.
 	Salvages
 	Compacts

@@ -89,6 +89,7 @@ var actsOf = map[boltstate.Op]Act{
 	boltstate.OpWriteHostVolume:    OffersVolume,
 	boltstate.OpWriteNodeMeta:      StoresMeta,
 	boltstate.OpPutNodeToken:       StoresToken,
+	boltstate.OpMendTimes:          GuessesValue,
 	boltstate.OpPutVersion:         MendsFile,
 }
 
@@ -97,6 +98,8 @@ var actsOfState = map[string]Act{boltstate.TaskDead: StoresDead, boltstate.TaskP
 func (s Edit) Effects() []Effect {
 	e := s.Edit
 	switch act, known := actsOf[e.Op]; {
+	case e.Op == boltstate.OpDelete && boltstate.Misplaced(e.Path):
+		return effect(DropsSpare|s.Risks, "")
 	case e.Op == boltstate.OpDelete:
 		return effect(deletionAct(e.Path)|s.Risks, node.RecordOwner(e.Path))
 	case known:

@@ -16,6 +16,8 @@ type Decoder struct {
 	scanner
 	// Want is the shape of the next value.
 	Want *Shape
+	// SawWildTime says that a time so far, read or passed over, is one that JSON cannot encode.
+	SawWildTime bool
 }
 
 // NewDecoder returns a decoder at the start of a value that should have the shape.
@@ -305,6 +307,10 @@ func (d *Decoder) Time() time.Time {
 		d.pos++
 	} else if t.UnmarshalBinary(d.Bytes()) != nil {
 		d.fail("not a time")
+	}
+	const day = 24 * 60 * 60
+	if _, offset := t.Zone(); offset <= -day || offset >= day || t.Year() < 0 || t.Year() > 9999 {
+		d.SawWildTime = true
 	}
 	return Printable(t)
 }
