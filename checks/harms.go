@@ -57,7 +57,7 @@ func mountsHarm(_ Start, f Finding, a *node.Alloc) Effect {
 	switch {
 	case a.Local.Task(task).State == boltstate.TaskDead:
 		return Effect{}
-	case len(a.TaskProcesses(task)) > 0:
+	case a.SeenRunning(task):
 		// It has done without them so far.
 		v.Harm = NoHarm
 	case f.Fix == nil:

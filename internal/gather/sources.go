@@ -62,6 +62,7 @@ var sources = []source{
 	{when: hasCheckResults, read: (*look).matchCheckResults, fail: failCheckResults},
 	{last: true, when: wantsBridgePlugins, read: (*look).readBridgePlugins, fail: failBridgePlugins},
 	{last: true, when: wantsUsage, read: (*look).measureUsage, fail: func(*node.Node, error) {}},
+	{last: true, when: wantsAudit, read: (*look).auditTasks, fail: func(*node.Node, error) {}},
 	{names: []string{"server"}, when: online, read: (*look).findServers, fail: failServers},
 	{names: []string{"server", "services"}, last: true, when: online, read: (*look).askServers, fail: failServers},
 }

@@ -89,17 +89,30 @@ func (m *Entry) sharesDevice(other *Entry) bool {
 
 // plannedMounts returns the mount points of /etc/fstab, which need not exist.
 func plannedMounts(h *machine.Host) (points []string) {
+	for _, line := range readFstab(h) {
+		point := line.point
+		if resolved, err := h.Resolve(point); err == nil {
+			point = resolved
+		}
+		points = append(points, point)
+	}
+	return points
+}
+
+type fstabLine struct {
+	point  string
+	atBoot bool
+}
+
+func readFstab(h *machine.Host) (lines []fstabLine) {
 	content, _ := fsutil.ReadFile(h.Path("/etc/fstab"), 1<<20)
 	for line := range strings.Lines(string(content)) {
 		if fields := strings.Fields(line); len(fields) > 1 && !strings.HasPrefix(fields[0], "#") && filepath.IsAbs(fields[1]) {
-			point := h.Path(strings.ReplaceAll(fields[1], `\040`, " "))
-			if resolved, err := h.Resolve(point); err == nil {
-				point = resolved
-			}
-			points = append(points, point)
+			byHand := len(fields) > 3 && slices.Contains(strings.Split(fields[3], ","), "noauto")
+			lines = append(lines, fstabLine{h.Path(strings.ReplaceAll(fields[1], `\040`, " ")), !byHand})
 		}
 	}
-	return points
+	return lines
 }
 
 // MakeAllocDir makes an allocation's directory, and alloc_dir if need be, with the modes that the agent gives them.

@@ -5,6 +5,7 @@ package mounts
 import (
 	"io"
 	"os"
+	"time"
 
 	"github.com/statedoctor/statedoctor/internal/host/machine"
 	"github.com/statedoctor/statedoctor/internal/node"
@@ -20,6 +21,10 @@ func makePrivate(Entry) (bool, error) { return false, machine.ErrUnavailable }
 func rmdir(path string) error { return os.Remove(path) }
 
 func ownedByRoot(string) bool { return false }
+
+func bornAt(string) time.Time { return time.Time{} }
+
+func isStale(string) bool { return false }
 
 func eraseSecrets(string) error { return machine.ErrUnavailable }
 

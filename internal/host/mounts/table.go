@@ -20,6 +20,10 @@ type Entry struct {
 	// peers, if set, is the group of mounts with which it shares what is mounted and
 	// unmounted beneath it. master is a group that it only follows.
 	peers, master string
+	// deleted says that what was mounted has since been deleted or renamed over.
+	deleted bool
+	// turnedReadOnly says that it is mounted for writing, and that its filesystem takes no writes.
+	turnedReadOnly bool
 }
 
 // location names a directory whatever it is mounted as: a filesystem and a path inside it.

@@ -1,0 +1,142 @@
+package mounts
+
+import (
+	"cmp"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/statedoctor/statedoctor/boltstate"
+	"github.com/statedoctor/statedoctor/internal/fsutil"
+	"github.com/statedoctor/statedoctor/internal/host/machine"
+	"github.com/statedoctor/statedoctor/internal/node"
+)
+
+// This file is the part of an audit that is about the folders, files and sockets on the host.
+
+const (
+	maxTokenBytes = 64 << 10
+	// maxSocketPath is the longest path at which Linux lets a socket be made.
+	maxSocketPath = 107
+)
+
+// isFirstToRun picks the one task with which a loss of the whole allocation is listed.
+func (t *taskAudit) isFirstToRun() bool {
+	i := slices.IndexFunc(t.Alloc.Tasks, func(other boltstate.Task) bool { return other.State == boltstate.TaskRunning })
+	return i >= 0 && t.Alloc.Tasks[i].Name == t.Name
+}
+
+// inAlloc describes a path in the allocation's directory. One that is outside is unknown.
+func (t *taskAudit) inAlloc(name string) (fs.FileInfo, error) {
+	rel, inside := machine.Beneath(t.allocDir, name)
+	if !inside {
+		return nil, fs.ErrInvalid
+	}
+	return t.agent.below(t.allocDir, rel)
+}
+
+func (t *taskAudit) folders() {
+	folders := []string{node.FolderLocal, "tmp"}
+	if t.isFirstToRun() {
+		folders = append(folders, node.FolderShared, node.FolderData, "alloc/tmp")
+	}
+	for _, folder := range folders {
+		name := t.onHost(folder)
+		switch info, err := t.inAlloc(name); {
+		case t.hasLost(node.AssetFolder, path.Dir(folder)):
+		case isMissing(err), err == nil && !info.IsDir():
+			t.lose(node.AssetFolder, folder, node.Missing)
+		case err == nil && path.Base(folder) != "tmp" && (t.agent.mountedAt(name) != nil || t.bornSinceStart(name)):
+			t.lose(node.AssetFolder, folder, node.Replaced)
+		}
+	}
+}
+
+func (t *taskAudit) files() {
+	for _, f := range t.Given.Files {
+		if f.Kind != boltstate.FilePayload || t.Alloc.HasPayload {
+			t.file(f)
+		}
+	}
+	if slices.ContainsFunc(t.Alloc.ConsulLogins, func(l boltstate.ConsulLogin) bool { return strings.HasSuffix(l.TokenID, "/"+t.Name) }) {
+		t.file(boltstate.GivenFile{Kind: boltstate.FileKind(node.AssetConsulToken), Path: "secrets/consul_token"})
+	}
+	// Newer releases write it again for each start.
+	if t.Envoy.Bootstrapped {
+		t.file(boltstate.GivenFile{Kind: boltstate.FileKind(node.AssetEnvoyBootstrap), Path: "secrets/envoy_bootstrap.json"})
+	}
+	t.sockets()
+}
+
+// folderOf names the task's folder that holds a path on the host, if any.
+func (t *taskAudit) folderOf(name string) string {
+	for _, folder := range []string{node.FolderSecrets, node.FolderLocal, node.FolderShared} {
+		if _, inside := machine.Beneath(t.onHost(folder), name); inside {
+			return folder
+		}
+	}
+	return ""
+}
+
+func (t *taskAudit) file(f boltstate.GivenFile) {
+	name := path.Join(t.dir, f.Path)
+	loss := node.Loss{Of: node.Asset(f.Kind), Name: f.Name, In: t.folderOf(name)}
+	isToken := f.Kind == boltstate.FileIdentity || f.Kind == boltstate.FileVaultToken || loss.Of == node.AssetConsulToken
+	switch info, err := t.inAlloc(name); {
+	case isMissing(err), err == nil && isToken && (info.Size() == 0 || !info.Mode().IsRegular()):
+		loss.How = node.Missing
+	case err != nil:
+	case f.Kind == boltstate.FileIdentity:
+		token, _ := fsutil.ReadBeneath(t.agent.root+t.allocDir, name[len(t.allocDir)+1:], maxTokenBytes)
+		if expiry := boltstate.TokenExpiry(string(token)); !expiry.IsZero() && expiry.Before(t.now) {
+			loss.How, loss.Since = node.Expired, expiry
+		}
+	case f.Kind == boltstate.FileTemplate && !f.Restarts && t.hasOldCopy(name):
+		loss.How = node.OldCopy
+	}
+	t.note(loss)
+}
+
+func (t *taskAudit) lacksSocket(dir, name string) bool {
+	info, err := t.agent.below(dir, name)
+	return isMissing(err) || err == nil && info.Mode()&fs.ModeSocket == 0
+}
+
+func (t *taskAudit) sockets() {
+	const api = "secrets/api.sock"
+	// The agent goes by its own name for the directory.
+	tooLong := len(path.Join(cmp.Or(t.Handle.AllocDir, t.allocDir), t.Name, api)) > maxSocketPath
+	switch {
+	case !t.hasAgent || tooLong && !t.Given.NomadToken || !t.lacksSocket(t.dir, api):
+	case tooLong:
+		t.lose(node.AssetAPISocket, "", node.TooLong)
+	default:
+		t.note(node.Loss{Of: node.AssetAPISocket, How: node.Missing, In: node.FolderSecrets})
+	}
+	if name := t.meshSocket(); t.hasAgent && name != "" && t.lacksSocket(t.allocDir, name) {
+		t.note(node.Loss{Of: node.AssetMeshSocket, Name: name, How: node.Missing, In: node.FolderShared})
+	}
+	for _, b := range t.Handle.Mounts {
+		if t.IsCSIPlugin && strings.HasSuffix(b.HostPath, "/csi/plugins/"+t.Alloc.ID) {
+			if dir, _, err := t.agent.resolve(b.HostPath); isMissing(err) || err == nil && t.lacksSocket(dir, "csi.sock") {
+				t.lose(node.AssetPluginSocket, path.Join(b.HostPath, "csi.sock"), node.Missing)
+			}
+		}
+	}
+}
+
+// meshSocket is where the agent leads a task in a network namespace to Consul. It is empty if it does not,
+// or if the job names a cluster, which then is in the socket's name.
+func (t *taskAudit) meshSocket() string {
+	switch {
+	case node.Spec{NetworkMode: t.Alloc.NetworkMode}.CNINetwork() == "" || t.ConsulCluster != "",
+		slices.ContainsFunc(t.Alloc.Services, func(s boltstate.Service) bool { return s.ConsulCluster != "" }):
+		return ""
+	case t.Envoy.Bootstraps:
+		return "alloc/tmp/consul_grpc.sock"
+	case t.Given.ConnectNative:
+		return "alloc/tmp/consul_http.sock"
+	}
+	return ""
+}
