@@ -193,6 +193,10 @@ type Task struct {
 	Sidecar      bool   `json:"sidecar,omitempty"`
 	HasTemplates bool   `json:"has_templates,omitempty"`
 	HasVault     bool   `json:"has_vault,omitempty"`
+	Leader       bool   `json:"leader,omitempty"`
+	HasDevices   bool   `json:"has_devices,omitempty"`
+	// RunsScripts is true if a template has change_mode = "script".
+	RunsScripts bool `json:"runs_scripts,omitempty"`
 	// IsCSIPlugin is true if the task has a csi_plugin block.
 	IsCSIPlugin bool `json:"is_csi_plugin,omitempty"`
 	// NeverRestarts is true if its restart policy allows no attempt, so that any failure is final.
@@ -265,6 +269,8 @@ type Event struct {
 	ExitCode  int       `json:"exit_code,omitempty"`
 	Signal    int       `json:"signal,omitempty"`
 	FailsTask bool      `json:"fails_task,omitempty"`
+	// Delay is how long a restart waits.
+	Delay time.Duration `json:"delay,omitempty"`
 }
 
 // Plugin is a helper process that the agent reattaches to. PID is 0 if none

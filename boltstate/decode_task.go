@@ -60,6 +60,8 @@ func (d *decoder) event() (e Event) {
 			e.ExitCode = d.Int()
 		case "Signal":
 			e.Signal = d.Int()
+		case "StartDelay":
+			e.Delay = d.Duration()
 		case "FailsTask":
 			e.FailsTask = d.Bool()
 		}

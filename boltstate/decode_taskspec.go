@@ -16,6 +16,8 @@ func (d *decoder) taskSpec(g *group) (t Task, services []Service) {
 			t.Name = d.Text()
 		case "Driver":
 			t.Driver = d.Text()
+		case "Leader":
+			t.Leader = d.Bool()
 		case "Kind":
 			kind = d.Bytes()
 		case "Config":
@@ -40,6 +42,10 @@ func (d *decoder) taskSpec(g *group) (t Task, services []Service) {
 				switch string(name) {
 				case "SecretsMB":
 					t.SecretsMB = d.Int()
+				case "Devices":
+					for range d.Elements() {
+						t.HasDevices = true
+					}
 				case "MemoryMaxMB":
 					t.NoMemoryLimit = d.Int() < 0
 				}

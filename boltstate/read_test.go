@@ -97,7 +97,7 @@ func TestReadAgreesWithClientState(t *testing.T) {
 					want.Handle.Executor = helper
 				}
 				for _, e := range ts.Events {
-					want.Events = append(want.Events, Event{e.Type, time.Unix(0, e.Time), e.ExitCode, e.Signal, e.FailsTask})
+					want.Events = append(want.Events, Event{e.Type, time.Unix(0, e.Time), e.ExitCode, e.Signal, e.FailsTask, time.Duration(e.StartDelay)})
 				}
 				equal(t, "task", task, want,
 					cmpopts.IgnoreFields(Task{}, "Name", "Driver", "HasTemplates", "Logmon"),

@@ -68,7 +68,8 @@ func (d *decoder) template(t *Task, index int) TemplateNeeds {
 				t.SecretFiles = append(t.SecretFiles, dest)
 			}
 		case "ChangeMode":
-			rendered.Restarts = string(d.Bytes()) == "restart"
+			mode := string(d.Bytes())
+			rendered.Restarts, t.RunsScripts = mode == "restart", mode == "script" || t.RunsScripts
 		case "SourcePath":
 			source = d.Bytes()
 		case "LeftDelim":

@@ -227,6 +227,8 @@ type Agent struct {
 	PID int `json:"pid"`
 	// Started is zero if it is not known.
 	Started time.Time `json:"started,omitzero"`
+	// StartTicks is the same moment, to compare with a Process.
+	StartTicks uint64 `json:"start_ticks,omitempty"`
 	// StateDB is the client state.db that it has open, if any.
 	StateDB  string   `json:"state_db,omitempty"`
 	Configs  []string `json:"configs,omitempty"`

@@ -80,7 +80,7 @@ func asAgent(h *machine.Host, p *proc, args []string) *Agent {
 	}
 	agent.Unreadable = p.err != nil
 	if started, err := p.started(h); err == nil && p.startTicks != 0 {
-		agent.Started = started.UTC()
+		agent.Started, agent.StartTicks = started.UTC(), p.startTicks
 	}
 	agent.Flags, agent.Cgroups = agentconf.ParseFlags(args, p.link("cwd")), string(p.read("cgroup"))
 	if p.stuck == nil {
