@@ -11,14 +11,16 @@ var agentCrashLoop = Check{
 	ID:    "agent.crash-loop",
 	Title: "the agent does not stay up",
 	Finds: "The agent has ended by itself, and systemd is starting it again, waits to, or has given up. Its tasks run on with nobody " +
-		"to manage them, and the servers replace them once the node has missed its heartbeat. An agent that was stopped by hand, " +
-		"or that has stayed up since its last crash, is not reported.",
+		"to manage them, and the servers replace them once the node has missed its heartbeat. An agent that is up, but has crashed " +
+		"three times or more and last did so within 10 minutes, is a notice. One that was stopped by hand is not reported.",
 	Fixes: "It has no fix of its own. If another finding keeps the agent from starting, `statedoctor repair` stops the unit, applies " +
 		"that fix and starts the unit again. Otherwise you get the command that explains the agent's log.",
 	Symptom: "Main process exited, or Start request repeated too quickly",
 	run: func(n *node.Node, found func(Finding)) {
 		status := n.AgentStatus
-		if status.State != node.StateCrashLoop {
+		agent, _ := n.Agent()
+		shaky := status.State == node.StateRunning && status.Restarts >= loopRestarts && n.Now.Sub(agent.Started) < 2*longWait
+		if status.State != node.StateCrashLoop && !shaky {
 			return
 		}
 		f := Finding{
@@ -29,6 +31,8 @@ var agentCrashLoop = Check{
 			},
 		}
 		switch {
+		case shaky:
+			f.Severity, f.Message = Notice, "The agent is running, but has crashed several times, and last did so minutes ago."
 		case status.GaveUp:
 			f.Message = "The agent kept exiting, and systemd has given up starting it."
 		case status.Restarts <= 1:

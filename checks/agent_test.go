@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/node"
@@ -24,7 +25,9 @@ func TestAgentCrashLoop(t *testing.T) {
 		verdict{name: "stopped by hand after crashes", bend: agentIs(node.StateStopped, 7)},
 		verdict{name: "starting", bend: agentIs(node.StateStarting, 0)},
 		verdict{name: "an earlier release's bundle", bend: agentIs("", 0)},
-		verdict{name: "it has come up since", bend: agentIs(node.StateRunning, 7)},
+		verdict{name: "it has stayed up since", bend: both(agentIs(node.StateRunning, 7), agentUp(time.Hour))},
+		verdict{name: "it lasts for a minute at a time", bend: both(agentIs(node.StateRunning, 7), agentUp(time.Minute)), want: "notice advice"},
+		verdict{name: "it is back from one crash", bend: both(agentIs(node.StateRunning, 1), agentUp(time.Minute))},
 	)
 }
 

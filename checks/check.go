@@ -87,6 +87,7 @@ func All() []Check {
 		agentCrashLoop, dbDamaged, dbBadRecord, nodeIdentity, nodeDown, nodeIneligible, willNotStart, diskFull,
 		allocCorrupt, allocDiverged, allocMissing, allocStale, allocDirMissing, allocLostMounts, allocSecretsOnDisk, allocStalePID, allocStuck, allocOrphaned,
 		taskLostFiles, taskExpiredIdentity,
+		allocStalled, allocOutOfSync, allocHalfDead, restartLoop, restartHazard, lostFingerprint,
 		volumeDetached, volumeMissingRecord, volumeGhost, volumeStaleClaim,
 		noServers, vaultOut, consulOut, slowDiscovery, templateRetries, systemMissing, willStop, unprovenHealth,
 		staleReservation, brokenSandbox, staleRules, missingRules, missingResult, missingReservation, leakedReservation, leakedNamespace,

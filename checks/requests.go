@@ -34,6 +34,10 @@ func Refetch(n *node.Node, allocID string) (Finding, error) {
 	if plan.unproved != "" {
 		return Finding{}, errors.New(plan.unproved)
 	}
+	// The agent never repeats a report that it has stored as received.
+	if a.Local != nil && a.Local.Acknowledged != nil && len(unreported(a)) > 0 {
+		plan.edits = append(plan.edits, boltstate.Delete(append(boltstate.AllocPath(a.ID), "acknowledged_state")))
+	}
 	return judgeRequest(n, a, Finding{
 		Check: "refetch", Message: "Its record will be replaced by the server's copy.", Evidence: plan.evidence(a),
 		Fix: gate.Propose(plan.summary("write its record from the server's copy, keeping its tasks"), plan.steps(a, boltstate.TaskDead)),

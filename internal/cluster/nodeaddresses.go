@@ -9,7 +9,7 @@ import (
 )
 
 type wireNodeResources struct {
-	Networks     []struct{ IP string }
+	Networks     []struct{ IP, Mode string }
 	NodeNetworks []struct{ Addresses []struct{ Address string } }
 }
 

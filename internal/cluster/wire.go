@@ -20,6 +20,7 @@ type wireNode struct {
 	Status                          node.NodeStatus
 	StatusUpdatedAt                 int64
 	DrainStrategy                   *struct{ ForceDeadline time.Time }
+	Drivers                         map[string]struct{ Detected, Healthy bool }
 	LastDrain                       *wireDrain
 	Attributes                      map[string]string
 	NodeResources                   *wireNodeResources
@@ -47,7 +48,7 @@ func (w *wireNode) node() *node.ServerNode {
 		Draining: w.DrainStrategy != nil, ReportIndex: w.LastAllocUpdateIndex, StatusUpdatedAt: time.Unix(w.StatusUpdatedAt, 0).UTC(),
 		Hostname: w.Attributes["unique.hostname"], Version: w.Attributes["nomad.version"], Addresses: w.addresses(),
 		VolumePlugins: w.volumePlugins(), Meta: node.NodeMeta{All: w.Meta}, MissedHeartbeatAt: w.missedHeartbeatAt(),
-		Drain: w.drain(), Events: w.eligibilityEvents(),
+		Drain: w.drain(), Events: w.eligibilityEvents(), Fingerprint: w.fingerprint(),
 	}
 }
 
@@ -123,6 +124,10 @@ type wireGroup struct {
 	Disconnect          struct {
 		LostAfter time.Duration
 		Reconcile string
+	}
+	Update struct {
+		HealthCheck     string
+		HealthyDeadline time.Duration
 	}
 	EphemeralDisk struct{ Sticky, Migrate bool }
 	Services      []wireService
@@ -212,6 +217,9 @@ func (w *wireAlloc) addGroup(a *node.ServerAlloc, g wireGroup) {
 	a.LostAfter, a.Reconcile = cmp.Or(g.Disconnect.LostAfter, g.MaxClientDisconnect), g.Disconnect.Reconcile
 	if len(g.Networks) > 0 {
 		a.NetworkMode = g.Networks[0].Mode
+	}
+	if w.DeploymentID != "" && w.DeploymentStatus.Healthy == nil && g.Update.HealthCheck != "manual" {
+		a.VerdictDue = g.Update.HealthyDeadline
 	}
 	a.StickyDisk, a.MigrateDisk = g.EphemeralDisk.Sticky, g.EphemeralDisk.Migrate
 	addServices := func(services []wireService) {

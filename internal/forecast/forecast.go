@@ -63,9 +63,10 @@ type Alloc struct {
 // Result is the forecast for a node. Its fields are part of the JSON report.
 type Result struct {
 	// Forecast has the worst first.
-	Forecast []Alloc `json:"forecast,omitzero"`
-	Basis    *Basis  `json:"basis,omitempty"`
-	Plan     *Plan   `json:"plan,omitempty"`
+	Forecast []Alloc  `json:"forecast,omitzero"`
+	Hazards  []Hazard `json:"hazards,omitempty"`
+	Basis    *Basis   `json:"basis,omitempty"`
+	Plan     *Plan    `json:"plan,omitempty"`
 }
 
 // Harmful reports whether any allocation fares worse than a restart, even with the hooks.
@@ -103,7 +104,7 @@ func Predict(n *node.Node, e Event) Result {
 	slices.SortStableFunc(r.Forecast, func(a, b Alloc) int {
 		return cmp.Or(b.Fate.Compare(a.Fate), b.FateWithoutHooks.Compare(a.FateWithoutHooks), cmp.Compare(a.Job, b.Job))
 	})
-	r.Basis = s.basis()
+	r.Hazards, r.Basis = s.hazards(), s.basis()
 	r.Plan = s.plan(r)
 	return r
 }

@@ -129,6 +129,8 @@ type ServerNode struct {
 	Events []NodeEvent `json:"events,omitempty"`
 	// Addresses are as the agent found them when it started.
 	Addresses NodeAddresses `json:"addresses,omitzero"`
+	// Fingerprint is nil if it is not known.
+	Fingerprint *Fingerprint `json:"fingerprint,omitempty"`
 	// Version is the release that last registered.
 	Version string `json:"version,omitempty"`
 	// ReportIndex is the Raft index of the node's latest report on any
@@ -169,6 +171,8 @@ type ServerAlloc struct {
 	Services []string `json:"services,omitempty"`
 	// HealthyAt is when a deployment counted it as healthy; zero if none did.
 	HealthyAt time.Time `json:"healthy_at,omitzero"`
+	// VerdictDue is its healthy_deadline, if a deployment still waits for the agent to judge its health.
+	VerdictDue time.Duration `json:"verdict_due,omitempty"`
 	// Score is the scheduler's best placement score, if it recorded one.
 	Score *float64 `json:"score,omitempty"`
 

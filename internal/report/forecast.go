@@ -49,6 +49,10 @@ func (p *Page) Forecast(d *ForecastDocument) {
 		p.Blank()
 		p.sameFates(same)
 	}
+	for _, h := range d.Hazards {
+		p.Blank()
+		p.Say("%s", h)
+	}
 	// The checks that need a stopped agent did run, on the changed facts.
 	p.gaps(&Document{Sources: d.Sources})
 	p.Blank()

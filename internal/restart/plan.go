@@ -108,6 +108,12 @@ func restartNote(unit string, n *node.Node) string {
 	if restarted > 0 {
 		note += fmt.Sprintf(" Nomad %s then restarts %s with a vault block.", n.ClientVersion(), text.Count(restarted, "task"))
 	}
+	// With the release unknown, the bugs of every release would be listed.
+	if n.ClientVersion() != "" {
+		for _, h := range forecast.Hazards(n) {
+			note += " " + h.String()
+		}
+	}
 	return note
 }
 

@@ -1,0 +1,104 @@
+package checks
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/statedoctor/statedoctor/boltstate"
+	"github.com/statedoctor/statedoctor/internal/node"
+	"github.com/statedoctor/statedoctor/internal/text"
+)
+
+var allocHalfDead = Check{
+	ID:    "alloc.half-dead",
+	Title: "some of an allocation's tasks have ended for good, and the others run on",
+	Finds: "A service's main task or a sidecar is dead and the agent will not start it again, while the allocation still counts as running. " +
+		"Or the main tasks have ended, the leader has or a task has failed, and the agent has not stopped the rest 20 s after their " +
+		"shutdown_delay and kill_timeout.",
+	Fixes:   "You get the command that stops the allocation, and has it replaced if it is still needed.",
+	Symptom: "an allocation is running, and one of its tasks is dead",
+	needs:   node.State | node.Server,
+	start:   atStart{harm: costsNothing},
+	breaks:  Error,
+	settled: always,
+	run: eachAlloc(func(_ *node.Node, a *node.Alloc, found func(Finding)) {
+		if !a.Sound() || a.QuietFor() < a.TimeToStop()+syncMargin || a.Server.DesiredStatus != node.DesiredRun {
+			return
+		}
+		var left, gone []string
+		ending, worksOn := "", false
+		for _, t := range a.Local.Tasks {
+			switch {
+			case node.Lifecycle(t.Hook) == node.Poststop:
+			case t.State != boltstate.TaskDead:
+				left, worksOn = append(left, t.Name), worksOn || !t.Sidecar
+			case t.Failed:
+				ending = "Task " + t.Name + " has failed"
+			case t.Leader:
+				ending = "Its leader, task " + t.Name + ", has ended"
+			case !a.Spec().TaskRunsOnce(node.Lifecycle(t.Hook), t.Sidecar):
+				gone = append(gone, t.Name)
+			}
+		}
+		if !worksOn && ending == "" {
+			ending = "Its main tasks have ended"
+		}
+		f := Finding{
+			Severity: Error, Evidence: []string{serverSays(a), quietEvidence(a.QuietFor())},
+			Advice: "Stop the allocation. The scheduler replaces it if it is still needed:", Commands: []string{stopCommand(a)},
+		}
+		switch {
+		case len(left) == 0, ending == "" && len(gone) == 0:
+			return
+		case ending != "":
+			f.Subject = text.Some(left, 5)
+			f.Message = ending + ", but the agent has not stopped these: " + f.Subject + "."
+			if a.Spec().RunsOnce() {
+				f.Severity, f.Advice = Warning, "This stops them. The scheduler may then run the batch work again:"
+			}
+		default:
+			f.Subject, f.Task = text.Some(gone, 5), gone[0]
+			f.Message = "The allocation counts as running, but these tasks are dead and will not be started again: " + f.Subject + "."
+		}
+		found(f)
+	}),
+}
+
+// loopRestarts is how many restarts make a loop.
+const loopRestarts = 3
+
+var restartLoop = Check{
+	ID:      "task.restart-loop",
+	Title:   "a task keeps restarting",
+	Finds:   "A task has restarted three times or more, the last two within 10 minutes of each other, and has not stayed up for twice that long since. It is a notice.",
+	Fixes:   "You get the commands that show the task's events and its errors.",
+	Symptom: "an allocation is running, and its restarts keep rising",
+	needs:   node.State,
+	start:   atStart{harm: costsNothing},
+	settled: always,
+	run: eachAlloc(func(n *node.Node, a *node.Alloc, found func(Finding)) {
+		if _, runs := n.Agent(); !runs || !n.Live {
+			return
+		}
+		for _, t := range a.TasksToRun() {
+			if t.Restarts < loopRestarts {
+				continue
+			}
+			restarts := slices.DeleteFunc(slices.Clone(t.Events), func(e boltstate.Event) bool { return e.Type != "Restarting" })
+			if len(restarts) < 2 {
+				continue
+			}
+			last := restarts[len(restarts)-1]
+			gap := last.Time.Sub(restarts[len(restarts)-2].Time)
+			if gap > 2*longWait || n.Now.Sub(last.Time.Add(last.Delay)) > 2*gap+node.SettleTime {
+				continue
+			}
+			found(Finding{
+				Severity: Notice, Subject: t.Name, Task: t.Name, Message: "Task " + t.Name + " keeps restarting.",
+				Evidence: []string{fmt.Sprintf("it has restarted %d times, the last two %s apart", t.Restarts, gap.Round(time.Second))},
+				Advice:   "These show why:", Commands: []string{allocCommand(a, "status"), allocCommand(a, "logs", "-stderr", "-tail", "-task="+t.Name)},
+			})
+		}
+	}),
+}
