@@ -118,6 +118,8 @@ func harmOf(s step.Step) (harm, string) {
 		return signals, s.Container.AllocID
 	case step.ResumeProcess:
 		return harmless, s.Process.AllocID
+	case step.EndStrays:
+		return signals, s.AllocID
 	case step.StopProcess:
 		return signals, s.Process.AllocID
 	case step.DeleteService:

@@ -51,6 +51,8 @@ var permits = []permit{
 	{acts: step.StoresToken | step.NamesServers},
 
 	{acts: step.StopsTask, given: ours, needs: named, why: "it stops a running task"},
+	{acts: step.StopsStrayTask, given: nothingOwns, needs: named, why: "it stops a task that is running, though Nomad does not manage it"},
+	{acts: step.EndsStrayHelper, given: nothingOwns, needs: confirmed, why: "a helper that is ended cannot be put back"},
 	{acts: step.RemovesStray, given: ours, needs: confirmed, why: "it cannot be put back, and Nomad itself would leave it"},
 	{acts: step.DropsBadAlloc, given: recordIsBad, needs: confirmed, why: "the agent does not manage the allocation until its record is restored"},
 	{acts: step.ReleasesShared, given: addressFree, needs: confirmed, why: "another runtime may share this network, and be using the address"},

@@ -42,6 +42,18 @@ func resumeExecutor() step.List {
 	return step.List{step.ResumeProcess{Process: executor}}
 }
 
+func executorAlone(s scene) { s.Host.Processes = s.Host.Processes[:1] }
+
+func endedEverywhere(s scene) {
+	taskEnded(s)
+	s.server.Tasks[0].State = boltstate.TaskDead
+}
+
+// endStrays ends the executor, or that and the task.
+func endStrays(count int) step.List {
+	return step.End(web, "t", node.Strays{Processes: nodetest.Healthy().Host.Processes[:count]})
+}
+
 func attachTo(executor int) step.List {
 	return step.Edits(boltstate.WriteHandle(web, "t", boltstate.LiveTask{Executor: boltstate.Plugin{PID: executor}}))
 }
@@ -145,6 +157,12 @@ var permitRows = []row{
 		node: on(func(s scene) { s.Cluster.Node.Eligible, s.Cluster.Node.Drain = false, &node.Drain{} })},
 	{name: "stopping a task", acts: step.StopsTask, want: named, says: "stops a running task"},
 	{name: "stopping a stranger", steps: onStranger(step.StopsTask), want: never},
+	{name: "an ended task's run", node: on(endedEverywhere), steps: endStrays(2), want: named, says: "does not manage"},
+	{name: "an ended task's executor", node: on(endedEverywhere, executorAlone), steps: endStrays(1), want: confirmed, says: "cannot be put back"},
+	{name: "a running task's run", steps: endStrays(2), want: never, says: "no use for them"},
+	{name: "an executor that has a result", node: on(batch, executorAlone), steps: endStrays(1), want: never, says: "no use for them"},
+	{name: "a task that only state.db has as ended", node: on(taskEnded), steps: endStrays(2), want: never, says: "no use for them"},
+	{name: "an ended task, with no server", node: on(taskEnded, offline), steps: endStrays(2), want: never, says: "no use for them"},
 	{name: "a stray", node: on(dead), acts: step.RemovesStray, want: confirmed, says: "cannot be put back"},
 	{name: "a stranger's stray", steps: onStranger(step.RemovesStray), want: never},
 	{name: "a logout", node: on(dead), acts: step.LogsOut, want: confirmed, says: "revoked"},

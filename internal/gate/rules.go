@@ -42,6 +42,7 @@ var rules = []rule{
 		acts: forgets | unlists | ends | step.LeavesOut | step.MovesDir, protections: node.Disconnected, needs: never,
 		advice: "Start the agent, then scan again.",
 	},
+	{acts: step.StopsStrayTask | step.EndsStrayHelper, protections: node.Disconnected, needs: never, advice: "Scan again once it has."},
 	{acts: step.DropsRecords | step.LeavesOut | step.MovesDir | unlists, protections: node.Unfinished, needs: never, advice: "Scan again when a server can be reached."},
 	{acts: step.MarksStopped | step.RemovesStray, protections: node.MayBeWanted, needs: never, advice: "Scan again when a server can be reached."},
 

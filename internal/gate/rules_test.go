@@ -60,7 +60,7 @@ var ruleRows = []row{
 	{name: "a directory that was not found", node: on(rebooted, unrecorded, dirMissing), acts: step.Restores, want: confirmed, says: "-alloc-dir"},
 	{name: "processes unread", node: on(procHidden), acts: step.EndsHelper | step.StopsTask, want: never, says: "process table"},
 	{name: "disconnected", node: on(rebooted, serverHas(node.StatusUnknown)), want: never, says: "reconnect",
-		acts: recordActs | catalogActs | step.EndsHelper | step.StopsTask | step.LeavesOut | step.MovesDir},
+		acts: recordActs | catalogActs | step.EndsHelper | step.StopsTask | step.StopsStrayTask | step.EndsStrayHelper | step.LeavesOut | step.MovesDir},
 	{name: "unfinished", node: on(rebooted), acts: step.DropsRecords | step.LeavesOut | step.MovesDir | catalogActs, want: never, says: "that it is over"},
 	{name: "wanted", node: on(rebooted), acts: step.MarksStopped | step.RemovesStray, want: never, says: "may want it"},
 

@@ -30,29 +30,40 @@ func (h *Host) StopTasks(ctx context.Context, allocID string, running []node.Con
 // stopProcesses ends every process of an allocation's tasks that is not in a container,
 // and looks again until none is left. It fails if one remains that Nomad did not start.
 func (h *Host) stopProcesses(ctx context.Context, allocID string) error {
-	// Only these tie a process to its allocation. The others include a search of every chroot.
-	needed := slices.DeleteFunc(slices.Clone(sources), func(s source) bool {
-		return !slices.Contains([]string{"docker", "namespaces", "podman", "processes"}, s.name)
-	})
 	for round := 0; ; round++ {
-		looking, cancel := context.WithTimeout(ctx, machine.RecheckTimeout)
-		seen := h.observe(looking, []machine.Hint{{AllocID: allocID, TasksUnknown: true}}, needed)
-		cancel()
-		if !seen.Sources.Processes.Known() {
-			return fmt.Errorf("the processes cannot be read: %s", seen.Sources.Processes.Detail)
+		seen, err := h.processesOf(ctx, allocID)
+		if err != nil {
+			return err
 		}
-		left := slices.DeleteFunc(seen.Processes, func(p node.Process) bool {
-			return p.AllocID != allocID || p.Role != node.RoleTask || p.By == node.ByContainer
-		})
+		left := slices.DeleteFunc(seen, func(p node.Process) bool { return p.Role != node.RoleTask || p.By == node.ByContainer })
 		if len(left) == 0 {
 			return nil
 		}
 		if round == maxStopRounds {
 			return fmt.Errorf("process %d (%q) is still running", left[0].PID, left[0].Comm)
 		}
-		stop := iter.Mapper[node.Process, error]{MaxGoroutines: min(len(left), 256)}
-		if err := errors.Join(stop.Map(left, func(p *node.Process) error { return h.StopProcess(ctx, *p) })...); err != nil {
+		if err := h.stopAll(ctx, left); err != nil {
 			return err
 		}
 	}
+}
+
+// processesOf looks at an allocation's processes afresh.
+func (h *Host) processesOf(ctx context.Context, allocID string) ([]node.Process, error) {
+	// Only these tie a process to its allocation. The others include a search of every chroot.
+	needed := slices.DeleteFunc(slices.Clone(sources), func(s source) bool {
+		return !slices.Contains([]string{"docker", "namespaces", "podman", "processes"}, s.name)
+	})
+	ctx, cancel := context.WithTimeout(ctx, machine.RecheckTimeout)
+	defer cancel()
+	seen := h.observe(ctx, []machine.Hint{{AllocID: allocID, TasksUnknown: true}}, needed)
+	if !seen.Sources.Processes.Known() {
+		return nil, fmt.Errorf("the processes cannot be read: %s", seen.Sources.Processes.Detail)
+	}
+	return slices.DeleteFunc(seen.Processes, func(p node.Process) bool { return p.AllocID != allocID }), nil
+}
+
+func (h *Host) stopAll(ctx context.Context, list []node.Process) error {
+	stop := iter.Mapper[node.Process, error]{MaxGoroutines: min(len(list), 256)}
+	return errors.Join(stop.Map(list, func(p *node.Process) error { return h.StopProcess(ctx, *p) })...)
 }

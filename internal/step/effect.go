@@ -124,6 +124,9 @@ const (
 	WritesResult
 	// MakesEligible lets the scheduler place work on the node.
 	MakesEligible
+	// StopsStrayTask ends a run of a task that the agent has no hold on, and EndsStrayHelper only such helpers.
+	StopsStrayTask
+	EndsStrayHelper
 
 	// endOfActs must stay last.
 	endOfActs
@@ -134,4 +137,4 @@ const AllActs = endOfActs - 1
 
 // Destructive are the acts that take something away from an allocation.
 const Destructive = DropsRecords | LeavesOut | MarksStopped | MovesDir | RemovesNetwork | RemovesContainer | EndsHelper |
-	RemovesStray | StopsTask | ReleasesOwned | ReleasesUnowned | ReleasesShared | Deregisters | DeregistersFromConsul
+	RemovesStray | StopsTask | StopsStrayTask | EndsStrayHelper | ReleasesOwned | ReleasesUnowned | ReleasesShared | Deregisters | DeregistersFromConsul

@@ -37,6 +37,7 @@ type Host interface {
 	StopProcess(context.Context, node.Process) error
 	ResumeProcess(context.Context, node.Process) error
 	StopTasks(ctx context.Context, allocID string, running []node.Container) error
+	EndStrays(ctx context.Context, allocID string, roots []node.Process) error
 	RemoveContainer(ctx context.Context, c node.Container, stop bool) error
 	RemoveNamespaces(context.Context, []node.Namespace) []error
 	RemoveRules(context.Context, []node.RuleGroup) []error

@@ -39,6 +39,7 @@ func (s *stage) did(what string) error {
 func (s *stage) ResumeProcess(context.Context, node.Process) error         { return s.did("signal") }
 func (s *stage) StopProcess(context.Context, node.Process) error           { return s.did("signal") }
 func (s *stage) StopTasks(context.Context, string, []node.Container) error { return s.did("tasks") }
+func (s *stage) EndStrays(context.Context, string, []node.Process) error   { return s.did("signal") }
 func (s *stage) RemoveContainer(context.Context, node.Container, bool) error {
 	return s.did("container")
 }
@@ -119,6 +120,7 @@ func samples(t *testing.T, root string) List {
 		ResumeProcess{Process: node.Process{PID: 7, AllocID: id}},
 		StopProcess{Process: node.Process{PID: 7, AllocID: id}, Stray: true},
 		StopTasks{AllocID: id},
+		EndStrays{AllocID: id, Task: "t", Roots: []node.Process{{PID: 7, AllocID: id}}},
 		RemoveContainer{Container: node.Container{ID: "c", AllocID: id}, Stop: true},
 		RemoveNamespace{Namespace: node.Namespace{AllocID: id, Path: at("netns/" + id)}},
 		RemoveRules{Rules: node.RuleGroup{Owner: id, Rules: []node.Rule{{Spec: "-j ACCEPT"}}}},

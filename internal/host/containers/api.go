@@ -48,6 +48,7 @@ type inspected struct {
 		Status container.ContainerState
 		Pid    int
 	}
+	HostConfig      struct{ LogConfig struct{ Type string } }
 	NetworkSettings struct {
 		SandboxKey string
 		Networks   map[string]struct{ IPAddress, GlobalIPv6Address string }

@@ -76,7 +76,7 @@ func TestContainers(t *testing.T) {
 	ctx := t.Context()
 	old := node.Container{ID: "old", Name: "a-b-" + IDB, AllocID: IDB, Task: "a-b", AllocDir: h.AllocDir}
 	pause := node.Container{ID: "pause", Name: "nomad_init_" + IDA, AllocID: IDA, Pause: true, Running: true, PID: 7, SandboxKey: "/ns", NetworkMode: "none"}
-	web := node.Container{ID: "web", Name: "web-" + IDA, AllocID: IDA, Task: "web", Running: true, PID: 8, NetworkMode: "container:pause"}
+	web := node.Container{ID: "web", Name: "web-" + IDA, AllocID: IDA, Task: "web", Running: true, Paused: true, PID: 8, NetworkMode: "container:pause"}
 	got, err := Read(ctx, h, l, nil, busy)
 	Must(t, err)
 	Equal(t, got, []node.Container{old, pause, web})

@@ -137,6 +137,8 @@ func describe(ctx context.Context, api *api, c *node.Container) {
 		return
 	}
 	c.Running, c.PID, c.SandboxKey = isRunning(details.State.Status), details.State.Pid, details.NetworkSettings.SandboxKey
+	c.Paused = details.State.Status == container.StatePaused
+	c.ServesLogs = slices.Contains([]string{"json-file", "local", "journald"}, details.HostConfig.LogConfig.Type)
 	// Of several networks, the one that it was started in is the one that Nomad saw.
 	networks := details.NetworkSettings.Networks
 	for _, name := range slices.Sorted(maps.Keys(networks)) {
@@ -181,6 +183,10 @@ func nomadContainer(l *mounts.Layout, s listed, hinted map[string]bool) (node.Co
 		// A CSI volume's path has the ID in it too, so go by the shared directory.
 		if strings.HasSuffix(m.Source, "/"+c.AllocID+"/alloc") {
 			c.AllocDir = l.ClientDir(m.Source, c.AllocID)
+		}
+		// Nomad does not label a container with its task unless it is told to, and a container can be renamed.
+		if taskDir, ok := strings.CutSuffix(m.Source, "/local"); ok && c.Task == "" && filepath.Base(filepath.Dir(taskDir)) == c.AllocID {
+			c.Task = filepath.Base(taskDir)
 		}
 	}
 	if s.garbled != nil {

@@ -98,6 +98,7 @@ func (in inspector) byCommand(p *proc, args []string) {
 		taskDir := path.Dir(config.LogFile)
 		if id := path.Base(path.Dir(taskDir)); uuid.Is(id) {
 			p.role = node.RoleExecutor
+			p.descriptors() // Read here, side by side with those of other processes.
 			p.tie(tie{id, path.Base(taskDir), in.ClientDir(taskDir, id), node.ByCommand, true})
 		}
 	case len(args) == 2 && (args[1] == "logmon" || args[1] == "docker_logger"):
@@ -154,6 +155,8 @@ func (in inspector) byEnvironment(p *proc) {
 			task = string(value)
 		case "NOMAD_ALLOC_DIR":
 			dir = string(value)
+		case "NOMAD_CPU_CORES":
+			p.cores = string(value)
 		}
 	}
 	if !uuid.Is(id) {

@@ -43,11 +43,11 @@ func TestIdentifyProcess(t *testing.T) {
 		"executor":               {fakeProc{args: executorArgs("/data/alloc", IDA)}, node.Process{Task: "web", Role: node.RoleExecutor, By: node.ByCommand, Strong: true, AllocDir: ours}},
 		"log shipper": {
 			fakeProc{args: []string{"nomad", "logmon"}, links: texts{"fd/9": dir + "/alloc/logs/web.stdout.0 (deleted)"}},
-			node.Process{Task: "web", Role: node.RoleLogShipper, By: node.ByCommand, Strong: true, AllocDir: ours},
+			node.Process{Task: "web", Role: node.RoleLogShipper, By: node.ByCommand, Strong: true, AllocDir: ours, Logs: node.LogFaults{Unread: true, FileGone: true}},
 		},
 		"docker logger": {
 			fakeProc{args: []string{"nomad", "docker_logger"}, links: texts{"fd/9": dir + "/alloc/logs/.web.stderr.fifo"}},
-			node.Process{Task: "web", Role: node.RoleDockerLogger, By: node.ByCommand, Strong: true, AllocDir: ours},
+			node.Process{Task: "web", Role: node.RoleDockerLogger, By: node.ByCommand, Strong: true, AllocDir: ours, Logs: node.LogFaults{Detached: true}},
 		},
 		"log reader":   {proc: fakeProc{args: []string{"tail", "logmon"}, links: texts{"fd/9": dir + "/alloc/logs/web.stdout.0"}}},
 		"shell":        {fakeProc{comm: "a) (b", links: texts{"cwd": dir + "/web/local"}}, node.Process{Task: "web", By: node.ByCwd, AllocDir: ours}},

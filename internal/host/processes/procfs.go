@@ -21,11 +21,12 @@ import (
 // proc is one process, as /proc showed it.
 type proc struct {
 	// dir is its directory, or a live thread's if the first thread has exited.
-	dir                  string
-	pid, parent, session int
-	comm                 string
-	startTicks           uint64
-	kernel, suspended    bool
+	dir               string
+	pid, parent       int
+	group, session    int
+	comm              string
+	startTicks        uint64
+	kernel, suspended bool
 	// blocked says that it is in an uninterruptible wait.
 	blocked   bool
 	oneThread bool
@@ -37,8 +38,14 @@ type proc struct {
 	cgroups     string
 	cgroupsRead bool
 	// role is what its command line says that it is; RoleTask if that says nothing.
-	role    node.Role
-	plugin  node.Plugin
+	role   node.Role
+	plugin node.Plugin
+	logs   node.LogFaults
+	limits node.LimitFaults
+	// cores are those that its environment says are reserved for it.
+	cores string
+	// links are the targets of its descriptors, once they have been read.
+	links   []string
 	ties    []tie
 	agent   *Agent
 	runtime bool
@@ -69,7 +76,7 @@ func readProc(h *machine.Host, pid int) (*proc, error) {
 	// The name may hold spaces and parentheses.
 	open, shut := bytes.IndexByte(stat, '('), bytes.LastIndexByte(stat, ')')
 	fields := strings.Fields(string(stat[shut+1:]))
-	const state, parent, session, flags, threads, startTime = 0, 1, 3, 6, 17, 19
+	const state, parent, group, session, flags, threads, startTime = 0, 1, 2, 3, 6, 17, 19
 	if open < 0 || shut < open || len(fields) <= startTime {
 		return nil, fmt.Errorf("%s/stat is malformed", p.dir)
 	}
@@ -83,7 +90,7 @@ func readProc(h *machine.Host, pid int) (*proc, error) {
 	p.comm = string(stat[open+1 : shut])
 	p.parent, p.session, p.startTicks = int(number(parent)), int(number(session)), uint64(number(startTime))
 	p.kernel, p.suspended, p.blocked = number(flags)&kernelThread != 0, fields[state] == "T", fields[state] == "D"
-	p.oneThread = number(threads) == 1
+	p.group, p.oneThread = int(number(group)), number(threads) == 1
 	if malformed != nil {
 		return nil, fmt.Errorf("%s/stat: %w", p.dir, malformed)
 	}
@@ -129,10 +136,15 @@ func (p *proc) tryRead(name string) (content []byte, answered bool) {
 	return content, !errors.Is(err, errStuck)
 }
 
-func (p *proc) link(name string) string {
+// deletedMark ends the target of a link to a file that has been deleted.
+const deletedMark = " (deleted)"
+
+func (p *proc) link(name string) string { return strings.TrimSuffix(p.markedLink(name), deletedMark) }
+
+func (p *proc) markedLink(name string) string {
 	target, err := os.Readlink(p.dir + "/" + name)
 	p.note(err)
-	return strings.TrimSuffix(target, " (deleted)")
+	return target
 }
 
 func (p *proc) list(name string) []string {
@@ -145,12 +157,23 @@ func (p *proc) args() []string {
 	return strings.Split(strings.TrimRight(string(p.read("cmdline")), "\x00"), "\x00")
 }
 
-func (p *proc) openFiles() []string {
-	fds := p.list("fd")
-	for i, fd := range fds {
-		fds[i] = p.link("fd/" + fd)
+// descriptors returns the targets of its descriptors, each with its deletedMark. They are read once.
+func (p *proc) descriptors() []string {
+	if p.links == nil {
+		p.links = p.list("fd")
+		for i, fd := range p.links {
+			p.links[i] = p.markedLink("fd/" + fd)
+		}
 	}
-	return fds
+	return p.links
+}
+
+func (p *proc) openFiles() []string {
+	files := slices.Clone(p.descriptors())
+	for i, file := range files {
+		files[i] = strings.TrimSuffix(file, deletedMark)
+	}
+	return files
 }
 
 // scan calls inspect, concurrently, on every live process but the kernel's, and returns all by PID.

@@ -77,5 +77,5 @@ func (p *proc) started(h *machine.Host) (time.Time, error) {
 // ProgramReplaced reports whether the file that a process runs has been deleted or replaced, as by an upgrade.
 func ProgramReplaced(h *machine.Host, pid int) bool {
 	program, _ := os.Readlink(h.Path("/proc/" + strconv.Itoa(pid) + "/exe"))
-	return strings.HasSuffix(program, " (deleted)")
+	return strings.HasSuffix(program, deletedMark)
 }

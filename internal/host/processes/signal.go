@@ -25,6 +25,11 @@ func stop(ctx context.Context, h *machine.Host, p node.Process, grace time.Durat
 	return signalUntil(ctx, h, p, grace, func(*proc) bool { return false }, syscall.SIGTERM, syscall.SIGKILL)
 }
 
+// Kill is Stop with no TERM.
+func Kill(ctx context.Context, h *machine.Host, p node.Process) error {
+	return signalUntil(ctx, h, p, StopGrace, func(*proc) bool { return false }, syscall.SIGKILL)
+}
+
 // Resume sends CONT to a strongly identified process, if it is still there and still suspended.
 func Resume(ctx context.Context, h *machine.Host, p node.Process) error {
 	return signalUntil(ctx, h, p, StopGrace, func(now *proc) bool { return !now.suspended }, sigCont)

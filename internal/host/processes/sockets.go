@@ -1,6 +1,7 @@
 package processes
 
 import (
+	"errors"
 	"io/fs"
 	"os"
 	"path"
@@ -26,57 +27,69 @@ func (t Table) findPlugins(h *machine.Host) {
 		}
 	}
 	// The table of sockets is long, and the same for a whole network namespace.
-	listeners := map[string]map[string]string{}
+	tables := map[string]socketTable{}
 	for _, p := range t.procs {
 		if !isHelper(p.role) {
 			continue
 		}
-		if listeners[p.netns] == nil {
+		if tables[p.netns].listeners == nil {
 			// A process that has just exited has no table, which says nothing of its neighbours.
-			listeners[p.netns] = pluginListeners(p.read("net/unix"))
+			tables[p.netns] = pluginSockets(p.read("net/unix"))
 		}
-		p.plugin.Socket = pluginSocket(h, p, listeners[p.netns])
+		p.plugin.Socket, p.plugin.SocketGone = pluginSocket(h, p, tables[p.netns].listeners)
+		p.logs = p.logFaults(tables[p.netns].named)
 		if child := eldest[p.pid]; child != nil && p.role == node.RoleExecutor {
 			p.plugin.Child = child.pid
 		}
 	}
 }
 
-// pluginListeners maps the target of a descriptor's link to the path of the listening
-// plugin socket that it is. It returns nil if there is none.
-func pluginListeners(table []byte) (paths map[string]string) {
-	const flags, inode, name, listening = 3, 6, 7, "00010000"
-	for line := range strings.Lines(string(table)) {
-		fields := strings.Fields(line)
-		if len(fields) != name+1 || fields[flags] != listening ||
-			!path.IsAbs(fields[name]) || !strings.HasPrefix(path.Base(fields[name]), "plugin") {
-			continue
-		}
-		if paths == nil {
-			paths = map[string]string{}
-		}
-		paths["socket:["+fields[inode]+"]"] = fields[name]
-	}
-	return paths
+// socketTable has the plugin sockets of a network namespace, each by the target of a descriptor's link to it.
+type socketTable struct {
+	// listeners has the paths of those that listen. It is nil if there is none.
+	listeners map[string]string
+	// named has those, and the connections that they have accepted.
+	named map[string]bool
 }
 
-func pluginSocket(h *machine.Host, p *proc, listeners map[string]string) string {
-	socket := ""
-	for _, file := range p.openFiles() {
+func pluginSockets(text []byte) socketTable {
+	const flags, inode, name, listening = 3, 6, 7, "00010000"
+	table := socketTable{named: map[string]bool{}}
+	for line := range strings.Lines(string(text)) {
+		fields := strings.Fields(line)
+		if len(fields) != name+1 || !path.IsAbs(fields[name]) || !strings.HasPrefix(path.Base(fields[name]), "plugin") {
+			continue
+		}
+		link := "socket:[" + fields[inode] + "]"
+		if table.named[link] = true; fields[flags] != listening {
+			continue
+		}
+		if table.listeners == nil {
+			table.listeners = map[string]string{}
+		}
+		table.listeners[link] = fields[name]
+	}
+	return table
+}
+
+func pluginSocket(h *machine.Host, p *proc, listeners map[string]string) (socket string, gone bool) {
+	for _, file := range p.descriptors() {
 		if name := listeners[file]; name != "" {
 			if socket != "" && socket != name {
-				return ""
+				return "", false
 			}
 			socket = name
 		}
 	}
 	if socket == "" {
-		return ""
+		return "", false
 	}
-	if info, err := os.Lstat(h.Path(socket)); err != nil || info.Mode().Type() != fs.ModeSocket {
-		return ""
+	if info, err := os.Lstat(h.Path(socket)); err == nil && info.Mode().Type() == fs.ModeSocket {
+		return socket, false
 	}
-	return socket
+	// The agent's unit may have a /tmp of its own.
+	_, err := os.Lstat(p.dir + "/root" + socket)
+	return "", errors.Is(err, fs.ErrNotExist) && p.link("root") != ""
 }
 
 var taskAPISocket = regexp.MustCompile(`(?m)/([0-9a-f-]{36})/[^/\n]+/secrets/api\.sock$`)

@@ -58,6 +58,7 @@ func Read(h *machine.Host, l *mounts.Layout, hints []machine.Hint, hinted map[st
 		}
 	}
 	t.findPlugins(h)
+	t.findLimits(h, hints)
 	for i, agent := range t.agents {
 		if agent.StateDB != "" && fsutil.Same(filepath.Dir(agent.StateDB), h.StateDir) {
 			t.agents[i].StateDB = filepath.Join(h.StateDir, "state.db")
@@ -156,12 +157,13 @@ func (t Table) identify(containers []node.Container, owners map[string][]string)
 	t.bySharedCgroup()
 	t.doubtInherited()
 	var found []node.Process
+	observers := t.observerAndAncestors()
 	for _, p := range t.procs {
 		for _, id := range owners[p.netns] {
 			p.tie(tie{allocID: id, by: node.ByNamespace})
 		}
 		for _, tie := range p.ties {
-			role, plugin := p.role, p.plugin
+			role, plugin, logs := p.role, p.plugin, p.logs
 			if !tie.strong {
 				if t.isObserver(p) {
 					continue
@@ -169,15 +171,35 @@ func (t Table) identify(containers []node.Container, owners map[string][]string)
 				role = node.RoleTask
 			}
 			if !isHelper(role) {
-				plugin = node.Plugin{}
+				plugin, logs = node.Plugin{}, node.LogFaults{}
 			}
 			found = append(found, node.Process{
 				PID: p.pid, StartTicks: p.startTicks, Comm: p.comm, AllocID: tie.allocID, Task: tie.task,
 				Role: role, By: tie.by, Strong: tie.strong, AllocDir: tie.allocDir, Plugin: plugin, Suspended: p.suspended, NetNS: p.netns,
+				Lineage: p.lineage(observers[p]), Logs: logs, Limits: p.limits,
 			})
 		}
 	}
 	return found
+}
+
+// lineage leaves out a log helper, which is in the agent's session and starts nothing.
+func (p *proc) lineage(observes bool) node.Lineage {
+	switch p.role {
+	case node.RoleExecutor:
+		return node.Lineage{Group: p.group, Session: p.session}
+	case node.RoleTask:
+		return node.Lineage{Parent: p.parent, Group: p.group, Session: p.session, Shared: observes || p.agent != nil || p.runtime}
+	}
+	return node.Lineage{}
+}
+
+func (t Table) observerAndAncestors() map[*proc]bool {
+	line := map[*proc]bool{}
+	for p := t.byPID[t.self]; p != nil && !line[p]; p = t.byPID[p.parent] {
+		line[p] = true
+	}
+	return line
 }
 
 // isObserver knows this process, and a child of it that has yet to become a firewall tool.
@@ -218,6 +240,10 @@ func (t Table) byContainer(containers []node.Container) {
 		}
 		if c.Pause {
 			p.role = node.RolePause
+		}
+		// An orphan goes to init, or to a service manager.
+		if parent := t.byPID[p.parent]; c.Podman != "" && p.pid == c.PID && parent != nil && (parent.pid == 1 || parent.comm == "systemd") {
+			c.Unmonitored = true
 		}
 		p.contained = c.AllocID
 		p.tie(tie{c.AllocID, c.Task, c.AllocDir, node.ByContainer, true})
