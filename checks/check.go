@@ -89,6 +89,7 @@ func All() []Check {
 		taskLostFiles, taskExpiredIdentity,
 		allocStalled, allocOutOfSync, allocHalfDead, restartLoop, restartHazard, lostFingerprint,
 		volumeDetached, volumeMissingRecord, volumeGhost, volumeStaleClaim,
+		taskDuplicate, taskNotRunning, taskNoLogs, taskUnmanaged, taskNoLimits,
 		noServers, vaultOut, consulOut, slowDiscovery, templateRetries, systemMissing, willStop, unprovenHealth,
 		staleReservation, brokenSandbox, staleRules, missingRules, missingResult, missingReservation, leakedReservation, leakedNamespace,
 		serviceMissing, zombieService, consulLeftover, replayedDelete,

@@ -46,39 +46,48 @@ var leakedDir = Check{
 
 var orphanProcess = Check{
 	ID:    "host.orphan-process",
-	Title: "a stopped allocation's process or container has no record in state.db",
-	Finds: "An executor, log shipper, task or container belongs to a stopped allocation, and state.db has no handle for it. The " +
-		"running agent will not stop it, or remove such a container after it has exited. From Nomad 1.7 the agent's next start " +
-		"may kill an exec or raw_exec task, but leaves its executor and log shipper.",
+	Title: "a process or container is left from a task that has ended",
+	Finds: "A task that has ended must leave no executor, log helper, process or container, and a running one has one helper of each " +
+		"kind. The running agent stops no other, nor anything of a stopped allocation for which state.db has no handle. A daemon " +
+		"in an allocation that still runs is only a notice. An executor that holds a result for the agent is no leftover.",
 	Fixes: "The process is stopped, after a check that its PID has not been reused, or the container is removed. This needs " +
-		"confirming. If a task is among them, it also needs --only host.orphan-process.",
+		"confirming. If more than helpers are among them, it also needs --only host.orphan-process.",
 	Symptom: "a task lives on after job stop",
 	needs:   node.State | node.Processes,
-	run: eachAlloc(func(_ *node.Node, a *node.Alloc, found func(Finding)) {
-		if exited := unownedExited(a); len(exited) > 0 {
-			names := describeStrays(nil, exited)
-			found(Finding{
-				Severity: Warning, Subject: names, Evidence: deathEvidence(a, "state.db has no handle for it"),
-				Message: "Nothing will ever remove the exited " + names + ".",
-				Fix:     gate.Propose("remove the exited container", step.RemoveContainers(exited, true)),
-			})
-		}
-		processes, containers := unowned(a)
-		// alloc.missing handles an allocation that the server still wants to run.
-		if len(processes)+len(containers) == 0 || a.Server != nil && a.Server.Wanted() || a.Disconnected() {
-			return
-		}
-		f := Finding{
-			Severity: Warning, Subject: describeStrays(processes, containers),
-			Evidence: []string{serverSays(a), "state.db has no handle for them"},
-			Message:  "Nomad has lost track of " + describeStrays(processes, containers) + ", which may run on for good.",
-		}
-		if a.Server == nil && !a.Gone && !a.Tied() {
-			return
-		}
-		f.Fix = gate.Propose("stop them", step.StopStrays(processes, containers))
-		found(f)
-	}),
+	run: func(n *node.Node, found func(Finding)) {
+		unrecordedLeftovers(n, found)
+		taskLeftovers(n, found)
+	},
+}
+
+var unrecordedLeftovers = eachAlloc(func(_ *node.Node, a *node.Alloc, found func(Finding)) {
+	if exited := unownedExited(a); len(exited) > 0 {
+		names := describeStrays(nil, exited)
+		found(Finding{
+			Severity: Warning, Subject: names, Evidence: deathEvidence(a, "state.db has no handle for it"),
+			Message: "Nothing will ever remove the exited " + names + ".",
+			Fix:     gate.Propose("remove the exited container", step.RemoveContainers(exited, true)),
+		})
+	}
+	if !hasLostTrack(a) {
+		return
+	}
+	processes, containers := unowned(a)
+	found(Finding{
+		Severity: Warning, Subject: describeStrays(processes, containers),
+		Evidence: []string{serverSays(a), "state.db has no handle for them"},
+		Message:  "Nomad has lost track of " + describeStrays(processes, containers) + ", which may run on for good.",
+		Fix:      gate.Propose("stop them", step.StopStrays(processes, containers)),
+	})
+})
+
+// hasLostTrack reports whether something of a stopped allocation has no handle. alloc.missing handles one that the server still wants to run.
+func hasLostTrack(a *node.Alloc) bool {
+	if a.Server != nil && a.Server.Wanted() || a.Disconnected() || !a.Gone && !a.Tied() {
+		return false
+	}
+	processes, containers := unowned(a)
+	return len(processes)+len(containers) > 0
 }
 
 // unowned returns what Nomad started for an allocation and could not find again.

@@ -69,7 +69,7 @@ func TestOrphanProcess(t *testing.T) {
 		verdict{name: "an exited container that is to be kept", bend: both(container, func(s *scene) { s.Settings.KeepContainers = true })},
 		verdict{name: "an exited container with an unreported result", bend: both(container, serverHas("stop", "running"))},
 		verdict{name: "only a visitor", bend: both(processesGone, process(node.RoleTask, false))},
-		verdict{name: "state.db has its handle", bend: func(s *scene) { s.local.Tasks[0].Handle = newScene().local.Tasks[0].Handle }},
+		verdict{name: "state.db has its handle", bend: func(s *scene) { s.local.Tasks[0].Handle = newScene().local.Tasks[0].Handle }, want: "warning stops", says: "has ended"},
 		verdict{name: "the server wants it", bend: serverHas("run", "running")},
 		verdict{name: "disconnected", bend: serverHas("run", "unknown")},
 		verdict{name: "another node's", bend: placedElsewhere},

@@ -52,12 +52,20 @@ func suspendedExecutor(a *node.Alloc, executors []node.Process) Finding {
 	return f
 }
 
-func killCommand(processes []node.Process) string {
-	words := []string{"kill", "-KILL"}
+func signalCommand(signal string, processes []node.Process) string {
+	words := []string{"kill", "-" + signal}
 	for _, p := range processes {
 		words = append(words, strconv.Itoa(p.PID))
 	}
 	return text.Command(words...)
+}
+
+// engineCommand has Docker or Podman act on a container.
+func engineCommand(c node.Container, verb string) string {
+	if c.Podman != "" {
+		return text.Command("podman", "--url", "unix://"+c.Podman, verb, c.ID)
+	}
+	return text.Command("docker", verb, c.ID)
 }
 
 // overdueStop is about an allocation that the servers do not want, and that the running agent has had time to stop.
@@ -74,17 +82,18 @@ func overdueStop(n *node.Node, a *node.Alloc) (Finding, bool) {
 	var containers []node.Container
 	var running []string
 	for _, t := range a.Local.Tasks {
-		// A poststop task starts now, and may take any time. What has no handle is for host.orphan-process.
+		// A poststop task starts now, and may take any time. What has no handle or has ended is for host.orphan-process.
 		if node.Lifecycle(t.Hook) == node.Poststop || t.Handle == nil {
 			continue
 		}
 		if len(t.Events) > 0 {
 			since(t.Events[len(t.Events)-1].Time)
 		}
-		// The agent stops the leader, the other tasks and the sidecars in turn.
-		if t.State == boltstate.TaskRunning {
-			running, allowed = append(running, t.Name), allowed+t.ShutdownDelay+t.KillTimeout
+		if t.State != boltstate.TaskRunning {
+			continue
 		}
+		// The agent stops the leader, the other tasks and the sidecars in turn.
+		running, allowed = append(running, t.Name), allowed+t.ShutdownDelay+t.KillTimeout
 		if own := a.OwnContainers(t.Name); len(own) > 0 {
 			containers = append(containers, own...)
 		} else {
@@ -92,7 +101,7 @@ func overdueStop(n *node.Node, a *node.Alloc) (Finding, bool) {
 		}
 	}
 	left := describeStrays(processes, containers)
-	if waited < allowed+stopMargin || left == "" && len(running) == 0 {
+	if waited < allowed+stopMargin || len(running) == 0 {
 		return Finding{}, false
 	}
 	f := Finding{
@@ -107,9 +116,6 @@ func overdueStop(n *node.Node, a *node.Alloc) (Finding, bool) {
 	}
 	const restart = "Restart the agent, which keeps the other tasks running unless drain_on_shutdown is set."
 	switch {
-	case len(running) == 0:
-		f.Severity, f.Advice = Warning, "The agent has finished with it, and will never stop what its tasks left behind. If that is not wanted:"
-		f.Commands = killCommands(processes, containers)
 	// The agent stops an allocation that the servers have deleted without recording that it should.
 	case a.Local.DesiredStatus == string(node.DesiredRun) && !a.Gone:
 		f.Evidence = append(f.Evidence, "state.db still says to run it, so the agent has missed the stop")
@@ -130,14 +136,10 @@ func overdueStop(n *node.Node, a *node.Alloc) (Finding, bool) {
 
 func killCommands(processes []node.Process, containers []node.Container) (commands []string) {
 	if len(processes) > 0 {
-		commands = append(commands, killCommand(processes))
+		commands = append(commands, signalCommand("KILL", processes))
 	}
 	for _, c := range containers {
-		if c.Podman != "" {
-			commands = append(commands, text.Command("podman", "--url", "unix://"+c.Podman, "kill", c.ID))
-		} else {
-			commands = append(commands, text.Command("docker", "kill", c.ID))
-		}
+		commands = append(commands, engineCommand(c, "kill"))
 	}
 	return commands
 }

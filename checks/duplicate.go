@@ -1,0 +1,106 @@
+package checks
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/statedoctor/statedoctor/boltstate"
+	"github.com/statedoctor/statedoctor/internal/gate"
+	"github.com/statedoctor/statedoctor/internal/node"
+	"github.com/statedoctor/statedoctor/internal/step"
+)
+
+var taskDuplicate = Check{
+	ID:    "task.duplicate",
+	Title: "a copy of a task runs that nothing owns",
+	Finds: "A task must run once, under the executor or container that its handle names. If its executor is killed, or the agent " +
+		"cannot reattach, the agent starts the task again or fails it, and the first copy runs on with its ports, files and secrets.",
+	Fixes: "The copy that nothing owns is stopped, with all that it started. This needs confirming, and --only task.duplicate. The agent " +
+		"may keep running. A daemon that is younger than the task's executor and has left both its parent and its session is left alone.",
+	Symptom: "a task runs twice, or keeps failing because its port is in use",
+	needs:   node.State | node.Processes,
+	start:   atStart{harm: copyHarm},
+	breaks:  Error,
+	// A second copy that finds its port taken is restarted over and over.
+	settled: (*node.Alloc).SeenTwice,
+	run: eachTask(func(_ *node.Node, a *node.Alloc, t *boltstate.Task, found func(Finding)) {
+		copies, _ := a.Strays(t)
+		if copies.Empty() {
+			return
+		}
+		names := describeStrays(copies.Roots(), copies.Containers)
+		f := Finding{
+			Severity: Error, Evidence: []string{"nothing owns " + describeStrays(copies.Processes, copies.Containers), serverSays(a)},
+			Fix: gate.Propose("stop the copy that nothing owns", step.End(a.ID, t.Name, copies)),
+		}
+		switch runner := runnerOf(a, t); {
+		case t.State == boltstate.TaskDead:
+			f.Message = fmt.Sprintf("Task %s has ended, but a copy of it runs on, and Nomad will never stop it: %s.", t.Name, names)
+			if !t.Failed {
+				f.Severity = Warning
+			}
+		case runner != "":
+			f.Message = fmt.Sprintf("Task %s runs twice, and Nomad will never stop this copy: %s.", t.Name, names)
+			f.Evidence = append(f.Evidence, "its handle names "+runner+", which is left running")
+		default:
+			f.Message = fmt.Sprintf("Task %s has lost its executor, so the agent starts it again beside this copy, or fails it: %s.", t.Name, names)
+		}
+		found(f)
+	}),
+}
+
+// eachTask makes a check's function from a rule about a task that can be inspected. The task is the subject of its findings.
+func eachTask(rule func(*node.Node, *node.Alloc, *boltstate.Task, func(Finding))) func(*node.Node, func(Finding)) {
+	return eachAlloc(func(n *node.Node, a *node.Alloc, found func(Finding)) {
+		for _, t := range a.InspectableTasks() {
+			rule(n, a, t, func(f Finding) {
+				f.Task, f.Subject = t.Name, t.Name
+				found(f)
+			})
+		}
+	})
+}
+
+// runnerOf names the live executor or container that a task's handle leads to, or is empty.
+func runnerOf(a *node.Alloc, t *boltstate.Task) string {
+	if executor, ok := a.Executor(t.Name); ok {
+		return fmt.Sprintf("the executor with PID %d", executor.PID)
+	}
+	if c, ok := a.Container(t.Name); ok {
+		return "container " + c.Name
+	}
+	return ""
+}
+
+func copyHarm(_ Start, f Finding, a *node.Alloc) Effect {
+	switch t := a.Local.Task(f.Task); {
+	case t.State == boltstate.TaskDead:
+		return Effect{}
+	case runnerOf(a, t) != "":
+		return Effect{Why: "a second copy of task " + t.Name + " keeps running"}
+	}
+	return Effect{MayFail, "task " + f.Task + " is started beside a copy of itself"}
+}
+
+// taskLeftovers is the part of host.orphan-process that is about the tasks that state.db has.
+var taskLeftovers = eachTask(func(_ *node.Node, a *node.Alloc, t *boltstate.Task, found func(Finding)) {
+	_, left := a.Strays(t)
+	if left.Empty() || hasLostTrack(a) {
+		return
+	}
+	names := describeStrays(left.Roots(), left.Containers)
+	f := Finding{
+		Severity: Warning, Message: fmt.Sprintf("Task %s has ended, and has left behind %s.", t.Name, names),
+		Evidence: []string{"state.db has the task as " + t.State, serverSays(a)},
+		Fix:      gate.Propose("stop what is left", step.End(a.ID, t.Name, left)),
+	}
+	if t.State != boltstate.TaskDead {
+		f.Message = fmt.Sprintf("An earlier start of task %s has left behind %s.", t.Name, names)
+	}
+	onlyDaemons := len(left.Containers) == 0 && !slices.ContainsFunc(left.Processes, func(p node.Process) bool { return p.Role != node.RoleTask })
+	if onlyDaemons && slices.ContainsFunc(a.Local.Tasks, func(t boltstate.Task) bool { return t.State != boltstate.TaskDead }) {
+		f.Severity = Notice
+		f.Evidence = append(f.Evidence, "the allocation still runs, so a daemon may be meant")
+	}
+	found(f)
+})
