@@ -116,7 +116,12 @@ type Service struct {
 	// Task is the task whose block holds the service; "" for a group service.
 	Task      string `json:"task,omitempty"`
 	PortLabel string `json:"port_label,omitempty"`
-	Checks    int    `json:"checks,omitempty"`
+	// AddressMode is empty for auto. SetsAddress says that the job gives the address itself.
+	AddressMode string `json:"address_mode,omitempty"`
+	SetsAddress bool   `json:"sets_address,omitempty"`
+	// HasSidecar says that it is registered with a Connect sidecar proxy.
+	HasSidecar bool `json:"has_sidecar,omitempty"`
+	Checks     int  `json:"checks,omitempty"`
 	// IgnoredChecks counts those of Checks that have on_update = "ignore".
 	IgnoredChecks int `json:"ignored_checks,omitempty"`
 	// ConsulNamespace and ConsulCluster are empty unless the job names them.
@@ -254,6 +259,11 @@ type Task struct {
 	FinishedAt  time.Time `json:"finished_at,omitzero"`
 	LastRestart time.Time `json:"last_restart,omitzero"`
 	Events      []Event   `json:"events,omitempty"`
+
+	// OwnAddress is the address that its driver gave it at its last start, outside the group's network.
+	// Advertised says that its services are registered there, unless they have an address_mode.
+	OwnAddress string `json:"own_address,omitempty"`
+	Advertised bool   `json:"advertised,omitempty"`
 
 	RunComplete bool `json:"run_complete,omitempty"`
 	// DirBuilt is true if Nomad will not build the task's directory again.

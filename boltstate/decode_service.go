@@ -13,6 +13,16 @@ func (d *decoder) services(g *group) (services []Service) {
 				s.Provider = d.Text()
 			case "PortLabel":
 				s.PortLabel = d.Text()
+			case "AddressMode":
+				if mode := d.Text(); mode != "auto" {
+					s.AddressMode = mode
+				}
+			case "Address":
+				s.SetsAddress = len(d.Bytes()) > 0
+			case "Connect":
+				for name := range d.Members() {
+					s.HasSidecar = s.HasSidecar || string(name) == "SidecarService" && !d.AtNil()
+				}
 			case "Identity":
 				g.hasIdentities = g.hasIdentities || !d.AtNil()
 				s.Identity = d.stringMember("Name")
@@ -31,6 +41,18 @@ func (d *decoder) services(g *group) (services []Service) {
 		services = append(services, s)
 	}
 	return services
+}
+
+func (d *decoder) driverNetwork() (network DriverNetwork) {
+	for name := range d.Members() {
+		switch string(name) {
+		case "IP":
+			network.IP = d.Text()
+		case "AutoAdvertise":
+			network.AutoAdvertise = d.Bool()
+		}
+	}
+	return network
 }
 
 // consulBlock is the consul block of a group or a task.

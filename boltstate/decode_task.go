@@ -76,6 +76,7 @@ type localState struct {
 	fetched, secretsRead, bootstrapped bool
 	logmon                             Plugin
 	handle                             *Handle
+	network                            DriverNetwork
 	// allocID and task are the owner that the handle names.
 	allocID, task []byte
 	driverState   []byte
@@ -101,6 +102,8 @@ func (d *decoder) localState() (l localState) {
 					l.logmon = parseLogmon(d.hookData("reattach_config"))
 				}
 			}
+		case "DriverNetwork":
+			l.network = d.driverNetwork()
 		case "TaskHandle":
 			for name := range d.Members() {
 				switch {

@@ -46,7 +46,7 @@ var sources = []source{
 	{"firewall", parts{rules}, func(l *look, f *node.Host) error {
 		found, err := rules.get(l)
 		f.RuleGroups = found.Groups(cni.State{Networks: f.Networks, Reservations: f.Reservations, Results: f.Results}, l.hinted)
-		f.IdleChains = found.Idle()
+		f.IdleChains, f.Diversions = found.Idle(), found.Diversions(f.RuleGroups)
 		return err
 	}},
 	{"docker", parts{docker}, func(l *look, f *node.Host) (err error) {
@@ -89,6 +89,7 @@ var sources = []source{
 		f.Cgroups, _ = controlGroups.get(l)
 		return err
 	}},
+	{"", parts{ownLinks, unservedPorts}, storeOwnNetwork},
 	{"", parts{dataDisk, allocDisk}, func(l *look, f *node.Host) error {
 		f.DataDisk, _ = dataDisk.get(l)
 		f.AllocDisk, _ = allocDisk.get(l)

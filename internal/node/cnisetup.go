@@ -24,6 +24,11 @@ type CNISetup struct {
 	// Veth is the host's end of the pair that the bridge plugin made, and Link its state now.
 	Veth string    `json:"veth,omitempty"`
 	Link LinkState `json:"link,omitempty"`
+	// Bridge is the veth's, and Gateways are the addresses that the plugin gave it.
+	Bridge   string         `json:"bridge,omitempty"`
+	Gateways []netip.Prefix `json:"gateways,omitempty"`
+	// Routes are those that the namespace was given.
+	Routes []Route `json:"routes,omitempty"`
 }
 
 // MappedPort is a host port that the portmap plugin was asked to forward.
@@ -186,7 +191,8 @@ func (t Attachment) RuleGaps() (gaps RuleGaps) {
 	return gaps
 }
 
-func familyOf(ip netip.Addr) string {
+// FamilyOf is "ip" or "ip6".
+func FamilyOf(ip netip.Addr) string {
 	if ip.Is4() {
 		return "ip"
 	}
@@ -195,7 +201,7 @@ func familyOf(ip netip.Addr) string {
 
 func (t Attachment) idle(backend Backend, ip netip.Addr, name string) bool {
 	return slices.ContainsFunc(t.alloc.node.Host.IdleChains, func(c Chain) bool {
-		return c.Backend == backend && c.Family == familyOf(ip) && c.Name == name
+		return c.Backend == backend && c.Family == FamilyOf(ip) && c.Name == name
 	})
 }
 
@@ -208,7 +214,7 @@ func (t Attachment) masquerades(ip netip.Addr) bool {
 				if strings.Contains(r.Spec, `"masquerade"`) && strings.Contains(r.Spec, `"`+ip.String()+`"`) {
 					return true
 				}
-			case r.Chain.Family == familyOf(ip):
+			case r.Chain.Family == FamilyOf(ip):
 				enters = enters || strings.HasPrefix(r.Spec, "-s "+ip.String()+"/") && r.Chain.Name == "POSTROUTING"
 				rewrites = rewrites || strings.HasSuffix(r.Spec, "-j MASQUERADE")
 			}
@@ -233,6 +239,11 @@ func (t Attachment) accepts(ip netip.Addr) bool {
 		}
 	}
 	return false
+}
+
+// InForce reports whether traffic reaches a forward's chain.
+func (n *Node) InForce(p PortForward) bool {
+	return !slices.Contains(n.Host.IdleChains, Chain{Backend: p.Backend, Family: FamilyOf(p.Target.Addr()), Table: "nat", Name: HostPortChain})
 }
 
 // forward returns the first of the allocation's own rules that a port's traffic meets, in ip's family.

@@ -35,6 +35,9 @@ type Host struct {
 	// NetNS is the ID of the host's own network namespace.
 	NetNS string `json:"netns,omitempty"`
 
+	// Own is nil if it could not be read.
+	Own *OwnNetwork `json:"own_network,omitempty"`
+
 	// From Sources.CNI.
 	Networks     []CNINetwork   `json:"networks,omitempty"`
 	Reservations []Reservation  `json:"reservations,omitempty"`
@@ -47,7 +50,8 @@ type Host struct {
 	// From Sources.Firewall.
 	RuleGroups []RuleGroup `json:"rule_groups,omitempty"`
 	// IdleChains are shared chains that traffic no longer reaches, or that have lost Nomad's own rule.
-	IdleChains []Chain `json:"idle_chains,omitempty"`
+	IdleChains []Chain     `json:"idle_chains,omitempty"`
+	Diversions []Diversion `json:"diversions,omitempty"`
 
 	// From Sources.Directories; their mounts from Sources.Mounts.
 	AllocDir    AllocDirState `json:"alloc_dir"`
@@ -254,7 +258,8 @@ type Container struct {
 	Address string `json:"address,omitempty"`
 	Network string `json:"network,omitempty"`
 	// AddressIPv6 is its global address in that network.
-	AddressIPv6 string `json:"address_ipv6,omitempty"`
+	AddressIPv6 string       `json:"address_ipv6,omitempty"`
+	Net         ContainerNet `json:"net,omitzero"`
 	// AllocDir is as in [Process], from the container's mounts. A pause container has none.
 	AllocDir string `json:"alloc_dir,omitempty"`
 	// Paused says that the engine has frozen it.

@@ -21,6 +21,8 @@ type Namespace struct {
 	Unreadable string `json:"unreadable,omitempty"`
 	// Interfaces leaves out loopback and the kernel's fallback tunnel devices.
 	Interfaces []Interface `json:"interfaces,omitempty"`
+	// Routing is nil if it was not read, as the host's own never is.
+	Routing *Routing `json:"routing,omitempty"`
 	// Occupants counts the processes in it, a pause container's init included.
 	Occupants int `json:"occupants,omitempty"`
 }
@@ -29,6 +31,10 @@ type Namespace struct {
 type Interface struct {
 	Name      string         `json:"name"`
 	Addresses []netip.Prefix `json:"addresses,omitempty"`
+	Down      bool           `json:"down,omitempty"`
+	// Index is the kernel's number for it. Peer is that of a veth's other end, in whichever namespace that is.
+	Index int `json:"index,omitempty"`
+	Peer  int `json:"peer,omitempty"`
 }
 
 // BridgeNetwork is the CNI network of Nomad's bridge mode.

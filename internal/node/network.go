@@ -22,6 +22,7 @@ type Network struct {
 
 // addressBook says who uses each address.
 type addressBook struct {
+	wiring
 	// holders have the address on an interface.
 	holders map[netip.Addr][]*Alloc
 	// others have it too, and no allocation names them. unread is why that list may be short.
@@ -35,6 +36,7 @@ type addressBook struct {
 
 func (n *Node) indexAddresses() addressBook {
 	book := addressBook{
+		wiring:  n.Host.indexWiring(),
 		holders: map[netip.Addr][]*Alloc{}, others: map[netip.Addr][]Namespace{},
 		reservations: map[netip.Addr][]Reservation{}, accepts: map[netip.Addr][]RuleGroup{},
 	}

@@ -55,7 +55,7 @@ func (a *Alloc) UnregisteredServices() (missing []boltstate.Service) {
 			continue
 		}
 		known[key{s.Name, s.Task, s.PortLabel}] = true
-		fitting := slices.DeleteFunc(slices.Clone(a.Registrations), func(r Registration) bool { return !mayBeNamed(s.Name, r.Name) })
+		fitting := slices.DeleteFunc(slices.Clone(a.Registrations), func(r Registration) bool { return !MayBeNamed(s.Name, r.Name) })
 		if count[s.Name]++; count[s.Name] == len(fitting)+1 {
 			missing = append(missing, s)
 		}
@@ -63,8 +63,8 @@ func (a *Alloc) UnregisteredServices() (missing []boltstate.Service) {
 	return missing
 }
 
-// mayBeNamed reports whether interpolation could have made name of declared.
-func mayBeNamed(declared, name string) bool {
+// MayBeNamed reports whether interpolation could have made name of declared.
+func MayBeNamed(declared, name string) bool {
 	prefix, rest, hasVariable := strings.Cut(declared, "${")
 	if !hasVariable {
 		return name == declared

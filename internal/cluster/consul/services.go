@@ -37,6 +37,7 @@ func (c *Client) Gather(ctx context.Context) (*node.ConsulView, error) {
 		if rest, ok := strings.CutPrefix(id, taskServicePrefix); ok && len(rest) > allocIDLength && service != nil {
 			view.Services = append(view.Services, node.ConsulService{
 				ID: id, Name: service.Service, AllocID: rest[:allocIDLength], Sidecar: service.Kind == api.ServiceKindConnectProxy,
+				Address: service.Address, Port: service.Port,
 			})
 		}
 	}
@@ -55,8 +56,10 @@ func (c *Client) Gather(ctx context.Context) (*node.ConsulView, error) {
 	checksOf := map[string][]node.ConsulCheck{}
 	for _, id := range slices.Sorted(maps.Keys(checks)) {
 		if check := checks[id]; check != nil {
-			checksOf[check.ServiceID] = append(checksOf[check.ServiceID],
-				node.ConsulCheck{Name: check.Name, Status: node.CheckStatus(check.Status), Pushed: check.Type == "ttl"})
+			checksOf[check.ServiceID] = append(checksOf[check.ServiceID], node.ConsulCheck{
+				Name: check.Name, Status: node.CheckStatus(check.Status), Pushed: check.Type == "ttl",
+				Lapsed: check.Type == "ttl" && check.Status == api.HealthCritical && strings.HasPrefix(check.Output, "TTL expired"),
+			})
 		}
 	}
 	for i := range view.Services {

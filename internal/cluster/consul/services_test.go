@@ -102,3 +102,21 @@ func TestAHungConsulEndsWithTheContext(t *testing.T) {
 		cancel()
 	}
 }
+
+func TestOnlyAnExpiredTTLHasLapsed(t *testing.T) {
+	view, err := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/v1/agent/services" {
+			fmt.Fprintf(w, `{%q: {"Address": "192.0.2.11", "Port": 80}}`, id)
+			return
+		}
+		fmt.Fprintf(w, `{"a": {"ServiceID": %[1]q, "Name": "a", "Type": "ttl", "Status": "critical", "Output": "TTL expired (last output before timeout follows): ok"},
+			"b": {"ServiceID": %[1]q, "Name": "b", "Type": "ttl", "Status": "critical", "Output": "exit 2"},
+			"c": {"ServiceID": %[1]q, "Name": "c", "Type": "http", "Status": "critical", "Output": "TTL expired"}}`, id)
+	}).Gather(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	if s := view.Services[0]; s.Address != "192.0.2.11" || s.Port != 80 || !s.Checks[0].Lapsed || s.Checks[1].Lapsed || s.Checks[2].Lapsed {
+		t.Errorf("got %+v", s)
+	}
+}

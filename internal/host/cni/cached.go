@@ -26,7 +26,12 @@ type cachedAdd struct {
 		Interfaces []cachedInterface `json:"interfaces"`
 		IPs        []struct {
 			Address netip.Prefix `json:"address"`
+			Gateway netip.Addr   `json:"gateway"`
 		} `json:"ips"`
+		Routes []struct {
+			Destination netip.Prefix `json:"dst"`
+			Gateway     netip.Addr   `json:"gw"`
+		} `json:"routes"`
 	}
 }
 
@@ -38,11 +43,14 @@ type cachedInterface struct {
 
 // pluginSettings are those of the standard plugins that say what they change on the host.
 type pluginSettings struct {
-	Bridge        string  `json:"bridge"`
-	ForceAddress  bool    `json:"forceAddress"`
-	IPMasq        bool    `json:"ipMasq"`
-	IPMasqBackend *string `json:"ipMasqBackend"`
-	Backend       string  `json:"backend"`
+	Bridge           string  `json:"bridge"`
+	ForceAddress     bool    `json:"forceAddress"`
+	IsGateway        bool    `json:"isGateway"`
+	IsDefaultGateway bool    `json:"isDefaultGateway"`
+	VLAN             int     `json:"vlan"`
+	IPMasq           bool    `json:"ipMasq"`
+	IPMasqBackend    *string `json:"ipMasqBackend"`
+	Backend          string  `json:"backend"`
 }
 
 // The types of the standard plugins.
@@ -82,7 +90,7 @@ func setupOf(content []byte) *node.CNISetup {
 	if err != nil {
 		return nil
 	}
-	setup := &node.CNISetup{}
+	setup := &node.CNISetup{Routes: c.routes()}
 	for _, made := range c.result.Interfaces {
 		if made.Sandbox != "" && made.Name != "lo" {
 			setup.MAC = cmp.Or(setup.MAC, made.MAC)
@@ -97,7 +105,11 @@ func setupOf(content []byte) *node.CNISetup {
 		case bridgePlugin:
 			// It answers with the bridge, the host's end and the container's end.
 			if made := c.result.Interfaces; len(made) >= 3 && made[1].Sandbox == "" && made[2].Sandbox != "" {
-				setup.Veth = made[1].Name
+				setup.Bridge, setup.Veth = made[0].Name, made[1].Name
+			}
+			// A VLAN's gateway is on an interface of its own.
+			if (settings.IsGateway || settings.IsDefaultGateway) && settings.VLAN == 0 {
+				setup.Gateways = c.gateways()
 			}
 		case firewallPlugin:
 			// With no back end named it may have used firewalld, whose rules are not read.
@@ -134,6 +146,30 @@ func (c *cachedAdd) addresses() (prefixes []netip.Prefix) {
 		}
 	}
 	return prefixes
+}
+
+func (c *cachedAdd) gateways() (prefixes []netip.Prefix) {
+	for _, ip := range c.result.IPs {
+		if gateway := netip.PrefixFrom(ip.Gateway, ip.Address.Bits()); gateway.IsValid() {
+			prefixes = append(prefixes, gateway)
+		}
+	}
+	return prefixes
+}
+
+// routes gives each its gateway. One that names none has that of the first address in its family.
+func (c *cachedAdd) routes() (routes []node.Route) {
+	for _, r := range c.result.Routes {
+		for _, gateway := range c.gateways() {
+			if !r.Gateway.IsValid() && gateway.Addr().Is4() == r.Destination.Addr().Is4() {
+				r.Gateway = gateway.Addr()
+			}
+		}
+		if r.Destination.IsValid() {
+			routes = append(routes, node.Route{Destination: r.Destination.Masked(), Gateway: r.Gateway})
+		}
+	}
+	return routes
 }
 
 // inside returns the allocation's interface as the plugins made it.

@@ -2,6 +2,7 @@ package cni
 
 import (
 	"encoding/base64"
+	"fmt"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -22,7 +23,7 @@ func TestSetupFollowsTheCachedConfig(t *testing.T) {
 	const bridgeMode = `{"type":"loopback"},{"type":"bridge","ipMasq":true,"ipam":{"type":"host-local"}},
 		{"type":"firewall","backend":"iptables"},{"type":"portmap","capabilities":{"portMappings":true}}`
 	Equal(t, setupOf(cachedWith(bridgeMode)), &node.CNISetup{
-		Plugins: []string{"loopback", "bridge", "firewall", "portmap"}, HostLocal: true, Masquerade: true, Accepts: true, Veth: "veth1",
+		Plugins: []string{"loopback", "bridge", "firewall", "portmap"}, HostLocal: true, Masquerade: true, Accepts: true, Veth: "veth1", Bridge: "nomad",
 		Ports: []node.MappedPort{{Protocol: "tcp", HostPort: 8080}, {Protocol: "udp", HostPort: 53, HostIP: ip("10.0.0.1")}},
 	})
 
@@ -35,6 +36,16 @@ func TestSetupFollowsTheCachedConfig(t *testing.T) {
 		if setup := setupOf(content); setup != nil {
 			t.Errorf("%q gives %+v", content, setup)
 		}
+	}
+}
+
+func TestSetupHasTheGatewaysAndRoutes(t *testing.T) {
+	routed := strings.NewReplacer(`"172.26.64.2/20"}]`, `"172.26.64.2/20","gateway":"172.26.64.1"},{"address":"fd00::2/64","gateway":"fd00::1"}],
+		"routes":[{"dst":"0.0.0.0/0"},{"dst":"::/0"},{"dst":"10.0.0.0/8","gw":"172.26.64.9"}]`)
+	setup := setupOf([]byte(routed.Replace(string(cachedWith(`{"type":"bridge","isGateway":true}`)))))
+	Equal(t, fmt.Sprint(setup.Gateways, setup.Routes), "[172.26.64.1/20 fd00::1/64] [{0.0.0.0/0 172.26.64.1} {::/0 fd00::1} {10.0.0.0/8 172.26.64.9}]")
+	for _, plugin := range []string{`{"type":"bridge"}`, `{"type":"bridge","isGateway":true,"vlan":7}`} {
+		Equal(t, len(setupOf([]byte(routed.Replace(string(cachedWith(plugin))))).Gateways), 0)
 	}
 }
 

@@ -24,7 +24,7 @@ func (t table) readIPTables(ctx context.Context) (Ruleset, error) {
 }
 
 func (t table) parseIPTables(text string) (Ruleset, error) {
-	s := Ruleset{lengths: map[string]int{}}
+	s := Ruleset{lengths: map[string]int{}, routing: map[string][]string{}}
 	complete := false
 	for line := range strings.Lines(text) {
 		line = strings.TrimSpace(line)
@@ -38,7 +38,9 @@ func (t table) parseIPTables(text string) (Ruleset, error) {
 				r.position = s.lengths[name]
 				s.rules = append(s.rules, r)
 			}
-			s.lengths[name]++
+			if s.lengths[name]++; t.name == "nat" {
+				s.routing[name] = append(s.routing[name], spec)
+			}
 		}
 		complete = complete || line == "COMMIT"
 	}

@@ -75,10 +75,11 @@ func Read(ctx context.Context, h *machine.Host) (Ruleset, error) {
 		}
 	})
 	var all Ruleset
-	for _, part := range parts {
+	for i, part := range parts {
 		all.chains, all.rules = append(all.chains, part.chains...), append(all.rules, part.rules...)
 		if part.lengths != nil {
 			all.idle = append(all.idle, part.idleChains()...)
+			all.diversions = append(all.diversions, tables[i].firstTakers(part.routing)...)
 		}
 	}
 	return all, trouble.Err()

@@ -28,6 +28,9 @@ type Ruleset struct {
 	// lengths counts every rule in each chain of one iptables table, the plugins' or not.
 	lengths map[string]int
 	idle    []node.Chain
+	// routing has every rule of one iptables nat table, by chain.
+	routing    map[string][]string
+	diversions []node.Diversion
 }
 
 // parsedRule is a rule with the parts that say whose it is and what it does.

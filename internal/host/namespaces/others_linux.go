@@ -74,7 +74,7 @@ func visit(id string, paths []string, withInterfaces bool) (ns node.Namespace, n
 func readOpen(fd int, ns node.Namespace, withInterfaces bool) (node.Namespace, int, error) {
 	number, err := netlink.GetNetNsIdByFd(fd)
 	if err == nil && withInterfaces {
-		ns.Interfaces, err = readInterfaces(fd)
+		err = readInside(fd, &ns)
 	}
 	if err != nil {
 		return ns, noNumber, fmt.Errorf("enter %s: %w", ns.Path, err)

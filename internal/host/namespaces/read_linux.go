@@ -1,12 +1,14 @@
 package namespaces
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"net"
 	"net/netip"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netns"
@@ -63,7 +65,7 @@ func enter(ns *node.Namespace) error {
 	if ns.ID, ns.Mounted = identity, identity != ""; !ns.Mounted {
 		return nil
 	}
-	if ns.Interfaces, err = readInterfaces(fd); err != nil {
+	if err = readInside(fd, ns); err != nil {
 		if unix.Geteuid() != 0 {
 			err = fs.ErrPermission // the library keeps only the text of the cause
 		}
@@ -72,34 +74,85 @@ func enter(ns *node.Namespace) error {
 	return nil
 }
 
-func readInterfaces(fd int) ([]node.Interface, error) {
+// readInside fills in the interfaces and the routing of an open namespace.
+func readInside(fd int, ns *node.Namespace) error {
 	handle, err := netlink.NewHandleAt(netns.NsHandle(fd), unix.NETLINK_ROUTE)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer handle.Close()
+	links, addresses, err := listLinks(handle, func(a netlink.Addr) bool { return a.Scope != unix.RT_SCOPE_LINK })
+	if err != nil {
+		return err
+	}
+	var routing node.Routing
+	for _, link := range links {
+		if nic := describe(link, addresses); link.Attrs().Flags&net.FlagLoopback != 0 {
+			routing.LoopbackDown = nic.Down
+		} else if !slices.Contains(fallbackTunnels, nic.Name) {
+			ns.Interfaces = append(ns.Interfaces, nic)
+		}
+	}
+	// The host may be a router, with a million routes.
+	if own, err := ownIdentity(); err == nil && ns.ID != own {
+		if routing.Destinations, err = listDestinations(handle); err == nil {
+			ns.Routing = &routing
+		}
+	}
+	return nil
+}
+
+var ownIdentity = sync.OnceValues(func() (string, error) { return namespaceIdentity("/proc/thread-self/ns/net") })
+
+// listLinks gives a namespace's interfaces, and the wanted addresses of each by its index.
+func listLinks(handle *netlink.Handle, wanted func(netlink.Addr) bool) ([]netlink.Link, map[int][]netip.Prefix, error) {
 	links, err := settled(handle.LinkList)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	addrs, err := settled(func() ([]netlink.Addr, error) { return handle.AddrList(nil, netlink.FAMILY_ALL) })
-	if err != nil {
-		return nil, err
-	}
-	var found []node.Interface
-	for _, link := range links {
-		attrs := link.Attrs()
-		if attrs.Flags&net.FlagLoopback != 0 || slices.Contains(fallbackTunnels, attrs.Name) {
-			continue
+	addresses := map[int][]netip.Prefix{}
+	for _, addr := range addrs {
+		if prefix := prefixOf(addr.IPNet); prefix.IsValid() && wanted(addr) {
+			addresses[addr.LinkIndex] = append(addresses[addr.LinkIndex], prefix)
 		}
-		iface := node.Interface{Name: attrs.Name}
-		for _, addr := range addrs {
-			if ip, ok := netip.AddrFromSlice(addr.IP); ok && addr.LinkIndex == attrs.Index && addr.Scope != unix.RT_SCOPE_LINK {
-				bits, _ := addr.Mask.Size()
-				iface.Addresses = append(iface.Addresses, netip.PrefixFrom(ip.Unmap(), bits))
-			}
-		}
-		found = append(found, iface)
 	}
-	return found, nil
+	return links, addresses, err
+}
+
+func prefixOf(network *net.IPNet) netip.Prefix {
+	if network == nil {
+		return netip.Prefix{}
+	}
+	ip, _ := netip.AddrFromSlice(network.IP)
+	bits, _ := network.Mask.Size()
+	return netip.PrefixFrom(ip.Unmap(), bits)
+}
+
+func describe(link netlink.Link, addresses map[int][]netip.Prefix) node.Interface {
+	attrs := link.Attrs()
+	nic := node.Interface{Name: attrs.Name, Addresses: addresses[attrs.Index], Down: attrs.Flags&net.FlagUp == 0, Index: attrs.Index}
+	if link.Type() == "veth" {
+		nic.Peer = attrs.ParentIndex
+	}
+	return nic
+}
+
+// maxRoutes is far more than a namespace has, unless its task is a router.
+const maxRoutes = 256
+
+var errRouter = errors.New("too many routes")
+
+func listDestinations(handle *netlink.Handle) (found []netip.Prefix, err error) {
+	everyTable := &netlink.Route{Table: unix.RT_TABLE_UNSPEC}
+	err = handle.RouteListFilteredIter(netlink.FAMILY_ALL, everyTable, netlink.RT_FILTER_TABLE, func(r netlink.Route) bool {
+		if to := prefixOf(r.Dst); r.Type == unix.RTN_UNICAST && to.IsValid() {
+			found = append(found, to)
+		}
+		return len(found) <= maxRoutes
+	})
+	if len(found) > maxRoutes {
+		return nil, errRouter
+	}
+	return found, err
 }

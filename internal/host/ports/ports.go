@@ -1,4 +1,4 @@
-// Package ports tries whether this host's own TCP ports accept a connection. It sends no data.
+// Package ports tries whether this host's own TCP ports accept a connection, and lists those that listen. It sends no data.
 package ports
 
 import (
