@@ -91,8 +91,8 @@ func All() []Check {
 		volumeDetached, volumeMissingRecord, volumeGhost, volumeStaleClaim,
 		taskDuplicate, taskNotRunning, taskNoLogs, taskUnmanaged, taskNoLimits,
 		noServers, vaultOut, consulOut, slowDiscovery, templateRetries, systemMissing, willStop, unprovenHealth,
-		staleReservation, brokenSandbox, staleRules, missingRules, missingResult, missingReservation, leakedReservation, leakedNamespace,
-		serviceMissing, zombieService, consulLeftover, replayedDelete,
+		staleReservation, brokenSandbox, staleRules, missingRules, misroutedPort, missingResult, missingReservation, leakedReservation, leakedNamespace,
+		serviceMissing, wrongAddress, extraService, failingCheck, zombieService, consulLeftover, replayedDelete,
 		orphanProcess, leakedDir, hostUnreadable, dbBloated,
 	}
 }

@@ -22,6 +22,7 @@ var missingRules = Check{
 		"allocation's namespace, you only get advice.",
 	Symptom: "after a firewall reload or a reboot, a running allocation's port gets no traffic",
 	needs:   node.State | node.Processes | node.Namespaces | node.Firewall,
+	breaks:  Error,
 	settled: (*node.Alloc).NetworkSettled,
 	start:   atStart{from: Notice, harm: onError(Fails, "the firewall rules do not bring its traffic to it")},
 	run: eachAlloc(func(n *node.Node, a *node.Alloc, found func(Finding)) {

@@ -14,39 +14,66 @@ import (
 var brokenSandbox = Check{
 	ID:    "cni.broken-sandbox",
 	Title: "an allocation has no network, or will lose it at the next start",
-	Finds: "An allocation's network namespace or pause container has no address, as after Docker was restarted or the machine " +
-		"rebooted, or its interface is no longer on the bridge. The allocation runs with no network, or fails. The check also " +
-		"finds tasks whose pause container has died: the next start fails the allocation and leaves them running. And it finds " +
+	Finds: "An allocation's network, or a container's own, is not as it was set up. It has lost an address, as after Docker was " +
+		"restarted or the machine rebooted, or a route; an interface, loopback or the bridge is down; its veth has left the bridge; " +
+		"the bridge has lost its gateway address; or the host no longer routes or forwards its packets. The check also finds a " +
+		"task that runs outside its allocation's namespace, and " +
+		"tasks whose pause container has died: the next start fails the allocation and leaves them running. And it finds " +
 		"a working namespace that state.db does not record, which fails the allocation from Nomad " + node.NetworkMustBeRecorded.String() + ".",
-	Fixes: "If the tasks are running, the CNI plugins connect the namespace again, with the same address. If no task is alive, the " +
+	Fixes: "If the tasks are running and the interface is gone or off the bridge, the CNI plugins connect the namespace again, with the same address. If no task is alive, the " +
 		"namespace is removed, so that the agent makes a new one. A working namespace is recorded in state.db. These fixes are " +
 		"safe. Tasks that have lost their pause container must be stopped to get a new network, which needs --only " +
-		"cni.broken-sandbox.",
+		"cni.broken-sandbox. For the rest you get the commands that mend it.",
 	Symptom: "network already configured but not found in state",
 	needs:   node.State | node.Processes | node.Namespaces,
 	settled: (*node.Alloc).NetworkSettled,
-	start:   atStart{from: Notice, harm: sandboxHarm},
+	breaks:  Error,
+	start:   atStart{from: Notice, harm: networkHarm},
 	run: eachAlloc(func(n *node.Node, a *node.Alloc, found func(Finding)) {
-		if !a.WillRestore() || a.Spec().CNINetwork() == "" || a.Corrupt() {
+		if !a.WillRestore() || a.Corrupt() {
 			return
 		}
-		if how := stranded(n, a); how != "" {
-			found(strandedTasks(a, how))
-			return
+		if a.Spec().CNINetwork() != "" {
+			checkSandbox(n, a, found)
 		}
-		sandbox, ok := a.Sandbox()
-		if !ok || sandbox.Unreadable != "" {
-			return
-		}
-		// A custom network may give an interface no address on purpose.
-		custom := a.Spec().CNINetwork() != node.BridgeNetwork
-		if status := networkStatus(sandbox); status.Interface != "" {
-			checkRecorded(n, a, status, found)
-			checkVeth(n, a, found)
-		} else if _, hadAddress := a.Attachment(); !custom || hadAddress || len(sandbox.Interfaces) == 0 {
-			found(addresslessSandbox(n, a))
+		for _, fault := range wiringFaults(n, a) {
+			found(fault.Finding)
 		}
 	}),
+}
+
+// checkSandbox finds the faults of a CNI network for which there may be a fix.
+func checkSandbox(n *node.Node, a *node.Alloc, found func(Finding)) {
+	if how := stranded(n, a); how != "" {
+		found(strandedTasks(a, how))
+		return
+	}
+	sandbox, ok := a.Sandbox()
+	if !ok || sandbox.Unreadable != "" {
+		return
+	}
+	// A custom network may give an interface no address on purpose.
+	custom := a.Spec().CNINetwork() != node.BridgeNetwork
+	if status := networkStatus(sandbox); status.Interface != "" {
+		checkRecorded(n, a, status, found)
+		checkVeth(n, a, found)
+	} else if _, hadAddress := a.Attachment(); !custom || hadAddress || len(sandbox.Interfaces) == 0 {
+		found(addresslessSandbox(n, a))
+	}
+}
+
+func networkHarm(st Start, f Finding, a *node.Alloc) Effect {
+	for _, fault := range wiringFaults(st.Node, a) {
+		if fault.Message != f.Message {
+			continue
+		}
+		// A start mends none of these, and fails the allocation for those that CHECK sees.
+		if fault.failsCheck && node.ChecksNetwork.In(st.To) != node.No || fault.failsStart {
+			return Effect{Harm: MayFail, Why: clause(f.Message)}
+		}
+		return Effect{Why: clause(f.Message)}
+	}
+	return sandboxHarm(st, f, a)
 }
 
 // attachmentOf is false unless all that it takes to compare a network with its cached result was read. The

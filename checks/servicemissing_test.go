@@ -40,7 +40,6 @@ func TestServiceMissing(t *testing.T) {
 		verdict{name: "its leader has died", bend: events(time.Minute, "Started", "Leader Task Dead")},
 		verdict{name: "only poststop runs", bend: func(s *scene) { s.local.Tasks[0].Hook = "poststop" }},
 		verdict{name: "its namespace was not read", bend: func(s *scene) { s.Cluster.ServiceNamespaces = nil }},
-		verdict{name: "in Consul", bend: declares(boltstate.Service{Name: "web", Provider: "consul"})},
 		verdict{name: "declared twice", bend: both(registered, declares(port("a"), port("a")))},
 		verdict{name: "named with a variable", bend: both(registered, declares(boltstate.Service{Name: "${NOMAD_JOB_NAME}", Provider: "nomad"}))},
 		verdict{name: "registered again", bend: registered},
