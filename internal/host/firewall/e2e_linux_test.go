@@ -131,7 +131,10 @@ func testPlugins(t *testing.T, h *machine.Host, backend node.Backend, plugins st
 	Equal(t, []string{a.Network, a.Owner, b.Owner}, []string{"nomad", IDA, IDB})
 	Equal(t, a.Addresses, addresses)
 	Equal(t, facts.Results[0].Addresses, addresses)
-	Equal(t, facts.Namespaces[0].Interfaces, []node.Interface{{Name: "eth0", Addresses: []netip.Prefix{netip.PrefixFrom(addresses[0], 24), netip.PrefixFrom(addresses[1], 64)}}})
+	inside := facts.Namespaces[0].Interfaces
+	Equal(t, inside, []node.Interface{{
+		Name: "eth0", Index: inside[0].Index, Peer: inside[0].Peer, Addresses: []netip.Prefix{netip.PrefixFrom(addresses[0], 24), netip.PrefixFrom(addresses[1], 64)},
+	}})
 	Equal(t, len(a.Ports), 4)
 	for i, port := range a.Ports {
 		if port.Backend != backend || !port.Shadows(b.Ports[i]) || b.Ports[i].Shadows(port) {

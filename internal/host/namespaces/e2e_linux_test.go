@@ -82,9 +82,11 @@ func TestRealNamespaceThatIsHeldOpen(t *testing.T) {
 
 	Must(t, Remove(t.Context(), h, observe(t, h).Namespaces)[0])
 	Equal(t, observe(t, h).Namespaces, nil)
-	left, err := readInterfaces(int(held.Fd()))
-	Must(t, err)
-	Equal(t, left, []node.Interface{{Name: "other"}})
+	var left node.Namespace
+	Must(t, readInside(int(held.Fd()), &left))
+	Equal(t, len(left.Interfaces), 1)
+	Equal(t, left.Interfaces[0].Name, "other")
+	Equal(t, left.Addresses(), nil)
 }
 
 func BenchmarkRemoveNamespaces(b *testing.B) {
