@@ -24,6 +24,7 @@ var wrongAddress = Check{
 	Symptom: "a running allocation's service gets no traffic after the machine's address has changed",
 	needs:   node.State | node.Processes,
 	breaks:  Error,
+	settled: (*node.Alloc).NetworkSettled,
 	start:   atStart{harm: lastsAsItIs},
 	run: eachAlloc(func(n *node.Node, a *node.Alloc, found func(Finding)) {
 		// Before its tasks run, the machine may still be waiting for its address.
@@ -37,6 +38,10 @@ var wrongAddress = Check{
 				lost = append(lost, ip)
 				found(lostHostAddress(n, a, ip, listings))
 			}
+		}
+		// A registration follows a task's restart a moment later. The host's address does not depend on that.
+		if a.InMotion() {
+			return
 		}
 		for _, l := range listings {
 			if f, wrong := misplaced(n, a, l); wrong && !slices.Contains(lost, l.Address) {

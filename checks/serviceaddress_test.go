@@ -48,6 +48,7 @@ func TestAnAddressThatTheHostNoLongerHas(t *testing.T) {
 	expect(t, wrongAddress, both(plugged, listed(nomadService, "192.0.2.11", 8080), newLease),
 		verdict{name: "in Nomad", want: "error advice", says: "Clients of web are sent to 192.0.2.11"},
 		verdict{name: "in Consul", bend: listed(consulService, "192.0.2.11", 8080), want: "error advice", says: "Clients of web"},
+		verdict{name: "just restored", bend: both(besideAgent, events(time.Second, "Started")), want: "error advice"},
 		verdict{name: "IPv6", bend: portAt("2001:db8::11"), want: "error advice", says: "2001:db8::11"},
 		verdict{name: "only forwarded there", want: "error advice", says: "http (8080)",
 			bend: both(deregistered, cniSetup(func(c *node.CNISetup) { c.Ports[0].HostIP = hostIP }))},
@@ -76,6 +77,7 @@ func TestARegistrationAtAnotherPlace(t *testing.T) {
 		verdict{name: "the job's address, and another port", bend: listed(setByJob, "203.0.113.1", 1), want: "error advice"},
 
 		verdict{name: "at the host", bend: both(listed(consulService, "192.0.2.11", 8080), proxyAt("192.0.2.11", 9090))},
+		verdict{name: "just restarted", bend: both(listed(mode("alloc"), "172.26.64.9", 80), besideAgent, events(time.Second, "Started"))},
 		verdict{name: "at the allocation", bend: listed(mode("alloc"), "172.26.64.2", 80)},
 		verdict{name: "set by the job", bend: listed(setByJob, "203.0.113.1", 8080)},
 		verdict{name: "left to Consul", bend: listed(consulService, "", 8080)},
