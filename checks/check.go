@@ -93,7 +93,7 @@ func All() []Check {
 		noServers, vaultOut, consulOut, slowDiscovery, templateRetries, systemMissing, willStop, unprovenHealth,
 		staleReservation, brokenSandbox, staleRules, missingRules, misroutedPort, missingResult, missingReservation, leakedReservation, leakedNamespace,
 		serviceMissing, wrongAddress, extraService, failingCheck, zombieService, consulLeftover, replayedDelete,
-		orphanProcess, leakedDir, hostUnreadable, dbBloated,
+		orphanProcess, allocLeftoverMounts, leakedDir, hostUnreadable, dbBloated,
 	}
 }
 

@@ -5,7 +5,6 @@ import (
 
 	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/node"
-	"github.com/statedoctor/statedoctor/internal/text"
 )
 
 // This file has what the checks of a running task's mounts, volumes and files share.
@@ -73,8 +72,7 @@ func (t lacking) replace(f Finding, first string) Finding {
 
 // restart advises a restart of the task, for what its driver sets up at each start.
 func (t lacking) restart(f Finding, advice string) Finding {
-	f.Advice = advice
-	f.Commands = []string{text.Command("nomad", "alloc", "restart", "-namespace="+t.alloc.Spec().Namespace, "-task="+t.Task, t.AllocID)}
+	f.Advice, f.Commands = advice, []string{restartTaskCommand(t.alloc, t.Task)}
 	return f
 }
 

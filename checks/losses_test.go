@@ -97,6 +97,7 @@ func TestTaskLostFiles(t *testing.T) {
 		{name: "with a mount, whose finding tells of it", bend: loses(folderLoss(node.FolderLocal, node.Deleted), template)},
 		{name: "a folder made anew", bend: loses(folderLoss(node.FolderData, node.Replaced)), want: "notice advice"},
 		{name: "a template's old file", bend: loses(node.Loss{Of: template.Of, How: node.OldCopy}), want: "warning advice"},
+		{name: "its program", bend: loses(node.Loss{Of: node.AssetProgram, How: node.Missing}), want: "warning advice"},
 		{name: "a token", bend: loses(fileLoss(boltstate.FileVaultToken, node.FolderSecrets)), want: "notice advice"},
 		{name: "the Task API", bend: loses(apiSocketLoss), want: "notice advice"},
 		{name: "in an unknown release", bend: both(loses(apiSocketLoss), offline)},
@@ -119,4 +120,21 @@ func TestTaskExpiredIdentity(t *testing.T) {
 		{name: "with the agent stopped", bend: agentStopped},
 		{name: "missing", bend: loses(fileLoss(boltstate.FileIdentity, node.FolderSecrets))},
 	}, lossNearMisses...)...)
+}
+
+func TestAllocLeftoverMounts(t *testing.T) {
+	mounted := func(mounts ...node.Mount) bend { return func(s *scene) { s.Host.Directories[0].Mounts = mounts } }
+	secrets := node.Mount{Path: allocDir + "/" + webID + "/t/secrets", FSType: "tmpfs"}
+	collected := both(finished, agentUpFor(time.Hour), mounted(secrets), unrecorded)
+	expect(t, allocLeftoverMounts, collected,
+		verdict{name: "the agent could not unmount it", want: "warning advice", says: "/t/secrets"},
+
+		verdict{name: "once it is unmounted", bend: mounted()},
+		verdict{name: "someone else's mount", bend: mounted(node.Mount{Path: secrets.Path, Foreign: true})},
+		verdict{name: "not yet collected", bend: func(s *scene) { s.State.Allocs = []*boltstate.Alloc{s.local} }},
+		verdict{name: "the agent has yet to fetch it", bend: agentUpFor(time.Second)},
+		verdict{name: "with the agent stopped", bend: agentStopped},
+		verdict{name: "still in use", bend: withLiveTask},
+		verdict{name: "which host.leaked-dir reports", bend: forgotten},
+	)
 }

@@ -3,6 +3,7 @@ package checks
 import (
 	"path"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/statedoctor/statedoctor/boltstate"
@@ -19,7 +20,7 @@ const (
 var taskLostFiles = Check{
 	ID:    "task.lost-files",
 	Title: "a running task lacks a folder, file or socket that the agent made for it",
-	Finds: "A running task's directory, one of its folders, its socket to Consul or a CSI plugin's socket is gone, or the task has " +
+	Finds: "A running task's directory, one of its folders, the program in its chroot, its socket to Consul or a CSI plugin's socket is gone, or the task has " +
 		"mounted a template's file by itself and so misses its changes. A missing template, artifact, dispatch payload, token file " +
 		"or Task API socket is a notice, since the task may have deleted it on purpose.",
 	Fixes:   "You get advice. A restart of the agent writes templates, identities and its own sockets again, and a new allocation has everything.",
@@ -40,6 +41,7 @@ func fileName(loss node.Loss) string {
 		node.Asset(boltstate.FileIdentity):   "the file of its identity " + loss.Name,
 		node.AssetConsulToken:                "its Consul token file",
 		node.AssetEnvoyBootstrap:             "Envoy's bootstrap file",
+		node.AssetProgram:                    "its own program",
 		node.AssetAPISocket:                  "its Task API socket",
 		node.AssetMeshSocket:                 "its socket to Consul",
 		node.AssetPluginSocket:               "its CSI socket",
@@ -83,6 +85,8 @@ func lostFile(t lacking, loss node.Loss) Finding {
 		f.Evidence = []string{"a socket's path may have at most 107 bytes"}
 		f.Advice = "That is harmless unless the task uses the Task API. If it does, give the task a shorter name."
 		return f
+	case loss.Of == node.AssetProgram:
+		return t.replace(t.finding(Warning, subject, "has lost its own program from its chroot, and cannot start again", "the file of PID "+strconv.Itoa(t.PID)+" is deleted"), "")
 	case loss.Of == node.AssetPluginSocket:
 		f = t.finding(Error, subject, "lacks "+what+", so the agent can neither mount nor unmount the plugin's volumes", "there is no socket at "+loss.Name)
 		return t.restart(f, "The plugin makes the socket when it starts.")

@@ -8,7 +8,7 @@ import (
 	"github.com/statedoctor/statedoctor/internal/node"
 )
 
-// This file is the part of alloc.lost-mounts that is about running tasks, and volume.detached.
+// This file has the part of alloc.lost-mounts that is about running tasks, and volume.detached.
 
 // isMountLoss tells the losses of alloc.lost-mounts from those of task.lost-files.
 func isMountLoss(loss node.Loss) bool {

@@ -39,6 +39,9 @@ const (
 	// AssetOtherMount is one that only the task's own mount table tells of, as from a Docker task's config.
 	AssetOtherMount Asset = "other_mount"
 
+	// AssetProgram is the file in a chroot from which the task's process was started.
+	AssetProgram Asset = "program"
+
 	AssetAPISocket      Asset = "api_socket"
 	AssetMeshSocket     Asset = "mesh_socket"
 	AssetPluginSocket   Asset = "plugin_socket"

@@ -129,6 +129,7 @@ func (t *taskAudit) run() {
 	t.folders()
 	t.volumes()
 	t.files()
+	t.program()
 	t.otherMounts()
 }
 
@@ -149,5 +150,12 @@ func (t *taskAudit) hasLost(of node.Asset, name string) bool {
 
 // bornSinceStart reports whether a folder on the host was made after the task started.
 func (t *taskAudit) bornSinceStart(name string) bool {
-	return !t.StartedAt.IsZero() && bornAt(t.agent.root+name).After(t.StartedAt)
+	// A system job's task keeps its first StartedAt through a reboot.
+	started := t.StartedAt
+	for _, e := range t.Events {
+		if e.Type == "Started" && e.Time.After(started) {
+			started = e.Time
+		}
+	}
+	return !started.IsZero() && bornAt(t.agent.root+name).After(started)
 }

@@ -3,6 +3,7 @@ package mounts
 import (
 	"cmp"
 	"io/fs"
+	"os"
 	"path"
 	"slices"
 	"strings"
@@ -47,9 +48,34 @@ func (t *taskAudit) folders() {
 		case t.hasLost(node.AssetFolder, path.Dir(folder)):
 		case isMissing(err), err == nil && !info.IsDir():
 			t.lose(node.AssetFolder, folder, node.Missing)
-		case err == nil && path.Base(folder) != "tmp" && (t.agent.mountedAt(name) != nil || t.bornSinceStart(name)):
+		case err == nil && path.Base(folder) != "tmp" && t.isReplaced(folder):
 			t.lose(node.AssetFolder, folder, node.Replaced)
 		}
+	}
+}
+
+func (t *taskAudit) isReplaced(folder string) bool {
+	name := t.onHost(folder)
+	if folder == node.FolderShared {
+		// The agent makes it before the task's directory, so a clock that was set back since misleads only the first test.
+		return t.bornSinceStart(name) && bornAt(t.agent.root+name).After(bornAt(t.agent.root+t.dir))
+	}
+	return t.agent.mountedAt(name) != nil || t.bornSinceStart(name)
+}
+
+// program is about the part of a chroot that came from the host, for which the task's own program stands.
+func (t *taskAudit) program() {
+	if t.own == nil || !t.driver().Chroot {
+		return
+	}
+	link, _ := os.Readlink(procPath(t.PID, "exe"))
+	name, deleted := strings.CutSuffix(strings.TrimPrefix(link, t.dir), " (deleted)")
+	top, _, _ := strings.Cut(strings.TrimPrefix(name, "/"), "/")
+	if !deleted || !slices.Contains([]string{"bin", "sbin", "usr", "lib", "opt"}, top) || t.own.mountOf(name) != t.own.top {
+		return
+	}
+	if _, err := t.inAlloc(path.Join(t.dir, name)); isMissing(err) {
+		t.lose(node.AssetProgram, "", node.Missing)
 	}
 }
 
@@ -84,7 +110,7 @@ func (t *taskAudit) file(f boltstate.GivenFile) {
 	loss := node.Loss{Of: node.Asset(f.Kind), Name: f.Name, In: t.folderOf(name)}
 	isToken := f.Kind == boltstate.FileIdentity || f.Kind == boltstate.FileVaultToken || loss.Of == node.AssetConsulToken
 	switch info, err := t.inAlloc(name); {
-	case isMissing(err), err == nil && isToken && (info.Size() == 0 || !info.Mode().IsRegular()):
+	case isMissing(err), err == nil && (isToken && info.Size() == 0 || f.Kind != boltstate.FileArtifact && !info.Mode().IsRegular()):
 		loss.How = node.Missing
 	case err != nil:
 	case f.Kind == boltstate.FileIdentity:

@@ -1,6 +1,7 @@
 package mounts
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"path"
@@ -48,9 +49,9 @@ func (t *taskAudit) ownView() *view {
 	return nil
 }
 
-// compare says how what the task has at a path differs from what the agent has at another. It also returns the task's mount, if any.
-func (t *taskAudit) compare(inTask, onHost string) (*Entry, node.Lapse) {
-	source, m := t.agent.locate(onHost), t.own.mountedAt(inTask)
+// compare says how what the task has at a path differs from its source on the host. It also returns the task's mount, if any.
+func (t *taskAudit) compare(inTask string, source location) (*Entry, node.Lapse) {
+	m := t.own.mountedAt(inTask)
 	if m == nil {
 		// A symlink in the task's image may have led the mount elsewhere.
 		if m = t.own.mountFrom(source); m == nil {
@@ -103,7 +104,7 @@ func (t *taskAudit) mountsInTask(byRoot bool) {
 		if t.hasVolumeAt(inTask) || t.own.mountedAt(inTask) == nil && t.own.locate(inTask) == t.agent.locate(onHost) {
 			continue
 		}
-		_, how := t.compare(inTask, onHost)
+		_, how := t.compare(inTask, t.agent.locate(onHost))
 		if how == node.Detached && folder == node.FolderSecrets && byRoot && t.agent.mountedAt(onHost) == nil {
 			how = node.NotOnHost
 		}
@@ -175,17 +176,21 @@ func (t *taskAudit) isPlainFile(inTask string) bool {
 }
 
 func (t *taskAudit) volume(of node.Asset, onHost, inTask string) {
-	resolved, info, err := t.agent.resolve(onHost)
+	// An engine mounts from the host itself, whatever the agent's unit hides from the agent.
+	mounter := t.agent
+	if t.inContainer() {
+		mounter = cmp.Or(t.viewOf(1), mounter)
+	}
+	resolved, info, err := mounter.resolve(onHost)
 	remote, gone := errors.Is(err, errRemote), isMissing(err)
 	if err != nil && !remote && !gone {
 		return
 	}
-	host := t.agent.mountOf(resolved)
+	host := mounter.mountOf(resolved)
 	bare := t.hasNoDisk(resolved, host)
 	if of == node.AssetCSIVolume {
-		// A plugin may put a symlink there.
-		_, err := t.agent.below(path.Dir(onHost), path.Base(onHost))
-		bare = host.point != resolved && !errors.Is(err, errSymlink)
+		// A plugin may put a symlink there, which leads out of the allocation's folder.
+		bare = host.point != resolved && t.isCSIVolume(resolved)
 	}
 	if t.own == nil {
 		if gone {
@@ -193,7 +198,7 @@ func (t *taskAudit) volume(of node.Asset, onHost, inTask string) {
 		}
 		return
 	}
-	m, how := t.compare(inTask, resolved)
+	m, how := t.compare(inTask, mounter.locate(resolved))
 	switch {
 	case m == nil && (remote || !t.isPlainFile(inTask)):
 		// It may be mounted under another name, and come from elsewhere.
