@@ -33,6 +33,11 @@ var restartHazard = Check{
 			if len(tasks) > 0 {
 				f.Evidence = append(f.Evidence, "at risk: "+text.Some(tasks, 5))
 			}
+			if len(e.MaybeStruck) > 0 {
+				tasks = e.MaybeStruck
+				f.Message = "A task has restarted since the agent did. Unless the machine was rebooted then, " + e.Harm + "."
+				f.Evidence = append(f.Evidence, "with no event left from then: "+text.Some(tasks, 5))
+			}
 			if len(e.Struck) > 0 {
 				tasks, f.Severity = e.Struck, Warning
 				f.Message = "A task has started since the agent restored its allocation, so " + e.Harm + "."

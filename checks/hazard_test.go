@@ -1,6 +1,7 @@
 package checks
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -28,11 +29,27 @@ func setUpByThisAgent(s *scene) {
 	s.Host.Processes[2].StartTicks = 3000
 }
 
+// startedAfter is a task with a new log shipper, whose events since the agent's start begin with this one.
+func startedAfter(kind string, delay time.Duration) bend {
+	return both(setUpByThisAgent, mainTask(func(t *boltstate.Task) {
+		t.Events = []boltstate.Event{
+			{Type: "Started", Time: now.Add(-2 * time.Hour)}, {Type: kind, Time: now.Add(delay - time.Hour)}, {Type: "Started", Time: t.StartedAt},
+		}
+	}))
+}
+
 func TestSecretHazard(t *testing.T) {
 	expect(t, restartHazard, both(restored, mainTask(func(t *boltstate.Task) { t.HasSecrets, t.SecretsRead = true, true })),
 		verdict{name: "restored", want: "notice advice", says: "at its next start"},
 		verdict{name: "started since", bend: startedSince, want: "error advice", says: "it has the text"},
 		verdict{name: "replaced, or rebooted with the hooks", bend: setUpByThisAgent},
+		verdict{name: "it crashed under this agent", bend: startedAfter("Terminated", time.Second), want: "error advice"},
+		verdict{name: "it was gone at the start", bend: startedAfter("Failed Restoring Task", time.Second)},
+		verdict{name: "a container that a reboot ended", bend: both(driver("docker"), startedAfter("Terminated", time.Second))},
+		verdict{name: "a container that crashed later", bend: both(driver("docker"), startedAfter("Terminated", time.Minute)), want: "error advice"},
+		verdict{name: "its events are gone", want: "notice advice", says: "Unless the machine", bend: both(setUpByThisAgent, mainTask(func(t *boltstate.Task) {
+			t.Events = slices.Repeat([]boltstate.Event{{Type: "Restarting", Time: t.StartedAt}}, 10)
+		}))},
 		verdict{name: "rebooted without them", want: "error advice", bend: both(setUpByThisAgent, func(s *scene) {
 			s.Host.TaskDirs = []node.TaskDir{{AllocID: webID, Task: "t", SecretsUnmounted: true}}
 		})},
@@ -48,10 +65,14 @@ func TestSecretHazard(t *testing.T) {
 }
 
 func TestAddressHazard(t *testing.T) {
+	inSandbox := func(address string) bend {
+		return mainTask(func(t *boltstate.Task) { t.Handle.SandboxContainerID, t.Handle.HostsAddress = "c", address })
+	}
 	expect(t, restartHazard, both(restored, release("1.9.7"), func(s *scene) { s.local.Ports = []boltstate.Port{{Label: "http"}} }),
 		verdict{name: "restored", want: "notice advice", says: "NOMAD_ALLOC_IP_"},
 		verdict{name: "started since", bend: startedSince, want: "warning advice"},
-		verdict{name: "its network was made again", bend: both(startedSince, mainTask(func(t *boltstate.Task) { t.Handle.HostsAddress = webIP.String() }))},
+		verdict{name: "its network was made again", bend: both(startedSince, inSandbox(webIP.String()))},
+		verdict{name: "its handle has no address", bend: both(setUpByThisAgent, inSandbox("")), want: "warning advice"},
 		verdict{name: "replaced", bend: setUpByThisAgent},
 		verdict{name: "the host's network", bend: func(s *scene) { s.local.NetworkMode = "host" }},
 		verdict{name: "before the variables", bend: release("1.7.7")},

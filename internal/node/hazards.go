@@ -107,12 +107,22 @@ func (h *Hazard) in(release string) Truth {
 // Exposure is a hazard, with the tasks of one allocation that it concerns.
 type Exposure struct {
 	*Hazard
-	// Struck are the tasks that have started into the bug, and Waiting the others.
-	Waiting, Struck []string
+	// Struck are the tasks that have started into the bug, and Waiting those that have not yet. MaybeStruck
+	// have restarted so often that their events no longer show whether the agent's start followed a reboot.
+	Waiting, Struck, MaybeStruck []string
 }
 
+type exposure int
+
+const (
+	unexposed exposure = iota
+	waiting
+	struck
+	maybeStruck
+)
+
 // exposures sorts the allocation's unfinished tasks under each hazard.
-func (a *Alloc) exposures(judge func(*Hazard, *boltstate.Task) (exposed, struck bool)) (all []Exposure) {
+func (a *Alloc) exposures(judge func(*Hazard, *boltstate.Task) exposure) (all []Exposure) {
 	if !a.WillRestore() || a.Finished() || a.toBeStopped() {
 		return nil
 	}
@@ -123,13 +133,16 @@ func (a *Alloc) exposures(judge func(*Hazard, *boltstate.Task) (exposed, struck 
 			if t.State == boltstate.TaskDead {
 				continue
 			}
-			if exposed, struck := judge(e.Hazard, t); exposed && struck {
-				e.Struck = append(e.Struck, t.Name)
-			} else if exposed {
+			switch judge(e.Hazard, t) {
+			case waiting:
 				e.Waiting = append(e.Waiting, t.Name)
+			case struck:
+				e.Struck = append(e.Struck, t.Name)
+			case maybeStruck:
+				e.MaybeStruck = append(e.MaybeStruck, t.Name)
 			}
 		}
-		if len(e.Waiting)+len(e.Struck) > 0 {
+		if len(e.Waiting)+len(e.Struck)+len(e.MaybeStruck) > 0 {
 			all = append(all, e)
 		}
 	}
@@ -139,53 +152,103 @@ func (a *Alloc) exposures(judge func(*Hazard, *boltstate.Task) (exposed, struck 
 // HazardsOfRestart returns what a restart of the agent into a release would expose the allocation to.
 // If the release is not known, the bugs of every release count.
 func (a *Alloc) HazardsOfRestart(release string) []Exposure {
-	return a.exposures(func(h *Hazard, t *boltstate.Task) (exposed, struck bool) {
+	return a.exposures(func(h *Hazard, t *boltstate.Task) exposure {
 		culprit := release
 		if h.lasts == inExecutor {
 			culprit = a.node.ClientVersion()
 		}
 		lives := t.State == boltstate.TaskRunning || h.lasts == forTask || h.lasts == forNetwork && a.LocalStatus() == Running
-		return lives && h.hasBug(a, t, release) && h.in(culprit) != No, false
+		if lives && h.hasBug(a, t, release) && h.in(culprit) != No {
+			return waiting
+		}
+		return unexposed
 	})
 }
 
 // Hazards returns what the running agent has exposed the allocation to, by restoring it.
 func (a *Alloc) Hazards() []Exposure {
-	agent, _ := a.node.Agent()
 	// Until the agent has registered, the servers have the release of the one before.
-	if !a.WillRestore() || !a.node.AgentRegistered() {
+	if !a.node.AgentRegistered() {
 		return nil
 	}
+	agent, _ := a.node.Agent()
 	release := a.node.ClientVersion()
-	return a.exposures(func(h *Hazard, t *boltstate.Task) (exposed, struck bool) {
+	return a.exposures(func(h *Hazard, t *boltstate.Task) exposure {
 		if h.lasts == onlyAtStart || !h.hasBug(a, t, release) || h.in(release) != Yes {
-			return false, false
+			return unexposed
 		}
-		struck = startedUnder(agent, t)
-		switch h.lasts {
-		case forTask:
-			// A reboot leaves nothing alive. If the hooks had seen to the task then, it would have its tmpfs.
-			dir, _ := a.TaskDir(t.Name)
-			return a.outlived(agent, t) || h.Breaks && dir.SecretsUnmounted && a.Local.CreateTime.Before(agent.Started), struck
-		case forNetwork:
-			hasAddress := struck && t.Handle != nil && t.Handle.HostsAddress != ""
-			return !hasAddress && slices.ContainsFunc(a.Local.Tasks, func(t boltstate.Task) bool { return a.outlived(agent, &t) }), struck
+		// The agent's start is rounded down to the second.
+		again := t.StartedAt.After(agent.Started.Add(time.Second))
+		switch restored := a.restoredFor(h, agent, t, again); {
+		case restored == Yes && again:
+			return struck
+		case restored == Yes:
+			return waiting
+		case restored == Unknown && again:
+			return maybeStruck
 		}
-		return a.outlived(agent, t) && t.State == boltstate.TaskRunning && !struck, false
+		return unexposed
 	})
 }
 
-// startedUnder reports whether this agent has started the task. The agent's own start is rounded down to the second.
-func startedUnder(agent Agent, t *boltstate.Task) bool {
-	return t.StartedAt.After(agent.Started.Add(time.Second))
-}
-
-// outlived reports whether the task, or the log shipper that serves all of its runs, is from before the agent.
-func (a *Alloc) outlived(agent Agent, t *boltstate.Task) bool {
-	if t.State == boltstate.TaskRunning && !t.StartedAt.IsZero() && t.StartedAt.Before(agent.Started) && a.SeenRunning(t.Name) {
-		return true
+// restoredFor says whether the agent took over, from an earlier one, what the bug depends on. again says that it has started the task since.
+func (a *Alloc) restoredFor(h *Hazard, agent Agent, t *boltstate.Task, again bool) Truth {
+	own := a.outlived(agent, t)
+	switch h.lasts {
+	case forTask:
+		// The hooks have secret blocks read again after a reboot, as they mount the task's tmpfs.
+		if dir, _ := a.TaskDir(t.Name); h.Breaks && dir.SecretsUnmounted && a.Local.CreateTime.Before(agent.Started) {
+			return Yes
+		}
+		return own
+	case forNetwork:
+		// Where Docker made the namespace, the handle shows what the task was given.
+		switch inSandbox := again && t.Handle != nil && t.Handle.SandboxContainerID != ""; {
+		case inSandbox && t.Handle.HostsAddress != "":
+			return No
+		case inSandbox && a.Local.CreateTime.Before(agent.Started),
+			slices.ContainsFunc(a.Local.Tasks, func(other boltstate.Task) bool { return a.outlived(agent, &other) == Yes }):
+			return Yes
+		}
+		return own
 	}
-	return slices.ContainsFunc(a.Processes, func(p Process) bool {
-		return p.Role == RoleLogShipper && p.PID == t.Logmon.PID && p.StartTicks < agent.StartTicks
-	})
+	if again || t.State != boltstate.TaskRunning {
+		return No
+	}
+	return own
 }
+
+// outlived says whether the task was there as the agent started, which it is not after a reboot.
+func (a *Alloc) outlived(agent Agent, t *boltstate.Task) Truth {
+	olderShipper := func(p Process) bool {
+		return p.Role == RoleLogShipper && p.PID == t.Logmon.PID && p.StartTicks < agent.StartTicks
+	}
+	if slices.ContainsFunc(a.Processes, olderShipper) ||
+		t.State == boltstate.TaskRunning && !t.StartedAt.IsZero() && t.StartedAt.Before(agent.Started) && a.SeenRunning(t.Name) {
+		return Yes
+	}
+	first := slices.IndexFunc(t.Events, func(e boltstate.Event) bool { return e.Time.After(agent.Started) })
+	switch {
+	case first < 0 || !a.Local.CreateTime.Before(agent.Started):
+		return No
+	case first == 0 && len(t.Events) >= keptEvents:
+		return Unknown
+	}
+	// It did if the first run that this agent saw end is one that it did not start.
+	for _, e := range t.Events[first:] {
+		switch e.Type {
+		case "Started", "Failed Restoring Task":
+			return No
+		case "Terminated":
+			// The agent finds at once that a reboot has ended a container.
+			if DriverNamed(t.Driver).Runtime != InExecutor && e.Time.Sub(agent.Started) < 3*SettleTime {
+				return No
+			}
+			return Yes
+		}
+	}
+	return No
+}
+
+// keptEvents is how many of a task's events the agent keeps.
+const keptEvents = 10
