@@ -113,6 +113,7 @@ var dbBadRecord = Check{
 		"knows, such as most attributes, its result is deleted at each start, unless check_restart or an open deployment would act on its absence.",
 	Symptom: "error reading dynamic node metadata, or a panic in checksHook or while restoring host volumes",
 	needs:   node.State,
+	settled: (*node.Alloc).JobSettled,
 	start:   atStart{from: Warning, stopsAgent: ofWholeNode, harm: onError(Lost, "a bad record in state.db keeps the agent from starting, or from keeping its tasks")},
 	run: func(n *node.Node, found func(Finding)) {
 		for _, bad := range n.State.BadRecords {

@@ -34,3 +34,24 @@ func TestExplainTakesAnErrorOrALog(t *testing.T) {
 		t.Errorf("the text is repeated: %s", o.stderr)
 	}
 }
+
+func TestExplainNamesTheAllocationOfAnUnknownLine(t *testing.T) {
+	b := newBench(t, "1.11.3")
+	id := b.Allocs["bridge"]
+	line := "[ERROR] client.alloc_runner: the moon is out: token=hunter2 alloc_id=" + id
+	for _, text := range []string{line, "[INFO] all is well with " + id, "no word from " + id[:8] + " today"} {
+		o := b.run("explain", text).exits(0, "does not know", "statedoctor show "+id).isPlain()
+		if strings.Contains(o.stdout, "hunter2") {
+			t.Errorf("the line is repeated:\n%s", o.stdout)
+		}
+	}
+	foreign := strings.Replace(line, id, "0f745a79-1a78-e40f-12b5-9de561cd3dd7", 1)
+	b.run("explain", foreign).exits(report.ExitCannotRun, "neither a check nor an error")
+
+	b.stdin = strings.Join([]string{"[INFO] started: alloc_id=" + b.Allocs["system"], foreign, line, "missed heartbeat", line}, "\n")
+	e := decoded[report.Explanation](b.run("explain", "-", "--format=json"))
+	if len(e.Matches) != 1 || len(e.Unknown) != 1 || e.Unknown[0].AllocID != id || e.Unknown[0].Lines != 2 || e.Unknown[0].FirstLine != 3 {
+		t.Fatalf("%+v", e)
+	}
+	b.run(strings.Fields(e.Unknown[0].Commands[0])[1:]...).exits(0, id[:8])
+}

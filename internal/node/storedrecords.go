@@ -41,6 +41,13 @@ func (a *Alloc) PanicsAgent() bool {
 	})
 }
 
+// JobSettled reports whether the agent has had time to act on the job that it has stored.
+func (a *Alloc) JobSettled() bool {
+	l := a.Local
+	return l != nil && l.Usable && !slices.Contains(a.node.Changing, a.ID) &&
+		(l.AllocModifyIndex == l.CreateIndex || a.node.Now.Sub(l.ModifyTime) >= SettleTime)
+}
+
 // stubLifetime allows for the agent storing every allocation again each minute.
 const stubLifetime = 90 * time.Second
 

@@ -15,6 +15,16 @@ type Explanation struct {
 	Matches []Match `json:"matches"`
 	// Checks describes each check that a match names.
 	Checks []checks.Check `json:"checks"`
+	// Unknown has each allocation of this node that is named by a line that matches nothing.
+	Unknown []UnknownLines `json:"unknown"`
+}
+
+// UnknownLines are the lines about one allocation that statedoctor does not know.
+type UnknownLines struct {
+	AllocID   string   `json:"alloc_id"`
+	Lines     int      `json:"lines"`
+	FirstLine int      `json:"first_line"`
+	Commands  []string `json:"commands"`
 }
 
 // Match is one kind of error in a log.
@@ -28,10 +38,13 @@ type Match struct {
 	Commands  []string `json:"commands"`
 }
 
-// NewExplanation adds the next step to each symptom that was seen.
-func NewExplanation(seen []symptom.Sighting) *Explanation {
-	e := &Explanation{Schema: Schema, Matches: []Match{}, Checks: []checks.Check{}}
-	for _, s := range seen {
+// NewExplanation adds the next step to what a log shows. show gives the command for an allocation of this node.
+func NewExplanation(log symptom.Log, show func(allocID string) string) *Explanation {
+	e := &Explanation{Schema: Schema, Matches: []Match{}, Checks: []checks.Check{}, Unknown: []UnknownLines{}}
+	for _, m := range log.Mentions {
+		e.Unknown = append(e.Unknown, UnknownLines{AllocID: m.AllocID, Lines: m.Lines, FirstLine: m.FirstLine, Commands: []string{show(m.AllocID)}})
+	}
+	for _, s := range log.Sightings {
 		advice, commands := nextStep(s)
 		e.Matches = append(e.Matches, Match{
 			Meaning: text.Sentence(s.Meaning), Lines: s.Lines, FirstLine: s.FirstLine,
@@ -68,7 +81,7 @@ func nextStep(s symptom.Sighting) (advice string, commands []string) {
 
 // Explanation writes each kind of error, the checks that apply, and what to run.
 func (p *Page) Explanation(e *Explanation) {
-	if len(e.Matches) == 0 {
+	if len(e.Matches)+len(e.Unknown) == 0 {
 		p.Say("The log has no error that statedoctor knows. Some faults log nothing, so look at the node itself:")
 		p.Command("  ", scanCommand)
 	}
@@ -76,11 +89,7 @@ func (p *Page) Explanation(e *Explanation) {
 		if i > 0 {
 			p.Blank()
 		}
-		where := fmt.Sprint("Line ", m.FirstLine)
-		if m.Lines > 1 {
-			where += fmt.Sprintf(" and %d more", m.Lines-1)
-		}
-		p.wrap(where+": ", "  ", m.Meaning)
+		p.wrap(whichLines(m.FirstLine, m.Lines), "  ", m.Meaning)
 		if len(m.AllocIDs) > 0 {
 			short := make([]string, len(m.AllocIDs))
 			for i, id := range m.AllocIDs {
@@ -96,4 +105,23 @@ func (p *Page) Explanation(e *Explanation) {
 			p.Command("      ", command)
 		}
 	}
+	for i, u := range e.Unknown[:min(len(e.Unknown), foldAfter)] {
+		if i+len(e.Matches) > 0 {
+			p.Blank()
+		}
+		p.wrap(whichLines(u.FirstLine, u.Lines), "  ", "statedoctor does not know this message, but it names allocation "+text.ShortID(u.AllocID)+" of this node.")
+		p.wrap("  Next: ", "    ", "This shows its events, and what the checks find about it:")
+		p.Command("      ", u.Commands[0])
+	}
+	if more := len(e.Unknown) - foldAfter; more > 0 {
+		p.Blank()
+		p.Say("Such lines name %s, which --format json lists.", text.Count(more, "more allocation"))
+	}
+}
+
+func whichLines(first, count int) string {
+	if count > 1 {
+		return fmt.Sprintf("Line %d and %d more: ", first, count-1)
+	}
+	return fmt.Sprintf("Line %d: ", first)
 }

@@ -25,14 +25,14 @@ func Ending(events []Event) (ending node.Ending, cause string) {
 		switch e.Type {
 		case "Killing":
 			if s := Match(e.Message); s != nil && e.FailsTask {
-				if s.ending == node.EndingVault || s.ending == node.EndingConsul {
-					return s.ending, s.Meaning
+				if ending := endingOf(e.Message); ending == node.EndingVault || ending == node.EndingConsul {
+					return ending, s.Meaning
 				}
 				killedFor = s.Meaning
 			}
 		case "Setup Failure", "Driver Failure", "Task hook failed", "Failed Restoring Task", "Failed Artifact Download":
 			if s := Match(e.Message); s != nil {
-				return cmp.Or(s.ending, node.EndingSetup), s.Meaning
+				return cmp.Or(endingOf(e.Message), node.EndingSetup), s.Meaning
 			}
 			return node.EndingSetup, strings.ToLower(e.Type)
 		case "Started":
@@ -53,7 +53,7 @@ func exitOf(run []Event) (node.Ending, string) {
 		if e.Signal != 0 {
 			how = fmt.Sprintf("ended by signal %d", e.Signal)
 		}
-		if s := Match(e.Message); s != nil {
+		if s := Match(e.Message); s != nil && !s.plainExit {
 			how = s.Meaning + " (" + how + ")"
 		}
 		return node.EndingExit, how

@@ -4,8 +4,8 @@ import "github.com/statedoctor/statedoctor/internal/node"
 
 const consulLogin = "failed to derive consul token"
 
-// known is searched in order, so a cause stands before the general error that wraps it.
-// Phrases are in lower case.
+// known has the errors from which a task's ending is told, and poststart acts on that: a row that only
+// explains belongs in causes. It is searched in order, so a cause stands before the error that wraps it. Phrases are in lower case.
 var known = []Symptom{
 	// The agent does not start.
 	{
@@ -22,12 +22,12 @@ var known = []Symptom{
 	},
 	{
 		Meaning: "the agent cannot restore its state", Checks: []string{"db.damaged", "db.bad-record", "volume.ghost"}, Next: Repair,
-		signs: []sign{{"failed to restore state"}},
+		signs: []sign{{"failed to restore state"}}, general: true,
 	},
 	{
 		Meaning: "the agent crashed. If it does so at every start, the likely cause is a bad record in state.db",
 		Checks:  []string{"alloc.corrupt", "alloc.diverged", "db.bad-record", "db.damaged"}, Next: Repair,
-		signs: []sign{{"panic: runtime error"}, {"invalid memory address or nil pointer dereference"}},
+		signs: []sign{{"panic: runtime error"}, {"invalid memory address or nil pointer dereference"}}, general: true, crash: true,
 	},
 	{
 		Meaning: "a host volume in the agent's config has a path that does not exist", Checks: []string{"config.will-not-start"},
@@ -40,7 +40,7 @@ var known = []Symptom{
 	{
 		Meaning: "the agent crashed while it had no HTTP listener. The likely cause is the listener's address, not state.db",
 		Checks:  []string{"config.will-not-start"},
-		signs:   []sign{{"command/agent.(*builtinapi).serve("}},
+		signs:   []sign{{"command/agent.(*builtinapi).serve("}}, inStack: true,
 	},
 	{
 		Meaning: "another process has state.db open, such as a second agent or a statedoctor repair that is waiting at its prompt",
@@ -78,7 +78,7 @@ var known = []Symptom{
 	},
 	{
 		Meaning: "the allocation's network could not be set up", Checks: []string{"cni.broken-sandbox", "cni.stale-reservation"},
-		signs: []sign{{`pre-run hook "network" failed`}}, ending: node.EndingNetwork,
+		signs: []sign{{`pre-run hook "network" failed`}}, ending: node.EndingNetwork, general: true,
 	},
 	{
 		Meaning: "Consul refused the allocation's login. Its auth method, or the binding rules for this job, do not accept the workload identity", Next: Show,
@@ -128,7 +128,7 @@ var known = []Symptom{
 	},
 	{
 		Meaning: "the allocation's CSI volume could not be mounted", Checks: []string{"volume.stale-claim", "start.no-servers"},
-		signs: []sign{{`hook "csi_hook" failed`}}, ending: node.EndingCSI,
+		signs: []sign{{`hook "csi_hook" failed`}}, ending: node.EndingCSI, general: true,
 	},
 	{
 		Meaning: "no server answered while the allocation was set up", Checks: []string{"start.no-servers"}, Next: Prevent,
@@ -149,7 +149,7 @@ var known = []Symptom{
 	},
 	{
 		Meaning: "the task's template could not be rendered", Checks: []string{"config.template-retries"},
-		signs: []sign{{"template failed"}},
+		signs: []sign{{"template failed"}}, general: true,
 	},
 	{
 		Meaning: "the agent does not know a host volume that the task mounts", Checks: []string{"volume.missing-record"}, Next: RepairWithRestart,
@@ -162,12 +162,12 @@ var known = []Symptom{
 	{
 		Meaning: "the agent skipped an allocation whose record it cannot read, and does not manage its tasks",
 		Checks:  []string{"alloc.corrupt"}, Next: RepairWithRestart,
-		signs: []sign{{"error restoring alloc"}},
+		signs: []sign{{"error restoring alloc"}}, general: true,
 	},
 	{
 		Meaning: "the agent could not take a task back. That is normal after a reboot, and otherwise the task may be running unmanaged",
-		Checks:  []string{"host.orphan-process", "alloc.diverged", "alloc.stale-pid"},
-		signs:   []sign{{"error recovering task"}, {"failed to reattach to executor"}},
+		Checks:  []string{"host.orphan-process", "task.duplicate", "alloc.diverged", "alloc.stale-pid"},
+		signs:   []sign{{"error recovering task"}, {"failed to reattach to executor"}}, general: true,
 	},
 
 	// The node and its servers.
@@ -207,13 +207,13 @@ var known = []Symptom{
 		signs: []sign{{"exhausted its available writer claims"}, {"volume max claim"}},
 	},
 	{
-		Meaning: "something else is listening on the task's port", Checks: []string{"host.orphan-process", "alloc.stuck"},
+		Meaning: "something else is listening on the task's port", Checks: []string{"host.orphan-process", "task.duplicate", "alloc.stuck"},
 		signs: []sign{{"address already in use"}, {"port is already allocated"}},
 	},
 
 	// The job's own failures.
-	{Meaning: "an artifact could not be downloaded", Next: Show, signs: []sign{{"failed to download artifact"}}},
-	{Meaning: "the task's image could not be pulled", Next: Show, signs: []sign{{"failed to pull"}}},
+	{Meaning: "an artifact could not be downloaded", Next: Show, signs: []sign{{"failed to download artifact"}}, general: true},
+	{Meaning: "the task's image could not be pulled", Next: Show, signs: []sign{{"failed to pull"}}, general: true},
 	{
 		Meaning: "the task's command was not found", Next: Show,
 		signs: []sign{{"failed to launch command", "could not be found"}, {"failed to launch command", "not found"}, {"failed to start container", "executable file not found"}},

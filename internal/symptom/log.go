@@ -25,7 +25,22 @@ type Sighting struct {
 	AllocIDs []string
 }
 
+// Mention is every line of a log that shows no symptom, may be an error, and names one allocation of this node.
+type Mention struct {
+	AllocID          string
+	Lines, FirstLine int
+}
+
+// Log is what a log shows, each in the order in which it first appears.
+type Log struct {
+	Sightings []Sighting
+	// Mentions has the first maxAllocs allocations.
+	Mentions []Mention
+}
+
 const (
+	// maxStack is how many lines after a panic its first goroutine's stack may take.
+	maxStack = 60
 	// maxLine is how much of a line is looked at. The rest of it is skipped.
 	maxLine   = 1 << 20
 	maxAllocs = 100
@@ -39,27 +54,47 @@ var allocField = regexp.MustCompile(`alloc_id[\\"]*\s*[=:]\s*[\\"]*([0-9a-f]{8}(
 // noEntry is a blank line, or one that journalctl prints about itself.
 var noEntry = regexp.MustCompile(`^[\s\x00]*($|-- .* --\s*$|No journal files were |Hint: You are currently not seeing |Users in (groups|the) '.* can see all messages|Pass -q to turn off|turn off this notice)`)
 
-// ReadLog finds the symptoms in a log of any length, in the order in which they first appear. The log is the agent's,
-// in plain text or JSON, or any output of journalctl. Input that is no log is an error, so that it does not pass for a clean one.
-func ReadLog(r io.Reader) ([]Sighting, error) {
-	var log logReader
+// routine is a line that the agent logs below the level of a warning, in plain text or in JSON.
+var routine = regexp.MustCompile(`\[(INFO|DEBUG|TRACE) ?\]|@level[\\"]*:[\\"]*(info|debug|trace)`)
+
+// anyID is an ID, or its short form.
+var anyID = regexp.MustCompile(`(?:^|[^0-9A-Za-z])([0-9a-f]{8}(?:(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})?)`)
+
+// ReadLog finds the symptoms in a log of any length. The log is the agent's, in plain text or JSON, or any output
+// of journalctl. Input that is no log is an error, so that it does not pass for a clean one.
+// ownAlloc gives the whole ID of this node's allocation with an ID or a short ID, or "".
+func ReadLog(r io.Reader, ownAlloc func(id string) string) (Log, error) {
+	log := logReader{ownAlloc: ownAlloc}
 	switch err := log.read(r, 0); {
 	case err != nil:
-		return nil, err
-	case len(log.seen) > 0:
-		return log.seen, nil
+		return Log{}, err
+	case len(log.Sightings) > 0:
 	case log.binaryLines > log.textLines:
-		return nil, errors.New("it is not text, or is UTF-16 with no byte-order mark")
+		return Log{}, errors.New("it is not text, or is UTF-16 with no byte-order mark")
 	case log.textLines == 0:
-		return nil, errors.New("it is empty; journalctl finds no entries if the unit has another name or, without sudo, if you may not read them")
+		return Log{}, errors.New("it is empty; journalctl finds no entries if the unit has another name or, without sudo, if you may not read them")
+	case log.textLines == 1 && log.lastRoutine.line != "":
+		// Whoever gives one line asks about that line.
+		log.lines = log.lastRoutine.number
+		log.note(log.lastRoutine.line, true)
 	}
-	return nil, nil
+	return log.Log, nil
 }
 
 // logReader keeps what the lines so far have shown.
 type logReader struct {
-	seen                          []Sighting
+	Log
+	ownAlloc                      func(string) string
 	lines, textLines, binaryLines int
+	// crashedAt is the line of the last panic, and stackRead says that a function of its stack has said more.
+	crashedAt int
+	stackRead bool
+	// inDump says that the stacks since the last panic are those that someone asked for, and show no crash.
+	inDump      bool
+	lastRoutine struct {
+		line   string
+		number int
+	}
 }
 
 // read unpacks a compressed file wherever a line could start, as `cat nomad.log*` joins rotated logs.
@@ -108,7 +143,7 @@ func (l *logReader) readLine(input *bufio.Reader) error {
 	line, more, err := input.ReadLine()
 	l.lines++
 	// A log that was copied from a web page or a chat has no-break spaces.
-	l.seen = note(l.seen, l.lines, strings.ReplaceAll(messageOf(line), "\u00a0", " "))
+	l.note(strings.ReplaceAll(messageOf(line), "\u00a0", " "), false)
 	switch {
 	// A log that was truncated in place, or cut off by a power loss, has a run of zeros at one end of a line.
 	case bytes.ContainsFunc(bytes.Trim(line, "\x00"), func(r rune) bool { return r < '\a' }):
@@ -125,21 +160,71 @@ func (l *logReader) readLine(input *bufio.Reader) error {
 	return err
 }
 
-func note(seen []Sighting, number int, line string) []Sighting {
-	s := Match(line)
-	if s == nil {
-		return seen
+// note passes over what a healthy agent logs too, unless the line is asked about: any debugging
+// line but those of known, and any other line below a warning that shows no symptom.
+func (l *logReader) note(line string, askedAbout bool) {
+	level := ""
+	if found := routine.FindStringSubmatch(line); found != nil && !askedAbout {
+		level = strings.ToLower(found[1] + found[2])
 	}
-	i := slices.IndexFunc(seen, func(old Sighting) bool { return old.Symptom == s })
+	var s *Symptom
+	if level == "" || level == "info" || newMessage(line).first(known) != nil {
+		s = Match(line)
+	}
+	inLastStack := l.crashedAt > 0 && l.lines <= l.crashedAt+maxStack
+	switch {
+	case strings.Contains(line, "SIGQUIT: quit"):
+		l.inDump = true
+		return
+	case s != nil && s.inStack && l.inDump:
+		return
+	case s == nil && level != "" && !strings.Contains(line, "failed=true"):
+		l.lastRoutine.line, l.lastRoutine.number = line, l.lines
+		return
+	case s == nil:
+		l.mention(line)
+		return
+	case s.crash:
+		l.crashedAt, l.stackRead, l.inDump = l.lines, false, false
+	case s.inStack && inLastStack && l.stackRead:
+		// The innermost function has said what there is to say.
+		return
+	case s.inStack && inLastStack:
+		l.stackRead = true
+		l.forgetLastCrash()
+	}
+	i := slices.IndexFunc(l.Sightings, func(old Sighting) bool { return old.Symptom == s })
 	if i < 0 {
-		i, seen = len(seen), append(seen, Sighting{Symptom: s, FirstLine: number})
+		i, l.Sightings = len(l.Sightings), append(l.Sightings, Sighting{Symptom: s, FirstLine: l.lines})
 	}
-	this := &seen[i]
+	this := &l.Sightings[i]
 	this.Lines++
 	if id := allocField.FindStringSubmatch(line); id != nil && len(this.AllocIDs) < maxAllocs && !slices.Contains(this.AllocIDs, id[1]) {
 		this.AllocIDs = append(this.AllocIDs, id[1])
 	}
-	return seen
+}
+
+func (l *logReader) forgetLastCrash() {
+	i := slices.IndexFunc(l.Sightings, func(s Sighting) bool { return s.crash })
+	if l.Sightings[i].Lines--; l.Sightings[i].Lines == 0 {
+		l.Sightings = slices.Delete(l.Sightings, i, i+1)
+	}
+}
+
+// mention notes the first allocation of this node that a line names.
+func (l *logReader) mention(line string) {
+	for _, found := range anyID.FindAllStringSubmatch(line, maxAllocs) {
+		id := l.ownAlloc(found[1])
+		if id == "" {
+			continue
+		}
+		if i := slices.IndexFunc(l.Mentions, func(m Mention) bool { return m.AllocID == id }); i >= 0 {
+			l.Mentions[i].Lines++
+		} else if len(l.Mentions) < maxAllocs {
+			l.Mentions = append(l.Mentions, Mention{AllocID: id, Lines: 1, FirstLine: l.lines})
+		}
+		return
+	}
 }
 
 // messageOf returns a line as it is, unless `journalctl -o json` has turned

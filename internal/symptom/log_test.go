@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"encoding/base64"
+	"io"
 	"math/rand/v2"
 	"strings"
 	"testing"
@@ -44,7 +45,7 @@ func TestLogsAsTheyAreKeptAndPassedOn(t *testing.T) {
 		"from a web page":    {strings.ReplaceAll(crashLog, " ", "\u00a0"), 2, 1},
 		"like bzip2":         {"BZh is a host\n" + crashLog, 3, 1},
 	} {
-		if seen, err := ReadLog(strings.NewReader(c.log)); err != nil || len(seen) != 1 || seen[0].FirstLine != c.first || seen[0].Lines != c.lines {
+		if seen, err := sightingsIn(strings.NewReader(c.log)); err != nil || len(seen) != 1 || seen[0].FirstLine != c.first || seen[0].Lines != c.lines {
 			t.Errorf("%s gives %+v, %v", name, seen, err)
 		}
 	}
@@ -72,13 +73,18 @@ func TestWhatIsNoLogDoesNotPassForACleanOne(t *testing.T) {
 		string(noise):                       "is not text",
 		"h\x00u\x00n\x00t\x00\n\x00":        "UTF-16",
 	} {
-		if _, err := ReadLog(strings.NewReader(log)); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+		if _, err := sightingsIn(strings.NewReader(log)); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%.30q gives %v, want %q", log, err, want)
 		}
 	}
 	for _, quiet := range []string{"ok", "-- Boot 1 --\n\x1b[0mstarted\n", "caf\xe9\n", "\x00\x00started\n\x00\x00"} {
-		if seen, err := ReadLog(strings.NewReader(quiet)); err != nil || len(seen) > 0 {
+		if seen, err := sightingsIn(strings.NewReader(quiet)); err != nil || len(seen) > 0 {
 			t.Errorf("%q gives %v, %v", quiet, seen, err)
 		}
 	}
+}
+
+func sightingsIn(r io.Reader) ([]Sighting, error) {
+	log, err := ReadLog(r, func(string) string { return "" })
+	return log.Sightings, err
 }

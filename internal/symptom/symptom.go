@@ -3,6 +3,7 @@
 package symptom
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -21,6 +22,12 @@ type Symptom struct {
 	// signs are the ways to recognize it. A line must have every phrase of one sign.
 	signs  []sign
 	ending node.Ending
+	// general says that it wraps other errors, and so gives way to any of causes.
+	general bool
+	// crash says that it begins a panic, and inStack that it is a function in one's stack, which says more.
+	crash, inStack bool
+	// plainExit says that it adds nothing to an exit code.
+	plainExit bool
 }
 
 type sign []string
@@ -44,22 +51,70 @@ const (
 // unescape undoes the quoting that the agent, JSON and journalctl each add to a message.
 var unescape = strings.NewReplacer(`\`, "")
 
-// Match returns the symptom that a line shows, or nil.
+// Match returns the most specific symptom that a line shows, or nil.
 func Match(line string) *Symptom {
-	line = strings.ToLower(unescape.Replace(line))
-	shown := func(s sign) bool {
-		return !slices.ContainsFunc(s, func(phrase string) bool { return !strings.Contains(line, phrase) })
+	m := newMessage(line)
+	if s := m.first(lookalikes); s != nil {
+		return s
 	}
-	for i := range known {
-		if slices.ContainsFunc(known[i].signs, shown) {
-			return &known[i]
+	s := m.first(known)
+	if s != nil && !s.general {
+		return s
+	}
+	if s = cmp.Or(m.first(causes), s); s != nil {
+		return s
+	}
+	return m.first(wrappers)
+}
+
+// endingOf is the ending that an event's message shows, if any. poststart acts on
+// that, so only known decides it, and a row of another table changes no more than words.
+func endingOf(line string) node.Ending {
+	if s := newMessage(line).first(known); s != nil {
+		return s.ending
+	}
+	return ""
+}
+
+// A message is a line that is ready to be searched for many phrases.
+type message struct {
+	text string
+	// seen is true at the hash of each four bytes of the text, which rules out most phrases at once.
+	seen [1 << 12]bool
+}
+
+func hashOf(four string) uint32 {
+	return (uint32(four[0]) | uint32(four[1])<<8 | uint32(four[2])<<16 | uint32(four[3])<<24) * 2654435761 >> 20
+}
+
+func newMessage(line string) *message {
+	m := &message{text: strings.ToLower(unescape.Replace(line))}
+	for i := range len(m.text) - 3 {
+		m.seen[hashOf(m.text[i:])] = true
+	}
+	return m
+}
+
+func (m *message) lacks(phrase string) bool {
+	if len(phrase) >= 4 && (!m.seen[hashOf(phrase)] || !m.seen[hashOf(phrase[len(phrase)-4:])]) {
+		return true
+	}
+	return !strings.Contains(m.text, phrase)
+}
+
+func (m *message) first(table []Symptom) *Symptom {
+	for i := range table {
+		for _, s := range table[i].signs {
+			if !slices.ContainsFunc(s, m.lacks) {
+				return &table[i]
+			}
 		}
 	}
 	return nil
 }
 
-// All returns every symptom. The slice is shared.
-func All() []Symptom { return known }
+// All returns every symptom.
+func All() []Symptom { return slices.Concat(lookalikes, known, causes, wrappers) }
 
 // CheckFor names the check that foresees a task's ending, or is empty.
 func CheckFor(ending node.Ending) string {

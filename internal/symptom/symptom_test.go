@@ -2,6 +2,7 @@ package symptom_test
 
 import (
 	"encoding/json"
+	"io"
 	"os"
 	"slices"
 	"strings"
@@ -52,7 +53,7 @@ func TestLinesOfRealAgents(t *testing.T) {
 	for _, entry := range strings.Split(strings.TrimSpace(string(corpus)), "\n")[1:] {
 		want, line, _ := strings.Cut(entry, " ")
 		for name, form := range forms {
-			seen, err := symptom.ReadLog(strings.NewReader(form(line)))
+			seen, err := sightingsIn(strings.NewReader(form(line)))
 			got := "-"
 			if len(seen) > 0 {
 				got = strings.Join(seen[0].Checks[:min(1, len(seen[0].Checks))], "")
@@ -72,14 +73,14 @@ func TestALogIsSummedUp(t *testing.T) {
 	failure := func(id string) string {
 		return `{"@level":"error","@message":"prerun failed","alloc_id":"` + id + `","error":"pre-run hook \"group_services\" failed: no servers"}` + "\n"
 	}
-	seen, err := symptom.ReadLog(strings.NewReader("starting\n" + failure(a) + "missed heartbeat\n" + failure(b) + failure(a)))
+	seen, err := sightingsIn(strings.NewReader("starting\n" + failure(a) + "missed heartbeat\n" + failure(b) + failure(a)))
 	if err != nil || len(seen) != 2 {
 		t.Fatalf("%+v, %v", seen, err)
 	}
 	if s := seen[0]; s.Lines != 3 || s.FirstLine != 2 || !slices.Equal(s.AllocIDs, []string{a, b}) || !slices.Contains(s.Checks, "start.slow-discovery") {
 		t.Errorf("%+v", s)
 	}
-	if _, err := symptom.ReadLog(iotest.ErrReader(os.ErrClosed)); err == nil {
+	if _, err := sightingsIn(iotest.ErrReader(os.ErrClosed)); err == nil {
 		t.Error("a log that cannot be read is taken for a clean one")
 	}
 }
@@ -122,4 +123,9 @@ func TestEndingRepeatsNoMessage(t *testing.T) {
 			t.Errorf("%+v: got %q, %q", c.events, ending, cause)
 		}
 	}
+}
+
+func sightingsIn(r io.Reader) ([]symptom.Sighting, error) {
+	log, err := symptom.ReadLog(r, func(string) string { return "" })
+	return log.Sightings, err
 }
