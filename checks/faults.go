@@ -29,7 +29,7 @@ func FaultsAfter(n *node.Node, wait time.Duration) []Finding {
 
 // Ineligible returns the finding of node.ineligible, if there is one.
 func Ineligible(n *node.Node) (Finding, bool) {
-	findings, _ := runChecks(n, slices.DeleteFunc(All(), func(c Check) bool { return c.ID != "node.ineligible" }))
+	findings, _ := runChecks(n, []Check{nodeIneligible})
 	if len(findings) == 0 {
 		return Finding{}, false
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/statedoctor/statedoctor/boltstate"
+	"github.com/statedoctor/statedoctor/checks"
 	"github.com/statedoctor/statedoctor/internal/logs"
 	"github.com/statedoctor/statedoctor/internal/node"
 	"github.com/statedoctor/statedoctor/internal/result"
@@ -53,7 +54,14 @@ func (w *watch) logFates() result.Fates {
 			w.log.Printf(logs.Warning, "%sdid not survive the restart: %s", logs.About(a.ID, a.Server.JobID), why)
 		}
 	}
-	verdict := fmt.Sprintf("the node is ready, with %s running; %d did not survive the restart", text.Count(running, "allocation"), len(fates.NotSurvived))
+	state := "ready"
+	if !w.last.Cluster.Node.Eligible {
+		state = "up but ineligible"
+	}
+	if f, found := checks.Ineligible(w.last.Node); found {
+		w.log.Printf(logs.Warning, "%s: %s Run `statedoctor scan` for what to do", f.Check, f.Message)
+	}
+	verdict := fmt.Sprintf("the node is %s, with %s running; %d did not survive the restart", state, text.Count(running, "allocation"), len(fates.NotSurvived))
 	if count := len(fates.Starting); count > 0 {
 		verdict += fmt.Sprintf("; %d still starting", count)
 	}
@@ -67,6 +75,7 @@ func (w *watch) logFates() result.Fates {
 // fateOf returns an allocation's fate and, unless it is running or unaffected, the reason.
 func (w *watch) fateOf(s *snapshot, a *node.Alloc) (fate, string) {
 	server, kill := a.Server, w.killOf(a)
+	fault, faulty := w.faults[a.ID]
 	switch {
 	case server == nil:
 	case !server.Wanted():
@@ -90,6 +99,10 @@ func (w *watch) fateOf(s *snapshot, a *node.Alloc) (fate, string) {
 		return stillStarting, "the servers have not yet reconnected it"
 	case w.beingRestored(s, a):
 		return stillStarting, cmp.Or(s.obstacle(a), "its tasks run, and the agent has yet to take them over")
+	case faulty && fault.stands:
+		return notSurvived, "it runs with a fault: " + fault.reason()
+	case faulty:
+		return stillStarting, "it has yet to settle, and may have a fault: " + fault.reason()
 	case a.Alive() != node.No || server.Created.After(w.since()):
 		return stillRunning, ""
 	default:

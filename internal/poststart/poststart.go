@@ -114,8 +114,7 @@ func (p *hook) follow(ctx context.Context, w *watch) error {
 		for _, f := range next.fix {
 			p.deregister(ctx, w, s.Node, f)
 		}
-		// One allocation's end may outlast the watch, and the others' networks must not wait for it.
-		if next.onlyEndings && !p.DryRun {
+		if next.mend && !p.DryRun {
 			p.Next.Registered = maps.Clone(w.services.registered)
 			p.mendNetworks(ctx, result.Of(s.Node))
 		}

@@ -68,8 +68,8 @@ type move struct {
 	done                bool
 	pause               time.Duration
 	reconnect, services bool
-	// onlyEndings says that the watch would be over, if the agent were not killing a task or cleaning up after one.
-	onlyEndings bool
+	// mend says that the network fixes should not wait for the end of the watch.
+	mend bool
 }
 
 // watch is poststart's memory. Its methods decide from that and a snapshot alone:
@@ -94,6 +94,8 @@ type watch struct {
 	// state is state.db at the latest look that could read it. dying has the allocations that the agent was killing at the last look.
 	state *boltstate.State
 	dying map[string]bool
+	// faults has, by allocation, what the checks found wrong with it at the last look.
+	faults map[string]fault
 	// calm counts the latest looks that found nothing to wait for, and
 	// unchanged those that found the same picture.
 	calm, unchanged int
@@ -133,8 +135,10 @@ func (w *watch) decide(s *snapshot) (next move, err error) {
 	w.noteRegistration(s)
 	next.evaluate = w.revive(s)
 	settled, ending := !w.unsettled(s), w.noteKills(s) || w.mayLeaveNetwork(s)
+	inDoubt := false
 	// Until the agent has reached the servers, it can have registered nothing.
 	if settled && w.registered {
+		inDoubt, next.mend = w.noteFaults(s)
 		next.fix = w.checkServices(s)
 		next.services = !w.services.done
 	}
@@ -143,7 +147,10 @@ func (w *watch) decide(s *snapshot) (next move, err error) {
 	}
 	// Two calm looks in a row, since a failure takes a moment to reach the servers.
 	over := w.calm >= 2 && !next.services
-	next.done, next.onlyEndings = over && !ending, over && ending
+	// One allocation's end may outlast the watch, and the others' networks must not wait for it.
+	next.done, next.mend = over && !ending && !inDoubt, next.mend || over && ending
+	// A fault of a registration shows only in a look that reads them.
+	next.services = next.services || len(w.faults) > 0
 	next.reconnect = s.unanswered() != ""
 	if next.pause = s.untilZombie(w.pause(s)); w.calm == 1 || len(next.fix) > 0 {
 		next.pause = watchPoll

@@ -49,7 +49,8 @@ func (sw *serviceWatch) noteDeferred(s *snapshot) {
 	}
 }
 
-func (sw *serviceWatch) noteRegistered(s *snapshot) {
+func (w *watch) noteRegistered(s *snapshot) {
+	sw := &w.services
 	// What a forgotten allocation left is found only under a name that it shared with another.
 	if slices.ContainsFunc(s.Allocs(), func(a *node.Alloc) bool { return a.Gone && len(a.Registrations) > 0 }) {
 		clear(sw.registered)
@@ -57,7 +58,7 @@ func (sw *serviceWatch) noteRegistered(s *snapshot) {
 	}
 	for _, a := range s.Allocs() {
 		count := len(a.ExpectedServices("nomad"))
-		if count > 0 && count == len(a.Services("nomad")) && a.RegistrationsKnown() && len(a.UnregisteredServices()) == 0 {
+		if _, faulty := w.faults[a.ID]; !faulty && count > 0 && count == len(a.Services("nomad")) && a.RegistrationsKnown() && len(a.UnregisteredServices()) == 0 {
 			sw.registered[a.ID] = true
 		}
 	}
@@ -66,11 +67,11 @@ func (sw *serviceWatch) noteRegistered(s *snapshot) {
 // checkServices is for a node that has settled. It returns the registrations to delete now.
 func (w *watch) checkServices(s *snapshot) (due []checks.Finding) {
 	sw := &w.services
-	if sw.done = sw.done || !slices.ContainsFunc(s.Allocs(), hasNomadServices); sw.done || !s.withServices {
+	if sw.done = sw.done || !slices.ContainsFunc(s.Allocs(), listsServices); sw.done || !s.withServices {
 		return nil
 	}
 	sw.last = s
-	sw.noteRegistered(s)
+	w.noteRegistered(s)
 	for _, f := range zombies(s.Node) {
 		if f.Fix != nil && sw.deletions[f.Subject] < maxDeletions {
 			due = append(due, f)
@@ -124,8 +125,8 @@ func (s *snapshot) untilZombie(pause time.Duration) time.Duration {
 	return pause
 }
 
-func hasNomadServices(a *node.Alloc) bool {
-	return len(a.Services("nomad")) > 0 || a.Local != nil && len(a.Local.DeferredServices) > 0 || a.Server != nil && len(a.Server.Services) > 0
+func listsServices(a *node.Alloc) bool {
+	return a.Local != nil && len(a.Local.Services)+len(a.Local.DeferredServices) > 0 || a.Server != nil && len(a.Server.Services) > 0
 }
 
 // serviceTrouble says what is wrong with a running allocation's Nomad services, or is empty.
