@@ -3,7 +3,10 @@ package main
 import (
 	"bytes"
 	"encoding/json"
+	"os"
+	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -12,6 +15,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/statedoctor/statedoctor/checks"
 	"github.com/statedoctor/statedoctor/fixtures"
 	"github.com/statedoctor/statedoctor/internal/damage"
 	"github.com/statedoctor/statedoctor/internal/report"
@@ -86,6 +90,31 @@ func TestAllocsMarksDisagreements(t *testing.T) {
 	b.run("allocs").exits(0, "the views of 4 disagree", "! "+b.Allocs["orphaned"][:8]+" billing complete nothing gone")
 	for _, id := range b.Allocs {
 		b.run("show", id).exits(0, "TASK").fitsTerminal()
+	}
+}
+
+func TestViewsMarkWhatChecksFound(t *testing.T) {
+	b := newBench(t, "demo")
+	worst := map[string]checks.Severity{}
+	for _, f := range slices.Backward(decoded[report.Document](b.run("scan", "--format=json")).Findings) {
+		worst[f.AllocID] = f.Severity
+	}
+	for _, row := range decoded[report.AllocList](b.run("allocs", "--format=json")).Allocations {
+		if row.Severity != worst[row.ID] {
+			t.Errorf("%s has the severity %q, and its worst finding %q", row.Job, row.Severity, worst[row.ID])
+		}
+	}
+	// The three views of this one agree.
+	zombie := b.Allocs["zombie"][:8]
+	listed := b.run("allocs").fitsTerminal().exits(0, "! "+zombie+" api failed nothing run/failed error", "service.zombie: "+zombie, "checks found a fault in")
+	if harmless := b.Allocs["replayed-delete"][:8]; strings.Contains(listed.stdout, "!  "+harmless) {
+		t.Errorf("a notice is marked:\n%s", listed.stdout)
+	}
+	b.run("show", zombie).exits(0, "Found error: service.zombie")
+
+	must(t, os.Remove(filepath.Join(filepath.Dir(b.stateDB()), "secret-id")))
+	for _, args := range [][]string{{"allocs"}, {"show", zombie}} {
+		b.run(args...).exits(0, "The node itself has a fault", "node.identity")
 	}
 }
 

@@ -2,9 +2,11 @@ package report
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/statedoctor/statedoctor/checks"
 	"github.com/statedoctor/statedoctor/internal/text"
 )
 
@@ -20,6 +22,9 @@ func (p *Page) Story(s *Story) {
 	if a.Disagreement != "" {
 		field("Disagree", a.Disagreement)
 	}
+	if len(a.Checks) > 0 {
+		field("Found", string(a.Severity)+": "+strings.Join(a.Checks, ", "))
+	}
 	field("Network", s.Network)
 	for _, address := range s.Addresses {
 		field("Address", address.Name+" in "+strings.Join(address.Where, ", "))
@@ -33,7 +38,7 @@ func (p *Page) Story(s *Story) {
 	for _, volume := range s.Volumes {
 		field("Volume", describeVolume(volume))
 	}
-	p.tasks(s.Tasks)
+	p.tasks(s.Tasks, s.Findings)
 	p.Findings(s.Findings)
 	if len(s.Timeline) > 0 {
 		p.Blank()
@@ -48,6 +53,7 @@ func (p *Page) Story(s *Story) {
 		p.Say("The job has %s on this node. Give an ID to see one of them.", text.Count(len(s.Others), "other allocation"))
 		p.allocTable(s.Others)
 	}
+	p.aboutNode(s.NodeChecks)
 	p.gaps(&Document{Sources: s.Sources})
 }
 
@@ -62,7 +68,7 @@ func describeVolume(v VolumeStory) string {
 	return line
 }
 
-func (p *Page) tasks(tasks []TaskStory) {
+func (p *Page) tasks(tasks []TaskStory, findings []checks.Finding) {
 	var rows [][]string
 	for _, t := range tasks {
 		state, stored, alive := t.State, "-", "-"
@@ -75,15 +81,16 @@ func (p *Page) tasks(tasks []TaskStory) {
 			stored = fmt.Sprint("PID ", t.StoredPID)
 		}
 		if len(t.Containers) > 0 {
-			alive = clipID(t.Containers[0])
+			alive = firstOf(clipID(t.Containers[0]), len(t.Containers))
 		} else if len(t.PIDs) > 0 {
-			alive = strings.TrimSuffix(fmt.Sprintf("PID %d +%d", t.PIDs[0], len(t.PIDs)-1), " +0")
+			alive = firstOf(fmt.Sprint("PID ", t.PIDs[0]), len(t.PIDs))
 		}
-		rows = append(rows, []string{clip(t.Name, 16), clip(t.Driver, 8), clip(state, 7), fmt.Sprint(t.Restarts), stored, alive})
+		faulty := slices.ContainsFunc(findings, func(f checks.Finding) bool { return f.Task == t.Name && matters(f.Severity) })
+		rows = append(rows, []string{markIf(faulty), clip(t.Name, 16), clip(t.Driver, 8), clip(state, 7), fmt.Sprint(t.Restarts), stored, alive})
 	}
 	if len(rows) > 0 {
 		p.Blank()
-		p.table([]string{"TASK", "DRIVER", "STATE", "RESTARTS", "STORED", "ALIVE"}, rows)
+		p.table([]string{"!", "TASK", "DRIVER", "STATE", "RESTARTS", "STORED", "ALIVE"}, rows)
 	}
 	for _, t := range tasks {
 		if t.Cause != "" {
@@ -91,6 +98,11 @@ func (p *Page) tasks(tasks []TaskStory) {
 			p.Say("Why task %s stopped: %s.", t.Name, t.Cause)
 		}
 	}
+}
+
+// firstOf names the first of count things, and counts the rest.
+func firstOf(first string, count int) string {
+	return strings.TrimSuffix(fmt.Sprintf("%s +%d", first, count-1), " +0")
 }
 
 // clipID shortens a container's ID as Docker does.

@@ -29,6 +29,8 @@ type Story struct {
 	Timeline   []Moment         `json:"timeline"`
 	// Others are the job's other allocations on this node, if it was asked for by the job's name.
 	Others []AllocRow `json:"other_allocations,omitempty"`
+	// NodeChecks is as in [AllocList].
+	NodeChecks []string `json:"node_checks,omitempty"`
 }
 
 // TaskStory is one task, as stored and as found on the host.
@@ -96,6 +98,7 @@ func NewStory(r *result.Result, a *node.Alloc, others []*node.Alloc, messages Me
 		Schema: Schema, Node: summarize(r.Node), Sources: r.Node.Sources(), Allocation: newAllocRow(a, findingsOf(a)),
 		Tasks: tasksOf(a, messages), Network: cmp.Or(a.Spec().NetworkMode, "host"), Addresses: addressesOf(a), Ports: []boltstate.Port{},
 		Services: servicesOf(a), Volumes: volumesOf(a), Findings: findingsOf(a), Timeline: timelineOf(a, messages),
+		NodeChecks: nodeChecks(r),
 	}
 	if a.Local != nil {
 		s.Ports = append(s.Ports, a.Local.Ports...)
