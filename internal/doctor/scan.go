@@ -71,7 +71,7 @@ func (d *Doctor) confirm(ctx context.Context, r gather.Request, first *result.Re
 		return nil, err
 	}
 	for _, f := range result.Of(n).Findings {
-		if f.AllocID != "" && !found[allocFinding{f.Check, f.AllocID}] {
+		if needsSecondLook(f) && !found[allocFinding{f.Check, f.AllocID}] {
 			n.Changing = append(n.Changing, f.AllocID)
 		}
 	}
@@ -83,13 +83,18 @@ func (d *Doctor) confirm(ctx context.Context, r gather.Request, first *result.Re
 	return result.Of(n), nil
 }
 
+// needsSecondLook leaves out a notice with no fix. A healthy node can have those, and should not wait for them.
+func needsSecondLook(f checks.Finding) bool {
+	return f.AllocID != "" && (f.Severity != checks.Notice || f.Fix != nil)
+}
+
 // allocFinding identifies a finding from one look to the next.
 type allocFinding struct{ check, allocID string }
 
 func allocFindings(findings []checks.Finding) map[allocFinding]bool {
 	found := map[allocFinding]bool{}
 	for _, f := range findings {
-		if f.AllocID != "" {
+		if needsSecondLook(f) {
 			found[allocFinding{f.Check, f.AllocID}] = true
 		}
 	}
