@@ -6,7 +6,7 @@ GOLANGCI_LINT ?= golangci-lint
 LABS ?= 5
 FUZZTIME ?= 10m
 
-.PHONY: build install demo test race lint docs lab e2e vm zoo soak in-time long-outage forecast-score fixtures sweep fuzz bench package clean
+.PHONY: build install demo test race lint docs lab e2e vm zoo soak invariants in-time long-outage forecast-score fixtures sweep fuzz bench package clean
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/statedoctor ./cmd/statedoctor
@@ -58,6 +58,9 @@ zoo: lab
 soak: lab
 	$(GO) test -tags e2e -v -count 1 -parallel 6 -timeout 4h -run '^TestSoak$$' ./fixtures/e2e -soak.rounds 1-200 -soak.labs 3
 
+invariants: lab
+	$(GO) test -tags e2e,soak -v -count 1 -parallel 2 -timeout 3h -run '^Test(RunningSweep|NoFalseAlarms|Invariant)' ./fixtures/e2e
+
 in-time: lab
 	$(GO) test -tags e2e,soak -v -count 1 -parallel 3 -timeout 30m -run '^TestFixesComeInTime$$' ./fixtures/e2e
 
@@ -72,7 +75,7 @@ bench: lab
 	$(GO) run ./fixtures/internal/bench
 	$(GO) test -run '^$$' -bench Merge5000 -benchtime 3x ./cmd/statedoctor
 	$(GO) test -run '^$$' -bench OversizedInput -benchtime 1x ./cmd/statedoctor
-	$(GO) test -tags e2e -run '^$$' -bench 'Prestart|BootRequests' -benchtime 1x ./fixtures/e2e
+	$(GO) test -tags e2e -run '^$$' -bench 'Prestart|BootRequests|RunningScan' -benchtime 1x -timeout 1h ./fixtures/e2e
 	$(GO) test -tags e2e -run '^$$' -bench RemoveRules -benchtime 1x ./internal/host/firewall
 
 fixtures: lab
