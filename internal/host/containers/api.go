@@ -48,11 +48,11 @@ type inspected struct {
 		Status container.ContainerState
 		Pid    int
 	}
-	HostConfig      struct{ LogConfig struct{ Type string } }
-	NetworkSettings struct {
-		SandboxKey string
-		Networks   map[string]struct{ IPAddress, GlobalIPv6Address string }
+	HostConfig struct {
+		Runtime   string
+		LogConfig struct{ Type string }
 	}
+	NetworkSettings networkSettings
 }
 
 // maxReply is far more than the list of a node's containers takes.

@@ -149,6 +149,7 @@ func describe(ctx context.Context, api *api, c *node.Container) {
 			}
 		}
 	}
+	c.Net = details.net(c.Network)
 }
 
 // isRunning counts every state that is not known to be at rest.
