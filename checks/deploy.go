@@ -1,7 +1,6 @@
 package checks
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -126,8 +125,7 @@ func consulDoubts(n *node.Node, a *node.Alloc) (doubts []string) {
 		ignored += s.IgnoredChecks
 	}
 	for _, s := range a.ExpectedServices("consul") {
-		// Only the agent's own namespace in the default cluster was asked.
-		if asked := cmp.Or(n.Consul.Namespace, "default"); s.ConsulCluster == "" && cmp.Or(s.ConsulNamespace, asked) == asked {
+		if n.Consul.Covers(s) {
 			wanted += s.Checks - s.IgnoredChecks
 		}
 	}

@@ -38,7 +38,9 @@ var misroutedPort = Check{
 				}
 			}
 			for _, c := range a.OwnContainers("") {
-				if i := slices.IndexFunc(c.Net.Published, func(p node.MappedPort) bool { return rules.unserved[p] }); i >= 0 {
+				// The engine may be on another machine.
+				_, here := a.ContainerNamespace(c)
+				if i := slices.IndexFunc(c.Net.Published, func(p node.MappedPort) bool { return rules.unserved[p] }); i >= 0 && here {
 					found(unservedPort(a, c, c.Net.Published[i]))
 				}
 			}

@@ -27,8 +27,11 @@ func wiringFaults(n *node.Node, a *node.Alloc) (faults []wiringFault) {
 	if a.Spec().CNINetwork() != "" && stranded(n, a) == "" {
 		faults = groupFaults(n, a)
 	}
-	for _, c := range a.OwnContainers("") {
-		faults = append(faults, containerFaults(n, a, c)...)
+	// A container's own network comes and goes with its task.
+	if !a.InMotion() {
+		for _, c := range a.OwnContainers("") {
+			faults = append(faults, containerFaults(n, a, c)...)
+		}
 	}
 	return faults
 }
@@ -51,7 +54,7 @@ func groupFaults(n *node.Node, a *node.Alloc) []wiringFault {
 
 // connectionFaults compares a namespace with the cached result. With none, it can still follow the address that the agent stored.
 func connectionFaults(n *node.Node, a *node.Alloc, ns node.Namespace) []wiringFault {
-	want := connection{ns: ns, subject: ns.Path, byCNI: true, renew: stopCommand(a)}
+	want := connection{ns: ns, subject: ns.Path, byCNI: true, loopback: a.Spec().CNINetwork() == node.BridgeNetwork, forwarded: true, renew: stopCommand(a)}
 	if len(a.Results) == 1 && a.Results[0].Setup != nil && a.Results[0].Network == a.Spec().CNINetwork() {
 		t := a.AttachedAs(a.Results[0])
 		// checkVeth offers a new interface.
@@ -59,7 +62,7 @@ func connectionFaults(n *node.Node, a *node.Alloc, ns node.Namespace) []wiringFa
 			return nil
 		}
 		setup := t.Result.Setup
-		want.addresses, want.routes = t.Result.Addresses, setup.Routes
+		want.addresses, want.routes, want.loopback = t.Result.Addresses, setup.Routes, slices.Contains(setup.Plugins, "loopback")
 		// Another plugin may have moved the veth on purpose.
 		if len(mayFilter(t)) == 0 {
 			want.bridge, want.gateways = setup.Bridge, setup.Gateways
@@ -118,6 +121,10 @@ func joinsGroup(a *node.Alloc, name string) bool {
 
 // outsider finds a task that has no process in the allocation's namespace.
 func outsider(n *node.Node, a *node.Alloc, sandbox node.Namespace) (fault wiringFault, ok bool) {
+	// A task that is being started may have yet to enter it.
+	if a.InMotion() || n.Host.Own == nil {
+		return fault, false
+	}
 	tasks := slices.DeleteFunc(a.TaskProcesses(""), func(p node.Process) bool { return !p.Strong || p.Task == "" || p.NetNS == "" })
 	inside := map[string]bool{}
 	for _, p := range tasks {
@@ -126,7 +133,7 @@ func outsider(n *node.Node, a *node.Alloc, sandbox node.Namespace) (fault wiring
 		}
 	}
 	for _, p := range tasks {
-		if inside[p.Task] || !joinsGroup(a, p.Task) || n.Host.Own == nil {
+		if inside[p.Task] || !joinsGroup(a, p.Task) {
 			continue
 		}
 		f := Finding{
@@ -169,13 +176,15 @@ func containerFaults(n *node.Node, a *node.Alloc, c node.Container) []wiringFaul
 	if !had.IsValid() {
 		return nil
 	}
-	want := connection{ns: ns, subject: c.Name, task: c.Task, addresses: []netip.Addr{had}, gateways: c.Net.Gateways, renew: restartTasksCommand(a, c.Task)}
+	want := connection{ns: ns, subject: c.Name, task: c.Task, loopback: true, addresses: []netip.Addr{had}, gateways: c.Net.Gateways, renew: restartTasksCommand(a, c.Task)}
 	// One that was connected again has a network. If it is listed at the old address, service.wrong-address says so.
 	if now := node.ParseAddress(c.Address); now.IsValid() {
 		want.addresses = []netip.Addr{now}
 	}
-	for _, gateway := range c.Net.Gateways {
-		want.routes = append(want.routes, node.Route{Destination: netip.PrefixFrom(netip.IPv4Unspecified(), 0), Gateway: gateway.Addr()})
+	// Podman names a gateway for an internal network too, which has no way out.
+	if c.Podman == "" && len(c.Net.Gateways) > 0 {
+		want.forwarded = true
+		want.routes = []node.Route{{Destination: netip.PrefixFrom(netip.IPv4Unspecified(), 0), Gateway: c.Net.Gateways[0].Addr()}}
 	}
 	return want.faults(n)
 }
@@ -187,6 +196,8 @@ type connection struct {
 	byCNI         bool
 	addresses     []netip.Addr
 	routes        []node.Route
+	// loopback says that that interface was brought up, and forwarded that the host should pass its packets on.
+	loopback, forwarded bool
 	// bridge is empty if it is not known which, and gateways are the addresses that it should have.
 	bridge   string
 	gateways []netip.Prefix
@@ -255,7 +266,7 @@ func (c connection) checkInside(nic node.Interface, g *wiringGaps) {
 	if routing == nil {
 		return
 	}
-	if routing.LoopbackDown {
+	if c.loopback && routing.LoopbackDown {
 		g.add("its loopback interface is down", ip("link", "set", "dev", "lo", "up")...)
 	}
 	for _, address := range nic.Addresses {
@@ -278,7 +289,7 @@ func (c connection) checkInside(nic node.Interface, g *wiringGaps) {
 }
 
 func (c connection) checkHostEnd(n *node.Node, nic node.Interface, g *wiringGaps) {
-	veth := n.HostEnd(nic)
+	veth := n.HostEnd(c.ns, nic)
 	if veth == nil {
 		return
 	}
@@ -333,7 +344,7 @@ func (c connection) checkGateway(bridge *node.Link, gateway netip.Prefix, g *wir
 			}
 		}
 	}
-	if family := node.FamilyOf(gateway.Addr()); slices.Contains(bridge.Unforwarded, family) {
+	if family := node.FamilyOf(gateway.Addr()); c.forwarded && slices.Contains(bridge.Unforwarded, family) {
 		g.add("the host does not forward packets from bridge "+bridge.Name, "sysctl", "-w", forwardingSettings[family]+"=1")
 		// Writing the first changes nothing if only the bridge's own setting is off.
 		if family == "ip" {

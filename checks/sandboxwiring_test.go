@@ -24,7 +24,7 @@ func ownNetworkRead(bridge string, gateway netip.Prefix) bend {
 		s.Host.Own = &node.OwnNetwork{Links: []node.Link{
 			{Interface: node.Interface{Name: "lan", Index: 2, Addresses: []netip.Prefix{netip.PrefixFrom(hostIP, 24)}}},
 			{Interface: node.Interface{Name: bridge, Index: 3, Addresses: []netip.Prefix{gateway}}},
-			{Interface: node.Interface{Name: "veth1", Index: 4, Peer: 2}, Master: bridge},
+			{Interface: node.Interface{Name: "veth1", Index: 4, Peer: 2}, Master: bridge, Far: 1},
 		}}
 	}
 }
@@ -55,7 +55,7 @@ func onDockerNetwork(s *scene) {
 	}}
 	s.Host.Processes = []node.Process{{PID: 101, AllocID: webID, Task: "t", Role: node.RoleTask, Strong: true, AllocDir: allocDir, NetNS: "net:[7]"}}
 	s.Host.OtherNamespaces = []node.Namespace{{
-		ID: "net:[7]", Path: "/run/docker/netns/1", Mounted: true, Routing: &node.Routing{Destinations: []netip.Prefix{anywhere}},
+		ID: "net:[7]", Path: "/run/docker/netns/1", Mounted: true, Number: 1, Routing: &node.Routing{Destinations: []netip.Prefix{anywhere}},
 		Interfaces: []node.Interface{{Name: "eth0", Index: 2, Peer: 4, Addresses: []netip.Prefix{netip.PrefixFrom(containerIP, 24)}}},
 	}}
 }
@@ -102,6 +102,9 @@ func TestWiringOfAGroupsNetwork(t *testing.T) {
 
 		verdict{name: "mended"},
 		verdict{name: "a default route is enough", bend: routes(anywhere)},
+		verdict{name: "no plugin brought loopback up", bend: func(s *scene) {
+			s.Host.Namespaces[0].Routing.LoopbackDown, s.Host.Results[0].Setup.Plugins = true, []string{"bridge"}
+		}},
 		verdict{name: "its routes were not read", bend: func(s *scene) { s.Host.Namespaces[0].Routing = nil }},
 		verdict{name: "only IPv6 is not forwarded", bend: notForwarded("ip6")},
 		verdict{name: "the bridge is not its gateway", bend: both(gatewayGone, notForwarded("ip"), cniSetup(func(c *node.CNISetup) { c.Gateways = nil }))},
@@ -157,6 +160,11 @@ func TestWiringOfAContainersOwnNetwork(t *testing.T) {
 		verdict{name: "its runtime took the address", bend: both(detached, func(s *scene) { s.Host.Containers[0].Net.Emulated = true })},
 		verdict{name: "not every namespace was read", bend: both(detached, namespaceUnread)},
 		verdict{name: "the handle is of an earlier container", bend: both(detached, func(s *scene) { s.Host.Containers[0].ID = "new" })},
+		verdict{name: "its veth ends in another namespace", bend: both(gatewayGone, func(s *scene) { s.Host.OtherNamespaces[0].Number = 0 })},
+		verdict{name: "Podman's internal network", bend: both(notForwarded("ip"), func(s *scene) {
+			s.Host.Containers[0].Podman, s.Host.OtherNamespaces[0].Routing.Destinations = "unix:///run/podman.sock", []netip.Prefix{dockerBridge.Masked()}
+		})},
+		verdict{name: "its task has just started", bend: both(detached, besideAgent, events(0, "Started"))},
 		verdict{name: "the gateway is a router", bend: both(gatewayGone, func(s *scene) { s.bridge().Name, s.hostEnd().Master = "br0", "br0" })},
 	)
 	wantCommands(t, brokenSandbox, both(onDockerNetwork, detached), "nomad alloc restart -namespace=default -task=t "+webID)

@@ -21,6 +21,8 @@ type Namespace struct {
 	Unreadable string `json:"unreadable,omitempty"`
 	// Interfaces leaves out loopback and the kernel's fallback tunnel devices.
 	Interfaces []Interface `json:"interfaces,omitempty"`
+	// Number is the host's for it, counted from 1, if one of the host's interfaces leads to it. It is not read for an allocation's.
+	Number int `json:"number,omitempty"`
 	// Routing is nil if it was not read, as the host's own never is.
 	Routing *Routing `json:"routing,omitempty"`
 	// Occupants counts the processes in it, a pause container's init included.

@@ -18,6 +18,8 @@ type Link struct {
 	Interface
 	// Master is the bridge that it is in.
 	Master string `json:"master,omitempty"`
+	// Far is the Number of the namespace that has a veth's other end.
+	Far int `json:"far,omitempty"`
 	// The rest is read only for a bridge. Unforwarded has the families, "ip" or "ip6", whose packets the host does not pass on from it.
 	Unforwarded []string `json:"unforwarded,omitempty"`
 	// Unrouted are its own subnets that the host's routes do not lead to it.
@@ -121,8 +123,9 @@ func (h *Host) indexWiring() wiring {
 func (n *Node) LinkNamed(name string) *Link { return n.addresses.byName[name] }
 
 // HostEnd returns the other end of a namespace's veth, or nil if that is not known to be the host's.
-func (n *Node) HostEnd(nic Interface) *Link {
-	if link := n.addresses.byIndex[nic.Peer]; link != nil && link.Peer == nic.Index {
+// Every namespace has indexes of its own, and a rootless container's veth ends in another than the host's.
+func (n *Node) HostEnd(ns Namespace, nic Interface) *Link {
+	if link := n.addresses.byIndex[nic.Peer]; link != nil && link.Peer == nic.Index && (ns.AllocID != "" || ns.Number != 0 && link.Far == ns.Number) {
 		return link
 	}
 	return nil

@@ -79,6 +79,7 @@ func readOpen(fd int, ns node.Namespace, withInterfaces bool) (node.Namespace, i
 	if err != nil {
 		return ns, noNumber, fmt.Errorf("enter %s: %w", ns.Path, err)
 	}
+	ns.Number = number - noNumber
 	return ns, number, nil
 }
 

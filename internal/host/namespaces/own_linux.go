@@ -29,7 +29,7 @@ func ReadOwn() ([]node.Link, error) {
 	}
 	found := make([]node.Link, len(links))
 	for i, link := range links {
-		own := node.Link{Interface: describe(link, addresses), Master: names[link.Attrs().MasterIndex]}
+		own := node.Link{Interface: describe(link, addresses), Master: names[link.Attrs().MasterIndex], Far: int(int32(link.Attrs().NetNsID)) - noNumber}
 		if link.Type() == "bridge" {
 			own.Unforwarded = unforwarded(own.Name)
 			// A bridge in a VRF has routes of its own.
