@@ -28,7 +28,7 @@ var taskDuplicate = Check{
 		if copies.Empty() {
 			return
 		}
-		names := describeStrays(copies.Roots(), copies.Containers)
+		names := nameStrays(copies)
 		f := Finding{
 			Severity: Error, Evidence: []string{"nothing owns " + describeStrays(copies.Processes, copies.Containers), serverSays(a)},
 			Fix: gate.Propose("stop the copy that nothing owns", step.End(a.ID, t.Name, copies)),
@@ -61,6 +61,20 @@ func eachTask(rule func(*node.Node, *node.Alloc, *boltstate.Task, func(Finding))
 	})
 }
 
+// nameStrays leaves out the children of a task's processes, which come and go.
+func nameStrays(s node.Strays) string {
+	var tasks node.Strays
+	var helpers []node.Process
+	for _, p := range s.Processes {
+		if p.Role == node.RoleTask {
+			tasks.Processes = append(tasks.Processes, p)
+		} else {
+			helpers = append(helpers, p)
+		}
+	}
+	return describeStrays(append(tasks.Roots(), helpers...), s.Containers)
+}
+
 // runnerOf names the live executor or container that a task's handle leads to, or is empty.
 func runnerOf(a *node.Alloc, t *boltstate.Task) string {
 	if executor, ok := a.Executor(t.Name); ok {
@@ -88,7 +102,7 @@ var taskLeftovers = eachTask(func(_ *node.Node, a *node.Alloc, t *boltstate.Task
 	if left.Empty() || hasLostTrack(a) {
 		return
 	}
-	names := describeStrays(left.Roots(), left.Containers)
+	names := nameStrays(left)
 	f := Finding{
 		Severity: Warning, Message: fmt.Sprintf("Task %s has ended, and has left behind %s.", t.Name, names),
 		Evidence: []string{"state.db has the task as " + t.State, serverSays(a)},

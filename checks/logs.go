@@ -16,7 +16,7 @@ var taskNoLogs = Check{
 	Finds: "Unless logs are off, a running task needs a log shipper that reads its two FIFOs and writes its two log files. A Docker " +
 		"task also needs a Docker logger that is connected to the engine, and a Podman task its conmon. The agent notices no fault " +
 		"in these. Output is lost, and a task that writes to the FIFO itself may block or die of SIGPIPE.",
-	Fixes: "For a helper that has died, the agent is restarted, once you confirm. A Docker logger that has given up is stopped " +
+	Fixes: "For a helper that has died, the agent is restarted, once you confirm. A Docker task's other log helper is stopped " +
 		"first. Otherwise you get the command that resumes the helper, restarts the task or replaces the allocation.",
 	Symptom: "nomad alloc logs shows nothing new",
 	needs:   node.State | node.Processes,
@@ -129,13 +129,13 @@ func (p logPath) fault(n *node.Node) (Finding, bool) {
 	return f, true
 }
 
-// proposeNewHelpers relies on the agent's start, which replaces a helper that is dead. A Docker logger
-// gives up for good at its first failed write, and the agent would attach to it again.
+// proposeNewHelpers relies on the agent's start, which replaces a helper that is dead. A Docker task needs both
+// anew: a logger gives up for good at its first failed write, and an old shipper closes its FIFOs under a new logger.
 func (p logPath) proposeNewHelpers(n *node.Node, f *Finding) {
 	_, runs := n.Agent()
-	switch {
-	case len(p.loggers) > 0:
-		f.Fix = gate.Propose("stop the Docker logger, so that the agent's start makes a new one", step.Stop(p.loggers, nil))
+	switch helpers := slices.Concat(p.loggers, p.shippers); {
+	case len(helpers) > 0:
+		f.Fix = gate.Propose("stop its log helpers, so that the agent's start makes new ones", step.Stop(helpers, nil))
 	case runs:
 		f.Fix = gate.ProposeRestart()
 	default:

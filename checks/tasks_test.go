@@ -164,7 +164,8 @@ func TestTaskNoLogs(t *testing.T) {
 		s.Host.Sources.Podman.Status, s.Host.Containers[0].Podman = node.ReadOK, "/run/podman/podman.sock"
 	})
 	expect(t, taskNoLogs, both(soundContainer, atRest),
-		verdict{name: "a dead Docker logger", bend: without(100), want: "warning confirm", does: []string{"start it again"}},
+		verdict{name: "a dead Docker logger", bend: without(100), want: "warning confirm", does: []string{"stop process 99"}},
+		verdict{name: "both are dead", bend: without(99, 100), want: "warning confirm", does: []string{"start it again"}},
 		verdict{name: "a dead log shipper", bend: without(99), want: "warning confirm", does: []string{"stop process 100"}},
 		verdict{name: "a logger that gave up", bend: detached, want: "warning confirm", does: []string{"stop process 100"}},
 		verdict{name: "a dead conmon", bend: both(inPodman, func(s *scene) { s.Host.Containers[0].Unmonitored = true }), want: "warning advice"},
@@ -204,8 +205,7 @@ func TestTaskUnmanaged(t *testing.T) {
 		}
 	}
 	expect(t, taskUnmanaged, both(soundTask, atRest),
-		verdict{name: "no socket", bend: ofPID(100, func(p *node.Process) { p.Plugin.SocketGone = true }), want: "warning advice", says: "socket was deleted"},
-		verdict{name: "an old handle", bend: func(s *scene) { s.local.Tasks[0].Handle.Executor.PID = 50 }, want: "warning advice", says: "another executor"},
+		verdict{name: "no socket", bend: ofPID(100, func(p *node.Process) { p.Plugin.SocketGone = true }), want: "warning advice", says: "run the task twice"},
 		verdict{name: "a dead plugin", bend: both(driver("virt"), plugin("virt", node.PIDGone, false)), want: "warning advice", says: "has died"},
 		verdict{name: "a suspended plugin", bend: both(driver("virt"), plugin("virt", node.PIDExpected, true)), want: "warning advice", says: "is suspended"},
 

@@ -2,7 +2,6 @@ package checks
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/node"
@@ -11,17 +10,17 @@ import (
 var taskUnmanaged = Check{
 	ID:    "task.unmanaged",
 	Title: "the agent cannot reach a running task, or could not after a restart",
-	Finds: "The agent reaches a task through the executor or container that its handle names, the executor's socket, and the driver's " +
-		"plugin. If the socket's file was deleted, as by a cleaning of /tmp, or the handle is out of date, the next start of the agent " +
-		"cannot reattach and starts the task a second time. Without its plugin the agent cannot stop or restart the task.",
+	Finds: "The agent reaches a task through its executor's socket and its driver's plugin. If the socket's file was deleted, as by a " +
+		"cleaning of /tmp, the next start of the agent cannot reattach, and starts the task a second time or fails it. While the " +
+		"plugin is dead or suspended, the agent cannot stop or restart the task.",
 	Fixes:   "You get the command that restarts the task, or resumes the plugin.",
 	Symptom: "failed to reattach to executor",
 	needs:   node.State | node.Processes,
 	start:   atStart{harm: reattachHarm},
 	run: func(n *node.Node, found func(Finding)) {
 		eachTask(func(n *node.Node, a *node.Alloc, t *boltstate.Task, found func(Finding)) {
-			if why := whyNoReattach(a, t); why != "" {
-				found(noReattach(n, a, t, why))
+			if hasLostSocket(a, t) {
+				found(lostSocket(n, a, t))
 			}
 		})(n, found)
 		for _, plugin := range n.Host.StoredPIDs {
@@ -32,40 +31,26 @@ var taskUnmanaged = Check{
 	},
 }
 
-// whyNoReattach says why a start of the agent would not find a task that is running, or is empty.
-func whyNoReattach(a *node.Alloc, t *boltstate.Task) string {
-	if !isToRun(a, t) {
-		return ""
-	}
-	if executor, ok := a.Executor(t.Name); ok && executor.Plugin.SocketGone {
-		return "the file of its executor's socket was deleted"
-	}
-	isAtWork := func(p node.Process) bool { return p.Plugin.Child != 0 }
-	switch {
-	case runnerOf(a, t) != "":
-	case slices.ContainsFunc(a.Helpers(t.Name, node.RoleExecutor), isAtWork):
-		return "its handle names another executor than the one that runs it"
-	case node.DriverNamed(t.Driver).Runtime == node.InDocker && len(a.OwnContainers(t.Name)) > 0:
-		return "its handle names another container than the one that runs"
-	}
-	return ""
+func hasLostSocket(a *node.Alloc, t *boltstate.Task) bool {
+	executor, _ := a.Executor(t.Name)
+	return executor.Plugin.SocketGone && isToRun(a, t)
 }
 
-func noReattach(n *node.Node, a *node.Alloc, t *boltstate.Task, why string) Finding {
+func lostSocket(n *node.Node, a *node.Alloc, t *boltstate.Task) Finding {
 	f := Finding{
-		Severity: Warning, Evidence: []string{serverSays(a)},
-		Message: fmt.Sprintf("The next start of the agent cannot reattach to task %s, since %s. It may then run twice.", t.Name, why),
+		Severity: Warning, Evidence: []string{"its handle names " + runnerOf(a, t), serverSays(a)},
+		Message: "The socket of the executor of task " + t.Name + " was deleted, so the next start of the agent will run the task twice, or fail it.",
 		Advice:  "Restart the task before you restart the agent:", Commands: []string{restartTaskCommand(a, t.Name)},
 	}
 	if _, runs := n.Agent(); !runs {
-		f.Advice, f.Commands = "Scan again once the agent has started: task.duplicate then finds any copy that is left.", nil
+		f.Advice, f.Commands = "Scan again once the agent has started, to find what is left of this run.", nil
 	}
 	return f
 }
 
 func reattachHarm(_ Start, f Finding, a *node.Alloc) Effect {
-	if why := whyNoReattach(a, a.Local.Task(f.Task)); why != "" {
-		return Effect{MayFail, "the agent cannot reattach to task " + f.Task + ", since " + why}
+	if hasLostSocket(a, a.Local.Task(f.Task)) {
+		return Effect{MayFail, "the agent cannot reattach to task " + f.Task + ", since its executor's socket was deleted"}
 	}
 	return Effect{}
 }

@@ -82,7 +82,7 @@ func Faults(h *machine.Host, membership, cores string) (faults node.LimitFaults)
 		state := freezer.read(len(freezer.names), "freezer.state", "cgroup.events")
 		faults.Frozen = state == "FROZEN" || strings.Contains(state, "frozen 1")
 	}
-	if memory, found := groupOf(h, membership, "memory"); found {
+	if memory, found := groupOf(h, membership, "memory"); found && memory.countsMemory() {
 		if faults.Outside = memory.ownDepth() == 0; !faults.Outside {
 			faults.Unlimited = memory.isUnlimited()
 		}
@@ -94,6 +94,11 @@ func Faults(h *machine.Host, membership, cores string) (faults node.LimitFaults)
 		}
 	}
 	return faults
+}
+
+// countsMemory is false where the kernel has the controller turned off.
+func (g group) countsMemory() bool {
+	return !g.unified || slices.Contains(strings.Fields(g.read(0, "", "cgroup.controllers")), "memory")
 }
 
 // isUnlimited looks from the task's own group down to the process's, as a runtime may set the limit on either.

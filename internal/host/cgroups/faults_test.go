@@ -24,6 +24,7 @@ func TestFaults(t *testing.T) {
 		"sound":              {"0::" + scope, files{scope + "/memory.max": "1024", scope + "/cgroup.events": "frozen 0", scope + "/cpuset.cpus.effective": "0,2-5"}, node.LimitFaults{}},
 		"nothing to read":    {"0::" + scope, nil, node.LimitFaults{}},
 		"another namespace":  {"0::/../user.slice", nil, node.LimitFaults{}},
+		"no controller":      {"0::/user.slice", files{"cgroup.controllers": "cpuset"}, node.LimitFaults{}},
 		"frozen":             {"0::" + scope, files{scope + "/cgroup.events": "populated 1\nfrozen 1\n"}, node.LimitFaults{Frozen: true}},
 		"outside":            {"0::/user.slice", nil, node.LimitFaults{Outside: true}},
 		"no limit":           {"0::" + scope, files{scope + "/memory.max": "max\n"}, node.LimitFaults{Unlimited: true}},
@@ -38,6 +39,7 @@ func TestFaults(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			h := FakeHost(t)
+			Write(t, filepath.Join(h.Root, top, "cgroup.controllers"), "cpuset memory\n")
 			for path, content := range test.files {
 				Write(t, filepath.Join(h.Root, top, path), content)
 			}
