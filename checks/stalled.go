@@ -26,7 +26,7 @@ var allocStalled = Check{
 		"what it waits for: a previous allocation or its disk, a volume, a prestart task, an artifact, an image, a template, Vault " +
 		"or its driver. That is a notice. After 5 minutes it is a warning, or an error if no cause can be seen; a download, a prestart " +
 		"task or a previous allocation that is still stopping stays a notice. It is an error at once if the agent never took the allocation " +
-		"up, and a warning if the allocation stays pending after the servers have stopped it.",
+		"up. A task's restart that has not ended 30 s after its shutdown_delay and kill_timeout is a warning.",
 	Fixes:   "You get advice: the command that shows what is missing, or the commands that replace the allocation.",
 	Symptom: "an allocation stays pending",
 	needs:   node.State | node.Server,
@@ -40,16 +40,8 @@ var allocStalled = Check{
 			if a.Server.ClientStatus == node.Pending && a.Alive() != node.Yes && a.QuietFor() >= syncMargin {
 				found(neverTakenUp(n, a))
 			}
-		case !a.Sound():
-		case !a.Server.Wanted():
-			if neverStarted(a) && a.Server.ClientStatus == node.Pending && a.QuietFor() >= a.TimeToStop()+syncMargin {
-				found(Finding{
-					Severity: Warning, Evidence: []string{serverSays(a), quietEvidence(a.QuietFor())},
-					Message: "The servers have stopped this allocation, but the agent is still setting it up. A replacement waits for that.",
-					Advice:  restartAdvice, Commands: restartCommands(n),
-				})
-			}
-		case a.WillRestore():
+		// alloc.stuck has one that the servers have stopped, and that still runs.
+		case a.Sound() && (a.Server.Wanted() && a.WillRestore() || a.LocalStatus() == node.Pending && a.QuietFor() >= a.TimeToStop()):
 			for i := range a.Local.Tasks {
 				if f, stalled := stalledTask(n, a, &a.Local.Tasks[i]); stalled {
 					found(f)
@@ -90,11 +82,6 @@ func neverTakenUp(n *node.Node, a *node.Alloc) Finding {
 	return f
 }
 
-// neverStarted reports whether no task has run, or is running.
-func neverStarted(a *node.Alloc) bool {
-	return !slices.ContainsFunc(a.Local.Tasks, func(t boltstate.Task) bool { return t.State == boltstate.TaskRunning || !t.StartedAt.IsZero() })
-}
-
 // A holdup is what a pending task waits for.
 type holdup struct {
 	// what follows "waits for".
@@ -107,6 +94,9 @@ type holdup struct {
 
 func stalledTask(n *node.Node, a *node.Alloc, t *boltstate.Task) (Finding, bool) {
 	last := node.LastStep(t)
+	if t.State == boltstate.TaskRunning {
+		return stalledRestart(n, a, t, last)
+	}
 	// A task that is alive although it is pending is for task.duplicate. Only Nomad Enterprise pauses one.
 	if t.State != boltstate.TaskPending || last.Type == "Pausing" || a.SeenRunning(t.Name) {
 		return Finding{}, false
@@ -133,7 +123,26 @@ func stalledTask(n *node.Node, a *node.Alloc, t *boltstate.Task) (Finding, bool)
 		f.Severity = h.late
 	}
 	f.Message, f.Advice, f.Commands = who+" is pending, and waits for "+h.what+".", h.advice, h.commands
+	if !a.Server.Wanted() && node.Lifecycle(t.Hook) != node.Poststop {
+		f.Message += " The servers have stopped it, and a replacement waits for it to end."
+		f.Advice, f.Commands = "The agent cannot stop it while it waits. "+restartAdvice, restartCommands(n)
+	}
 	return f, true
+}
+
+// stalledRestart is about a task that this agent began to stop or restart, and still has as running.
+func stalledRestart(n *node.Node, a *node.Alloc, t *boltstate.Task, last boltstate.Event) (Finding, bool) {
+	agent, _ := n.Agent()
+	waited := n.AgentHasHad(last.Time)
+	if !slices.Contains([]string{"Restart Signaled", "Killing", "Terminated"}, last.Type) || !last.Time.After(agent.Started.Add(time.Second)) ||
+		waited < a.TimeToStop()+stopMargin || len(a.SuspendedExecutors()) > 0 {
+		return Finding{}, false
+	}
+	return Finding{
+		Severity: Warning, Subject: t.Name, Task: t.Name, Evidence: []string{"its last event is " + last.Type, quietEvidence(waited)},
+		Message: "The agent began to stop or restart task " + t.Name + ", and has not finished. It does not manage the task meanwhile.",
+		Advice:  "Its driver or engine may be hung. This shows the driver's health:", Commands: []string{nodeStatusCommand(n)},
+	}, true
 }
 
 // phaseOf orders the tasks as the agent starts them.
@@ -165,7 +174,7 @@ func allocHoldup(n *node.Node, a *node.Alloc) holdup {
 		return holdup{name + ", which it replaces, to stop", Notice, "This shows how far that has come:", []string{allocCommand(previous, "status")}}
 	case elsewhere && l.MigrateDisk:
 		h := unseenHoldup(n, a, name+" on another node to stop, and to send its disk", Warning)
-		h.advice = "A large disk takes time. If that node hangs, do not purge it. Have this allocation replaced, which gives up the disk, and then restart the agent:"
+		h.advice = "A large disk takes time. If that node hangs, do not purge it. Have this allocation replaced, which gives up the disk, and then restart the agent, which stops only once it is killed:"
 		return h
 	case len(l.CSIRequested) > len(l.CSIMounted) || slices.ContainsFunc(l.CSIMounted, func(v boltstate.CSIVolume) bool { return v.Source == "" }):
 		return holdup{"a CSI volume to be claimed and mounted", Warning, "Look for a plugin that is unhealthy, or a claim that another allocation still has:",

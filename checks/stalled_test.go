@@ -42,7 +42,7 @@ func TestStalledAllocation(t *testing.T) {
 		verdict{name: "a predecessor on another node", bend: replaces, want: "warning advice", says: "on another node"},
 		verdict{name: "a volume", bend: func(s *scene) { s.local.CSIRequested = []string{"v"} }, want: "warning advice", says: "CSI volume"},
 		verdict{name: "its network", bend: rebooted, want: "error advice", says: "its network"},
-		verdict{name: "stopped, and still pending", bend: serverHas("stop", node.Pending), want: "warning advice", says: "still setting it up"},
+		verdict{name: "stopped, and still pending", bend: serverHas("stop", node.Pending), want: "error advice", says: "have stopped it"},
 		verdict{name: "never taken up", bend: unrecorded, want: "error advice", says: "has not taken it up"},
 		verdict{name: "about to be taken up", bend: both(unrecorded, func(s *scene) { s.server.Modified = now })},
 		verdict{name: "a lost record of a running one", bend: both(unrecorded, serverHas("run", node.Running))},
@@ -71,6 +71,17 @@ func TestStalledTask(t *testing.T) {
 		verdict{name: "behind a pending prestart task", want: "notice advice", says: "Task other", bend: sibling(boltstate.Task{
 			Hook: "prestart", State: boltstate.TaskPending, Events: []boltstate.Event{{Type: "Downloading Artifacts", Time: now.Add(-time.Hour)}},
 		})},
+		verdict{name: "a poststop task that never starts", want: "error advice",
+			bend: both(serverHas("stop", node.Pending), sibling(boltstate.Task{State: boltstate.TaskDead}), mainTask(func(t *boltstate.Task) { t.Hook = "poststop" }))},
 		verdict{name: "a poststop task", bend: both(sibling(boltstate.Task{State: boltstate.TaskRunning}), mainTask(func(t *boltstate.Task) { t.Hook = "poststop" }))},
+	)
+}
+
+func TestStalledRestart(t *testing.T) {
+	expect(t, allocStalled, both(agentUp(time.Hour), lastEvent("Restart Signaled", time.Minute)),
+		verdict{name: "it does not end", want: "warning advice", says: "has not finished"},
+		verdict{name: "it has time", bend: mainTask(func(t *boltstate.Task) { t.KillTimeout = time.Minute })},
+		verdict{name: "an earlier agent began it", bend: lastEvent("Restart Signaled", 2*time.Hour)},
+		verdict{name: "it has started again", bend: lastEvent("Started", time.Minute)},
 	)
 }
