@@ -39,6 +39,8 @@ type Log struct {
 }
 
 const (
+	// maxForIDs is how much of an unknown line is searched for an allocation.
+	maxForIDs = 8 << 10
 	// maxStack is how many lines after a panic its first goroutine's stack may take.
 	maxStack = 60
 	// maxLine is how much of a line is looked at. The rest of it is skipped.
@@ -54,8 +56,25 @@ var allocField = regexp.MustCompile(`alloc_id[\\"]*\s*[=:]\s*[\\"]*([0-9a-f]{8}(
 // noEntry is a blank line, or one that journalctl prints about itself.
 var noEntry = regexp.MustCompile(`^[\s\x00]*($|-- .* --\s*$|No journal files were |Hint: You are currently not seeing |Users in (groups|the) '.* can see all messages|Pass -q to turn off|turn off this notice)`)
 
-// routine is a line that the agent logs below the level of a warning, in plain text or in JSON.
-var routine = regexp.MustCompile(`\[(INFO|DEBUG|TRACE) ?\]|@level[\\"]*:[\\"]*(info|debug|trace)`)
+// A line's level, as the agent writes it in plain text or in JSON.
+var (
+	textLevel = regexp.MustCompile(`\[(ERROR|WARN|INFO|DEBUG|TRACE) ?\]`)
+	jsonLevel = regexp.MustCompile(`@level[\\"]*:[\\"]*(\w+)`)
+)
+
+// lowLevel is the level of a line that is below a warning, or else "". The first level counts, as a message may quote another.
+func lowLevel(line string) string {
+	found := jsonLevel.FindStringSubmatch(line)
+	if found == nil {
+		found = textLevel.FindStringSubmatch(line)
+	}
+	if found != nil {
+		if level := strings.ToLower(found[1]); level == "info" || level == "debug" || level == "trace" {
+			return level
+		}
+	}
+	return ""
+}
 
 // anyID is an ID, or its short form.
 var anyID = regexp.MustCompile(`(?:^|[^0-9A-Za-z])([0-9a-f]{8}(?:(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})?)`)
@@ -164,8 +183,8 @@ func (l *logReader) readLine(input *bufio.Reader) error {
 // line but those of known, and any other line below a warning that shows no symptom.
 func (l *logReader) note(line string, askedAbout bool) {
 	level := ""
-	if found := routine.FindStringSubmatch(line); found != nil && !askedAbout {
-		level = strings.ToLower(found[1] + found[2])
+	if !askedAbout {
+		level = lowLevel(line)
 	}
 	var s *Symptom
 	if level == "" || level == "info" || newMessage(line).first(known) != nil {
@@ -213,7 +232,7 @@ func (l *logReader) forgetLastCrash() {
 
 // mention notes the first allocation of this node that a line names.
 func (l *logReader) mention(line string) {
-	for _, found := range anyID.FindAllStringSubmatch(line, maxAllocs) {
+	for _, found := range anyID.FindAllStringSubmatch(line[:min(len(line), maxForIDs)], maxAllocs) {
 		id := l.ownAlloc(found[1])
 		if id == "" {
 			continue
