@@ -19,7 +19,7 @@ var missingRules = Check{
 		"traffic.",
 	Fixes: "The CNI plugins write the rules again. If the allocation's network is gone, the old rules are removed, and the agent " +
 		"writes new ones as it restores the allocation. This is safe, and needs no server. If a task runs outside the " +
-		"allocation's namespace, you only get advice.",
+		"allocation's namespace, or only the rules for callers on the same bridge are gone, you only get advice.",
 	Symptom: "after a firewall reload or a reboot, a running allocation's port gets no traffic",
 	needs:   node.State | node.Processes | node.Namespaces | node.Firewall,
 	breaks:  Error,
@@ -44,6 +44,13 @@ var missingRules = Check{
 				} else {
 					offerReconnect(n, a, t, &f, "write its rules again", step.Reconnect{Network: t.Reconnection(false)})
 				}
+				found(f)
+			} else if t.LosesReplies() {
+				f := Finding{
+					Severity: Warning, Subject: t.Result.Addresses[0].String(), Evidence: []string{"a rule that leads to " + node.MarkChain + ", or that acts on its mark, is missing"},
+					Message: "Other allocations on this node may get no answer from its ports, because their traffic is no longer masqueraded.",
+				}
+				adviseReplacing(a, &f, "The CNI plugins write those rules for each new allocation.")
 				found(f)
 			}
 		}

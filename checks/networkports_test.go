@@ -24,7 +24,9 @@ func TestMisroutedPort(t *testing.T) {
 			s.Host.Diversions = []node.Diversion{d}
 		}
 	}
-	inHostNetwork := func(s *scene) { s.local.NetworkMode, s.Host.RuleGroups, s.Host.Results, s.Host.Namespaces = "host", nil, nil, nil }
+	inHostNetwork := func(s *scene) {
+		s.local.NetworkMode, s.Host.RuleGroups, s.Host.Results, s.Host.Namespaces = "host", nil, nil, nil
+	}
 	expect(t, misroutedPort, plugged,
 		verdict{name: "a dead allocation's rule", bend: leftover(8080, 1), want: "error advice", says: "allocation cccccccc takes it first"},
 		verdict{name: "on a port in the host's network", bend: both(inHostNetwork, leftover(8080, 1)), want: "error advice"},
@@ -46,5 +48,22 @@ func TestMisroutedPort(t *testing.T) {
 		verdict{name: "its proxy has died", bend: func(s *scene) { s.Host.Own.Unserved = s.Host.Containers[0].Net.Published }, want: "warning advice", says: "port 8080"},
 		verdict{name: "a rule for an earlier container", bend: foreign(successorIP, nil), want: "error advice"},
 		verdict{name: "Docker's own rule", bend: foreign(containerIP, nil)},
+	)
+}
+
+func TestRulesForCallersOnTheSameBridge(t *testing.T) {
+	rule := func(source, jump string) bend {
+		return func(s *scene) {
+			spec := source + "-p tcp -m tcp --dport 8080 -j " + jump
+			s.Host.RuleGroups[0].Rules = append(s.Host.RuleGroups[0].Rules, node.Rule{Chain: sharedChain("nat", "CNI-DN-1"), Spec: spec})
+		}
+	}
+	marked := rule("-s 172.26.64.0/20 ", node.MarkChain)
+	expect(t, missingRules, both(wired, rule("", "DNAT --to-destination 172.26.64.2:80"), rule("-s 127.0.0.1/32 ", node.MarkChain)),
+		verdict{name: "its own is gone", want: "warning advice", says: "no answer from its ports"},
+		verdict{name: "a shared one is gone", want: "warning advice",
+			bend: both(marked, func(s *scene) { s.Host.IdleChains = []node.Chain{sharedChain("nat", node.MarkChain)} })},
+		verdict{name: "written again", bend: marked},
+		verdict{name: "a custom network may have none", bend: func(s *scene) { s.local.NetworkMode, s.Host.Results[0].Network = "cni/own", "own" }},
 	)
 }

@@ -16,7 +16,7 @@ var brokenSandbox = Check{
 	Title: "an allocation has no network, or will lose it at the next start",
 	Finds: "An allocation's network, or a container's own, is not as it was set up. It has lost an address, as after Docker was " +
 		"restarted or the machine rebooted, or a route; an interface, loopback or the bridge is down; its veth has left the bridge; " +
-		"the bridge has lost its gateway address; or the host no longer routes or forwards its packets. The check also finds a " +
+		"the bridge has lost its gateway address; a leftover namespace has its address too; or the host no longer routes or forwards its packets. The check also finds a " +
 		"task that runs outside its allocation's namespace, and " +
 		"tasks whose pause container has died: the next start fails the allocation and leaves them running. And it finds " +
 		"a working namespace that state.db does not record, which fails the allocation from Nomad " + node.NetworkMustBeRecorded.String() + ".",

@@ -311,6 +311,10 @@ func (c connection) checkHostEnd(n *node.Node, nic node.Interface, g *wiringGaps
 		g.add("bridge "+bridge.Name+" is down", "ip", "link", "set", "dev", bridge.Name, "up")
 	}
 	g.cutOff = g.cutOff || len(g.evidence) > before
+	if twin := n.Twin(veth, c.addresses[0]); twin != nil {
+		g.add("another namespace on its bridge, behind "+twin.Name+", has its address too", "ip", "link", "set", "dev", twin.Name, "down")
+		g.commands = append(g.commands, text.Command("ip", "neighbour", "flush", "to", c.addresses[0].String()))
+	}
 	if bridge != nil {
 		for _, gateway := range c.gateways {
 			c.checkGateway(bridge, gateway, g)

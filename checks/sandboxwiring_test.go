@@ -80,9 +80,20 @@ func notForwarded(family string) bend {
 }
 
 func TestWiringOfAGroupsNetwork(t *testing.T) {
-	plugin := func(name string) bend { return cniSetup(func(c *node.CNISetup) { c.Plugins = append(c.Plugins, name) }) }
+	plugin := func(name string) bend {
+		return cniSetup(func(c *node.CNISetup) { c.Plugins = append(c.Plugins, name) })
+	}
 	offBridge := both(veth(node.LinkOffBridge), func(s *scene) { s.hostEnd().Master = "" })
+	twinIn := func(bridge string) bend {
+		return func(s *scene) {
+			s.Host.Own.Links = append(s.Host.Own.Links, node.Link{Interface: node.Interface{Name: "veth2", Index: 5, Peer: 2}, Master: bridge, Far: 2})
+			s.Host.OtherNamespaces = []node.Namespace{{ID: "net:[7]", Number: 2, Interfaces: []node.Interface{
+				{Name: "eth0", Index: 2, Peer: 5, Addresses: []netip.Prefix{netip.PrefixFrom(webIP, 20)}},
+			}}}
+		}
+	}
 	expect(t, brokenSandbox, plugged,
+		verdict{name: "another namespace has its address", bend: twinIn("nomad"), want: "error advice", says: "behind veth2"},
 		verdict{name: "its interface is down", bend: interfaceDown, want: "error advice", says: "no network: its interface eth0 is down"},
 		verdict{name: "loopback is down", bend: func(s *scene) { s.Host.Namespaces[0].Routing.LoopbackDown = true }, want: "error advice", says: "loopback"},
 		verdict{name: "no default route", bend: routes(bridgeIP.Masked()), want: "error advice", says: "no route to 0.0.0.0/0"},
@@ -101,6 +112,7 @@ func TestWiringOfAGroupsNetwork(t *testing.T) {
 		verdict{name: "with no cached result", bend: both(interfaceDown, func(s *scene) { s.Host.Results = nil }), want: "error advice"},
 
 		verdict{name: "mended"},
+		verdict{name: "the same address on another bridge", bend: twinIn("lan")},
 		verdict{name: "a default route is enough", bend: routes(anywhere)},
 		verdict{name: "no plugin brought loopback up", bend: func(s *scene) {
 			s.Host.Namespaces[0].Routing.LoopbackDown, s.Host.Results[0].Setup.Plugins = true, []string{"bridge"}
@@ -147,7 +159,9 @@ func TestATaskOutsideItsNamespace(t *testing.T) {
 }
 
 func TestWiringOfAContainersOwnNetwork(t *testing.T) {
-	detached := func(s *scene) { s.Host.OtherNamespaces, s.Host.Containers[0].Address, s.Host.Containers[0].Net = nil, "", node.ContainerNet{} }
+	detached := func(s *scene) {
+		s.Host.OtherNamespaces, s.Host.Containers[0].Address, s.Host.Containers[0].Net = nil, "", node.ContainerNet{}
+	}
 	expect(t, brokenSandbox, onDockerNetwork,
 		verdict{name: "disconnected", bend: detached, want: "error advice", says: "no interface in its namespace has 10.89.0.2"},
 		verdict{name: "its address is gone", bend: func(s *scene) { s.Host.OtherNamespaces[0].Interfaces[0].Addresses = nil }, want: "error advice"},

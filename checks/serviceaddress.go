@@ -77,9 +77,9 @@ func lostHostAddress(n *node.Node, a *node.Alloc, ip netip.Addr, listings []node
 	switch {
 	case len(names) > 0:
 		f.Message = "Clients of " + text.Some(names, 3) + " are sent to " + ip.String() + ", an address that the host no longer has."
-	case !bindsTo(a, ip):
+	case !bindsTo(n, a, ip):
 		f.Severity = Notice
-		f.Evidence = append(f.Evidence, "nothing is registered or forwarded there, so only a task that binds to that address is affected")
+		f.Evidence = append(f.Evidence, "nothing is registered, forwarded or listening there, so only a task that binds to it or hands it out is affected")
 	}
 	adviseReplacing(a, &f, "An allocation keeps the address that it was placed at.")
 	if n.MayOffer(ip) {
@@ -91,8 +91,13 @@ func lostHostAddress(n *node.Node, a *node.Alloc, ip netip.Addr, listings []node
 	return f
 }
 
-// bindsTo reports whether one of the allocation's ports is forwarded or published at that one address of the host.
-func bindsTo(a *node.Alloc, ip netip.Addr) bool {
+// bindsTo reports whether one of the allocation's ports is listened on, forwarded or published at that one address of the host.
+func bindsTo(n *node.Node, a *node.Alloc, ip netip.Addr) bool {
+	for _, port := range a.Local.Ports {
+		if _, listens := slices.BinarySearchFunc(n.Host.Own.Adrift, netip.AddrPortFrom(ip, uint16(port.Value)), netip.AddrPort.Compare); listens {
+			return true
+		}
+	}
 	there := func(p node.MappedPort) bool { return p.HostIP == ip }
 	return slices.ContainsFunc(a.Results, func(r node.CachedResult) bool { return r.Setup != nil && slices.ContainsFunc(r.Setup.Ports, there) }) ||
 		slices.ContainsFunc(a.OwnContainers(""), func(c node.Container) bool { return slices.ContainsFunc(c.Net.Published, there) })

@@ -52,6 +52,8 @@ func TestAnAddressThatTheHostNoLongerHas(t *testing.T) {
 		verdict{name: "IPv6", bend: portAt("2001:db8::11"), want: "error advice", says: "2001:db8::11"},
 		verdict{name: "only forwarded there", want: "error advice", says: "http (8080)",
 			bend: both(deregistered, cniSetup(func(c *node.CNISetup) { c.Ports[0].HostIP = hostIP }))},
+		verdict{name: "only listened on", want: "error advice",
+			bend: both(deregistered, func(s *scene) { s.Host.Own.Adrift = []netip.AddrPort{netip.AddrPortFrom(hostIP, 8080)} })},
 		verdict{name: "nothing is known to use it", bend: deregistered, want: "notice advice"},
 		verdict{name: "a floating address", bend: func(s *scene) { s.Cluster.Node.Addresses.Offered = []netip.Addr{hostIP} }, want: "notice advice"},
 		verdict{name: "no server can say", bend: offline, want: "notice advice"},

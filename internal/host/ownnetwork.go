@@ -1,6 +1,8 @@
 package host
 
 import (
+	"net/netip"
+
 	"github.com/statedoctor/statedoctor/internal/host/namespaces"
 	"github.com/statedoctor/statedoctor/internal/host/ports"
 	"github.com/statedoctor/statedoctor/internal/node"
@@ -13,17 +15,22 @@ var (
 		}
 		return namespaces.ReadOwn()
 	})
-	unservedPorts = newPart(func(l *look) ([]node.MappedPort, error) {
-		list, _ := docker.get(l)
-		return ports.Unserved(list), nil
+	// This comes after Docker's answer, so that a port which was published by then is seen.
+	listeners = newPart(func(l *look) ([]netip.AddrPort, error) {
+		if _, _ = docker.get(l); !l.host.Live() {
+			return nil, nil
+		}
+		return ports.Listening()
 	})
 )
 
 // storeOwnNetwork leaves the host's network unknown if it could not be read. No fix rests on it, so that is no reason to look again.
 func storeOwnNetwork(l *look, f *node.Host) error {
 	if links, _ := ownLinks.get(l); len(links) > 0 {
-		unserved, _ := unservedPorts.get(l)
-		f.Own = &node.OwnNetwork{Links: links, Unserved: unserved}
+		f.Own = &node.OwnNetwork{Links: links}
+		if places, err := listeners.get(l); err == nil {
+			f.Own.Unserved, f.Own.Adrift = ports.Unserved(f.Containers, places), ports.Adrift(links, places)
+		}
 	}
 	return nil
 }

@@ -89,7 +89,7 @@ var sources = []source{
 		f.Cgroups, _ = controlGroups.get(l)
 		return err
 	}},
-	{"", parts{ownLinks, unservedPorts}, storeOwnNetwork},
+	{"", parts{ownLinks, listeners}, storeOwnNetwork},
 	{"", parts{dataDisk, allocDisk}, func(l *look, f *node.Host) error {
 		f.DataDisk, _ = dataDisk.get(l)
 		f.AllocDisk, _ = allocDisk.get(l)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/statedoctor/statedoctor/boltstate"
@@ -60,6 +61,8 @@ const (
 	HostPortChain = "CNI-HOSTPORT-DNAT"
 	HairpinChain  = "CNI-HOSTPORT-MASQ"
 	ForwardChain  = "CNI-FORWARD"
+	// MarkChain marks the packets that HairpinChain masquerades. It is idle if either has lost its rule.
+	MarkChain = "CNI-HOSTPORT-SETMARK"
 	// AdminChain has the rule by which Nomad lets traffic in to its bridge.
 	AdminChain = "NOMAD-ADMIN"
 )
@@ -189,6 +192,31 @@ func (t Attachment) RuleGaps() (gaps RuleGaps) {
 		}
 	}
 	return gaps
+}
+
+// LosesReplies reports whether its ports lack the rules by which another allocation on Nomad's bridge gets an answer
+// from them. Without those the answer goes straight over the bridge, from an address that the caller did not ask.
+func (t Attachment) LosesReplies() bool {
+	if t.Result.Network != BridgeNetwork {
+		return false
+	}
+	for _, group := range t.alloc.Rules {
+		for _, p := range group.Ports {
+			if p.Protocol != "tcp" || p.Backend == NFTables {
+				continue
+			}
+			port := "-p tcp -m tcp --dport " + strconv.Itoa(int(p.HostPort)) + " -j "
+			has := func(jump string) bool {
+				return slices.ContainsFunc(group.Rules, func(r Rule) bool {
+					return r.Chain.Family == FamilyOf(p.Target.Addr()) && strings.Contains(r.Spec, port+jump) && !strings.HasPrefix(r.Spec, "-s 127.0.0.1/")
+				})
+			}
+			if t.idle(p.Backend, p.Target.Addr(), MarkChain) || has("DNAT") && !has(MarkChain) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // FamilyOf is "ip" or "ip6".

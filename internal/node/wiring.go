@@ -11,6 +11,8 @@ type OwnNetwork struct {
 	Links []Link `json:"links"`
 	// Unserved are the ports that containers publish, and on which nothing listens.
 	Unserved []MappedPort `json:"unserved,omitempty"`
+	// Adrift are, in order, the places that something listens on, but whose address no link has.
+	Adrift []netip.AddrPort `json:"adrift,omitempty"`
 }
 
 // Link is one of the host's interfaces.
@@ -127,6 +129,24 @@ func (n *Node) LinkNamed(name string) *Link { return n.addresses.byName[name] }
 func (n *Node) HostEnd(ns Namespace, nic Interface) *Link {
 	if link := n.addresses.byIndex[nic.Peer]; link != nil && link.Peer == nic.Index && (ns.AllocID != "" || ns.Number != 0 && link.Far == ns.Number) {
 		return link
+	}
+	return nil
+}
+
+// Twin returns the host's end of another veth in the same bridge that leads to the same address, or nil.
+// Two allocations that both live are left to the check of their reservations.
+func (n *Node) Twin(veth *Link, ip netip.Addr) *Link {
+	others := slices.Clone(n.addresses.others[ip])
+	for _, a := range n.Holders(ip) {
+		if a.Abandoned() {
+			others = append(others, a.Namespaces...)
+		}
+	}
+	for _, ns := range others {
+		nic, has := ns.InterfaceWith(ip)
+		if end := n.HostEnd(ns, nic); has && !nic.Down && end != nil && end != veth && !end.Down && end.Master != "" && end.Master == veth.Master {
+			return end
+		}
 	}
 	return nil
 }

@@ -21,6 +21,8 @@ import (
 const (
 	taskServicePrefix = "_nomad-task-"
 	allocIDLength     = 36
+	// clientPrefix starts the ID of the agent's own service.
+	clientPrefix = "_nomad-client-"
 )
 
 // Gather lists the services that belong to allocations. Nomad's own entries and
@@ -42,6 +44,11 @@ func (c *Client) Gather(ctx context.Context) (*node.ConsulView, error) {
 		}
 	}
 	if len(view.Services) == 0 {
+		// An agent's token, which alone has cause to see its entry, must see the allocations' too, or no deployment would get healthy.
+		if slices.ContainsFunc(slices.Collect(maps.Keys(services)), func(id string) bool { return strings.HasPrefix(id, clientPrefix) }) {
+			view.MayHide = false
+			return view, nil
+		}
 		// Only an empty list raises the question whether the token sees anything.
 		_, _, err = c.api.ACL().TokenReadSelf(q)
 		reply, _ := errors.AsType[api.StatusError](err)

@@ -66,6 +66,7 @@ func TestGatherAsksOnlyWhatItNeeds(t *testing.T) {
 	}{
 		"a service of Nomad's": {`{"` + id + `": {}, "` + id + `2": null}`, "", "/v1/agent/checks", true},
 		"none, and no ACLs":    {`{"postgres": {}}`, "ACL support disabled", "/v1/acl/token/self", false},
+		"only the agent's own": {`{"_nomad-client-x": {}}`, "ACL not found", "", false},
 		"none, and ACLs":       {`{}`, "ACL not found", "/v1/acl/token/self", true},
 	} {
 		var asked []string
@@ -79,7 +80,7 @@ func TestGatherAsksOnlyWhatItNeeds(t *testing.T) {
 				http.Error(w, c.self, http.StatusUnauthorized)
 			}
 		}).Gather(t.Context())
-		if err != nil || view.MayHide != c.mayHide || !slices.Equal(asked, []string{"/v1/agent/services", c.second}) {
+		if err != nil || view.MayHide != c.mayHide || !slices.Equal(asked, strings.Fields("/v1/agent/services "+c.second)) {
 			t.Errorf("%s: got %+v, %v after asking %v", name, view, err, asked)
 		}
 	}

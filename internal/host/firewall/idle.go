@@ -20,7 +20,8 @@ func (s Ruleset) idleChains() (idle []node.Chain) {
 		cutOff := slices.ContainsFunc(entries[chain.Name], func(from string) bool {
 			return !slices.ContainsFunc(s.rules, func(r parsedRule) bool { return r.Chain.Name == from && r.jump == chain.Name })
 		})
-		if cutOff || chain.Name == node.AdminChain && s.lengths[chain.Name] == 0 {
+		emptied := (chain.Name == node.AdminChain || chain.Name == node.MarkChain) && s.lengths[chain.Name] == 0
+		if cutOff || emptied || chain.Name == node.MarkChain && s.lengths[node.HairpinChain] == 0 {
 			idle = append(idle, chain)
 		}
 	}

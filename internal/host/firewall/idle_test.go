@@ -9,11 +9,13 @@ import (
 )
 
 func TestAChainIsIdleWithoutAnyOfItsSharedRules(t *testing.T) {
-	const chains = ":CNI-HOSTPORT-DNAT - [0:0]\n:CNI-HOSTPORT-MASQ - [0:0]\n:CNI-FORWARD - [0:0]\n:NOMAD-ADMIN - [0:0]\n"
+	const chains = ":CNI-HOSTPORT-DNAT - [0:0]\n:CNI-HOSTPORT-MASQ - [0:0]\n:CNI-FORWARD - [0:0]\n:NOMAD-ADMIN - [0:0]\n:CNI-HOSTPORT-SETMARK - [0:0]\n"
 	rules := map[string]string{
 		"-A PREROUTING -m addrtype --dst-type LOCAL -j CNI-HOSTPORT-DNAT\n":          node.HostPortChain,
 		"-A OUTPUT -m addrtype --dst-type LOCAL -j CNI-HOSTPORT-DNAT\n":              node.HostPortChain,
 		"-A POSTROUTING -m comment --comment \"CNI portfwd\" -j CNI-HOSTPORT-MASQ\n": node.HairpinChain,
+		"-A CNI-HOSTPORT-SETMARK -j MARK --set-xmark 0x2000/0x2000\n":                node.MarkChain,
+		"-A CNI-HOSTPORT-MASQ -m mark --mark 0x2000/0x2000 -j MASQUERADE\n":          node.MarkChain,
 		"-A FORWARD -j CNI-FORWARD\n":                                                node.ForwardChain,
 		"-A NOMAD-ADMIN -d 172.26.64.0/20 -o nomad -j ACCEPT\n":                      node.AdminChain,
 	}

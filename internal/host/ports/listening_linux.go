@@ -2,23 +2,24 @@ package ports
 
 import (
 	"encoding/binary"
+	"net/netip"
+	"slices"
 
 	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
 )
 
-// listening returns the TCP ports on which something listens in this namespace. The kernel leaves the
+// Listening returns the places at which something listens for TCP in this namespace. The kernel leaves the
 // connections out, which /proc/net/tcp would list.
-func listening() (map[uint16]bool, error) {
+func Listening() (found []netip.AddrPort, err error) {
 	conn, err := netlink.Dial(unix.NETLINK_SOCK_DIAG, nil)
 	if err != nil {
 		return nil, err
 	}
 	defer conn.Close()
-	// These are the size of an inet_diag_req_v2, the place of its states, and that of the port in an inet_diag_msg.
-	const requestSize, statesAt, portAt = 56, 4, 4
-	found := map[uint16]bool{}
-	for _, family := range []byte{unix.AF_INET, unix.AF_INET6} {
+	// These are the size of an inet_diag_req_v2, the place of its states, and those of the port and the address in an inet_diag_msg.
+	const requestSize, statesAt, portAt, addressAt = 56, 4, 4, 8
+	for family, size := range map[byte]int{unix.AF_INET: 4, unix.AF_INET6: 16} {
 		request := make([]byte, requestSize)
 		request[0], request[1] = family, unix.IPPROTO_TCP
 		binary.NativeEndian.PutUint32(request[statesAt:], 1<<unix.BPF_TCP_LISTEN)
@@ -27,10 +28,12 @@ func listening() (map[uint16]bool, error) {
 			return nil, err
 		}
 		for _, reply := range replies {
-			if len(reply.Data) >= portAt+2 {
-				found[binary.BigEndian.Uint16(reply.Data[portAt:])] = true
+			if len(reply.Data) >= addressAt+size {
+				ip, _ := netip.AddrFromSlice(reply.Data[addressAt:][:size])
+				found = append(found, netip.AddrPortFrom(ip.Unmap(), binary.BigEndian.Uint16(reply.Data[portAt:])))
 			}
 		}
 	}
-	return found, nil
+	slices.SortFunc(found, netip.AddrPort.Compare)
+	return slices.Compact(found), nil
 }

@@ -2,6 +2,11 @@
 
 package ports
 
-import "github.com/statedoctor/statedoctor/internal/host/machine"
+import (
+	"net/netip"
 
-func listening() (map[uint16]bool, error) { return nil, machine.ErrUnavailable }
+	"github.com/statedoctor/statedoctor/internal/host/machine"
+)
+
+// Listening has nothing to read here.
+func Listening() ([]netip.AddrPort, error) { return nil, machine.ErrUnavailable }
