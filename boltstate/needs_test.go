@@ -45,6 +45,7 @@ func TestWhatATaskNeeds(t *testing.T) {
 	want.TemplateFiles = &TemplateFiles{Files: []TemplateFile{{"local/a.tpl", "{{", "}}"}}}
 	step("Templates", []msgpack.Object{{"SourcePath": "local/a.tpl"}})
 	want.HasVault, want.TemplatesAskVault, want.VaultCluster = true, true, "default"
+	want.Given.Files = []GivenFile{{Kind: FileVaultToken, Path: "secrets/vault_token"}}
 	step("Vault", msgpack.Object{"Env": true})
 	step("Vault", msgpack.Object{"ChangeMode": "restart", "AllowTokenExpiration": false})
 	want.VaultNeverRestarts = true
@@ -56,7 +57,9 @@ func TestWhatATaskNeeds(t *testing.T) {
 	step("Secrets", []msgpack.Object{{"Provider": "nomad"}, {"Provider": "hunter2"}})
 	want.ConsulCluster = "east"
 	step("Consul", msgpack.Object{"Cluster": "east"})
+	want.Given.ConnectNative = true
 	step("Kind", "connect-native:web")
+	want.Given.ConnectNative = false
 	want.Envoy.Bootstraps = true
 	step("Kind", "connect-proxy:web")
 	step("Config", msgpack.Object{"image": "envoy:v1.30", "args": []string{"${NOMAD_SECRETS_DIR}"}})

@@ -100,7 +100,7 @@ func TestReadAgreesWithClientState(t *testing.T) {
 					want.Events = append(want.Events, Event{e.Type, time.Unix(0, e.Time), e.ExitCode, e.Signal, e.FailsTask, time.Duration(e.StartDelay)})
 				}
 				equal(t, "task", task, want,
-					cmpopts.IgnoreFields(Task{}, "Name", "Driver", "HasTemplates", "Logmon"),
+					cmpopts.IgnoreFields(Task{}, "Name", "Driver", "HasTemplates", "Logmon", "Given"),
 					cmpopts.IgnoreFields(Handle{}, "NetnsPath", "HostsAddress", "SandboxContainerID"))
 			}
 		}
@@ -175,7 +175,8 @@ func TestReadFieldsThatNoCapturedJobHas(t *testing.T) {
 	equal(t, "volume blocks", a.Volumes, []VolumeRequest{{Name: "data", Type: "csi"}, {Name: "etc", Type: "host", Source: "certs", ReadOnly: true}})
 	equal(t, "mounted", a.CSIMounted, []CSIVolume{{Request: "data", VolumeID: "v", Source: "/m"}})
 	equal(t, "tasks", a.Tasks, []Task{
-		{Name: "init", Hook: "prestart", Sidecar: true, HasVault: true, VaultCluster: "default", State: TaskDead, Failed: true},
+		{Name: "init", Hook: "prestart", Sidecar: true, HasVault: true, VaultCluster: "default", State: TaskDead, Failed: true,
+			Given: Given{Files: []GivenFile{{Kind: FileVaultToken, Path: "secrets/vault_token"}}}},
 		{Name: "app", HasIdentities: true, HasLocalState: true, State: TaskPending},
 	})
 	equal(t, "status", a.LocalStatus(), "failed")
@@ -196,7 +197,7 @@ func TestStateSurvivesJSONAndHoldsNoSecret(t *testing.T) {
 		}
 		var back State
 		must(t, json.Unmarshal(text, &back))
-		equal(t, "state", &back, state)
+		equal(t, "state", &back, state, cmpopts.IgnoreTypes(Given{}))
 	})
 }
 
