@@ -58,7 +58,7 @@ func TestARunningTaskHasItsMounts(t *testing.T) {
 		{name: "which alloc.secrets-on-disk reports", bend: both(loses(noTmpfs), withoutMounts, tokenOnDisk)},
 		{name: "mounted over", bend: loses(folderLoss(node.FolderSecrets, node.Replaced)), want: "error advice"},
 		{name: "a tmpfs that only the task has", bend: hostless, want: "warning advice"},
-		{name: "with a token to renew", bend: both(hostless, func(s *scene) { s.local.Tasks[0].HasVault = true }), want: "error advice"},
+		{name: "with a token to renew", bend: loses(node.Loss{Of: node.AssetFolder, Name: node.FolderSecrets, How: node.NotOnHost, Renewed: true}), want: "error advice"},
 		{name: "the private tmpfs", bend: private, want: "warning advice"},
 		{name: "in a release that has none", bend: both(private, release("1.5.6"))},
 		{name: "a chroot's resolv.conf", bend: both(resolver, driver("exec")), want: "error advice"},

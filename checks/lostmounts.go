@@ -2,7 +2,6 @@ package checks
 
 import (
 	"path"
-	"slices"
 	"strconv"
 
 	"github.com/statedoctor/statedoctor/internal/node"
@@ -72,7 +71,6 @@ func lostMount(t lacking, loss node.Loss) Finding {
 			f = t.finding(Warning, loss.Name, "will have an empty /alloc when it next restarts", f.Evidence...)
 		}
 	}
-	renewed := t.task.HasVault || t.task.HasTemplates || slices.ContainsFunc(gone, func(l node.Loss) bool { return l.Of != node.AssetAPISocket })
 	switch {
 	case loss.Name == node.FolderPrivate:
 		// Only the agent reads it.
@@ -80,7 +78,7 @@ func lostMount(t lacking, loss node.Loss) Finding {
 	case loss.Name != node.FolderSecrets:
 	case loss.How == node.Unmounted && len(gone) > 0:
 		f.Severity, f.Message = Error, "Task "+t.Task+" has lost the tmpfs of its secrets folder, and what was in it."
-	case (loss.How == node.NotOnHost || loss.How == node.Detached) && !renewed:
+	case (loss.How == node.NotOnHost || loss.How == node.Detached) && !loss.Renewed:
 		// It still has its files, and the agent has none to change.
 		f.Severity = Warning
 	}

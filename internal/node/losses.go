@@ -19,6 +19,8 @@ type Loss struct {
 	How  Lapse  `json:"how"`
 	// In is the folder of AssetFolder that holds a file, if there is one.
 	In string `json:"in,omitempty"`
+	// Renewed says of the secrets folder that it has a template or a token, which the agent may write again at any time.
+	Renewed bool `json:"renewed,omitempty"`
 	// Since is set for Expired.
 	Since time.Time `json:"since,omitzero"`
 }

@@ -135,7 +135,7 @@ func (t *taskAudit) run() {
 
 // lose notes a loss, unless how is empty or the thing has one already.
 func (t *taskAudit) lose(of node.Asset, name string, how node.Lapse) {
-	t.note(node.Loss{Of: of, Name: name, How: how})
+	t.note(node.Loss{Of: of, Name: name, How: how, Renewed: how != "" && of == node.AssetFolder && name == node.FolderSecrets && t.renewsSecrets()})
 }
 
 func (t *taskAudit) note(loss node.Loss) {

@@ -105,6 +105,12 @@ func (t *taskAudit) folderOf(name string) string {
 	return ""
 }
 
+func (t *taskAudit) renewsSecrets() bool {
+	return slices.ContainsFunc(t.Given.Files, func(f boltstate.GivenFile) bool {
+		return f.Kind != boltstate.FileArtifact && f.Kind != boltstate.FilePayload && t.folderOf(path.Join(t.dir, f.Path)) == node.FolderSecrets
+	})
+}
+
 func (t *taskAudit) file(f boltstate.GivenFile) {
 	name := path.Join(t.dir, f.Path)
 	loss := node.Loss{Of: node.Asset(f.Kind), Name: f.Name, In: t.folderOf(name)}
