@@ -51,7 +51,7 @@ var orphanProcess = Check{
 		"kind. The running agent stops no other, nor anything of a stopped allocation for which state.db has no handle. A daemon " +
 		"in an allocation that still runs is only a notice. An executor that holds a result for the agent is no leftover.",
 	Fixes: "The process is stopped, after a check that its PID has not been reused, or the container is removed. This needs " +
-		"confirming. If more than helpers are among them, it also needs --only host.orphan-process.",
+		"confirming. If a task or a daemon is among them, it also needs --only host.orphan-process.",
 	Symptom: "a task lives on after job stop",
 	needs:   node.State | node.Processes,
 	run: func(n *node.Node, found func(Finding)) {

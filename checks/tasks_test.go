@@ -139,6 +139,13 @@ func TestLeftoversOfATask(t *testing.T) {
 		verdict{name: "a dead task's container", bend: taskIsDead, want: "warning stops", does: []string{"container t-", "process 100 "}},
 		verdict{name: "a running task's container"},
 	)
+	exited := func(s *scene) { s.Host.Containers[0].Running, s.ConfigNeeds.Reading.Status = false, node.ReadOK }
+	expect(t, orphanProcess, both(soundContainer, atRest, asPrestart, without(100, 101), exited),
+		verdict{name: "an exited container", want: "warning confirm", does: []string{"remove container t-"}},
+		verdict{name: "the config keeps it", bend: func(s *scene) { s.Settings.KeepContainers = true }},
+		verdict{name: "the config is unknown", bend: func(s *scene) { s.ConfigNeeds.Reading = unreadable }},
+		verdict{name: "the next start removes it", bend: func(s *scene) { s.Host.Agents = nil }},
+	)
 }
 
 func TestTaskNoLogs(t *testing.T) {

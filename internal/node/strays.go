@@ -7,7 +7,7 @@ import (
 	"github.com/statedoctor/statedoctor/boltstate"
 )
 
-// Strays are processes and running containers of one task that the agent will never stop.
+// Strays are processes and containers of one task that the agent will never stop.
 type Strays struct {
 	Processes  []Process
 	Containers []Container
@@ -125,9 +125,26 @@ func (a *Alloc) Strays(t *boltstate.Task) (copies, leftovers Strays) {
 				copies.Containers = append(copies.Containers, c)
 			}
 		}
+		if ended && t.Handle != nil {
+			leftovers.Containers = append(leftovers.Containers, a.unremoved(t)...)
+		}
 	}
 	leftovers.Processes = append(leftovers.Processes, a.strayLogHelpers(t, ended)...)
 	return copies, leftovers
+}
+
+// unremoved returns the exited container of an ended task, if the agent's config is to remove those. The
+// agent does so before it stores the task as dead, and again at each start.
+func (a *Alloc) unremoved(t *boltstate.Task) []Container {
+	n := a.node
+	kept := n.Settings.KeepContainers
+	if DriverNamed(t.Driver).Runtime == InPodman {
+		kept = n.Settings.Podman.KeepContainers
+	}
+	if len(a.Containers) == 0 || kept || n.Lacks(Config) != "" || !n.AgentHasRestored() || a.Gone {
+		return nil
+	}
+	return slices.DeleteFunc(a.ExitedContainers(), func(c Container) bool { return c.ID != t.Handle.ContainerID })
 }
 
 // strayProcesses goes by lineage and age, since the runs of a task share a cgroup and an environment. A daemon that

@@ -3,6 +3,7 @@ package step
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/statedoctor/statedoctor/internal/node"
@@ -16,7 +17,7 @@ type EndStrays struct {
 	// Roots are ended with their kin, whichever those are when it runs, so that an approval holds for a task that keeps forking.
 	Roots      []node.Process   `json:"roots,omitempty"`
 	Containers []node.Container `json:"containers,omitempty"`
-	// StopsTask says that more than helpers are among them.
+	// StopsTask says that more than helpers and exited containers are among them.
 	StopsTask bool `json:"stops_task,omitempty"`
 }
 
@@ -24,10 +25,9 @@ var _ = declare[EndStrays]("end-strays", agentMayRun)
 
 // End is the step that ends a task's strays.
 func End(allocID, task string, strays node.Strays) List {
-	s := EndStrays{AllocID: allocID, Task: task, Roots: strays.Roots(), Containers: strays.Containers, StopsTask: len(strays.Containers) > 0}
-	for _, p := range strays.Processes {
-		s.StopsTask = s.StopsTask || p.Role == node.RoleTask
-	}
+	s := EndStrays{AllocID: allocID, Task: task, Roots: strays.Roots(), Containers: strays.Containers}
+	s.StopsTask = slices.ContainsFunc(strays.Processes, func(p node.Process) bool { return p.Role == node.RoleTask }) ||
+		slices.ContainsFunc(strays.Containers, func(c node.Container) bool { return c.Running })
 	return List{s}
 }
 
@@ -37,7 +37,7 @@ func (s EndStrays) String() string {
 		actions = append(actions, fmt.Sprintf("stop process %d (%s) and all that it started", p.PID, p.Comm))
 	}
 	for _, c := range s.Containers {
-		actions = append(actions, "stop and remove container "+c.Name)
+		actions = append(actions, "remove container "+c.Name)
 	}
 	return strings.Join(actions, "; ")
 }
@@ -53,7 +53,7 @@ func (s EndStrays) Effects() []Effect {
 
 func (s EndStrays) Apply(ctx context.Context, env *Env) error {
 	for _, c := range s.Containers {
-		if err := env.Host.RemoveContainer(ctx, c, true); err != nil {
+		if err := env.Host.RemoveContainer(ctx, c, c.Running); err != nil {
 			return err
 		}
 	}

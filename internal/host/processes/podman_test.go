@@ -27,4 +27,12 @@ func TestOnlyPodmansWordMakesAContainerATask(t *testing.T) {
 		strong[p.PID] = p.Strong
 	}
 	Equal(t, strong, map[int]bool{6: true, 7: false, 9: false, 10: false, 11: true})
+
+	table.byPID[1] = &proc{pid: 1}
+	for parent, want := range map[int]bool{5: false, 1: true} {
+		containers := []node.Container{own}
+		table.byPID[6].parent = parent
+		table.byContainer(containers)
+		Equal(t, containers[0].Unmonitored, want)
+	}
 }
