@@ -93,7 +93,11 @@ func (p logPath) fault(n *node.Node) (Finding, bool) {
 	suspended := slices.DeleteFunc(slices.Clone(helpers), func(p node.Process) bool { return !p.Suspended })
 	pipeGone := p.executor.Logs.PipeGone || slices.ContainsFunc(helpers, func(p node.Process) bool { return p.Logs.PipeGone })
 	fileGone := allHave(p.shippers, func(l node.LogFaults) bool { return l.FileGone })
+	_, agentRuns := n.Agent()
 	switch dead := p.deadHelper(); {
+	// This is what the fix leaves for the agent's start.
+	case !agentRuns && p.inDocker() && len(helpers) == 0:
+		return f, false
 	case len(suspended) > 0:
 		f.Message = fmt.Sprintf("The output of task %s is held up, since a signal has suspended %s.", name, describeStrays(suspended, nil))
 		f.Advice, f.Commands = "Unless that is meant, resume it:", []string{signalCommand("CONT", suspended)}
@@ -111,10 +115,10 @@ func (p logPath) fault(n *node.Node) (Finding, bool) {
 		restartTask()
 	case dead != "":
 		lost("its " + dead + " has died")
-		p.proposeNewHelpers(n, &f)
+		p.proposeNewHelpers(agentRuns, &f)
 	case p.container.ServesLogs && allHave(p.loggers, func(l node.LogFaults) bool { return l.Detached }):
 		lost("its Docker logger has given up reading from the engine")
-		p.proposeNewHelpers(n, &f)
+		p.proposeNewHelpers(agentRuns, &f)
 	// Podman opens one FIFO, or none.
 	case p.container.Podman == "" && allHave(p.shippers, func(l node.LogFaults) bool { return l.Unread }):
 		lost("its log shipper does not read its FIFO")
@@ -131,12 +135,11 @@ func (p logPath) fault(n *node.Node) (Finding, bool) {
 
 // proposeNewHelpers relies on the agent's start, which replaces a helper that is dead. A Docker task needs both
 // anew: a logger gives up for good at its first failed write, and an old shipper closes its FIFOs under a new logger.
-func (p logPath) proposeNewHelpers(n *node.Node, f *Finding) {
-	_, runs := n.Agent()
+func (p logPath) proposeNewHelpers(agentRuns bool, f *Finding) {
 	switch helpers := slices.Concat(p.loggers, p.shippers); {
 	case len(helpers) > 0:
 		f.Fix = gate.Propose("stop its log helpers, so that the agent's start makes new ones", step.Stop(helpers, nil))
-	case runs:
+	case agentRuns:
 		f.Fix = gate.ProposeRestart()
 	default:
 		f.Severity, f.Advice = Notice, "The agent's next start replaces it."

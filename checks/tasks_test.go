@@ -177,6 +177,7 @@ func TestTaskNoLogs(t *testing.T) {
 		verdict{name: "a logger that gave up", bend: detached, want: "warning confirm", does: []string{"stop process 100"}},
 		verdict{name: "a dead conmon", bend: both(inPodman, func(s *scene) { s.Host.Containers[0].Unmonitored = true }), want: "warning advice"},
 
+		verdict{name: "after the fix", bend: both(without(99, 100), func(s *scene) { s.Host.Agents = nil })},
 		verdict{name: "a logger that the handle does not name", bend: ofPID(100, func(p *node.Process) { p.PID = 200 })},
 		verdict{name: "a logging driver that cannot be read", bend: both(detached, func(s *scene) { s.Host.Containers[0].ServesLogs = false })},
 		verdict{name: "Podman", bend: inPodman},
