@@ -15,6 +15,8 @@ func TestConsulSettingsAndDelaysAreRead(t *testing.T) {
 		group = msgpack.Set(group, msgpack.Encode(int64(time.Minute)), "ShutdownDelay")
 		return msgpack.Set(group, msgpack.Encode([]msgpack.Object{
 			{"Name": "web", "Checks": checks}, {"Name": "far", "Cluster": "other"}, {"Name": "native", "Provider": "nomad"},
+			{"Name": "mesh", "AddressMode": "alloc", "Connect": msgpack.Object{"SidecarService": msgpack.Object{}}},
+			{"Name": "public", "AddressMode": "auto", "Address": "example.com", "Connect": msgpack.Object{"Native": true, "SidecarService": nil}},
 		}), "Services")
 	})
 	n.patchTask("Consul", msgpack.Object{"Namespace": "own"})
@@ -26,6 +28,8 @@ func TestConsulSettingsAndDelaysAreRead(t *testing.T) {
 		{Name: "web", Provider: "consul", Checks: 3, IgnoredChecks: 1, ConsulNamespace: "team"},
 		{Name: "far", Provider: "consul", ConsulNamespace: "team", ConsulCluster: "other"},
 		{Name: "native", Provider: "nomad"},
+		{Name: "mesh", Provider: "consul", ConsulNamespace: "team", AddressMode: "alloc", HasSidecar: true},
+		{Name: "public", Provider: "consul", ConsulNamespace: "team", SetsAddress: true},
 		{Name: "admin", Provider: "consul", Task: a.Tasks[0].Name, ConsulNamespace: "own"},
 	})
 	equal(t, "delays", []time.Duration{a.ShutdownDelay, a.Tasks[0].ShutdownDelay}, []time.Duration{time.Minute, time.Second})
