@@ -20,8 +20,8 @@ var nodeIneligible = Check{
 		"because the servers rejected too many plans for it. It also finds a drain that has not ended 2 minutes after its deadline " +
 		"or its last allocation. A node that a person or a job drained or made ineligible is not reported.",
 	Fixes: "A node that only its own shutdown drained is made eligible, once you confirm. That needs no token on servers that let a node " +
-		"drain itself; with ACLs on, its undo takes one with node:write. If that drain is still going, or came after or during " +
-		"another, you get the command.",
+		"drain itself; with ACLs on, its undo takes one with node:write. If that drain is still going, or nothing shows that the node " +
+		"was eligible before it, you get the command.",
 	Symptom: "the node is ready and ineligible, and runs nothing",
 	needs:   node.Server,
 	start:   atStart{harm: costsNothing},
@@ -61,7 +61,7 @@ var nodeIneligible = Check{
 			f.Advice = `The leader's log gives the cause, after "plan for node rejected". It is often a port that two allocations have. Once that is put right:`
 		case why == node.ByShutdownOrPerson:
 			f.Message = "The node takes no work: the agent drained it as it last stopped, and Nomad does not make it eligible again."
-			f.Evidence = append(f.Evidence, "another drain came before or during that one, and a person may have asked for it")
+			f.Evidence = append(f.Evidence, "a person may have made it ineligible already: another drain came first, or the node's last ten events do not show")
 			f.Advice = "Unless the node is meant to stay empty:"
 		case why == node.ByShutdown:
 			f.Severity, f.Message = Error, "The node takes no work: the agent drained it as it last stopped, and Nomad does not make it eligible again."

@@ -31,6 +31,7 @@ func TestNodeIneligible(t *testing.T) {
 	drain := func(change func(*node.Drain)) bend { return func(s *scene) { change(s.Cluster.Node.Drain) } }
 	byPerson := drain(func(d *node.Drain) { d.ByShutdown = false })
 	going := both(nodeEvents(began), func(s *scene) { s.Cluster.Node.Draining = true })
+	olderEventsGone := func(s *scene) { s.Cluster.Node.EventsSince = now.Add(-2 * time.Hour) }
 	placedBetween := func(s *scene) { s.server.Created = now.Add(-time.Hour - 1500*time.Millisecond) }
 	expect(t, nodeIneligible, both(agentUp(time.Minute), nodeEvents(began, ended), func(s *scene) {
 		s.Cluster.Node.Eligible = false
@@ -38,7 +39,10 @@ func TestNodeIneligible(t *testing.T) {
 	}),
 		verdict{name: "its own shutdown", want: "error confirm", does: []string{"eligible"}},
 		verdict{name: "after the fix", bend: func(s *scene) { s.Cluster.Node.Eligible = true }},
-		verdict{name: "the events are gone", bend: nodeEvents(), want: "error confirm"},
+		verdict{name: "older events are gone", bend: olderEventsGone, want: "warning advice"},
+		verdict{name: "they are gone, and it was given work since", bend: both(olderEventsGone, placedBetween), want: "error confirm"},
+		verdict{name: "it may have begun ineligible", bend: release("2.0.4"), want: "warning advice"},
+		verdict{name: "it may have, and was given work", bend: both(release("2.0.4"), placedBetween), want: "error confirm"},
 		verdict{name: "the agent is stopped", bend: func(s *scene) { s.Live, s.Host.Agents = false, nil }},
 		verdict{name: "the agent is about to exit", bend: both(agentUp(2*time.Hour), drain(func(d *node.Drain) { d.Updated = now }))},
 		verdict{name: "a bundle with no drain", bend: both(nodeEvents(), func(s *scene) { s.Cluster.Node.Drain = nil })},

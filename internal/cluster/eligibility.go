@@ -61,6 +61,16 @@ func (w *wireNode) eligibilityEvents() (events []node.NodeEvent) {
 	return events
 }
 
+// keptNodeEvents is how many of a node's events the servers keep.
+const keptNodeEvents = 10
+
+func (w *wireNode) eventsSince() time.Time {
+	if len(w.Events) < keptNodeEvents || w.Events[0].Message == "Node registered" {
+		return time.Time{}
+	}
+	return w.Events[0].Timestamp.UTC()
+}
+
 // MakeEligible lets the node take work again, unless it has been drained or marked since the drain that began then.
 func (c *Client) MakeEligible(ctx context.Context, nodeID string, drained time.Time) error {
 	w, _, err := c.readNode(ctx, nodeID)

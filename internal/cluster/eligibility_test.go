@@ -45,6 +45,17 @@ func TestMakeEligibleLooksAgainFirst(t *testing.T) {
 	}
 }
 
+func TestAFullListOfEventsMayHaveLostSome(t *testing.T) {
+	missed := object{"Message": "Node heartbeat missed", "Timestamp": drainedAt}
+	for count, want := range map[int]time.Time{9: {}, 10: drainedAt} {
+		f := newFake(t)
+		f.answer("Node.GetNode", drainedNode(object{"Events": slices.Repeat([]object{missed}, count)}), nil)
+		if got := f.gather(Question{}).Node.EventsSince; !got.Equal(want) {
+			t.Errorf("%d events: got %s, want %s", count, got, want)
+		}
+	}
+}
+
 func TestWhoMadeTheNodeIneligible(t *testing.T) {
 	f := newFake(t)
 	f.answer("Node.GetNode", drainedNode(object{

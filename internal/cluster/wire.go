@@ -48,7 +48,7 @@ func (w *wireNode) node() *node.ServerNode {
 		Draining: w.DrainStrategy != nil, ReportIndex: w.LastAllocUpdateIndex, StatusUpdatedAt: time.Unix(w.StatusUpdatedAt, 0).UTC(),
 		Hostname: w.Attributes["unique.hostname"], Version: w.Attributes["nomad.version"], Addresses: w.addresses(),
 		VolumePlugins: w.volumePlugins(), Meta: node.NodeMeta{All: w.Meta}, MissedHeartbeatAt: w.missedHeartbeatAt(),
-		Drain: w.drain(), Events: w.eligibilityEvents(), Fingerprint: w.fingerprint(),
+		Drain: w.drain(), Events: w.eligibilityEvents(), EventsSince: w.eventsSince(), Fingerprint: w.fingerprint(),
 	}
 }
 

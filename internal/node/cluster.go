@@ -129,6 +129,8 @@ type ServerNode struct {
 	Events []NodeEvent `json:"events,omitempty"`
 	// Addresses are as the agent found them when it started.
 	Addresses NodeAddresses `json:"addresses,omitzero"`
+	// EventsSince is the time of the oldest event of any kind, if the servers may have dropped older ones.
+	EventsSince time.Time `json:"events_since,omitzero"`
 	// Fingerprint is nil if it is not known.
 	Fingerprint *Fingerprint `json:"fingerprint,omitempty"`
 	// Version is the release that last registered.

@@ -45,7 +45,7 @@ const (
 	NotByAccident Ineligibility = iota
 	// ByShutdown is the agent's own drain, with no sign of anybody else's wish.
 	ByShutdown
-	// ByShutdownOrPerson is that drain, after or during another that a person may have asked for.
+	// ByShutdownOrPerson is that drain, on a node that a person may have made ineligible already.
 	ByShutdownOrPerson
 	ByRejectedPlans
 )
@@ -81,8 +81,16 @@ func (n *Node) WhyIneligible() Ineligibility {
 			before = true
 		}
 	}
+	// With no event to go by, the node was eligible before the drain only if it began so, or has been given work.
+	since := n.Cluster.Node.EventsSince
+	if own && (!since.IsZero() || mayBeginIneligible.In(n.ClientVersion()) != No) && !n.placedAfter(since) {
+		return ByShutdownOrPerson
+	}
 	return why
 }
+
+// mayBeginIneligible brought default_ineligible, which leaves no event.
+var mayBeginIneligible = Change{"2.0.4", nil}
 
 // placedAfter reports whether the scheduler has placed an allocation here since then, which shows that the node was eligible.
 func (n *Node) placedAfter(t time.Time) bool {
