@@ -2,7 +2,6 @@ package checks
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/gate"
@@ -16,7 +15,9 @@ var taskDuplicate = Check{
 	Finds: "A task must run once, under the executor or container that its handle names. If its executor is killed, or the agent " +
 		"cannot reattach, the agent starts the task again or fails it, and the first copy runs on with its ports, files and secrets.",
 	Fixes: "The copy that nothing owns is stopped, with all that it started. This needs confirming, and --only task.duplicate. The agent " +
-		"may keep running. A daemon that is younger than the task's executor and has left both its parent and its session is left alone.",
+		"may keep running. Beside an owned run it gets SIGKILL, since its own way to stop could act on that run's PID file or socket. " +
+		"If it held a port that the owned run failed to get, restart the task afterwards. A daemon that is younger than the task's " +
+		"executor and has left both its parent and its session is left alone.",
 	Symptom: "a task runs twice, or keeps failing because its port is in use",
 	needs:   node.State | node.Processes,
 	start:   atStart{harm: copyHarm},
@@ -31,7 +32,7 @@ var taskDuplicate = Check{
 		names := nameStrays(copies)
 		f := Finding{
 			Severity: Error, Evidence: []string{"nothing owns " + describeStrays(copies.Processes, copies.Containers), serverSays(a)},
-			Fix: gate.Propose("stop the copy that nothing owns", step.End(a.ID, t.Name, copies)),
+			Fix: gate.Propose("stop the copy that nothing owns, even if it is the one that serves", step.End(a.ID, t.Name, copies)),
 		}
 		switch runner := runnerOf(a, t); {
 		case t.State == boltstate.TaskDead:
@@ -41,9 +42,11 @@ var taskDuplicate = Check{
 			}
 		case runner != "":
 			f.Message = fmt.Sprintf("Task %s runs twice, and Nomad will never stop this copy: %s.", t.Name, names)
-			f.Evidence = append(f.Evidence, "its handle names "+runner+", which is left running")
+			f.Evidence = append(f.Evidence, "its handle names "+runner+", which is left running",
+				"if the copy holds a port or a lock that the owned run failed to get, run this after the fix: "+restartTaskCommand(a, t.Name))
 		default:
 			f.Message = fmt.Sprintf("Task %s has lost its executor, so the agent starts it again beside this copy, or fails it: %s.", t.Name, names)
+			f.Evidence = append(f.Evidence, "after the fix, the task is down until its restart policy starts it again; not to wait for that, run: "+stopCommand(a))
 		}
 		found(f)
 	}),
@@ -98,6 +101,13 @@ func copyHarm(_ Start, f Finding, a *node.Alloc) Effect {
 
 // taskLeftovers is the part of host.orphan-process that is about the tasks that state.db has.
 var taskLeftovers = eachTask(func(_ *node.Node, a *node.Alloc, t *boltstate.Task, found func(Finding)) {
+	if daemons := a.Daemons(t); !daemons.Empty() {
+		found(Finding{
+			Severity: Notice, Message: fmt.Sprintf("A run of task %s that has ended has left behind %s.", t.Name, nameStrays(daemons)),
+			Evidence: []string{serverSays(a)}, Commands: []string{signalCommand("TERM", daemons.Processes)},
+			Advice: "The allocation still runs, and may rely on that daemon. If it does not:",
+		})
+	}
 	_, left := a.Strays(t)
 	if left.Empty() || hasLostTrack(a) {
 		return
@@ -110,11 +120,6 @@ var taskLeftovers = eachTask(func(_ *node.Node, a *node.Alloc, t *boltstate.Task
 	}
 	if t.State != boltstate.TaskDead {
 		f.Message = fmt.Sprintf("An earlier start of task %s has left behind %s.", t.Name, names)
-	}
-	onlyDaemons := len(left.Containers) == 0 && !slices.ContainsFunc(left.Processes, func(p node.Process) bool { return p.Role != node.RoleTask })
-	if onlyDaemons && slices.ContainsFunc(a.Local.Tasks, func(t boltstate.Task) bool { return t.State != boltstate.TaskDead }) {
-		f.Severity = Notice
-		f.Evidence = append(f.Evidence, "the allocation still runs, so a daemon may be meant")
 	}
 	found(f)
 })

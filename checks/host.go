@@ -49,7 +49,7 @@ var orphanProcess = Check{
 	Title: "a process or container is left from a task that has ended",
 	Finds: "A task that has ended must leave no executor, log helper, process or container, and a running one has one helper of each " +
 		"kind. The running agent stops no other, nor anything of a stopped allocation for which state.db has no handle. A daemon " +
-		"in an allocation that still runs is only a notice. An executor that holds a result for the agent is no leftover.",
+		"in an allocation that still runs is only a notice, with no fix. An executor that holds a result for the agent is no leftover.",
 	Fixes: "The process is stopped, after a check that its PID has not been reused, or the container is removed. This needs " +
 		"confirming. If a task or a daemon is among them, it also needs --only host.orphan-process.",
 	Symptom: "a task lives on after job stop",

@@ -123,8 +123,10 @@ func TestLeftoversOfATask(t *testing.T) {
 		verdict{name: "with no server", bend: both(taskIsDead, offline), want: "warning advice"},
 		verdict{name: "a log shipper after the end", bend: both(taskIsDead, runComplete, without(100, 101)), want: "warning confirm", does: []string{"process 99 "}},
 		verdict{name: "a daemon after the end", bend: both(taskIsDead, without(100, 101), earlierDaemon), want: "warning stops"},
-		verdict{name: "a prestart task's daemon", bend: both(asPrestart, without(100, 101), earlierDaemon), want: "notice stops"},
-		verdict{name: "an earlier run's daemon", bend: earlierDaemon, want: "notice stops", does: []string{"process 60 ", "!process 10"}},
+		verdict{name: "a prestart task's daemon", bend: both(asPrestart, without(100, 101), earlierDaemon), want: "notice advice"},
+		verdict{name: "and its executor", bend: both(asPrestart, without(101), earlierDaemon), want: "warning confirm, notice advice", does: []string{"process 100 ", "!process 60"}},
+		verdict{name: "its background job", bend: both(asPrestart, without(100, 101), running(member(node.RoleTask, 102, 1, 102, 100))), want: "notice advice"},
+		verdict{name: "an earlier run's daemon", bend: earlierDaemon, want: "notice advice", says: "PID 60"},
 		verdict{name: "an idle second executor", bend: running(member(node.RoleExecutor, 50, 0, 50, 50)), want: "warning confirm"},
 		verdict{name: "a second log shipper", bend: running(member(node.RoleLogShipper, 50, 0, 0, 0)), want: "warning confirm", does: []string{"process 50 ", "!process 99"}},
 

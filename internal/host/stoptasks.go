@@ -42,7 +42,7 @@ func (h *Host) stopProcesses(ctx context.Context, allocID string) error {
 		if round == maxStopRounds {
 			return fmt.Errorf("process %d (%q) is still running", left[0].PID, left[0].Comm)
 		}
-		if err := h.stopAll(ctx, left); err != nil {
+		if err := stopAll(ctx, left, h.StopProcess); err != nil {
 			return err
 		}
 	}
@@ -63,7 +63,7 @@ func (h *Host) processesOf(ctx context.Context, allocID string) ([]node.Process,
 	return slices.DeleteFunc(seen.Processes, func(p node.Process) bool { return p.AllocID != allocID }), nil
 }
 
-func (h *Host) stopAll(ctx context.Context, list []node.Process) error {
-	stop := iter.Mapper[node.Process, error]{MaxGoroutines: min(len(list), 256)}
-	return errors.Join(stop.Map(list, func(p *node.Process) error { return h.StopProcess(ctx, *p) })...)
+func stopAll(ctx context.Context, list []node.Process, stop func(context.Context, node.Process) error) error {
+	atOnce := iter.Mapper[node.Process, error]{MaxGoroutines: min(len(list), 256)}
+	return errors.Join(atOnce.Map(list, func(p *node.Process) error { return stop(ctx, *p) })...)
 }

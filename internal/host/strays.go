@@ -30,6 +30,13 @@ func (h *Host) EndStrays(ctx context.Context, allocID string, roots []node.Proce
 		}
 		spared := node.Kin(seen, func(p node.Process) bool { return p.Lineage.Shared || p.Role == node.RoleExecutor && !isDoomed(p) }, nil)
 		kin := node.Kin(slices.Concat(seen, ended), isDoomed, spared)
+		// A copy that is asked to end may clear up after itself, and so kill the PID or unlink the socket of the run beside it.
+		stop := h.StopProcess
+		if slices.ContainsFunc(seen, func(p node.Process) bool {
+			return p.Role == node.RoleExecutor && spared[p.PID] && p.Task == roots[0].Task
+		}) {
+			stop = h.killProcess
+		}
 		left := slices.DeleteFunc(seen, func(p node.Process) bool { return !kin[p.PID] || !p.Strong || p.By == node.ByContainer })
 		if round == 0 {
 			// A log helper that has no file open is known only by its stored socket.
@@ -49,14 +56,18 @@ func (h *Host) EndStrays(ctx context.Context, allocID string, roots []node.Proce
 			doomed[identity{p.PID, p.StartTicks}] = true
 			// An executor that is asked to end, or whose task ends, may kill all in the cgroup, which the owned run shares.
 			if p.Role == node.RoleExecutor {
-				if err := processes.Kill(ctx, &h.Host, p); err != nil {
+				if err := h.killProcess(ctx, p); err != nil {
 					return err
 				}
 			}
 		}
-		if err := h.stopAll(ctx, left); err != nil {
+		if err := stopAll(ctx, left, stop); err != nil {
 			return err
 		}
 		ended = append(ended, left...)
 	}
+}
+
+func (h *Host) killProcess(ctx context.Context, p node.Process) error {
+	return processes.Kill(ctx, &h.Host, p)
 }

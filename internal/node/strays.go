@@ -103,18 +103,29 @@ func (a *Alloc) TaskEnded(t *boltstate.Task) bool {
 }
 
 // Strays returns what nothing owns of a task. copies are runs of the task that its handle does not lead to, with
-// all that they may have started. leftovers are the rest: helpers, daemons, and an ended task's last run.
+// all that they may have started. leftovers are helpers, an ended task's last run, and the daemons of an allocation that has ended.
 func (a *Alloc) Strays(t *boltstate.Task) (copies, leftovers Strays) {
+	copies, leftovers, _ = a.strays(t)
+	return copies, leftovers
+}
+
+// Daemons returns what an earlier run of a task has left in an allocation that still runs, and that may rely on it.
+func (a *Alloc) Daemons(t *boltstate.Task) Strays {
+	_, _, daemons := a.strays(t)
+	return daemons
+}
+
+func (a *Alloc) strays(t *boltstate.Task) (copies, leftovers, daemons Strays) {
 	ended := a.TaskEnded(t)
 	switch {
 	case len(a.Processes)+len(a.Containers) == 0, !ended && t.State == boltstate.TaskDead:
-		return copies, leftovers
+		return copies, leftovers, daemons
 	// A live task with no handle may have lost its record, and can be rescued.
 	case t.Handle == nil && (!ended || len(a.TaskProcesses(t.Name))+len(a.TaskContainers(t.Name)) > 0):
-		return copies, leftovers
+		return copies, leftovers, daemons
 	}
 	if DriverNamed(t.Driver).Runtime == InExecutor {
-		copies.Processes, leftovers.Processes = a.strayProcesses(t, ended)
+		copies.Processes, leftovers.Processes, daemons.Processes = a.strayProcesses(t, ended)
 	} else {
 		owned, runs := a.Container(t.Name)
 		for _, c := range a.OwnContainers(t.Name) {
@@ -130,7 +141,7 @@ func (a *Alloc) Strays(t *boltstate.Task) (copies, leftovers Strays) {
 		}
 	}
 	leftovers.Processes = append(leftovers.Processes, a.strayLogHelpers(t, ended)...)
-	return copies, leftovers
+	return copies, leftovers, daemons
 }
 
 // unremoved returns the exited container of an ended task, if the agent's config is to remove those. The
@@ -149,7 +160,7 @@ func (a *Alloc) unremoved(t *boltstate.Task) []Container {
 
 // strayProcesses goes by lineage and age, since the runs of a task share a cgroup and an environment. A daemon that
 // has left its parent and its session is a stray only if it is older than the executor: a younger one may be the owned run's.
-func (a *Alloc) strayProcesses(t *boltstate.Task, ended bool) (copies, leftovers []Process) {
+func (a *Alloc) strayProcesses(t *boltstate.Task, ended bool) (copies, leftovers, daemons []Process) {
 	executors := a.Helpers(t.Name, RoleExecutor)
 	owner, named := a.Executor(t.Name)
 	if !named && len(executors) > 0 {
@@ -170,7 +181,7 @@ func (a *Alloc) strayProcesses(t *boltstate.Task, ended bool) (copies, leftovers
 		return len(executors) == 0 || p.StartTicks < owner.StartTicks
 	}
 	if !slices.ContainsFunc(a.Processes, isStray) {
-		return nil, nil
+		return nil, nil, nil
 	}
 	spared := Kin(a.Processes, func(p Process) bool { return p.Lineage.Shared || p.Role == RoleExecutor && !isStray(p) }, nil)
 	strays := Kin(a.Processes, isStray, spared)
@@ -188,10 +199,18 @@ func (a *Alloc) strayProcesses(t *boltstate.Task, ended bool) (copies, leftovers
 			copies, copied = append(copies, p), copied || isRunOf(t, p, ofTask[p.Lineage.Session])
 		}
 	}
-	if !copied {
-		return nil, append(leftovers, copies...)
+	if copied {
+		return copies, leftovers, nil
 	}
-	return copies, leftovers
+	stillRuns := slices.ContainsFunc(a.Local.Tasks, func(t boltstate.Task) bool { return t.State != boltstate.TaskDead })
+	for _, p := range copies {
+		if p.Role == RoleTask && stillRuns {
+			daemons = append(daemons, p)
+		} else {
+			leftovers = append(leftovers, p)
+		}
+	}
+	return nil, leftovers, daemons
 }
 
 // isRunOf tells what an executor has started as the task from a daemon, a script check or an `alloc exec`. The task
@@ -201,7 +220,11 @@ func isRunOf(t *boltstate.Task, p Process, taskLeadsSession bool) bool {
 	if t.Handle == nil || l.Session == 0 || p.Role != RoleTask {
 		return false
 	}
-	return DriverNamed(t.Driver).Chroot || p.PID == t.Handle.TaskPID || l.Group != l.Session && !taskLeadsSession
+	if DriverNamed(t.Driver).Chroot || p.PID == t.Handle.TaskPID || l.Group == t.Handle.TaskPID && (t.State != boltstate.TaskDead || t.Failed) {
+		return true
+	}
+	// Of the run that the handle names, any other group is a background job's.
+	return l.Session != t.Handle.Executor.PID && l.Group != l.Session && !taskLeadsSession
 }
 
 // strayLogHelpers returns all but the log shipper and the Docker logger that a task has a use for. The
