@@ -2,6 +2,8 @@ package checks
 
 import (
 	"fmt"
+	"slices"
+	"time"
 
 	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/gate"
@@ -16,15 +18,15 @@ var taskDuplicate = Check{
 		"cannot reattach, the agent starts the task again or fails it, and the first copy runs on with its ports, files and secrets.",
 	Fixes: "The copy that nothing owns is stopped, with all that it started. This needs confirming, and --only task.duplicate. The agent " +
 		"may keep running. Beside an owned run it gets SIGKILL, since its own way to stop could act on that run's PID file or socket. " +
-		"If it held a port that the owned run failed to get, restart the task afterwards. A daemon that is younger than the task's " +
-		"executor and has left both its parent and its session is left alone.",
+		"If the copy is all that works, you get the commands that end it and start the task at once: that is so if it listens on a port " +
+		"and the owned run does not, or if the agent will not start the task for over a minute.",
 	Symptom: "a task runs twice, or keeps failing because its port is in use",
 	needs:   node.State | node.Processes,
 	start:   atStart{harm: copyHarm},
 	breaks:  Error,
 	// A second copy that finds its port taken is restarted over and over.
 	settled: (*node.Alloc).SeenTwice,
-	run: eachTask(func(_ *node.Node, a *node.Alloc, t *boltstate.Task, found func(Finding)) {
+	run: eachTask(func(n *node.Node, a *node.Alloc, t *boltstate.Task, found func(Finding)) {
 		copies, _ := a.Strays(t)
 		if copies.Empty() {
 			return
@@ -32,7 +34,7 @@ var taskDuplicate = Check{
 		names := nameStrays(copies)
 		f := Finding{
 			Severity: Error, Evidence: []string{"nothing owns " + describeStrays(copies.Processes, copies.Containers), serverSays(a)},
-			Fix: gate.Propose("stop the copy that nothing owns, even if it is the one that serves", step.End(a.ID, t.Name, copies)),
+			Fix: gate.Propose("stop the copy that nothing owns", step.End(a.ID, t.Name, copies)),
 		}
 		switch runner := runnerOf(a, t); {
 		case t.State == boltstate.TaskDead:
@@ -42,14 +44,41 @@ var taskDuplicate = Check{
 			}
 		case runner != "":
 			f.Message = fmt.Sprintf("Task %s runs twice, and Nomad will never stop this copy: %s.", t.Name, names)
-			f.Evidence = append(f.Evidence, "its handle names "+runner+", which is left running",
-				"if the copy holds a port or a lock that the owned run failed to get, run this after the fix: "+restartTaskCommand(a, t.Name))
+			f.Evidence = append(f.Evidence, "its handle names "+runner+", which is left running")
+			// A run that has only just started may have yet to listen, or to fail and be started again.
+			if onlyTheCopyListens(a, t, copies) && n.Now.Sub(t.StartedAt) >= node.SettleTime {
+				handOver(&f, "Only the copy listens on a port, and the owned run may not try again. End it, and restart the task at once:", copies, restartTaskCommand(a, t.Name))
+			}
 		default:
 			f.Message = fmt.Sprintf("Task %s has lost its executor, so the agent starts it again beside this copy, or fails it: %s.", t.Name, names)
-			f.Evidence = append(f.Evidence, "after the fix, the task is down until its restart policy starts it again; not to wait for that, run: "+stopCommand(a))
+			if wait := untilRestart(n, t); wait > longRestartDelay {
+				handOver(&f, fmt.Sprintf("The agent will not start the task for %s, so the copy is all that runs. End it, and have the allocation replaced at once:", wait.Round(time.Second)), copies, stopCommand(a))
+			}
 		}
 		found(f)
 	}),
+}
+
+// longRestartDelay is well above Nomad's default of 15 s, and below the wait after the last attempt in its delay mode.
+const longRestartDelay = time.Minute
+
+// untilRestart is how long the running agent still waits before it starts a task again. A new agent does not wait.
+func untilRestart(n *node.Node, t *boltstate.Task) time.Duration {
+	last := node.LastStep(t)
+	if agent, runs := n.Agent(); !runs || last.Time.Before(agent.Started) {
+		return 0
+	}
+	return last.Time.Add(last.Delay).Sub(n.Now)
+}
+
+func onlyTheCopyListens(a *node.Alloc, t *boltstate.Task, copies node.Strays) bool {
+	listeners := slices.DeleteFunc(a.TaskProcesses(t.Name), func(p node.Process) bool { return !p.Listens })
+	return len(listeners) > 0 && !slices.ContainsFunc(listeners, func(p node.Process) bool { return !slices.Contains(copies.Processes, p) })
+}
+
+// handOver gives commands in place of the fix, which would leave nothing working: only the agent can start the task.
+func handOver(f *Finding, advice string, copies node.Strays, start string) {
+	f.Fix, f.Advice, f.Commands = nil, advice, []string{signalCommand("KILL", copies.Processes), start}
 }
 
 // eachTask makes a check's function from a rule about a task that can be inspected. The task is the subject of its findings.

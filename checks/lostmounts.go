@@ -107,7 +107,8 @@ func lostVolume(t lacking, loss node.Loss) Finding {
 	if !known {
 		return Finding{}
 	}
-	severity, says := Error, ""
+	var says string
+	severity := Error
 	switch loss.How {
 	case node.Missing:
 		says = "has a " + what + " that is gone from the host"

@@ -187,6 +187,8 @@ type Process struct {
 	// Logs is set for an executor or a log helper, and Limits for a task's first process.
 	Logs   LogFaults   `json:"log_faults,omitzero"`
 	Limits LimitFaults `json:"limit_faults,omitzero"`
+	// Listens says that it has a listening TCP socket. That is read only where a task may run twice.
+	Listens bool `json:"listens,omitempty"`
 }
 
 // Plugin is how an agent could attach to one of its helpers again.

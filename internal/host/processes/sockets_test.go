@@ -63,3 +63,22 @@ func TestTaskAPIs(t *testing.T) {
 	Equal(t, TaskAPIs(h, 10), map[string]bool{IDA: true})
 	Equal(t, TaskAPIs(h, 11) == nil, true)
 }
+
+func TestListenersAreReadWhereATaskMayRunTwice(t *testing.T) {
+	h := FakeHost(t)
+	table := texts{"net/tcp": `  sl  local_address rem_address   st tx_queue rx_queue tr tm->when retrnsmt   uid  timeout inode
+   0: 00000000:1F90 00000000:0000 0A 00000000:00000000 00:00000000 00000000     0        0 7 1
+   1: 0100007F:1F90 0100007F:9C40 01 00000000:00000000 00:00000000 00000000     0        0 8 1
+`}
+	task := func(pid, session int, allocID, socket string) {
+		fakeProc{pid: pid, session: session, env: []string{"NOMAD_ALLOC_ID=" + allocID, "NOMAD_ALLOC_DIR=/alloc"}, files: table, links: texts{"fd/3": socket}}.create(t, h)
+	}
+	task(11, 10, IDA, "socket:[7]")
+	task(12, 12, IDA, "socket:[8]")
+	task(21, 21, IDB, "socket:[7]")
+	got := map[int]bool{}
+	for _, p := range observe(t, h).Processes {
+		got[p.PID] = p.Listens
+	}
+	Equal(t, got, map[int]bool{11: true, 12: false, 21: false})
+}

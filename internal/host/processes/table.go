@@ -58,6 +58,7 @@ func Read(h *machine.Host, l *mounts.Layout, hints []machine.Hint, hinted map[st
 		}
 	}
 	t.findPlugins(h)
+	t.findListeners()
 	t.findLimits(h, hints)
 	for i, agent := range t.agents {
 		if agent.StateDB != "" && fsutil.Same(filepath.Dir(agent.StateDB), h.StateDir) {
@@ -176,7 +177,7 @@ func (t Table) identify(containers []node.Container, owners map[string][]string)
 			found = append(found, node.Process{
 				PID: p.pid, StartTicks: p.startTicks, Comm: p.comm, AllocID: tie.allocID, Task: tie.task,
 				Role: role, By: tie.by, Strong: tie.strong, AllocDir: tie.allocDir, Plugin: plugin, Suspended: p.suspended, NetNS: p.netns,
-				Lineage: p.lineage(observers[p]), Logs: logs, Limits: p.limits,
+				Lineage: p.lineage(observers[p]), Logs: logs, Limits: p.limits, Listens: p.listens,
 			})
 		}
 	}
