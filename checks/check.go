@@ -30,6 +30,8 @@ type Check struct {
 	start atStart
 	// breaks, if set, is the least severity at which a finding says that a running allocation does not work now.
 	breaks Severity
+	// racy says that a finding about no allocation sets sources against each other that a running agent changes.
+	racy bool
 	// settled, if set, says that a finding stands although a running agent is at work on its allocation.
 	settled func(*node.Alloc) bool
 	run     func(n *node.Node, found func(Finding))
@@ -112,7 +114,9 @@ func runChecks(n *node.Node, chosen []Check) ([]Finding, []Unchecked) {
 			continue
 		}
 		check.run(n, func(f Finding) {
-			f.Check = check.ID
+			if f.Check = check.ID; check.racy && slices.Contains(n.Changing, f.Subject) {
+				return
+			}
 			if a := n.Alloc(f.AllocID); a != nil {
 				if a.InMotion() && (check.settled == nil || !check.settled(a)) {
 					return
@@ -129,6 +133,18 @@ func runChecks(n *node.Node, chosen []Check) ([]Finding, []Unchecked) {
 	explainCrashLoop(n, findings)
 	slices.SortStableFunc(findings, func(a, b Finding) int { return a.Severity.Compare(b.Severity) })
 	return findings, unchecked
+}
+
+// InQuestion names what a finding is about if, beside a running agent, it counts only once a second look shows it too. That
+// name is for [node.Node.Changing]. It is empty for a notice with no fix: a healthy node can have those, and should not wait.
+func (f Finding) InQuestion() string {
+	switch {
+	case f.Severity == Notice && f.Fix == nil:
+		return ""
+	case f.AllocID == "" && slices.ContainsFunc(All(), func(c Check) bool { return c.ID == f.Check && c.racy }):
+		return f.Subject
+	}
+	return f.AllocID
 }
 
 // passGate replaces the fix that the check proposed with the one that the gate allows, or with its advice.

@@ -22,6 +22,7 @@ var volumeMissingRecord = Check{
 	Symptom: "host volume validation error: missing NAME",
 	needs:   node.State | node.Server,
 	start:   atStart{from: Notice, harm: volumeHarm},
+	racy:    true,
 	run: func(n *node.Node, found func(Finding)) {
 		for _, v := range n.Cluster.Volumes {
 			if v.ID == "" || n.StoresVolume(v.ID) || slices.Contains(n.Cluster.GoneVolumes, v.ID) || n.Copied != "" {
@@ -79,6 +80,7 @@ var volumeGhost = Check{
 		"the volume, you only get advice.",
 	Symptom: "volume name already exists on this node",
 	needs:   node.State | node.Server,
+	racy:    true,
 	run: func(n *node.Node, found func(Finding)) {
 		for _, v := range n.State.HostVolumes {
 			i := slices.IndexFunc(n.State.VolumeNames, func(name boltstate.VolumeName) bool { return name.ID == v.ID })

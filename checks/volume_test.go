@@ -38,6 +38,7 @@ func TestVolumeMissingRecord(t *testing.T) {
 	expect(t, volumeMissingRecord, both(dynamicVolume, volumePlugins("mkdir")),
 		verdict{name: "lost", want: "error safe", does: []string{"write-host-volume host_volumes_to_create/" + volumeID}},
 		verdict{name: "recorded, as after the fix", bend: storedVolume(volumeID)},
+		verdict{name: "made between the reads of one look", bend: func(s *scene) { s.Changing = []string{"db"} }},
 		verdict{name: "a ghost, just deleted", bend: func(s *scene) { s.Cluster.GoneVolumes = []string{volumeID} }},
 		verdict{name: "the same, with no token to tell", bend: func(s *scene) { s.State.HasNodeMeta = true }, want: "notice advice"},
 		verdict{name: "lost alone, and in use", bend: both(usesVolume, func(s *scene) { s.State.HasNodeMeta = true }), want: "error safe"},

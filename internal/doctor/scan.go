@@ -57,9 +57,9 @@ func (d *Doctor) look(ctx context.Context, r gather.Request) (*result.Result, er
 }
 
 // confirm looks again. Beside a running agent the sources are read at different moments, so
-// a finding or a disagreement about an allocation counts only if it is seen twice.
+// a finding or a disagreement about an allocation or a volume counts only if it is seen twice.
 func (d *Doctor) confirm(ctx context.Context, r gather.Request, first *result.Result) (*result.Result, error) {
-	found, disagreed := allocFindings(first.Findings), disagreements(first.Node)
+	found, disagreed := questions(first.Findings), disagreements(first.Node)
 	if len(found)+len(disagreed) == 0 {
 		return first, nil
 	}
@@ -71,8 +71,8 @@ func (d *Doctor) confirm(ctx context.Context, r gather.Request, first *result.Re
 		return nil, err
 	}
 	for _, f := range result.Of(n).Findings {
-		if needsSecondLook(f) && !found[allocFinding{f.Check, f.AllocID}] {
-			n.Changing = append(n.Changing, f.AllocID)
+		if about := f.InQuestion(); about != "" && !found[question{f.Check, about}] {
+			n.Changing = append(n.Changing, about)
 		}
 	}
 	for _, id := range slices.Sorted(maps.Keys(disagreements(n))) {
@@ -83,19 +83,14 @@ func (d *Doctor) confirm(ctx context.Context, r gather.Request, first *result.Re
 	return result.Of(n), nil
 }
 
-// needsSecondLook leaves out a notice with no fix. A healthy node can have those, and should not wait for them.
-func needsSecondLook(f checks.Finding) bool {
-	return f.AllocID != "" && (f.Severity != checks.Notice || f.Fix != nil)
-}
+// question identifies a finding from one look to the next.
+type question struct{ check, about string }
 
-// allocFinding identifies a finding from one look to the next.
-type allocFinding struct{ check, allocID string }
-
-func allocFindings(findings []checks.Finding) map[allocFinding]bool {
-	found := map[allocFinding]bool{}
+func questions(findings []checks.Finding) map[question]bool {
+	found := map[question]bool{}
 	for _, f := range findings {
-		if needsSecondLook(f) {
-			found[allocFinding{f.Check, f.AllocID}] = true
+		if about := f.InQuestion(); about != "" {
+			found[question{f.Check, about}] = true
 		}
 	}
 	return found
