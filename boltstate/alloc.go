@@ -200,6 +200,8 @@ type Task struct {
 	HasVault     bool   `json:"has_vault,omitempty"`
 	Leader       bool   `json:"leader,omitempty"`
 	HasDevices   bool   `json:"has_devices,omitempty"`
+	// HasScriptCheck is true if a script check of the task or the group runs in it.
+	HasScriptCheck bool `json:"has_script_check,omitempty"`
 	// RunsScripts is true if a template has change_mode = "script".
 	RunsScripts bool `json:"runs_scripts,omitempty"`
 	// IsCSIPlugin is true if the task has a csi_plugin block.

@@ -30,6 +30,8 @@ type group struct {
 	hasIdentities bool
 	// logConfigs counts the tasks that have a LogConfig.
 	logConfigs int
+	// scriptTasks has the task that each script check names.
+	scriptTasks []string
 }
 
 func (d *decoder) allocRecord(a *Alloc) (stored storedAlloc) {
@@ -147,7 +149,9 @@ func (d *decoder) group() (g group) {
 			g.name = d.Text()
 		case "Tasks":
 			for range d.Elements() {
+				before := len(g.scriptTasks)
 				task, services := d.taskSpec(&g)
+				task.HasScriptCheck = len(g.scriptTasks) > before
 				a.Tasks = append(a.Tasks, task)
 				taskServices = append(taskServices, services...)
 			}
@@ -186,6 +190,7 @@ func (d *decoder) group() (g group) {
 	a.ConsulLogins = append(a.ConsulLogins, serviceLogins(a.Services)...)
 	for i := range a.Tasks {
 		a.Tasks[i].ConsulCluster = cmp.Or(a.Tasks[i].ConsulCluster, consul.cluster)
+		a.Tasks[i].HasScriptCheck = a.Tasks[i].HasScriptCheck || slices.Contains(g.scriptTasks, a.Tasks[i].Name)
 	}
 	a.Disconnect.LostAfter = cmp.Or(a.Disconnect.LostAfter, older.LostAfter)
 	a.Disconnect.StopOnClientAfter = cmp.Or(a.Disconnect.StopOnClientAfter, older.StopOnClientAfter)

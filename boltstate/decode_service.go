@@ -5,6 +5,8 @@ import "cmp"
 func (d *decoder) services(g *group) (services []Service) {
 	for range d.Elements() {
 		var s Service
+		var taskName string
+		var scriptTasks []string
 		for name := range d.Members() {
 			switch string(name) {
 			case "Name":
@@ -27,20 +29,43 @@ func (d *decoder) services(g *group) (services []Service) {
 				g.hasIdentities = g.hasIdentities || !d.AtNil()
 				s.Identity = d.stringMember("Name")
 			case "Checks":
-				// The server has copied the service's on_update into each check that had none.
 				for range d.Elements() {
-					if s.Checks++; d.stringMember("OnUpdate") == "ignore" {
-						s.IgnoredChecks++
+					if script, task := d.serviceCheck(&s); script {
+						scriptTasks = append(scriptTasks, task)
 					}
 				}
+			case "TaskName":
+				taskName = d.Text()
 			case "Cluster":
 				s.ConsulCluster = namedCluster(d.Text())
 			}
+		}
+		for _, task := range scriptTasks {
+			g.scriptTasks = append(g.scriptTasks, cmp.Or(task, taskName))
 		}
 		s.Provider = cmp.Or(s.Provider, "consul")
 		services = append(services, s)
 	}
 	return services
+}
+
+// serviceCheck counts a check, and says whether it is a script and which task it names.
+func (d *decoder) serviceCheck(s *Service) (script bool, task string) {
+	s.Checks++
+	for name := range d.Members() {
+		switch string(name) {
+		// The server has copied the service's on_update into each check that had none.
+		case "OnUpdate":
+			if string(d.Bytes()) == "ignore" {
+				s.IgnoredChecks++
+			}
+		case "Type":
+			script = string(d.Bytes()) == "script"
+		case "TaskName":
+			task = d.Text()
+		}
+	}
+	return script, task
 }
 
 func (d *decoder) driverNetwork() (network DriverNetwork) {

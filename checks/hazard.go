@@ -13,7 +13,7 @@ var restartHazard = Check{
 	Finds: "The running agent restored a task, and this release of Nomad has a bug for such tasks. From 1.11.0 to 2.0.4, a task with " +
 		"a secret block next starts with placeholders. Before 1.11, one in a bridge or CNI network next starts without its " +
 		"address in NOMAD_ALLOC_IP_* and /etc/hosts. One with a device block next starts without the device's files. Before 2.0, " +
-		"`nomad alloc exec` with a terminal can kill an exec or java task. Before 1.3.3, qemu loses its graceful_shutdown. " +
+		"`nomad alloc exec` with a terminal can kill an exec or java task, and so can a script check. Before 1.3.3, qemu loses its graceful_shutdown. " +
 		"This is a notice until the task has started into the bug. It is then a warning, or an error for secrets.",
 	Fixes:   "You get the command that replaces the allocation. The new one is free of the bug until the agent's next restart.",
 	Symptom: "a task has ${secret...} in a variable, or alloc exec says that the plugin is shut down",

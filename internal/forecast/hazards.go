@@ -7,7 +7,7 @@ import (
 	"github.com/statedoctor/statedoctor/internal/text"
 )
 
-// Hazard is a known bug of Nomad to which a restart exposes tasks that outlive it. It changes no fate.
+// Hazard is a known bug of Nomad to which a restart exposes tasks that outlive it.
 type Hazard struct {
 	ID string `json:"id"`
 	// Risk is a clause about each of the tasks.

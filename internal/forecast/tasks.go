@@ -47,6 +47,9 @@ func (st *start) runningTask(a *node.Alloc, t boltstate.Task) verdict {
 		again, how = Reruns, "their work starts over"
 	}
 	if runs(a, t.Name) || a.BlindSpot() != "" && st.reattaches() {
+		if was := st.now.Alloc(a.ID); was != nil && was.KilledAtRestore(&t) {
+			return killedAtRestore(t)
+		}
 		if node.RestartedForVault(&t, st.release) {
 			return verdict{fate: again, why: "this release restarts a task with a vault block soon after the agent's start"}
 		}
@@ -78,6 +81,15 @@ func (st *start) runningTask(a *node.Alloc, t boltstate.Task) verdict {
 		how += " once a server answers"
 	}
 	return verdict{fate: again, why: cause + ", and " + how}
+}
+
+// killedAtRestore has no certain fate for a task that may restart: the old one's cgroup can keep it from doing so.
+func killedAtRestore(t boltstate.Task) verdict {
+	const why = "the new agent's first script check kills the executor of task "
+	if t.NeverRestarts {
+		return verdict{fate: Fails, why: why + t.Name + ", whose restart policy allows no attempt"}
+	}
+	return verdict{fate: Unknown, why: why + t.Name + ", which then restarts or fails"}
 }
 
 func runs(a *node.Alloc, task string) bool {

@@ -48,6 +48,17 @@ func hasDriver(names ...string) func(*Alloc, *boltstate.Task, string) bool {
 
 func runsScripts(_ *Alloc, t *boltstate.Task, _ string) bool { return t.RunsScripts }
 
+// executorSurvivesSIGPIPE mends a write to the pipe of the agent that started the executor.
+var executorSurvivesSIGPIPE = Change{"2.0.0", []string{"1.11.4+ent", "1.10.10+ent"}}
+
+// KilledAtRestore reports whether the next agent's first script check ends a running task. Its executor logs a warning for each
+// command that it runs, if it has a hook for its cpuset: on cgroups v1, and before Nomad 1.7 on any.
+func (a *Alloc) KilledAtRestore(t *boltstate.Task) bool {
+	release := a.node.ClientVersion()
+	return t.HasScriptCheck && DriverNamed(t.Driver).Chroot && t.State == boltstate.TaskRunning && executorSurvivesSIGPIPE.In(release) == No &&
+		(a.node.Host.CgroupsV1 || Before(release, "1.7.0"))
+}
+
 // hazards are from Nomad's changelogs and source, up to 2.0.5.
 var hazards = []Hazard{
 	{
@@ -72,8 +83,13 @@ var hazards = []Hazard{
 		hasBug: func(_ *Alloc, t *boltstate.Task, _ string) bool { return t.HasDevices },
 	},
 	{
-		ID: "exec-kills-task", Mended: Change{"2.0.0", []string{"1.11.4+ent", "1.10.10+ent"}}, lasts: inExecutor,
+		ID: "exec-kills-task", Mended: executorSurvivesSIGPIPE, lasts: inExecutor,
 		Risk: "`nomad alloc exec` with a terminal can end its executor, and the task with it", hasBug: hasDriver("exec", "java"),
+	},
+	{
+		ID: "script-check-kills-task", Mended: executorSurvivesSIGPIPE, lasts: inExecutor,
+		Risk:   "its script check ends its executor, and the task with it, as soon as the agent is back",
+		hasBug: func(a *Alloc, t *boltstate.Task, _ string) bool { return a.KilledAtRestore(t) },
 	},
 	{
 		ID: "qemu-not-graceful", Mended: Change{"1.3.3", nil}, lasts: forThisRun,

@@ -23,6 +23,8 @@ type Host struct {
 	ShimsKnown bool     `json:"shims_known,omitempty"`
 	// ContainerMonitor says that a conmon is running, as one does beside each container of any Podman.
 	ContainerMonitor bool `json:"container_monitor,omitempty"`
+	// CgroupsV1 says that some process has a cpuset of that version.
+	CgroupsV1 bool `json:"cgroups_v1,omitempty"`
 
 	// From Sources.Docker and Sources.Podman.
 	Containers []Container `json:"containers,omitempty"`

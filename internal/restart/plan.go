@@ -1,6 +1,7 @@
 package restart
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -130,8 +131,21 @@ func (c *command) judgeRestart(ctx context.Context, plan []result.Repair) (err e
 
 // wouldGoWrong returns why the running agent must not be stopped for this plan, or nil.
 func (c *command) wouldGoWrong(plan []result.Repair) error {
-	if harm := startWouldGoWrong(c.stopped, plan); harm != nil {
+	if harm := cmp.Or(startWouldGoWrong(c.stopped, plan), restartWouldKill(c.stopped.Node)); harm != nil {
 		return fmt.Errorf("%s was not stopped, since %w", c.inspection.Name, harm)
+	}
+	return nil
+}
+
+// restartWouldKill names a healthy task that no restart of this release lets live.
+func restartWouldKill(n *node.Node) error {
+	for _, a := range n.Allocs() {
+		for _, t := range a.TasksToRun() {
+			if a.SeenRunning(t.Name) && a.KilledAtRestore(t) {
+				return fmt.Errorf("%sa bug of Nomad %s kills task %s, which has a script check, at any restart. Move it, or stop the agent yourself and then repair",
+					logs.About(a.ID, a.Spec().Job), n.ClientVersion(), t.Name)
+			}
+		}
 	}
 	return nil
 }

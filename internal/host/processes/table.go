@@ -73,6 +73,7 @@ func Read(h *machine.Host, l *mounts.Layout, hints []machine.Hint, hinted map[st
 func (t Table) Describe(f *node.Host, hints []machine.Hint) error {
 	f.Agents, f.ContainerRuntime, f.NetNS = t.agents, t.runtime, t.netns
 	f.ContainerMonitor = slices.ContainsFunc(t.procs, (*proc).isConmon)
+	f.CgroupsV1 = slices.ContainsFunc(t.procs, func(p *proc) bool { return strings.Contains(p.cgroups, ":cpuset:") })
 	f.Shimmed, f.ShimsKnown = t.shimmed()
 	occupants := t.NetNamespaces()
 	owners := map[string][]string{}
