@@ -59,6 +59,17 @@ var taskDuplicate = Check{
 	}),
 }
 
+// onlyLostExecutors reports whether each of these tasks has sound records and a copy with no executor, which is this check's to report.
+func onlyLostExecutors(a *node.Alloc, tasks []string) bool {
+	lost := 0
+	for _, t := range a.InspectableTasks() {
+		if copies, _ := a.Strays(t); slices.Contains(tasks, t.Name) && !copies.Empty() && !a.HasRunner(t.Name) {
+			lost++
+		}
+	}
+	return lost == len(tasks)
+}
+
 // longRestartDelay is well above Nomad's default of 15 s, and below the wait after the last attempt in its delay mode.
 const longRestartDelay = time.Minute
 

@@ -139,7 +139,7 @@ var allocMissing = Check{
 		}
 		plan := planRescue(n, a)
 		incomplete := !a.HasTaskRecords() || len(plan.rebuilt)+len(plan.ghosts)+len(plan.finished) > 0
-		if len(plan.unmanaged) == 0 && (!incomplete || a.Corrupt()) {
+		if len(plan.unmanaged) == 0 && (!incomplete || a.Corrupt()) || !incomplete && onlyLostExecutors(a, plan.unmanaged) {
 			return
 		}
 		f := Finding{

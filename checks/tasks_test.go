@@ -123,6 +123,13 @@ func TestTaskDuplicate(t *testing.T) {
 	)
 }
 
+func TestALostExecutorIsNoLostRecord(t *testing.T) {
+	expect(t, allocMissing, both(soundTask, without(100)),
+		verdict{name: "its records are whole"},
+		verdict{name: "its handle is gone too", bend: func(s *scene) { s.local.Tasks[0].Handle = nil }, want: "error stops"},
+	)
+}
+
 func TestLeftoversOfATask(t *testing.T) {
 	runComplete := func(s *scene) { s.local.Tasks[0].RunComplete = true }
 	expect(t, orphanProcess, soundTask,
