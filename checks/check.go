@@ -8,6 +8,7 @@ import (
 	"io"
 	"slices"
 
+	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/bundle"
 	"github.com/statedoctor/statedoctor/internal/gate"
 	"github.com/statedoctor/statedoctor/internal/node"
@@ -207,3 +208,18 @@ func deathEvidence(a *node.Alloc, more ...string) []string {
 
 // releaseNetwork is how every fix gives up an allocation's network.
 func releaseNetwork(a *node.Alloc) step.List { return step.ReleaseNetwork(a.Network()) }
+
+// always is the settled of a check that allows by itself for what the agent may be doing.
+func always(*node.Alloc) bool { return true }
+
+// eachTask makes a check's function from a rule about a task that can be inspected. The task is the subject of its findings.
+func eachTask(rule func(*node.Node, *node.Alloc, *boltstate.Task, func(Finding))) func(*node.Node, func(Finding)) {
+	return eachAlloc(func(n *node.Node, a *node.Alloc, found func(Finding)) {
+		for _, t := range a.InspectableTasks() {
+			rule(n, a, t, func(f Finding) {
+				f.Task, f.Subject = t.Name, t.Name
+				found(f)
+			})
+		}
+	})
+}

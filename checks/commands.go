@@ -3,6 +3,7 @@ package checks
 import (
 	"cmp"
 	"slices"
+	"strconv"
 
 	"github.com/statedoctor/statedoctor/internal/node"
 	"github.com/statedoctor/statedoctor/internal/text"
@@ -15,8 +16,48 @@ func jobCommand(a *node.Alloc, verb string, more ...string) string {
 	return text.Command(words...)
 }
 
-// stopCommand has the allocation replaced. It takes a namespace even with a whole ID,
-// and the wildcard serves for an allocation whose record does not give one.
-func stopCommand(a *node.Alloc) string {
-	return text.Command("nomad", "alloc", "stop", "-namespace="+cmp.Or(a.Spec().Namespace, "*"), a.ID)
+// allocCommand is a `nomad alloc` command line for the allocation. It takes a namespace even with a
+// whole ID, and the wildcard serves for an allocation whose record does not give one.
+func allocCommand(a *node.Alloc, verb string, flags ...string) string {
+	return text.Command(slices.Concat([]string{"nomad", "alloc", verb, "-namespace=" + cmp.Or(a.Spec().Namespace, "*")}, flags, []string{a.ID})...)
+}
+
+// stopCommand has the allocation replaced.
+func stopCommand(a *node.Alloc) string { return allocCommand(a, "stop") }
+
+// restartTaskCommand restarts one task, or all that run if task is empty.
+func restartTaskCommand(a *node.Alloc, task string) string {
+	if task == "" {
+		return allocCommand(a, "restart")
+	}
+	return allocCommand(a, "restart", "-task="+task)
+}
+
+func nodeStatusCommand(n *node.Node) string {
+	return text.Command("nomad", "node", "status", "-verbose", n.Identity.ID)
+}
+
+const restartAdvice = "Restart the agent, which keeps running tasks unless drain_on_shutdown is set."
+
+func restartCommands(n *node.Node) []string {
+	if n.AgentStatus.Unit == "" {
+		return nil
+	}
+	return []string{text.Command("systemctl", "restart", n.AgentStatus.Unit)}
+}
+
+func signalCommand(signal string, processes []node.Process) string {
+	words := []string{"kill", "-" + signal}
+	for _, p := range processes {
+		words = append(words, strconv.Itoa(p.PID))
+	}
+	return text.Command(words...)
+}
+
+// engineCommand has Docker or Podman act on a container.
+func engineCommand(c node.Container, verb string) string {
+	if c.Podman != "" {
+		return text.Command("podman", "--url", "unix://"+c.Podman, verb, c.ID)
+	}
+	return text.Command("docker", verb, c.ID)
 }

@@ -92,18 +92,6 @@ func handOver(f *Finding, advice string, copies node.Strays, start string) {
 	f.Fix, f.Advice, f.Commands = nil, advice, []string{signalCommand("KILL", copies.Processes), start}
 }
 
-// eachTask makes a check's function from a rule about a task that can be inspected. The task is the subject of its findings.
-func eachTask(rule func(*node.Node, *node.Alloc, *boltstate.Task, func(Finding))) func(*node.Node, func(Finding)) {
-	return eachAlloc(func(n *node.Node, a *node.Alloc, found func(Finding)) {
-		for _, t := range a.InspectableTasks() {
-			rule(n, a, t, func(f Finding) {
-				f.Task, f.Subject = t.Name, t.Name
-				found(f)
-			})
-		}
-	})
-}
-
 // nameStrays leaves out the children of a task's processes, which come and go.
 func nameStrays(s node.Strays) string {
 	var tasks node.Strays

@@ -5,7 +5,6 @@ import (
 
 	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/node"
-	"github.com/statedoctor/statedoctor/internal/text"
 )
 
 var lostFingerprint = Check{
@@ -48,8 +47,4 @@ var lostFingerprint = Check{
 func driverIsDown(n *node.Node, driver string) bool {
 	offers := n.Cluster.Node.Fingerprint
 	return offers != nil && !slices.Contains(offers.Drivers, driver)
-}
-
-func nodeStatusCommand(n *node.Node) string {
-	return text.Command("nomad", "node", "status", "-verbose", n.Identity.ID)
 }

@@ -137,3 +137,11 @@ func sandboxHarm(st Start, f Finding, a *node.Alloc) Effect {
 	}
 	return Effect{}
 }
+
+// remains is the harm of a fault that a start of the agent neither mends nor makes worse.
+func remains(_ Start, f Finding, _ *node.Alloc) Effect {
+	if f.Severity == Notice {
+		return Effect{}
+	}
+	return Effect{Why: clause(f.Message)}
+}

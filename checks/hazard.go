@@ -57,6 +57,3 @@ var restartHazard = Check{
 		}
 	}),
 }
-
-// always is the settled of a check that allows by itself for what the agent may be doing.
-func always(*node.Alloc) bool { return true }

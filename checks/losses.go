@@ -75,11 +75,3 @@ func (t lacking) restart(f Finding, advice string) Finding {
 	f.Advice, f.Commands = advice, []string{restartTaskCommand(t.alloc, t.Task)}
 	return f
 }
-
-// remains is the harm of a loss that a start of the agent neither mends nor makes worse. After a reboot no task runs, so there is no such finding.
-func remains(_ Start, f Finding, _ *node.Alloc) Effect {
-	if f.Severity == Notice {
-		return Effect{}
-	}
-	return Effect{Why: clause(f.Message)}
-}

@@ -150,6 +150,6 @@ func unservedPort(a *node.Alloc, c node.Container, port node.MappedPort) Finding
 		Severity: Warning, Subject: strconv.Itoa(int(port.HostPort)), Task: c.Task,
 		Message:  fmt.Sprintf("Docker no longer listens on its port %d, so only callers that a firewall rule forwards still reach it.", port.HostPort),
 		Evidence: []string{"the engine has published the port for container " + c.Name, "no socket of the host listens on it"},
-		Advice:   "Docker starts a port's proxy only with the container. Restart the task:", Commands: []string{restartTasksCommand(a, c.Task)},
+		Advice:   "Docker starts a port's proxy only with the container. Restart the task:", Commands: []string{restartTaskCommand(a, c.Task)},
 	}
 }

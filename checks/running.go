@@ -6,7 +6,6 @@ import (
 
 	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/node"
-	"github.com/statedoctor/statedoctor/internal/text"
 )
 
 var taskNotRunning = Check{
@@ -93,8 +92,4 @@ func heldStill(a *node.Alloc, t *boltstate.Task) (Finding, bool) {
 		f.Severity, f.Message = Warning, "A signal has suspended a part of task "+t.Name+"."
 	}
 	return f, true
-}
-
-func restartTaskCommand(a *node.Alloc, task string) string {
-	return text.Command("nomad", "alloc", "restart", "-namespace="+a.Spec().Namespace, "-task="+task, a.ID)
 }

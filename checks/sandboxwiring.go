@@ -140,7 +140,7 @@ func outsider(n *node.Node, a *node.Alloc, sandbox node.Namespace) (fault wiring
 			Severity: Error, Task: p.Task, Subject: p.Task, Evidence: []string{"its process " + strconv.Itoa(p.PID) + " is in " + p.NetNS},
 			Message:  "Its task " + p.Task + " runs outside the allocation's network namespace, so the allocation's address does not reach it.",
 			Advice:   "The agent starts a task in the namespace that it has now. Restart the task:",
-			Commands: []string{restartTasksCommand(a, p.Task)},
+			Commands: []string{restartTaskCommand(a, p.Task)},
 		}
 		handle := a.Local.Task(p.Task).Handle
 		moved := handle != nil && handle.HostsAddress != "" && !slices.Contains(sandbox.Addresses(), node.ParseAddress(handle.HostsAddress))
@@ -176,7 +176,7 @@ func containerFaults(n *node.Node, a *node.Alloc, c node.Container) []wiringFaul
 	if !had.IsValid() {
 		return nil
 	}
-	want := connection{ns: ns, subject: c.Name, task: c.Task, loopback: true, addresses: []netip.Addr{had}, gateways: c.Net.Gateways, renew: restartTasksCommand(a, c.Task)}
+	want := connection{ns: ns, subject: c.Name, task: c.Task, loopback: true, addresses: []netip.Addr{had}, gateways: c.Net.Gateways, renew: restartTaskCommand(a, c.Task)}
 	// One that was connected again has a network. If it is listed at the old address, service.wrong-address says so.
 	if now := node.ParseAddress(c.Address); now.IsValid() {
 		want.addresses = []netip.Addr{now}

@@ -25,7 +25,7 @@ var wrongAddress = Check{
 	needs:   node.State | node.Processes,
 	breaks:  Error,
 	settled: (*node.Alloc).NetworkSettled,
-	start:   atStart{harm: lastsAsItIs},
+	start:   atStart{harm: remains},
 	run: eachAlloc(func(n *node.Node, a *node.Alloc, found func(Finding)) {
 		// Before its tasks run, the machine may still be waiting for its address.
 		if n.Host.Own == nil || !a.Serves() || a.Corrupt() {
@@ -49,14 +49,6 @@ var wrongAddress = Check{
 			}
 		}
 	}),
-}
-
-// lastsAsItIs is for a fault that a start neither mends nor makes worse.
-func lastsAsItIs(_ Start, f Finding, _ *node.Alloc) Effect {
-	if f.Severity != Error {
-		return Effect{}
-	}
-	return Effect{Why: clause(f.Message)}
 }
 
 func lostHostAddress(n *node.Node, a *node.Alloc, ip netip.Addr, listings []node.Listing) Finding {
@@ -119,7 +111,7 @@ func misplaced(n *node.Node, a *node.Alloc, l node.Listing) (f Finding, wrong bo
 		Severity: Error, Subject: l.ID, Task: l.Services[0].Task,
 		Message:  fmt.Sprintf("%s sends the clients of %s to %s, which is not where it runs.", providerName(l), l.Name, listedAt(l)),
 		Advice:   "The agent registers a service afresh when its tasks restart:",
-		Commands: []string{restartTasksCommand(a, l.Services[0].Task)},
+		Commands: []string{restartTaskCommand(a, l.Services[0].Task)},
 	}
 	if !right.FitsAddress(l) {
 		var has []string
@@ -151,15 +143,6 @@ func listedAt(l node.Listing) string {
 		return "port " + strconv.Itoa(l.Port)
 	}
 	return net.JoinHostPort(l.Address.String(), strconv.Itoa(l.Port))
-}
-
-// restartTasksCommand restarts one task, or all that run if task is empty.
-func restartTasksCommand(a *node.Alloc, task string) string {
-	words := []string{"nomad", "alloc", "restart", "-namespace=" + a.Local.Namespace}
-	if task != "" {
-		words = append(words, "-task="+task)
-	}
-	return text.Command(append(words, a.ID)...)
 }
 
 var extraService = Check{

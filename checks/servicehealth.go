@@ -57,7 +57,7 @@ var failingCheck = Check{
 			found(Finding{
 				Severity: Notice, Subject: subject, Message: "These Nomad checks of it are failing: " + subject + ".",
 				Evidence: []string{"the first has failed since " + first.UTC().Format(time.RFC3339)}, Advice: advice + " This shows the check's output:",
-				Commands: []string{text.Command("nomad", "alloc", "checks", "-namespace="+a.Local.Namespace, a.ID)},
+				Commands: []string{allocCommand(a, "checks")},
 			})
 		}
 	}),

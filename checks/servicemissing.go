@@ -46,7 +46,7 @@ var serviceMissing = Check{
 			return
 		}
 		f.Fix, f.Advice = gate.ProposeRestart(), "A restart of the agent registers them again. So does a restart of the allocation's tasks:"
-		f.Commands = []string{restartTasksCommand(a, "")}
+		f.Commands = []string{restartTaskCommand(a, "")}
 		if a.Deferred() {
 			f.Advice = "Restart the agent while the servers have a leader. Or replace the allocation:"
 			f.Commands = []string{stopCommand(a)}

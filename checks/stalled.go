@@ -1,7 +1,6 @@
 package checks
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -50,20 +49,6 @@ var allocStalled = Check{
 			}
 		}
 	}),
-}
-
-const restartAdvice = "Restart the agent, which keeps running tasks unless drain_on_shutdown is set."
-
-func restartCommands(n *node.Node) []string {
-	if n.AgentStatus.Unit == "" {
-		return nil
-	}
-	return []string{text.Command("systemctl", "restart", n.AgentStatus.Unit)}
-}
-
-// allocCommand is a `nomad alloc` command line for the allocation.
-func allocCommand(a *node.Alloc, verb string, flags ...string) string {
-	return text.Command(slices.Concat([]string{"nomad", "alloc", verb, "-namespace=" + cmp.Or(a.Spec().Namespace, "*")}, flags, []string{a.ID})...)
 }
 
 func quietEvidence(quiet time.Duration) string {

@@ -3,7 +3,6 @@ package checks
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/statedoctor/statedoctor/boltstate"
@@ -50,22 +49,6 @@ func suspendedExecutor(a *node.Alloc, executors []node.Process) Finding {
 	}
 	f.Fix = gate.Propose("resume the executor", steps)
 	return f
-}
-
-func signalCommand(signal string, processes []node.Process) string {
-	words := []string{"kill", "-" + signal}
-	for _, p := range processes {
-		words = append(words, strconv.Itoa(p.PID))
-	}
-	return text.Command(words...)
-}
-
-// engineCommand has Docker or Podman act on a container.
-func engineCommand(c node.Container, verb string) string {
-	if c.Podman != "" {
-		return text.Command("podman", "--url", "unix://"+c.Podman, verb, c.ID)
-	}
-	return text.Command("docker", verb, c.ID)
 }
 
 // overdueStop is about an allocation that the servers do not want, and that the running agent has had time to stop.

@@ -199,3 +199,9 @@ func (a *Alloc) dirMayBeElsewhere() string {
 	})
 	return when(!inUse, "its directory is not in "+n.Layout.AllocDir+", but may be where an -alloc-dir flag puts it"+buildsThroughSymlinks)
 }
+
+// TaskAPISocket is where, in a task's directory, the agent listens for it.
+const TaskAPISocket = "secrets/api.sock"
+
+// TaskAPIFits reports whether Linux allows a socket's path to be that long. If not, the agent goes without the socket.
+func TaskAPIFits(taskDir string) bool { return len(taskDir+"/"+TaskAPISocket) <= 107 }

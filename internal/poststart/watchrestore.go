@@ -8,9 +8,6 @@ import (
 	"github.com/statedoctor/statedoctor/internal/node"
 )
 
-// maxSocketPath is Linux's limit. The agent goes without a Task API whose path is longer.
-const maxSocketPath = 107
-
 // beingRestored reports whether the agent is still in the hooks that come before it takes over an allocation's live tasks. One
 // that hangs or retries, such as a Consul login or a network's setup, stores nothing until it fails, and the servers have the
 // allocation as running meanwhile. But only after those hooks does the agent listen on a task's Task API.
@@ -22,6 +19,6 @@ func (w *watch) beingRestored(s *snapshot, a *node.Alloc) bool {
 		return false
 	}
 	return slices.ContainsFunc(a.TasksToRun(), func(t *boltstate.Task) bool {
-		return a.SeenRunning(t.Name) && len(path.Join(s.Layout.AllocDir, a.ID, t.Name, "secrets/api.sock")) <= maxSocketPath
+		return a.SeenRunning(t.Name) && node.TaskAPIFits(path.Join(s.Layout.AllocDir, a.ID, t.Name))
 	})
 }

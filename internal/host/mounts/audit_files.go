@@ -16,11 +16,7 @@ import (
 
 // This file is the part of an audit that is about the folders, files and sockets on the host.
 
-const (
-	maxTokenBytes = 64 << 10
-	// maxSocketPath is the longest path at which Linux lets a socket be made.
-	maxSocketPath = 107
-)
+const maxTokenBytes = 64 << 10
 
 // isFirstToRun picks the one task with which a loss of the whole allocation is listed.
 func (t *taskAudit) isFirstToRun() bool {
@@ -136,11 +132,10 @@ func (t *taskAudit) lacksSocket(dir, name string) bool {
 }
 
 func (t *taskAudit) sockets() {
-	const api = "secrets/api.sock"
 	// The agent goes by its own name for the directory.
-	tooLong := len(path.Join(cmp.Or(t.Handle.AllocDir, t.allocDir), t.Name, api)) > maxSocketPath
+	tooLong := !node.TaskAPIFits(path.Join(cmp.Or(t.Handle.AllocDir, t.allocDir), t.Name))
 	switch {
-	case !t.hasAgent || tooLong && !t.Given.NomadToken || !t.lacksSocket(t.dir, api):
+	case !t.hasAgent || tooLong && !t.Given.NomadToken || !t.lacksSocket(t.dir, node.TaskAPISocket):
 	case tooLong:
 		t.lose(node.AssetAPISocket, "", node.TooLong)
 	default:
