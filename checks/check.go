@@ -89,7 +89,7 @@ func All() []Check {
 	return []Check{
 		agentCrashLoop, dbDamaged, dbBadRecord, nodeIdentity, nodeDown, nodeIneligible, willNotStart, diskFull,
 		allocCorrupt, allocDiverged, allocMissing, allocStale, allocDirMissing, allocLostMounts, allocSecretsOnDisk, allocStalePID, allocStuck, allocOrphaned,
-		taskLostFiles, taskExpiredIdentity,
+		taskLostFiles, taskExpiredIdentity, taskFailedByAgent,
 		allocStalled, allocOutOfSync, allocHalfDead, restartLoop, restartHazard, lostFingerprint,
 		volumeDetached, volumeMissingRecord, volumeGhost, volumeStaleClaim,
 		taskDuplicate, taskNotRunning, taskNoLogs, taskUnmanaged, taskNoLimits,

@@ -97,6 +97,7 @@ func TestTaskLostFiles(t *testing.T) {
 		{name: "with a mount, whose finding tells of it", bend: loses(folderLoss(node.FolderLocal, node.Deleted), template)},
 		{name: "a folder made anew", bend: loses(folderLoss(node.FolderData, node.Replaced)), want: "notice advice"},
 		{name: "a template's old file", bend: loses(node.Loss{Of: template.Of, How: node.OldCopy}), want: "warning advice"},
+		{name: "a change with no restart", bend: loses(node.Loss{Of: template.Of, How: node.Unapplied}), want: "notice advice", says: "was not restarted"},
 		{name: "its program", bend: loses(node.Loss{Of: node.AssetProgram, How: node.Missing}), want: "warning advice"},
 		{name: "a token", bend: loses(fileLoss(boltstate.FileVaultToken, node.FolderSecrets)), want: "notice advice"},
 		{name: "the Task API", bend: loses(apiSocketLoss), want: "notice advice"},

@@ -22,7 +22,7 @@ var taskLostFiles = Check{
 	Title: "a running task lacks a folder, file or socket that the agent made for it",
 	Finds: "A running task's directory, one of its folders, the program in its chroot, its socket to Consul or a CSI plugin's socket is gone, or the task has " +
 		"mounted a template's file by itself and so misses its changes. A missing template, artifact, dispatch payload, token file " +
-		"or Task API socket is a notice, since the task may have deleted it on purpose.",
+		"or Task API socket is a notice, since the task may have deleted it on purpose. So is a template that has changed without the restart that its change_mode asks for.",
 	Fixes:   "You get advice. A restart of the agent writes templates, identities and its own sockets again, and a new allocation has everything.",
 	Symptom: "no such file or directory, in a task that has been running",
 	needs:   node.State | node.Processes,
@@ -81,6 +81,9 @@ func lostFile(t lacking, loss node.Loss) Finding {
 	case loss.How == node.OldCopy:
 		f = t.finding(Warning, subject, "still sees an earlier text of "+what, "that file is mounted in the task by itself, and the agent renders a new file each time")
 		return t.restart(f, "A restart of the task gives it today's text. To see later changes too, the job must mount the file's folder instead.")
+	case loss.How == node.Unapplied:
+		f = t.finding(Notice, subject, "started before "+what+" last changed, and was not restarted for that", "its change_mode is restart")
+		return t.restart(f, "That is harmless if the task replaced the file itself, or its splay has yet to pass. Otherwise it runs with the old text, so restart it:")
 	case loss.How == node.TooLong:
 		f.Evidence = []string{"a socket's path may have at most 107 bytes"}
 		f.Advice = "That is harmless unless the task uses the Task API. If it does, give the task a shorter name."

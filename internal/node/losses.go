@@ -77,6 +77,8 @@ const (
 	Detached Lapse = "detached"
 	// OldCopy is a file that is mounted in the task, and has a successor on the host.
 	OldCopy Lapse = "old_copy"
+	// Unapplied is a template that was rendered after the task started, and should have restarted it.
+	Unapplied Lapse = "unapplied"
 	// NotInTask is not mounted in the task.
 	NotInTask Lapse = "not_in_task"
 	// NotOnHost is mounted in the task, and no longer on the host.

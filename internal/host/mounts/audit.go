@@ -150,6 +150,11 @@ func (t *taskAudit) hasLost(of node.Asset, name string) bool {
 
 // bornSinceStart reports whether a folder on the host was made after the task started.
 func (t *taskAudit) bornSinceStart(name string) bool {
+	started := t.lastStart()
+	return !started.IsZero() && bornAt(t.agent.root+name).After(started)
+}
+
+func (t *taskAudit) lastStart() time.Time {
 	// A system job's task keeps its first StartedAt through a reboot.
 	started := t.StartedAt
 	for _, e := range t.Events {
@@ -157,5 +162,5 @@ func (t *taskAudit) bornSinceStart(name string) bool {
 			started = e.Time
 		}
 	}
-	return !started.IsZero() && bornAt(t.agent.root+name).After(started)
+	return started
 }

@@ -7,6 +7,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/fsutil"
@@ -122,8 +123,18 @@ func (t *taskAudit) file(f boltstate.GivenFile) {
 		}
 	case f.Kind == boltstate.FileTemplate && !f.Restarts && t.hasOldCopy(name):
 		loss.How = node.OldCopy
+	case f.Kind == boltstate.FileTemplate && f.Restarts && t.missedRender(name):
+		loss.How = node.Unapplied
 	}
 	t.note(loss)
+}
+
+// missedRender goes by the file's birth, since the agent writes a new file for each change. It passes over the task's
+// first seconds, in which an entrypoint may edit the file, and allows for the default splay.
+func (t *taskAudit) missedRender(name string) bool {
+	const entrypoint = 3 * time.Second
+	born, started := bornAt(t.agent.root+name), t.lastStart()
+	return !started.IsZero() && born.After(started.Add(entrypoint)) && t.now.Sub(born) >= node.SettleTime
 }
 
 func (t *taskAudit) lacksSocket(dir, name string) bool {
