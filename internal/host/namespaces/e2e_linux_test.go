@@ -47,7 +47,7 @@ func TestRealNamespaces(t *testing.T) {
 	occupant, spaces := facts.Processes[0], facts.Namespaces
 	Equal(t, occupant.By, node.ByNamespace)
 	Equal(t, spaces, []node.Namespace{
-		{ID: occupant.NetNS, AllocID: IDA, Path: "/var/run/netns/" + IDA, Mounted: true, Occupants: 1},
+		{ID: occupant.NetNS, AllocID: IDA, Path: "/var/run/netns/" + IDA, Mounted: true, Occupants: 1, Routing: &node.Routing{LoopbackDown: true}},
 		{AllocID: IDB, Path: "/var/run/netns/" + IDB},
 	})
 	ended, cancel := context.WithCancel(t.Context())
