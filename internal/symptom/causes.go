@@ -191,7 +191,7 @@ var dockerCauses = []Symptom{
 		"pull access denied", "manifest unknown", "manifest for + not found", "toomanyrequests", "no basic auth credentials", "failed to find docker repo auth", "no matching manifest for"),
 	row("the pull of the task's image has stalled", "alloc.stalled", "image pull aborted due to inactivity", "timeout pulling container", "failed to pull + deadline exceeded"),
 	row("the task's image was removed just as the task was to start", "", "no such image", "the image does not exist"),
-	row("the job asks Docker for something that the driver's config does not allow", "",
+	row("the job asks for something that the driver's config does not allow", "",
 		"volumes are not enabled", "privileged mode is disabled", "requested runtime + is not allowed", "requested docker runtime + not found", "driver does not allow the following capabilities"),
 }
 
