@@ -38,6 +38,8 @@ var taskNoLimits = Check{
 			f.Message = "The cgroup of task " + t.Name + " has no memory limit, so the task can take the memory of others."
 		case faults.LacksCores:
 			f.Message = "The cpuset of task " + t.Name + " lacks a core that is reserved for it."
+			// Before Nomad 1.7 the cpuset outlasts a restart of the task.
+			f.Advice, f.Commands = "Unless that is meant, have the allocation replaced:", []string{stopCommand(a)}
 		default:
 			return
 		}

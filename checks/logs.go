@@ -118,7 +118,8 @@ func (p logPath) fault(n *node.Node) (Finding, bool) {
 		p.proposeNewHelpers(agentRuns, &f)
 	case p.container.ServesLogs && allHave(p.loggers, func(l node.LogFaults) bool { return l.Detached }):
 		lost("its Docker logger has given up reading from the engine")
-		p.proposeNewHelpers(agentRuns, &f)
+		// After a full disk, new helpers did not always get the logs going again.
+		restartTask()
 	// Podman opens one FIFO, or none.
 	case p.container.Podman == "" && allHave(p.shippers, func(l node.LogFaults) bool { return l.Unread }):
 		lost("its log shipper does not read its FIFO")

@@ -191,7 +191,7 @@ func TestTaskNoLogs(t *testing.T) {
 		verdict{name: "a dead Docker logger", bend: without(100), want: "warning confirm", does: []string{"stop process 99"}},
 		verdict{name: "both are dead", bend: without(99, 100), want: "warning confirm", does: []string{"start it again"}},
 		verdict{name: "a dead log shipper", bend: without(99), want: "warning confirm", does: []string{"stop process 100"}},
-		verdict{name: "a logger that gave up", bend: detached, want: "warning confirm", does: []string{"stop process 100"}},
+		verdict{name: "a logger that gave up", bend: detached, want: "warning advice", says: "has given up"},
 		verdict{name: "a dead conmon", bend: both(inPodman, func(s *scene) { s.Host.Containers[0].Unmonitored = true }), want: "warning advice"},
 
 		verdict{name: "after the fix", bend: both(without(99, 100), func(s *scene) { s.Host.Agents = nil })},
