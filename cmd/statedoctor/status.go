@@ -4,13 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"net/url"
-	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -54,18 +50,12 @@ func (p *program) statusFacts(ctx context.Context, o *options) *status.Facts {
 	}
 	f := &status.Facts{Now: time.Now(), UnitName: agent.FindUnit(ctx, p.query(o)), SettingsErr: o.settingsErr}
 	p.readUnitFacts(ctx, f)
+	hooks := p.readHooks(f)
+	p.readConfigs(ctx, f, hooks)
 	// poststart is the hook that uses the token.
 	asker := o
-	for i, name := range []string{laststart.Prestart, laststart.Poststart} {
-		h, hook := p.readHook(f.Unit, name)
-		if hook != nil {
-			// In the unit, a hook finds that unit by itself.
-			if f.Unit != nil {
-				hook.unit = cmp.Or(hook.unit, f.UnitName)
-			}
-			h.Config, h.ConfigErr = agent.FindConfig(ctx, p.query(hook))
-		}
-		if f.Hooks[i] = h; !own && hook != nil && (h.Line != nil || asker == o) {
+	for i, hook := range hooks {
+		if !own && hook != nil && (f.Hooks[i].Line != nil || asker == o) {
 			asker = hook
 		}
 	}
@@ -78,11 +68,8 @@ func (p *program) readUnitFacts(ctx context.Context, f *status.Facts) {
 	if p.root != "" {
 		read = p.capturedUnit
 	}
-	if f.Unit, f.UnitErr = read(ctx, f.UnitName); f.UnitErr != nil {
-		return
-	}
-	if f.UnitName = f.Unit.Name; f.Unit.Agent.Complete {
-		f.AgentConfig, f.AgentConfigErr = agent.ConfigOf(p.root, f.Unit.Agent)
+	if f.Unit, f.UnitErr = read(ctx, f.UnitName); f.UnitErr == nil {
+		f.UnitName = f.Unit.Name
 	}
 }
 
@@ -92,31 +79,6 @@ func (p *program) capturedUnit(context.Context, string) (*systemd.Unit, error) {
 		return nil, systemd.ErrNoUnit
 	}
 	return p.unit, nil
-}
-
-// readHook reads a hook's line in the unit as the hook would. The options are nil if the line is refused.
-func (p *program) readHook(unit *systemd.Unit, name string) (status.Hook, *options) {
-	h, args := status.Hook{Name: name}, []string{name}
-	if unit != nil {
-		h.Line = unit.Hook(name)
-	}
-	if line := h.Line; line != nil {
-		h.Opaque = len(line.Args) < 2 || !strings.Contains(filepath.Base(line.Path), "statedoctor") || strings.Contains(strings.Join(line.Args, " "), "$")
-		if !h.Opaque {
-			args = line.Args[1:]
-		}
-		if _, err := os.Stat(filepath.Join(p.root, line.Path)); err != nil && filepath.IsAbs(line.Path) {
-			h.Err = fmt.Errorf("%s does not exist", line.Path)
-		}
-	}
-	o, err := p.optionsOf(name, args)
-	if err != nil {
-		h.Err = err
-		return h, nil
-	}
-	h.Policy, h.DryRun, h.Timeout, h.Offline, h.NoHeartbeat, h.RequireServer = o.policy, o.dryRun, o.timeout, o.offline, o.noHeartbeat, o.requireServer
-	h.Dir, h.OwnConfig = o.dir, o.has("config")
-	return h, o
 }
 
 // readNodeFacts takes one look at the node and its servers, and reads the record of the last start.

@@ -25,6 +25,7 @@ func hookLine(words string) []systemd.Command {
 func protectedBench(t *testing.T) *bench {
 	b := newBench(t, "1.11.3")
 	b.write(b.path("usr/bin/statedoctor"), "")
+	must(t, os.Chmod(b.path("usr/bin/statedoctor"), 0o755))
 	token := " --token-file " + b.path(settings.TokenPath)
 	b.unit = &systemd.Unit{
 		Name: systemd.DefaultUnit, StartTimeout: 90 * time.Second, StartPre: hookLine("prestart" + token), StartPost: hookLine("poststart" + token),

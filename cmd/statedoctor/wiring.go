@@ -147,6 +147,10 @@ func (p *program) examine(ctx context.Context, o *options) (*doctor.Doctor, *res
 	if err != nil {
 		return nil, nil, err
 	}
-	found, err := d.Scan(ctx, o.live)
+	agentNow := d.Agent.Status(ctx)
+	found, err := d.Scan(ctx, agentNow.AgentStatus, o.live)
+	if err == nil && found.Node.Copied == "" {
+		found.Node.Hooks = p.hooksOf(ctx, o, agentNow)
+	}
 	return d, found, err
 }

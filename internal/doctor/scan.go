@@ -23,10 +23,10 @@ const (
 	betweenCrashes = 3 * time.Second
 )
 
-// Scan examines the node in the state that it finds, and writes nothing. With live it takes no lock, even if the agent has stopped.
-func (d *Doctor) Scan(ctx context.Context, live bool) (*result.Result, error) {
+// Scan examines the node with its agent in this state, and writes nothing. With live it takes no lock, even if the agent has stopped.
+func (d *Doctor) Scan(ctx context.Context, agent node.AgentStatus, live bool) (*result.Result, error) {
 	r := d.Usual
-	if r.Access, r.Agent = gather.Shared, d.Agent.Status(ctx).AgentStatus; live {
+	if r.Access, r.Agent = gather.Shared, agent; live {
 		r.Access = gather.Beside
 	}
 	return d.look(ctx, r)

@@ -23,7 +23,7 @@ type Outlook struct {
 	UnitProblem string    `json:"unit_problem,omitempty"`
 	// OwnMounts says that the unit's main process has a mount namespace of its own, as prestart then will.
 	OwnMounts bool `json:"own_mounts,omitempty"`
-	// Hooked says that the unit runs prestart, and Prestart is what that may do.
+	// Hooked and Prestart are what a bundle of an earlier release has in place of Node.Hooks.
 	Hooked   bool       `json:"hooked,omitempty"`
 	Prestart HookLimits `json:"prestart,omitzero"`
 }

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/statedoctor/statedoctor/internal/node"
 	"github.com/statedoctor/statedoctor/internal/status"
 )
 
@@ -36,9 +37,9 @@ func (p *Page) Status(s *status.Status, now time.Time) {
 		p.Say("This node is protected, as far as could be checked.")
 	case s.Protected:
 		p.Say("This node is protected.")
-	case s.Mode == status.ModeUnknown:
+	case s.Mode == node.HooksUnknown:
 		p.Say("It is not known whether this node is protected.")
-	case s.Mode == status.Observing:
+	case s.Mode == node.HooksObserve:
 		p.Say("This node is not protected: the hooks only observe.")
 	default:
 		p.Say("This node is not protected.")

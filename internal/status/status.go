@@ -28,6 +28,8 @@ type Facts struct {
 	// Hooks has prestart and then poststart.
 	Hooks       [2]Hook
 	SettingsErr error
+	// ConfigsRead says that AgentConfig and each hook's Config were looked for.
+	ConfigsRead bool
 
 	// Node is nil if NodeErr is set.
 	Node    *node.Node
@@ -61,9 +63,9 @@ type Hook struct {
 	DryRun                              bool
 	Timeout                             time.Duration
 	Offline, NoHeartbeat, RequireServer bool
-	// Dir is its DIR argument, and OwnConfig says that its line has --config.
-	Dir       string
-	OwnConfig bool
+	// Dir is its DIR argument, and the other two say that its line has --config or --dry-run.
+	Dir                  string
+	OwnConfig, OwnDryRun bool
 	// Config is nil if ConfigErr is set.
 	Config    *agentconf.Config
 	ConfigErr error
@@ -90,22 +92,11 @@ type Item struct {
 	Commands []string `json:"commands,omitempty"`
 }
 
-// Mode is what the hooks do at the next start.
-type Mode string
-
-// The modes.
-const (
-	Repairing   Mode = "repair"
-	Observing   Mode = "observe"
-	Off         Mode = "off"
-	ModeUnknown Mode = "unknown"
-)
-
 // Status is the verdict.
 type Status struct {
 	// Protected says that the next start will be checked and repaired, and that nothing known defeats that.
 	Protected bool            `json:"protected"`
-	Mode      Mode            `json:"mode"`
+	Mode      node.HookMode   `json:"mode"`
 	Unit      string          `json:"unit"`
 	Items     []Item          `json:"items"`
 	LastStart *node.LastStart `json:"last_start"`
@@ -134,20 +125,8 @@ func Judge(f *Facts) *Status {
 			s.Items = append(s.Items, item)
 		}
 	}
-	s.Protected = s.Mode == Repairing && !s.Has(Error)
+	s.Protected = s.Mode == node.HooksRepair && !s.Has(Error)
 	return s
-}
-
-func (f *Facts) mode() Mode {
-	switch prestart := f.Hooks[0]; {
-	case f.Unit == nil && !f.noUnit():
-		return ModeUnknown
-	case prestart.Line == nil || prestart.Err != nil:
-		return Off
-	case prestart.DryRun:
-		return Observing
-	}
-	return Repairing
 }
 
 func item(level Level, message, advice string, commands ...string) Item {

@@ -49,7 +49,7 @@ func judgeHooks(f *Facts) (items []Item) {
 		case h.Err != nil:
 			items = append(items, item(Error, h.Name+" cannot run: "+h.Err.Error()+".", "Correct its line. This shows which file has it:", f.showUnit()))
 		case h.Opaque:
-			items = append(items, item(Notice, h.Name+" is run through a script or with variables, so its flags were not checked.", ""))
+			items = append(items, item(Notice, h.Name+" is run through a script or with variables, so some of its flags may not have been seen.", ""))
 		case !h.Line.IgnoresErrors && !h.RequireServer:
 			items = append(items, item(Warning, "If statedoctor is removed or crashes, the line that runs "+h.Name+" keeps Nomad from running.",
 				"Put a - before the program's path. This shows which file has the line:", f.showUnit()))
@@ -71,13 +71,15 @@ func (f *Facts) notHooked(level Level, message string) Item {
 }
 
 func judgeSettings(f *Facts) (items []Item) {
-	if f.SettingsErr != nil {
+	if f.settingsHidden() {
+		return []Item{item(Unknown, "They could not be read: "+f.SettingsErr.Error()+".", "Run status as root:", "sudo statedoctor status")}
+	} else if f.SettingsErr != nil {
 		return []Item{item(Error, "The hooks only observe, because of a mistake in the settings: "+f.SettingsErr.Error()+".",
 			"Correct the file, and check it with:", "statedoctor settings")}
 	}
 	prestart, poststart := f.Hooks[0], f.Hooks[1]
 	for _, h := range f.Hooks {
-		if h.Line != nil && slices.ContainsFunc(h.Line.Args, func(arg string) bool { return strings.HasSuffix(arg, "-dry-run") }) {
+		if h.OwnDryRun {
 			items = append(items, item(Warning, h.Name+" only observes, because its line in the unit has --dry-run.", "Remove the flag. This shows which file has it:", f.showUnit()))
 		}
 	}
