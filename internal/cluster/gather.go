@@ -21,6 +21,8 @@ type Question struct {
 	NodeID string
 	// AllocIDs are asked for by ID unless the node's list has them.
 	AllocIDs []string
+	// JobsOf are allocations whose jobs are read, with all their allocations, whatever their state.
+	JobsOf []string
 	// StoredIndex is the highest Raft index among the stored allocations.
 	StoredIndex uint64
 	// WantCopy picks the allocations to fetch whole.

@@ -19,7 +19,7 @@ func (g *gathering) jobs(ctx context.Context) error {
 			covered[key{a.Namespace, a.JobID, a.Group}] = true
 		}
 	}
-	disconnected := map[key]bool{}
+	withAllocs := map[key]bool{}
 	var wanted []key
 	for _, a := range g.view.Allocs {
 		job := key{namespace: a.Namespace, job: a.JobID}
@@ -27,8 +27,8 @@ func (g *gathering) jobs(ctx context.Context) error {
 		switch {
 		case a.NodeID != g.NodeID:
 			continue
-		case a.ClientStatus == node.StatusUnknown || (uncovered && a.WasDisconnected()):
-			disconnected[job] = true
+		case a.ClientStatus == node.StatusUnknown || (uncovered && a.WasDisconnected()) || slices.Contains(g.JobsOf, a.ID):
+			withAllocs[job] = true
 		case a.JobType != node.SystemJob || !uncovered:
 			continue
 		}
@@ -37,7 +37,7 @@ func (g *gathering) jobs(ctx context.Context) error {
 		}
 	}
 	err := each(ctx, wanted, func(ctx context.Context, k key) error {
-		job, err := g.job(ctx, k.namespace, k.job, disconnected[k])
+		job, err := g.job(ctx, k.namespace, k.job, withAllocs[k])
 		if job != nil {
 			g.mu.Lock()
 			defer g.mu.Unlock()
@@ -52,7 +52,7 @@ func (g *gathering) jobs(ctx context.Context) error {
 }
 
 // job returns nil for a job that was purged.
-func (g *gathering) job(ctx context.Context, namespace, id string, disconnected bool) (*node.Job, error) {
+func (g *gathering) job(ctx context.Context, namespace, id string, withAllocs bool) (*node.Job, error) {
 	w, err := ask(g.routes, func(r route) (*wireJob, error) { return r.job(ctx, namespace, id) })
 	if w == nil || err != nil {
 		return nil, err
@@ -66,7 +66,7 @@ func (g *gathering) job(ctx context.Context, namespace, id string, disconnected 
 		job.Reschedules[group.Name] = group.ReschedulePolicy.Attempts > 0 || group.ReschedulePolicy.Unlimited
 	}
 	system := w.Type == node.SystemJob
-	if mayRollOut := system && w.Version > 0 && !w.Stop; !disconnected && !mayRollOut {
+	if mayRollOut := system && w.Version > 0 && !w.Stop; !withAllocs && !mayRollOut {
 		return job, nil
 	}
 	stubs, err := ask(g.routes, func(r route) ([]wireAlloc, error) { return r.jobAllocs(ctx, namespace, id) })

@@ -81,7 +81,7 @@ type wireAlloc struct {
 	ID, Name, Namespace, NodeID, JobID, TaskGroup          string
 	DesiredStatus                                          node.DesiredStatus
 	ClientStatus                                           node.ClientStatus
-	DesiredDescription                                     string
+	DesiredDescription, FollowupEvalID                     string
 	DeploymentID, PreviousAllocation, NextAllocation       string
 	CreateIndex, ModifyIndex, AllocModifyIndex, JobVersion uint64
 	CreateTime, ModifyTime                                 int64
@@ -186,6 +186,9 @@ func (w *wireAlloc) alloc() *node.ServerAlloc {
 	}
 	a.DisconnectedAt = w.disconnectedAt()
 	a.WasLost = w.ClientStatus == node.Lost || strings.HasPrefix(w.DesiredDescription, "alloc is lost")
+	a.WasMoved = w.DesiredDescription == "alloc is being migrated" || w.DesiredDescription == "alloc not needed as node is tainted"
+	a.NotNeeded = w.DesiredDescription == "alloc not needed due to job update"
+	a.AwaitsReschedule = w.ClientStatus == node.Failed && w.FollowupEvalID != "" && w.NextAllocation == ""
 	if w.Job == nil {
 		return a
 	}

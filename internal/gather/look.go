@@ -67,6 +67,8 @@ type Request struct {
 	Services Services
 	// Registered has allocations whose services need not be asked for again, unless they have finished.
 	Registered map[string]bool
+	// Follow are allocations to ask about even if nothing on the node names them. The job of each that is this node's is read too.
+	Follow []string
 	// CopyOf, if set, is the start of the ID of an allocation to fetch whole, however sound its record looks.
 	CopyOf string
 	// Progress, if set, is told how far long work has come.

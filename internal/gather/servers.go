@@ -165,8 +165,8 @@ func (l *look) question(n *node.Node) cluster.Question {
 	mayRun := n.Live && !n.Host.Sources.Processes.Known() || slices.ContainsFunc(n.Host.Agents, l.agent.Owns)
 	q := cluster.Question{
 		NodeID: n.Identity.ID, StoredIndex: n.StoredIndex(), AgentStopped: n.Copied == "" && !mayRun,
-		StoredVolumes: n.State.VolumeNames,
-		Stored:        map[string]cluster.StoredServices{}, SkipServices: l.Services == NoServices, Progress: l.Counter("asking the server"),
+		StoredVolumes: n.State.VolumeNames, AllocIDs: slices.Clone(l.Follow), JobsOf: l.Follow,
+		Stored: map[string]cluster.StoredServices{}, SkipServices: l.Services == NoServices, Progress: l.Counter("asking the server"),
 	}
 	if l.Services == WholeCatalog {
 		q.Catalog = &l.catalog

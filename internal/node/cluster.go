@@ -183,6 +183,12 @@ type ServerAlloc struct {
 	DisconnectedAt time.Time `json:"disconnected_at,omitzero"`
 	// WasLost says that the servers gave it up for lost, whatever its client has reported since.
 	WasLost bool `json:"was_lost,omitempty"`
+	// WasMoved says that the servers stopped it to run it elsewhere, for a drain or an `alloc stop`.
+	WasMoved bool `json:"was_moved,omitempty"`
+	// NotNeeded says that they stopped it because its job was stopped, or no longer asks for it.
+	NotNeeded bool `json:"not_needed,omitempty"`
+	// AwaitsReschedule says that it has failed, and that the scheduler will replace it after a delay.
+	AwaitsReschedule bool `json:"awaits_reschedule,omitempty"`
 	// LostAfter and Reconcile are from either form of the disconnect settings.
 	LostAfter time.Duration `json:"lost_after,omitempty"`
 	Reconcile string        `json:"reconcile,omitempty"`
