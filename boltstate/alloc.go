@@ -139,6 +139,17 @@ type Disconnect struct {
 	// Replace is nil if the job does not say, which Nomad takes as true.
 	Replace   *bool  `json:"replace,omitempty"`
 	Reconcile string `json:"reconcile,omitempty"`
+	// OlderForm says that the group has the older settings, and no lost_after. NeverRescheduled says that its
+	// reschedule block allows no attempt, which is what keeps such a group from being replaced meanwhile.
+	OlderForm        bool `json:"older_form,omitempty"`
+	NeverRescheduled bool `json:"never_rescheduled,omitempty"`
+}
+
+// CSIPlugin is what decides whether a CSI plugin's task is back in time after a reboot.
+type CSIPlugin struct {
+	ID            string        `json:"id"`
+	HealthTimeout time.Duration `json:"health_timeout,omitempty"`
+	RestartDelay  time.Duration `json:"restart_delay,omitempty"`
 }
 
 // VolumeRequest is a volume block of the stored job.
@@ -205,7 +216,8 @@ type Task struct {
 	// RunsScripts is true if a template has change_mode = "script".
 	RunsScripts bool `json:"runs_scripts,omitempty"`
 	// IsCSIPlugin is true if the task has a csi_plugin block.
-	IsCSIPlugin bool `json:"is_csi_plugin,omitempty"`
+	IsCSIPlugin bool      `json:"is_csi_plugin,omitempty"`
+	CSIPlugin   CSIPlugin `json:"csi_plugin,omitzero"`
 	// NeverRestarts is true if its restart policy allows no attempt, so that any failure is final.
 	NeverRestarts bool `json:"never_restarts,omitempty"`
 	// ShutdownDelay and then KillTimeout are how long the task may take to stop.

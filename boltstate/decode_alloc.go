@@ -141,6 +141,7 @@ func (d *decoder) job(a *Alloc) (groups []group) {
 func (d *decoder) group() (g group) {
 	a := &g.settings
 	var older Disconnect
+	var neverRescheduled bool
 	var taskServices []Service
 	var consul consulBlock
 	for name := range d.Members() {
@@ -175,6 +176,8 @@ func (d *decoder) group() (g group) {
 			d.update(a)
 		case "Disconnect":
 			a.Disconnect = d.disconnect()
+		case "ReschedulePolicy":
+			neverRescheduled = d.neverReschedules()
 		case "MaxClientDisconnect":
 			older.LostAfter = d.Duration()
 		case "StopAfterClientDisconnect":
@@ -191,6 +194,9 @@ func (d *decoder) group() (g group) {
 	for i := range a.Tasks {
 		a.Tasks[i].ConsulCluster = cmp.Or(a.Tasks[i].ConsulCluster, consul.cluster)
 		a.Tasks[i].HasScriptCheck = a.Tasks[i].HasScriptCheck || slices.Contains(g.scriptTasks, a.Tasks[i].Name)
+	}
+	if a.Disconnect.LostAfter == 0 && older != (Disconnect{}) {
+		a.Disconnect.OlderForm, a.Disconnect.NeverRescheduled = true, neverRescheduled
 	}
 	a.Disconnect.LostAfter = cmp.Or(a.Disconnect.LostAfter, older.LostAfter)
 	a.Disconnect.StopOnClientAfter = cmp.Or(a.Disconnect.StopOnClientAfter, older.StopOnClientAfter)
@@ -260,6 +266,19 @@ func (d *decoder) ephemeralDisk(a *Alloc) {
 			a.MigrateDisk = d.Bool()
 		}
 	}
+}
+
+func (d *decoder) neverReschedules() bool {
+	never := !d.AtNil()
+	for name := range d.Members() {
+		switch string(name) {
+		case "Attempts":
+			never = d.Int() == 0 && never
+		case "Unlimited":
+			never = !d.Bool() && never
+		}
+	}
+	return never
 }
 
 func (d *decoder) disconnect() (block Disconnect) {

@@ -8,6 +8,7 @@ import (
 func (d *decoder) taskSpec(g *group) (t Task, services []Service) {
 	var asks TemplateNeeds
 	var consul consulBlock
+	var plugin CSIPlugin
 	var kind, image []byte
 	var consulIdentities []string
 	for name := range d.Members() {
@@ -56,10 +57,21 @@ func (d *decoder) taskSpec(g *group) (t Task, services []Service) {
 			}
 		case "CSIPluginConfig":
 			t.IsCSIPlugin = !d.AtNil()
+			for name := range d.Members() {
+				switch string(name) {
+				case "ID":
+					plugin.ID = d.Text()
+				case "HealthTimeout":
+					plugin.HealthTimeout = d.Duration()
+				}
+			}
 		case "RestartPolicy":
 			for name := range d.Members() {
-				if string(name) == "Attempts" {
+				switch string(name) {
+				case "Attempts":
 					t.NeverRestarts = d.Int() == 0
+				case "Delay":
+					plugin.RestartDelay = d.Duration()
 				}
 			}
 		case "Consul":
@@ -90,6 +102,9 @@ func (d *decoder) taskSpec(g *group) (t Task, services []Service) {
 	}
 	for i := range services {
 		services[i].Task = t.Name
+	}
+	if t.IsCSIPlugin {
+		t.CSIPlugin = plugin
 	}
 	consul.applyTo(services)
 	g.hasIdentities = g.hasIdentities || t.HasIdentities

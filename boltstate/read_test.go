@@ -143,7 +143,7 @@ func TestReadFieldsThatNoCapturedJobHas(t *testing.T) {
 	groups := []any{
 		msgpack.Object{"Name": "other", "Services": []any{msgpack.Object{"Name": "not-ours"}}, "Tasks": []any{msgpack.Object{"Name": "x"}}},
 		msgpack.Object{
-			"Name": "own", "MaxClientDisconnect": time.Hour, "PreventRescheduleOnLost": true,
+			"Name": "own", "MaxClientDisconnect": time.Hour, "PreventRescheduleOnLost": true, "ReschedulePolicy": msgpack.Object{"Attempts": 0, "Unlimited": false},
 			"Disconnect": msgpack.Object{"StopOnClientAfter": time.Minute, "Reconcile": "keep_original"},
 			"Volumes":    msgpack.Object{"data": msgpack.Object{"Type": "csi"}, "etc": msgpack.Object{"Type": "host", "Source": "certs", "ReadOnly": true}},
 			"Services":   []any{msgpack.Object{"Name": "web"}},
@@ -169,7 +169,7 @@ func TestReadFieldsThatNoCapturedJobHas(t *testing.T) {
 	state := n.read()
 	a := state.Alloc(id)
 	equal(t, "bad records", state.BadRecords, nil)
-	equal(t, "disconnect", a.Disconnect, Disconnect{time.Hour, time.Minute, new(false), "keep_original"})
+	equal(t, "disconnect", a.Disconnect, Disconnect{time.Hour, time.Minute, new(false), "keep_original", true, true})
 	equal(t, "services", a.Services, []Service{{Name: "web", Provider: "consul"}})
 	equal(t, "requested", a.CSIRequested, []string{"data"})
 	equal(t, "volume blocks", a.Volumes, []VolumeRequest{{Name: "data", Type: "csi"}, {Name: "etc", Type: "host", Source: "certs", ReadOnly: true}})
