@@ -10,9 +10,11 @@ import (
 var agentCrashLoop = Check{
 	ID:    "agent.crash-loop",
 	Title: "the agent does not stay up",
-	Finds: "The agent has ended by itself, and systemd is starting it again, waits to, or has given up. Its tasks run on with nobody " +
-		"to manage them, and the servers replace them once the node has missed its heartbeat. An agent that is up, but has crashed " +
-		"three times or more and last did so within 10 minutes, is a notice. One that was stopped by hand is not reported.",
+	Finds: "The agent has ended by itself, and systemd is starting it again, waits to, or has given up. Its tasks run on with " +
+		"nobody to manage them, and the servers replace them once the node has missed its heartbeat. An agent that is up, but " +
+		"has crashed three times or more and last did so within 10 minutes, is a notice. One that was stopped by hand is not " +
+		"reported. Nor is one that has crashed under Restart=no, or that has no systemd unit: it counts as stopped. Just after " +
+		"an automatic restart, a scan watches the agent for up to 10 s.",
 	Fixes: "It has no fix of its own. If another finding keeps the agent from starting, `statedoctor repair` stops the unit, applies " +
 		"that fix and starts the unit again. Otherwise you get the command that explains the agent's log.",
 	Symptom: "Main process exited, or Start request repeated too quickly",

@@ -14,10 +14,11 @@ var allocOrphaned = Check{
 	Title: "state.db keeps an allocation that the server has forgotten",
 	Finds: "state.db has a dead allocation that the servers no longer have. At its next start the agent restores it, sets it up " +
 		"again, and tries to delete services that are long gone.",
-	Fixes: "Its idle executor and log shipper are ended, its network is released, its directory is set aside until the agent has started, and its empty " +
-		"cgroups and its records are removed. This is safe, but needs confirming if a volume is mounted in the directory. The " +
-		"allocation is kept if it has a batch result that no server received, a mounted CSI volume, a poststop task still to " +
-		"run or a Consul token that the agent will revoke.",
+	Fixes: "Its idle executor and log shipper are ended, its network is released, its directory is set aside until the agent " +
+		"has started, and its exited containers, empty cgroups and records are removed. Containers stay if the driver is set to " +
+		"keep them, and cgroups unless they are under nomad or nomad.slice. This is safe, but needs confirming if a volume is " +
+		"mounted in the directory. The allocation is kept if it has a batch result that no server received, a mounted CSI " +
+		"volume, a poststop task still to run or a Consul token that the agent will revoke.",
 	Symptom: "attempted to delete non-existent service registration (once)",
 	needs:   provesDeath | node.Directories | node.Mounts,
 	run: eachAlloc(func(_ *node.Node, a *node.Alloc, found func(Finding)) {
@@ -90,10 +91,11 @@ var allocDirMissing = Check{
 	Title: "an allocation to be restored has lost its directory",
 	Finds: "The agent will restore an allocation whose directory is gone. Nomad does not build a task's directory a second time, " +
 		"so its tasks fail. From " + node.SkipsWithoutDir.String() + ", Nomad does not restore the allocation at all.",
-	Fixes: "The directory is created, and the agent is made to build the tasks' directories, artifacts and templates again. This " +
-		"is safe if alloc_dir is a mounted disk that was wiped and no task has finished, or if the agent would build them " +
-		"anyway. Otherwise it needs confirming, since the tasks start without their files. If alloc_dir looks like a disk that " +
-		"is not mounted, you only get advice.",
+	Fixes: "The directory is created, and the agent is made to build the tasks' directories, artifacts and templates again. " +
+		"This is safe if the agent would build them anyway. It is also safe if no task has finished and alloc_dir was wiped: it " +
+		"is the top of a mounted disk, apart from the root's and state.db's, and holds nothing but lost+found and empty " +
+		"directories. Otherwise it needs confirming, since the tasks start without their files. If alloc_dir looks like a disk " +
+		"that is not mounted, you only get advice.",
 	Symptom: "allocation directory is inaccessible",
 	needs:   node.State | node.Directories,
 	start:   atStart{from: Notice, harm: onError(Fails, "its directory is gone")},

@@ -31,8 +31,6 @@ type Check struct {
 	start atStart
 	// breaks, if set, is the least severity at which a finding says that a running allocation does not work now.
 	breaks Severity
-	// racy says that a finding about no allocation sets sources against each other that a running agent changes.
-	racy bool
 	// settled, if set, says that a finding stands although a running agent is at work on its allocation.
 	settled func(*node.Alloc) bool
 	run     func(n *node.Node, found func(Finding))
@@ -89,14 +87,14 @@ func All() []Check {
 	return []Check{
 		agentCrashLoop, dbDamaged, dbBadRecord, nodeIdentity, nodeDown, nodeIneligible, willNotStart, diskFull,
 		allocCorrupt, allocDiverged, allocMissing, allocStale, allocDirMissing, allocLostMounts, allocSecretsOnDisk, allocStalePID, allocStuck, allocOrphaned,
-		taskLostFiles, taskExpiredIdentity, taskFailedByAgent,
-		allocStalled, allocOutOfSync, allocHalfDead, restartLoop, restartHazard, lostFingerprint,
+		taskLostFiles, taskFailing,
+		allocStalled, allocOutOfSync, allocHalfDead, restartHazard, lostFingerprint,
 		volumeDetached, volumeMissingRecord, volumeGhost, volumeStaleClaim,
 		taskDuplicate, taskNotRunning, taskNoLogs, taskUnmanaged, taskNoLimits,
 		noServers, vaultOut, consulOut, slowDiscovery, templateRetries, systemMissing, willStop, unprovenHealth,
 		staleReservation, brokenSandbox, staleRules, missingRules, misroutedPort, missingResult, missingReservation, leakedReservation, leakedNamespace,
 		serviceMissing, wrongAddress, extraService, failingCheck, zombieService, consulLeftover, replayedDelete,
-		orphanProcess, allocLeftoverMounts, leakedDir, hostUnreadable, dbBloated,
+		orphanProcess, leakedDir, hostUnreadable, dbBloated,
 	}
 }
 
@@ -115,14 +113,14 @@ func runChecks(n *node.Node, chosen []Check) ([]Finding, []Unchecked) {
 			continue
 		}
 		check.run(n, func(f Finding) {
-			if f.Check = check.ID; check.racy && slices.Contains(n.Changing, f.Subject) {
-				return
-			}
+			f.Check = check.ID
 			if a := n.Alloc(f.AllocID); a != nil {
 				if a.InMotion() && (check.settled == nil || !check.settled(a)) {
 					return
 				}
 				f.Namespace, f.Job = a.Spec().Namespace, a.Spec().Job
+			} else if slices.Contains(n.Changing, f.InQuestion()) {
+				return
 			}
 			f.Evidence = append([]string{}, f.Evidence...)
 			if f.Fix != nil {
@@ -136,16 +134,14 @@ func runChecks(n *node.Node, chosen []Check) ([]Finding, []Unchecked) {
 	return findings, unchecked
 }
 
-// InQuestion names what a finding is about if, beside a running agent, it counts only once a second look shows it too. That
-// name is for [node.Node.Changing]. It is empty for a notice with no fix: a healthy node can have those, and should not wait.
+// InQuestion names what a second look must show again before the finding counts beside a running agent: its allocation, or
+// else its subject. That name is for [node.Node.Changing]. It is empty for the notices that a healthy node can have, so that
+// its scan does not wait: those with no fix, and those about no allocation.
 func (f Finding) InQuestion() string {
-	switch {
-	case f.Severity == Notice && f.Fix == nil:
+	if f.Severity == Notice && (f.Fix == nil || f.AllocID == "") {
 		return ""
-	case f.AllocID == "" && slices.ContainsFunc(All(), func(c Check) bool { return c.ID == f.Check && c.racy }):
-		return f.Subject
 	}
-	return f.AllocID
+	return cmp.Or(f.AllocID, f.Subject)
 }
 
 // passGate replaces the fix that the check proposed with the one that the gate allows, or with its advice.

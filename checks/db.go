@@ -15,11 +15,15 @@ import (
 var dbDamaged = Check{
 	ID:    "db.damaged",
 	Title: "state.db is damaged",
-	Finds: "The file has a bad meta page, freelist or tree, is truncated or empty, or has silently lost its last transaction. The " +
-		"agent then panics, refuses to start or loses records. The other checks of state.db run once the file has been rebuilt.",
+	Finds: "The file has a bad meta page, freelist or tree, is truncated or empty, or has silently lost its last transaction. " +
+		"The agent then panics, refuses to start or loses records. The other checks of state.db run once the file has been " +
+		"rebuilt. A file with none of Nomad's records is refused as another program's. A lost write that leaves a well-formed " +
+		"page is not found here, but by db.bad-record, alloc.corrupt or alloc.missing.",
 	Fixes: "Every readable record is copied into a new file, and the damaged file is kept. This is safe if no record is lost. " +
 		"Otherwise it needs confirming: every allocation that is not proved to be over is salvaged, and lost records are " +
-		"fetched from the servers.",
+		"fetched from the servers. What a lost last transaction changed is not salvaged. A page that bbolt has leaked looks " +
+		"like a loss, and so needs confirming too. A state.db that is a mount point, or has a second hard link, is not " +
+		"replaced.",
 	Symptom: "panic: invalid freelist page, or failed to create state database",
 	start:   atStart{from: Notice, stopsAgent: ofWholeNode, harm: onError(MayFail, "state.db is damaged, so the agent may crash or lose track of it")},
 	run: func(n *node.Node, found func(Finding)) {
@@ -104,13 +108,16 @@ func describeLoss(loss boltstate.Loss) string {
 var dbBadRecord = Check{
 	ID:    "db.bad-record",
 	Title: "one of the agent's own records in state.db is bad",
-	Finds: "The schema version is missing, which makes the agent delete every task's records. A record of the node makes the agent " +
-		"exit or panic, or cannot be read. A bucket or key has a name that no agent writes there, as after a lost write. Or a stored " +
-		"result of a Nomad check belongs to no check that the job has now, or will have once the agent has started with another " +
-		"release or other node settings. Before Nomad " + node.DropsStaleResults.Since() + " the job's next in-place update then panics the agent.",
-	Fixes: "The record is rewritten or removed. This is safe if the right value is certain, or nothing uses the record. Removing " +
-		"node metadata or a host volume's record needs confirming. If a check's ID depends on something that only the starting agent " +
-		"knows, such as most attributes, its result is deleted at each start, unless check_restart or an open deployment would act on its absence.",
+	Finds: "The schema version is missing, which makes the agent delete every task's records. A record of the node makes the " +
+		"agent exit or panic, or cannot be read. A bucket or key has a name that no agent writes there, as after a lost write; " +
+		"other unknown names are left, since a later release may add some. Or a stored result of a Nomad check belongs to no " +
+		"check that the job has now, or will have once the agent has started with another release or other node settings. " +
+		"Before Nomad " + node.DropsStaleResults.Since() + " the job's next in-place update then panics the agent.",
+	Fixes: "The record is rewritten or removed. This is safe if the right value is certain, or nothing uses the record. " +
+		"Removing node metadata or a host volume's record needs confirming. If a check's ID depends on something that only the " +
+		"starting agent knows, such as most attributes, its result is deleted at each start, unless check_restart or an open " +
+		"deployment would act on its absence. If the ID of such a kept result does change, a scan beside the agent warns of the " +
+		"panic.",
 	Symptom: "error reading dynamic node metadata, or a panic in checksHook or while restoring host volumes",
 	needs:   node.State,
 	settled: (*node.Alloc).JobSettled,

@@ -17,7 +17,8 @@ var unprovenHealth = Check{
 	Finds: "An allocation was marked healthy although a task had not stayed up for min_healthy_time, a Nomad check was already " +
 		"failing, or Consul does not have its checks; or it was marked healthy by hand and has a critical Consul check. The " +
 		"deployment may then have replaced a version that worked. A health check does not count if it began to fail later, has " +
-		"on_update = \"ignore\", or is in another Consul namespace or cluster than the agent's own.",
+		"on_update = \"ignore\", or is in another Consul namespace or cluster than the agent's own. Consul does not say when a " +
+		"check began to fail, which is why a critical one counts only after a verdict by hand.",
 	Fixes:   "You get advice: the commands that show the job's versions and revert it.",
 	Symptom: "a deployment succeeded and the job does not work",
 	needs:   node.State,

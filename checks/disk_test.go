@@ -84,3 +84,17 @@ func TestDiskFullNamesTheCommands(t *testing.T) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
+
+func TestAFindingAboutTheNodeMustBeSeenTwice(t *testing.T) {
+	s := newScene()
+	readLive(s)
+	s.Host.DataDisk = node.Disk{Free: 1 << 21, Total: 1 << 30}
+	found := s.findings(diskFull)
+	if len(found) != 1 || found[0].InQuestion() != s.Layout.DataDir {
+		t.Fatalf("the first look gives %+v", found)
+	}
+	s.Changing = []string{found[0].InQuestion()}
+	if found := s.findings(diskFull); len(found) > 0 {
+		t.Errorf("only the second look showed %+v", found)
+	}
+}

@@ -12,14 +12,18 @@ import (
 var allocDiverged = Check{
 	ID:    "alloc.diverged",
 	Title: "an allocation's record decodes, but has been changed",
-	Finds: "A stored allocation differs from the servers' copy at the same index, or a record holds something that no agent would " +
-		"write: a task with no LogConfig, a task state that does not exist, or a handle that does not lead to its task. The " +
-		"agent then panics, kills the task, starts it twice or stops managing it. Only the comparison with the servers' copy " +
-		"needs a server. A stored time that JSON cannot encode, such as one past the year 9999, costs no task, but the agent " +
-		"sends it to the servers, and `nomad node status` and `nomad job status` then fail.",
+	Finds: "A stored allocation differs from the servers' copy at the same index, or a record holds something that no agent " +
+		"would write: a task with no LogConfig, a task state that does not exist, or a handle that does not lead to its task. " +
+		"The agent then panics, kills the task, starts it twice or stops managing it. Only the comparison with the servers' " +
+		"copy needs a server. A stored time that JSON cannot encode, such as one past the year 9999, costs no task, but the " +
+		"agent sends it to the servers, and `nomad node status` and `nomad job status` then fail. The comparison covers " +
+		"unfinished allocations with a record of at most 1 MiB, and names fields, never values. A change goes unnoticed in a " +
+		"field that statedoctor does not know, and in what only the client stores: hook data, a task's environment, a check " +
+		"result's status, named identities and Consul tokens.",
 	Fixes: "As for alloc.corrupt, the servers' copy is written and the tasks are kept. A bad handle is rebuilt from what is " +
 		"running on the host. If no server can be asked, a record that would panic the agent can be set aside, which needs " +
-		"confirming. So does replacing a time, which is taken from the task's events.",
+		"confirming, so prestart leaves it. A bad time is replaced with a likely one from the task's events, which needs " +
+		"confirming too.",
 	Symptom: "a nil pointer panic at every start, or error recovering task",
 	needs:   node.State,
 	start:   atStart{from: Warning, stopsAgent: recordPanics},

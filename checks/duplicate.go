@@ -14,12 +14,14 @@ import (
 var taskDuplicate = Check{
 	ID:    "task.duplicate",
 	Title: "a copy of a task runs that nothing owns",
-	Finds: "A task must run once, under the executor or container that its handle names. If its executor is killed, or the agent " +
-		"cannot reattach, the agent starts the task again or fails it, and the first copy runs on with its ports, files and secrets.",
-	Fixes: "The copy that nothing owns is stopped, with all that it started. This needs confirming, and --only task.duplicate. The agent " +
-		"may keep running. Beside an owned run it gets SIGKILL, since its own way to stop could act on that run's PID file or socket. " +
-		"If the copy is all that works, you get the commands that end it and start the task at once: that is so if it listens on a port " +
-		"and the owned run does not, or if the agent will not start the task for over a minute.",
+	Finds: "A task must run once, under the executor or container that its handle names. If its executor is killed, or the " +
+		"agent cannot reattach, the agent starts the task again or fails it, and the first copy runs on with its ports, files " +
+		"and secrets. A daemon of that copy is missed if it is younger than the task's executor, and has left both its parent " +
+		"and its session.",
+	Fixes: "The copy that nothing owns is stopped, with all that it started. This needs confirming, and --only task.duplicate. " +
+		"The agent may keep running. If the task runs twice the copy gets SIGKILL, since its own shutdown code could remove the " +
+		"other run's PID file or socket. If only the copy listens on a TCP port, or the agent will not start the task for over " +
+		"a minute, the copy may be all that works. You then get the commands that end it and start the task at once.",
 	Symptom: "a task runs twice, or keeps failing because its port is in use",
 	needs:   node.State | node.Processes,
 	start:   atStart{harm: copyHarm},
@@ -126,28 +128,3 @@ func copyHarm(_ Start, f Finding, a *node.Alloc) Effect {
 	}
 	return Effect{MayFail, "task " + f.Task + " is started beside a copy of itself"}
 }
-
-// taskLeftovers is the part of host.orphan-process that is about the tasks that state.db has.
-var taskLeftovers = eachTask(func(_ *node.Node, a *node.Alloc, t *boltstate.Task, found func(Finding)) {
-	if daemons := a.Daemons(t); !daemons.Empty() {
-		found(Finding{
-			Severity: Notice, Message: fmt.Sprintf("A run of task %s that has ended has left behind %s.", t.Name, nameStrays(daemons)),
-			Evidence: []string{serverSays(a)}, Commands: []string{signalCommand("TERM", daemons.Processes)},
-			Advice: "The allocation still runs, and may rely on that daemon. If it does not:",
-		})
-	}
-	_, left := a.Strays(t)
-	if left.Empty() || hasLostTrack(a) {
-		return
-	}
-	names := nameStrays(left)
-	f := Finding{
-		Severity: Warning, Message: fmt.Sprintf("Task %s has ended, and has left behind %s.", t.Name, names),
-		Evidence: []string{"state.db has the task as " + t.State, serverSays(a)},
-		Fix:      gate.Propose("stop what is left", step.End(a.ID, t.Name, left)),
-	}
-	if t.State != boltstate.TaskDead {
-		f.Message = fmt.Sprintf("An earlier start of task %s has left behind %s.", t.Name, names)
-	}
-	found(f)
-})

@@ -10,9 +10,10 @@ import (
 var taskNoLimits = Check{
 	ID:    "task.no-limits",
 	Title: "a running task is outside its cgroup, or the cgroup lacks its limits",
-	Finds: "A task's first process must be in a cgroup of its own, with a memory limit and with the cores that are reserved for it. " +
-		"Otherwise it can take the memory of other tasks, or run on their cores. It is only a notice where that may be meant: for " +
-		"raw_exec, which can override its cgroup, and for a container that has none.",
+	Finds: "A task's first process must be in a cgroup of its own, with a memory limit and with the cores that are reserved " +
+		"for it. Otherwise it can take the memory of other tasks, or run on their cores. It is only a notice where that may be " +
+		"meant: for raw_exec, which can override its cgroup, and for a container that has none. A cpuset that is too wide is " +
+		"not seen.",
 	Fixes: "You get the command that restarts the task, or has the allocation replaced.",
 	needs: node.State | node.Processes,
 	run: eachTask(func(n *node.Node, a *node.Alloc, t *boltstate.Task, found func(Finding)) {

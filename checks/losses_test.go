@@ -114,12 +114,12 @@ func TestTaskExpiredIdentity(t *testing.T) {
 	expired := func(ago time.Duration) bend {
 		return loses(node.Loss{Of: node.Asset(boltstate.FileIdentity), Name: "aws", How: node.Expired, Since: now.Add(-ago)})
 	}
-	expect(t, taskExpiredIdentity, both(agentUpFor(time.Hour), expired(time.Minute)), append([]verdict{
+	expect(t, taskLostFiles, both(agentUpFor(time.Hour), expired(time.Minute)), append([]verdict{
 		{name: "expired", want: "error advice", says: "identity aws"},
 		{name: "a moment ago", bend: expired(time.Second)},
 		{name: "as the agent starts", bend: agentUpFor(time.Second)},
 		{name: "with the agent stopped", bend: agentStopped},
-		{name: "missing", bend: loses(fileLoss(boltstate.FileIdentity, node.FolderSecrets))},
+		{name: "missing", bend: loses(fileLoss(boltstate.FileIdentity, node.FolderSecrets)), want: "notice advice"},
 	}, lossNearMisses...)...)
 }
 
@@ -127,7 +127,7 @@ func TestAllocLeftoverMounts(t *testing.T) {
 	mounted := func(mounts ...node.Mount) bend { return func(s *scene) { s.Host.Directories[0].Mounts = mounts } }
 	secrets := node.Mount{Path: allocDir + "/" + webID + "/t/secrets", FSType: "tmpfs"}
 	collected := both(finished, agentUpFor(time.Hour), mounted(secrets), unrecorded)
-	expect(t, allocLeftoverMounts, collected,
+	expect(t, leakedDir, collected,
 		verdict{name: "the agent could not unmount it", want: "warning advice", says: "/t/secrets"},
 
 		verdict{name: "once it is unmounted", bend: mounted()},
@@ -136,6 +136,6 @@ func TestAllocLeftoverMounts(t *testing.T) {
 		verdict{name: "the agent has yet to fetch it", bend: agentUpFor(time.Second)},
 		verdict{name: "with the agent stopped", bend: agentStopped},
 		verdict{name: "still in use", bend: withLiveTask},
-		verdict{name: "which host.leaked-dir reports", bend: forgotten},
+		verdict{name: "the servers have forgotten it too", bend: forgotten, want: "warning confirm"},
 	)
 }

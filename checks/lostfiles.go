@@ -19,12 +19,16 @@ const (
 
 var taskLostFiles = Check{
 	ID:    "task.lost-files",
-	Title: "a running task lacks a folder, file or socket that the agent made for it",
-	Finds: "A running task's directory, one of its folders, the program in its chroot, its socket to Consul or a CSI plugin's socket is gone, or the task has " +
-		"mounted a template's file by itself and so misses its changes. A missing template, artifact, dispatch payload, token file " +
-		"or Task API socket is a notice, since the task may have deleted it on purpose. So is a template that has changed without the restart that its change_mode asks for.",
+	Title: "a running task lacks a folder, file, socket or valid token that the agent made for it",
+	Finds: "A running task has lost its directory, one of its folders, the program in its chroot, its socket to Consul or a " +
+		"CSI plugin's socket. Or it has mounted a template's file by itself, and so misses its changes. Or the token in an " +
+		"identity's file has expired: after an outage of the servers, the agent waits up to an hour before it renews one. A " +
+		"missing template, artifact, dispatch payload, token file or Task API socket is a notice, since the task may have " +
+		"deleted it on purpose. So is a template that has changed without the restart that its change_mode asks for. The check " +
+		"does not see a file's content, owner or mode, files from an archive, a full secrets tmpfs, a template's missed signal " +
+		"or script, or a template that is no longer rendered.",
 	Fixes:   "You get advice. A restart of the agent writes templates, identities and its own sockets again, and a new allocation has everything.",
-	Symptom: "no such file or directory, in a task that has been running",
+	Symptom: "no such file or directory, in a task that has been running; or error renewing workload identities",
 	needs:   node.State | node.Processes,
 	start:   atStart{harm: remains},
 	breaks:  Error,
@@ -76,8 +80,12 @@ func lostFile(t lacking, loss node.Loss) Finding {
 	}
 	first := "That is harmless if the task deleted it on purpose. Otherwise, "
 	switch {
-	case what == "" || loss.How == node.Expired || withFolder:
+	case what == "" || withFolder:
 		return Finding{}
+	case loss.How == node.Expired:
+		f = t.finding(Error, subject, "has an expired token for its identity "+loss.Name+", which nothing will accept",
+			"the token in its file expired at "+loss.Since.UTC().Format(time.RFC3339))
+		f.Advice = "Make sure that the agent reaches the servers. Then a restart of the agent writes a valid token, and so does a new allocation."
 	case loss.How == node.OldCopy:
 		f = t.finding(Warning, subject, "still sees an earlier text of "+what, "that file is mounted in the task by itself, and the agent renders a new file each time")
 		return t.restart(f, "A restart of the task gives it today's text. To see later changes too, the job must mount the file's folder instead.")
@@ -123,26 +131,4 @@ func lostFolder(t lacking, loss node.Loss) Finding {
 	}
 	f.Evidence = append(f.Evidence, describeGone(t.goneWith(loss.Name))...)
 	return t.replace(f, first)
-}
-
-var taskExpiredIdentity = Check{
-	ID:    "task.expired-identity",
-	Title: "a running task's workload identity has expired",
-	Finds: "The token in a running task's identity file has expired, although the agent runs. After an outage of the servers, the " +
-		"agent waits up to an hour before it tries again to renew one. Only the token's expiry is read.",
-	Fixes:   "You get advice. Once the servers answer, a restart of the agent writes a valid token, and so does a new allocation.",
-	Symptom: "error renewing workload identities",
-	needs:   node.State | node.Processes,
-	start:   atStart{harm: costsNothing},
-	breaks:  Error,
-	run: eachLoss(func(t lacking, loss node.Loss) Finding {
-		if loss.How != node.Expired {
-			return Finding{}
-		}
-		f := t.finding(Error, loss.Name, "has an expired token for its identity "+loss.Name+", which nothing will accept",
-			"the token in its file expired at "+loss.Since.UTC().Format(time.RFC3339))
-		f.Advice = "Make sure that the agent reaches the servers. Then a restart of the agent writes a valid token, and so does a new allocation."
-		f.Commands = []string{stopCommand(t.alloc)}
-		return f
-	}),
 }

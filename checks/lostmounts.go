@@ -89,9 +89,10 @@ func lostMount(t lacking, loss node.Loss) Finding {
 var volumeDetached = Check{
 	ID:    "volume.detached",
 	Title: "a running task's volume is not mounted, or no longer works",
-	Finds: "A running task's host volume, CSI volume, device or bind mount was deleted, unmounted or replaced on the host, is not mounted in " +
-		"the task, has turned read-only, or has lost its server or FUSE daemon, as when a CSI plugin restarts. It is an error if the task " +
-		"cannot use its data now, and a warning if it still has what the host has lost, until it restarts.",
+	Finds: "A running task's host volume, CSI volume, device or bind mount was deleted, unmounted or replaced on the host, is " +
+		"not mounted in the task, has turned read-only, or has lost its server or FUSE daemon, as when a CSI plugin restarts. " +
+		"It is an error if the task cannot use its data now, and a warning if it still has what the host has lost, until it " +
+		"restarts. A FUSE daemon that hangs can be missed.",
 	Fixes:   "You get advice: put the path right on the host and restart the task, or for a CSI volume replace the allocation.",
 	Symptom: "transport endpoint is not connected, or stale file handle",
 	needs:   node.State | node.Processes,

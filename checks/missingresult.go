@@ -15,11 +15,13 @@ var missingResult = Check{
 	ID:    "cni.missing-result",
 	Title: "a live allocation's cached CNI result is gone, so the next start will fail it",
 	Finds: "An allocation's network works, but its file in " + node.ResultsDir + " is missing, empty or garbled. From Nomad " +
-		node.ChecksNetwork.String() + ", with CNI plugins from " + node.CheckingBridge + ", a starting agent runs the plugins' CHECK, " +
-		"which needs that file. It then destroys the network, and fails the allocation or leaves its tasks outside the new one.",
+		node.ChecksNetwork.String() + ", with CNI plugins from " + node.CheckingBridge + ", a starting agent runs the plugins' " +
+		"CHECK, which needs that file. It then destroys the network, and fails the allocation or leaves its tasks outside the " +
+		"new one. This is a warning if the release of Nomad or of the bridge plugin is unknown.",
 	Fixes: "The result is written again from the interface as it is, along with the address's reservation if that is gone too. " +
-		"Nothing is written unless CHECK then passes. This needs confirming, since a plugin may have had more in its result. It needs " +
-		"no restart and no server.",
+		"Nothing is written unless CHECK then passes. This needs confirming, since what a third-party plugin had added to the " +
+		"result, such as DNS servers, is not in the new one. It needs no restart and no server. An allocation that has lost its " +
+		"firewall rules too fails CHECK, and must be replaced.",
 	Symptom: "Required prevResult missing",
 	needs:   node.State | node.Processes | node.Namespaces | node.CNI,
 	settled: (*node.Alloc).NetworkSettled,

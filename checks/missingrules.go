@@ -16,10 +16,14 @@ var missingRules = Check{
 	Finds: "An allocation lacks firewall rules that the CNI plugins wrote for it, as after a firewall reload. Its ports get no " +
 		"traffic, and a restart of the agent does not bring the rules back. The check also finds rules for an address that the " +
 		"allocation no longer has, as when saved rules are loaded at boot. The old rule comes first, and takes the port's " +
-		"traffic.",
-	Fixes: "The CNI plugins write the rules again. If the allocation's network is gone, the old rules are removed, and the agent " +
-		"writes new ones as it restores the allocation. This is safe, and needs no server. If a task runs outside the " +
-		"allocation's namespace, or only the rules for callers on the same bridge are gone, you only get advice.",
+		"traffic. It does not see the rules of the firewall plugin's firewalld back end, a lost jump to NOMAD-ADMIN, or the " +
+		"missing rules of an allocation that has lost its cached CNI result.",
+	Fixes: "The CNI plugins write the rules again, and no connection is cut. If the allocation's network is gone, the old " +
+		"rules are removed, and the agent writes new ones as it restores the allocation. This is safe, and needs no server. A " +
+		"fix that closes a TCP port which was open is reverted. You only get advice if a task runs outside the allocation's " +
+		"namespace, if only the rules for callers on the same bridge are gone, or if accept or masquerade rules are gone in a " +
+		"network with a third-party plugin other than consul-cni. The next reload removes the rules again, so run `statedoctor " +
+		"repair --live --yes --only cni.missing-rules,cni.stale-rules` after each.",
 	Symptom: "after a firewall reload or a reboot, a running allocation's port gets no traffic",
 	needs:   node.State | node.Processes | node.Namespaces | node.Firewall,
 	breaks:  Error,

@@ -10,16 +10,20 @@ import (
 	"github.com/statedoctor/statedoctor/internal/text"
 )
 
-const remountLimits = "A task that is still running, or that has a symlink in place of a mount point, is reported and left alone."
+const remountLimits = "You only get advice if a task of the allocation may be running, if a symlink or a file is in place of a mount " +
+	"point, or if statedoctor has a mount namespace of its own, as in a unit with PrivateMounts, PrivateTmp or ProtectSystem."
 
 var allocLostMounts = Check{
 	ID:    "alloc.lost-mounts",
 	Title: "a task has lost its /alloc, its tmpfs or another of its own mounts",
-	Finds: "A task's mounts are gone, as after a reboot. Nomad does not make them a second time, so an exec or java task runs with " +
-		"an empty /alloc, and an artifact that was fetched into the secrets folder is missing. It also finds a running task of any " +
-		"driver that lacks its tmpfs, /proc or /dev, or whose /alloc, /local or /secrets is not the folder that the agent writes to.",
-	Fixes: "The shared folder is mounted on /alloc again, which is safe. Having the agent fetch the artifact again needs confirming, " +
-		"since the task fails if its source is gone. " + remountLimits,
+	Finds: "A task's mounts are gone, as after a reboot. Nomad does not make them a second time, so an exec or java task runs " +
+		"with an empty /alloc, and an artifact that was fetched into the secrets folder is missing. It also finds a running " +
+		"task of any driver that lacks its tmpfs, /proc or /dev, or whose /alloc, /local or /secrets is not the folder that the " +
+		"agent writes to. An artifact counts as being in the secrets folder only if its destination says so. The mounts inside " +
+		"a gVisor or Kata container, or of a task that changes its own root, are not seen.",
+	Fixes: "The shared folder is mounted on /alloc again, which is safe, unless the mount would hide files that the task has " +
+		"written there. Having the agent fetch the artifact again needs confirming, since the task fails if its source is gone. " +
+		"If your tasks need theirs at every start, put allow = [\"alloc.lost-mounts\"] in the settings file. " + remountLimits,
 	Symptom: "after a reboot, a task finds /alloc empty",
 	needs:   node.State | node.Processes | node.Mounts | node.Directories,
 	start:   atStart{from: Notice, harm: mountsHarm},
@@ -75,10 +79,15 @@ func lostArtifact(u unmounted, found func(Finding)) {
 var allocSecretsOnDisk = Check{
 	ID:    "alloc.secrets-on-disk",
 	Title: "a task's secrets will be, or have been, written to the disk",
-	Finds: "A task's secrets folder is no longer a tmpfs, as after a reboot. Its tokens and rendered templates are then written to " +
-		"the disk, and a task that is not root cannot write to the folder.",
-	Fixes: "The secrets on the disk are deleted, the tmpfs is mounted again, and the agent is told to write its own " +
-		"files there again. This is safe, but needs confirming if Nomad would not write one of those files again. " + remountLimits,
+	Finds: "A task's secrets folder is no longer a tmpfs, as after a reboot. Before Nomad " + node.RemountsSecrets.Since() + " its " +
+		"tokens and rendered templates are then written to the disk, and a task that is not root cannot write to the folder. " +
+		"Secrets that a finished allocation left on the disk are not reported.",
+	Fixes: "The secrets on the disk are deleted, the tmpfs is mounted again, and the agent is told to write its own files " +
+		"there again. A Vault token is moved into the tmpfs. This is safe, but needs confirming if Nomad would not write one of " +
+		"those files again. The files are unlinked, not overwritten, and undo cannot bring them back: change any secret that " +
+		"must never have been on a disk. " + remountLimits + " The same goes for a Podman task with recover_stopped = true and no " +
+		"bridge or CNI network. Drivers before 0.5.0 have that on by default, which statedoctor cannot see, so set it in the " +
+		"config either way.",
 	Symptom: "after a reboot, a task's secrets folder is not a tmpfs",
 	needs:   node.State | node.Processes | node.Mounts | node.Directories,
 	start:   atStart{from: Notice, harm: secretsHarm},

@@ -14,9 +14,10 @@ var staleRules = Check{
 	Title: "a dead allocation's firewall rules are still in force",
 	Finds: "A dead allocation still has bridge, portmap or firewall rules, in iptables or nftables. This is an error if one of " +
 		"them forwards a port that a live allocation needs, and a notice if only the cached CNI result is left.",
-	Fixes: "The rules are removed with the rest of the allocation's network. Shared chains and other owners' rules stay. This is " +
-		"safe, but needs confirming if the owner may be an allocation of a stopped second client, or has an address in a custom " +
-		"network and nothing shows that it was a Nomad allocation.",
+	Fixes: "The rules are removed with the rest of the allocation's network. Shared chains and other owners' rules stay. This " +
+		"is safe, but needs confirming if the owner may be an allocation of a stopped second client, or has an address in a " +
+		"custom network and nothing shows that it was a Nomad allocation. Rules that serve a namespace which is still in use " +
+		"stay, and so does the network of an allocation whose poststop task has yet to run.",
 	Symptom: "a new allocation's static port gets no traffic",
 	needs:   provesDeath | node.Firewall,
 	start:   atStart{from: Error},
@@ -115,7 +116,8 @@ var leakedNamespace = Check{
 	Finds: "A dead allocation's network namespace or Docker pause container still exists. Nomad never removes it, and a pause " +
 		"container even survives a reboot.",
 	Fixes: "It is removed with the rest of the allocation's network. This is safe, but needs confirming if it may belong to a " +
-		"stopped second client.",
+		"stopped second client. No network is removed while any namespace cannot be read. Before Linux 4.20, that includes one " +
+		"on a bridge of the host that has no process and is not mounted.",
 	needs: provesDeath | node.Namespaces,
 	run: eachAlloc(func(_ *node.Node, a *node.Alloc, found func(Finding)) {
 		if name := sandboxName(a); name != "" && a.Abandoned() && !isNamesake(a) {

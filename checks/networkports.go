@@ -15,8 +15,9 @@ var misroutedPort = Check{
 	ID:    "port.misrouted",
 	Title: "a running allocation's port does not lead to it",
 	Finds: "A forwarding rule takes the traffic for one of an allocation's ports first: another allocation's, or any other in " +
-		"iptables that applies to every caller. For a task in the host's network, a rule that is no allocation's is a notice, since " +
-		"the task may have made it. The check also warns of a port that Docker has published and no longer listens on.",
+		"iptables that applies to every caller. For a task in the host's network, a rule that is no allocation's is a notice, " +
+		"since the task may have made it. The check also warns of a port that Docker has published and no longer listens on. It " +
+		"does not see a diverted UDP port, a rule that drops traffic, or another program's native nftables rules.",
 	Fixes:   "You get advice. cni.stale-rules removes the rules of a dead allocation.",
 	Symptom: "a running allocation's port is refused, or another program answers on it",
 	needs:   node.State | node.Processes,
@@ -32,7 +33,7 @@ var misroutedPort = Check{
 				return
 			}
 			for _, port := range a.Local.Ports {
-				if f, taken := rules.taker(a, port); taken {
+				if f, taken := rules.taker(n, a, port); taken {
 					f.Subject = strconv.Itoa(port.Value)
 					found(f)
 				}
@@ -80,7 +81,7 @@ func indexPortRules(n *node.Node) portRules {
 }
 
 // taker looks only at TCP. Nomad reserves a port for UDP too, whether or not the task uses that.
-func (r portRules) taker(a *node.Alloc, port boltstate.Port) (Finding, bool) {
+func (r portRules) taker(n *node.Node, a *node.Alloc, port boltstate.Port) (Finding, bool) {
 	own := node.MappedPort{Protocol: "tcp", HostIP: node.ParseAddress(port.HostIP), HostPort: uint16(port.Value)}
 	if !own.HostIP.IsValid() {
 		return Finding{}, false
@@ -94,7 +95,7 @@ func (r portRules) taker(a *node.Alloc, port boltstate.Port) (Finding, bool) {
 	for _, c := range claims {
 		// An old rule may name the address that the allocation has now.
 		if c.alloc != a && (mine < 0 || c.forward.Shadows(*claims[mine].forward)) {
-			return takenByAlloc(c), true
+			return takenByAlloc(n, c), true
 		}
 	}
 	published := false
@@ -111,15 +112,15 @@ func (r portRules) taker(a *node.Alloc, port boltstate.Port) (Finding, bool) {
 	return Finding{}, false
 }
 
-func takenByAlloc(c portClaim) Finding {
+func takenByAlloc(n *node.Node, c portClaim) Finding {
 	f := Finding{
 		Severity: Error, Evidence: []string{fmt.Sprintf("tcp port %d is forwarded to %s", c.forward.HostPort, c.forward.Target)},
 		Message:  fmt.Sprintf("Its port %d gets no traffic, because a rule of allocation %s takes it first.", c.forward.HostPort, text.ShortID(c.alloc.ID)),
 		Advice:   "The rule goes with that allocation's network, once it is known to have ended. This shows what is known of it:",
-		Commands: []string{text.Command("statedoctor", "show", c.alloc.ID)},
+		Commands: []string{n.Command("show", c.alloc.ID)},
 	}
 	if c.alloc.Ours() && c.alloc.Abandoned() {
-		f.Advice, f.Commands = "That allocation is dead. Remove its rules:", []string{text.Command("statedoctor", "repair", "--only", staleRules.ID)}
+		f.Advice, f.Commands = "That allocation is dead. Remove its rules:", []string{n.Command("repair", "--only", staleRules.ID)}
 	}
 	return f
 }

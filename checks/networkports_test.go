@@ -44,6 +44,8 @@ func TestMisroutedPort(t *testing.T) {
 		verdict{name: "in the other family", bend: foreign(successorIP, func(d *node.Diversion) { d.Chain.Family = "ip6" })},
 	)
 	wantCommands(t, misroutedPort, both(plugged, foreign(successorIP, nil)), `iptables-nft -t nat -D PREROUTING --comment 'it'\''s old' -j DNAT`)
+	// The command is for this client, whatever others the host has.
+	wantCommands(t, misroutedPort, both(plugged, leftover(8080, 1)), "statedoctor repair --only cni.stale-rules "+newScene().Layout.DataDir)
 	expect(t, misroutedPort, onDockerNetwork,
 		verdict{name: "its proxy has died", bend: func(s *scene) { s.Host.Own.Unserved = s.Host.Containers[0].Net.Published }, want: "warning advice", says: "port 8080"},
 		verdict{name: "a rule for an earlier container", bend: foreign(successorIP, nil), want: "error advice"},

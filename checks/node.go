@@ -11,10 +11,12 @@ import (
 var nodeIdentity = Check{
 	ID:    "node.identity",
 	Title: "the servers will not accept this node under its old identity",
-	Finds: "The node's ID or secret is lost, has been edited or is refused by the servers; or the ID is in use on another machine, " +
-		"or unknown to the cluster. A node that starts with a new ID destroys every allocation that it restores. From Nomad " +
-		"1.11, the node's identity token may also have expired, as after a night switched off. That is an error while it locks " +
-		"the node out: its agent is running, an allocation needs the servers at its restore, or the servers have forgotten the node.",
+	Finds: "The node's ID or secret is lost, has been edited or is refused by the servers; or the ID is in use on another " +
+		"machine, or unknown to the cluster. A node that starts with a new ID destroys every allocation that it restores. From " +
+		"Nomad 1.11, the node's identity token may also have expired, as after a night switched off. That is an error while it " +
+		"locks the node out: its agent is running, an allocation needs the servers at its restore, or the servers have " +
+		"forgotten the node. On servers before Nomad 1.7 with ACLs off, only repair and prestart can tell that the secret is " +
+		"refused.",
 	Fixes: "An expired identity token is removed, and the agent gets a new one with its secret. This is safe if the servers know the " +
 		"node and accept that secret. Otherwise it needs confirming, and unless they are seen to know the node, the agent's record " +
 		"of having registered is removed too. For anything else you get advice, since statedoctor never writes client-id or " +

@@ -57,21 +57,6 @@ func TestHalfDead(t *testing.T) {
 	)
 }
 
-func TestRestartLoop(t *testing.T) {
-	restarts := func(count uint64, before, last time.Duration) bend {
-		return mainTask(func(t *boltstate.Task) {
-			t.Restarts, t.Events = count, []boltstate.Event{{Type: "Restarting", Time: now.Add(-before)}, {Type: "Restarting", Time: now.Add(-last)}}
-		})
-	}
-	expect(t, restartLoop, agentUp(time.Hour),
-		verdict{name: "a loop", bend: restarts(5, 20*time.Second, time.Second), want: "notice advice", says: "5 times"},
-		verdict{name: "twice", bend: restarts(2, 20*time.Second, time.Second)},
-		verdict{name: "it has stayed up since", bend: restarts(5, 10*time.Minute, 9*time.Minute)},
-		verdict{name: "once a day", bend: restarts(5, 24*time.Hour, time.Second)},
-		verdict{name: "stopped", bend: both(restarts(5, 20*time.Second, time.Second), finished)},
-	)
-}
-
 func TestLostFingerprint(t *testing.T) {
 	offers := func(change func(*node.Fingerprint)) bend {
 		return func(s *scene) { change(s.Cluster.Node.Fingerprint) }

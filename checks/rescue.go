@@ -14,8 +14,9 @@ import (
 var allocCorrupt = Check{
 	ID:    "alloc.corrupt",
 	Title: "an allocation's record cannot be used",
-	Finds: "An allocation's or a task's record cannot be decoded, is nil, or has no job. The agent either skips the allocation and " +
-		"leaves its tasks unmanaged, or panics at every start.",
+	Finds: "An allocation's or a task's record cannot be decoded, is nil, or has no job. The agent either skips the allocation " +
+		"and leaves its tasks unmanaged, or panics at every start. For up to a minute after a reconnect, a running agent itself " +
+		"stores a record with no job. That is reported only if the agent was killed meanwhile.",
 	Fixes: "The record is fetched from the servers and its task handles are kept, or it is removed if the allocation is dead. This " +
 		"is safe, but needs confirming if a batch or prestart task could run twice, a poststop task would never run, or a live " +
 		"task cannot be reattached or might not survive (see alloc.missing). If no server can be asked, the bad record can be " +
@@ -123,12 +124,14 @@ var allocMissing = Check{
 	Finds: "The servers say that an allocation is running on this node, but its records are lost or out of date, as after state.db " +
 		"was deleted. If its tasks are gone, it shows as running although nothing runs. If they are alive, nomad job stop no " +
 		"longer stops them.",
-	Fixes: "The records are written from the servers' copy, along with the allocation's host volumes and network and the " +
-		"node metadata that it reads. A finished task stays finished, a vanished one is started again, and a live one gets a rebuilt " +
-		"handle. This is safe, but needs confirming if a batch or prestart task could run twice, if a hook that the agent runs again " +
-		"for a live task needs something that was not seen to be there, such as Consul or a variable, or if its job has a field or " +
-		"template function that no known release has. It also does while Consul has no leader, if the job has a Consul identity. " +
-		"If a live task's handle cannot be rebuilt, the finding names it, and stopping it needs --only alloc.missing.",
+	Fixes: "The records are written from the servers' copy, along with the allocation's host volumes and network and the node " +
+		"metadata that it reads. A finished task stays finished, a vanished one is started again, and a live one gets a rebuilt " +
+		"handle, or is taken over by the Podman driver. This is safe, with four exceptions that need confirming: a batch or " +
+		"prestart task could run twice; a hook that the agent runs again for a live task needs something that was not seen, " +
+		"such as Consul or a variable; the job has a field or template function that no known release has; or it has a Consul " +
+		"identity while Consul has no leader. Handles are not rebuilt for qemu or external drivers. If a live task's handle " +
+		"cannot be rebuilt, the finding names it, and stopping it needs --only alloc.missing. Consul tokens and other node " +
+		"metadata that were lost with state.db stay lost.",
 	Symptom: "an allocation shows as running and nothing runs",
 	needs:   node.State | node.Server,
 	start:   atStart{from: Notice, harm: onError(Fails, "state.db has lost its records, so the agent does not manage its tasks")},

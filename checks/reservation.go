@@ -47,8 +47,8 @@ var leakedReservation = Check{
 	Finds: "An address is reserved by a dead allocation, or by an empty file that a power loss left. Once the range is full, no " +
 		"allocation can start. This is an error when nine tenths of the range are taken.",
 	Fixes: "The address is released, which is safe. It needs confirming if its owner may be an allocation of a stopped second " +
-		"client. So it does in a custom network, which another container runtime may share, if the file is empty or nothing shows " +
-		"that its owner was a Nomad allocation. An address that any namespace has is never released.",
+		"client. Another container runtime may share a custom network, so there it also needs confirming if the file is empty, " +
+		"or nothing shows that its owner was a Nomad allocation. An address that any namespace has is never released.",
 	Symptom: "no IP addresses available in range set",
 	needs:   node.State | node.Processes | node.Namespaces | node.CNI,
 	start:   atStart{from: Error},

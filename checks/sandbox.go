@@ -14,16 +14,21 @@ import (
 var brokenSandbox = Check{
 	ID:    "cni.broken-sandbox",
 	Title: "an allocation has no network, or will lose it at the next start",
-	Finds: "An allocation's network, or a container's own, is not as it was set up. It has lost an address, as after Docker was " +
-		"restarted or the machine rebooted, or a route; an interface, loopback or the bridge is down; its veth has left the bridge; " +
-		"the bridge has lost its gateway address; a leftover namespace has its address too; or the host no longer routes or " +
-		"forwards its packets. The check also finds a task that runs outside its allocation's namespace, and tasks whose pause " +
-		"container has died: the next start fails the allocation and leaves them running. And it finds a working namespace that " +
-		"state.db does not record, which fails the allocation from Nomad " + node.NetworkMustBeRecorded.String() + ".",
-	Fixes: "If the tasks are running and the interface is gone or off the bridge, the CNI plugins connect the namespace again, with " +
-		"the same address. If no task is alive, the namespace is removed, so that the agent makes a new one. A working namespace is " +
-		"recorded in state.db. These fixes are safe. Tasks that have lost their pause container must be stopped to get a new " +
-		"network, which needs --only cni.broken-sandbox. For the rest you get the commands that mend it.",
+	Finds: "An allocation's network, or a container's own, is not as it was set up. It has lost an address, as after Docker " +
+		"was restarted or the machine rebooted, or a route; an interface, loopback or the bridge is down; its veth has left the " +
+		"bridge; the bridge has lost its gateway address; a leftover namespace has its address too; or the host no longer " +
+		"routes or forwards its packets. The check also finds a task that runs outside its allocation's namespace, and tasks " +
+		"whose pause container has died: the next start fails the allocation and leaves them running. And it finds a working " +
+		"namespace that state.db does not record, which fails the allocation from Nomad " +
+		node.NetworkMustBeRecorded.String() + ". The network inside a gVisor or Kata container is not seen.",
+	Fixes: "If the tasks are running and the interface is gone or off the bridge, the CNI plugins connect the namespace again, " +
+		"with the same address. If no task is alive, the namespace is removed, so that the agent makes a new one. A working " +
+		"namespace is recorded in state.db. These fixes are safe, but replacing an interface that still carries traffic needs " +
+		"confirming. Only a network of the loopback, bridge, host-local, firewall and portmap plugins is connected again, and " +
+		"not after bridge_network_subnet has changed. An interface that is on the bridge and has no address is left alone, " +
+		"since a task may have handed the address to a virtual machine. Tasks that have lost their pause container must be " +
+		"stopped to get a new network, which needs --only cni.broken-sandbox and is not offered for batch work. Until then, " +
+		"statedoctor refuses to stop the agent for any other fix. For the rest you get the commands that mend it.",
 	Symptom: "network already configured but not found in state",
 	needs:   node.State | node.Processes | node.Namespaces,
 	settled: (*node.Alloc).NetworkSettled,

@@ -78,7 +78,7 @@ func lostHostAddress(n *node.Node, a *node.Alloc, ip netip.Addr, listings []node
 		f.Severity = Notice
 		f.Advice = "That may be meant, as for a floating address. If it is gone for good, the node may still offer it, since the agent looks " +
 			"only as it starts. Restart the agent, and then have the allocation replaced."
-		f.Commands = []string{text.Command("statedoctor", "restart"), stopCommand(a)}
+		f.Commands = append(restartCommands(n), stopCommand(a))
 	}
 	return f
 }
@@ -148,9 +148,11 @@ func listedAt(l node.Listing) string {
 var extraService = Check{
 	ID:    "service.extra",
 	Title: "a running allocation has a registration that it should not have",
-	Finds: "Nomad or Consul lists a service of a running allocation that its job no longer has, lists it a second time, or lists it " +
-		"for a task that has ended. Clients are sent where nothing may listen. It runs only beside a running agent.",
-	Fixes:   "You get the command that removes the registration.",
+	Finds: "Nomad or Consul lists a service of a running allocation that its job no longer has, lists it a second time, or " +
+		"lists it for a task that has ended. Clients are sent where nothing may listen. It runs only beside an agent that has " +
+		"been ready for 10 s.",
+	Fixes: "You get the command that removes the registration. The agent puts Consul's right by itself within 30 s, so that " +
+		"finding may pass.",
 	Symptom: "a service lists an allocation twice, or one whose job no longer has that service",
 	needs:   node.State | node.Server | node.Processes,
 	start:   atStart{harm: costsNothing},

@@ -45,6 +45,11 @@ func TestAnAddressThatTheHostNoLongerHas(t *testing.T) {
 	portAt := func(ip string) bend {
 		return both(listed(nomadService, ip, 8080), func(s *scene) { s.local.Ports[0].HostIP = ip })
 	}
+	stillOffered := func(s *scene) {
+		s.Cluster.Node.Addresses.Offered, s.AgentStatus.Unit = []netip.Addr{hostIP}, "nomad.service"
+	}
+	wantCommands(t, wrongAddress, both(plugged, listed(nomadService, "192.0.2.11", 8080), newLease, stillOffered),
+		"systemctl restart nomad.service", "nomad alloc stop -namespace=default "+webID)
 	expect(t, wrongAddress, both(plugged, listed(nomadService, "192.0.2.11", 8080), newLease),
 		verdict{name: "in Nomad", want: "error advice", says: "Clients of web are sent to 192.0.2.11"},
 		verdict{name: "in Consul", bend: listed(consulService, "192.0.2.11", 8080), want: "error advice", says: "Clients of web"},

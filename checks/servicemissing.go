@@ -17,10 +17,12 @@ const deferralTime = 90 * time.Second
 var serviceMissing = Check{
 	ID:    "service.missing",
 	Title: "a running allocation's service is not registered",
-	Finds: "An allocation is running, but its service is not registered in Nomad or in Consul, so clients cannot find it. The servers " +
-		"delete a node's Nomad services when it misses a heartbeat, and the agent does not register them again. The check also finds " +
-		"a Consul service that lacks its sidecar proxy or a check, and deferred services that are still missing 90 s after the agent " +
-		"registered. It runs only beside a running agent, since a starting agent registers every service.",
+	Finds: "An allocation is running, but its service is not registered in Nomad or in Consul, so clients cannot find it. The " +
+		"servers delete a node's Nomad services when it misses a heartbeat, and the agent does not register them again. The " +
+		"check also finds a Consul service that lacks its sidecar proxy or a check, and deferred services that are still " +
+		"missing 90 s after the agent registered. It runs only beside an agent that has been ready for 10 s, since a starting " +
+		"agent registers every service. For a group with a shutdown_delay it is a notice unless the node has missed a " +
+		"heartbeat, because `nomad alloc restart` takes the services away for that long and records nothing.",
 	Fixes: "For Nomad services the agent is restarted, which keeps the tasks running and needs confirming. Or restart the allocation. " +
 		"For Consul you get advice: the agent itself tries again every 30 s.",
 	Symptom: "No service registrations found",

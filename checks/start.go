@@ -13,9 +13,9 @@ import (
 var noServers = Check{
 	ID:    "start.no-servers",
 	Title: "the agent will fail allocations if it starts while no server answers",
-	Finds: "No server has a leader or accepts connections, and an allocation cannot be restored without one. That is so if it has " +
-		"Nomad services, a template or secret that asks Nomad, an expired workload identity, or a CSI volume that is not " +
-		"mounted. If the agent starts now, the allocation fails and its tasks are killed. prestart also runs this check " +
+	Finds: "The servers have no leader or accept no connections, and an allocation cannot be restored without one. It needs " +
+		"one if it has Nomad services, a template or secret that asks Nomad, an expired workload identity, or a CSI volume that " +
+		"is not mounted. If the agent starts now, the allocation fails and its tasks are killed. prestart also runs this check " +
 		"whenever it cannot confirm that the agent will reach a leader at once.",
 	Fixes: "The Nomad services are deferred: the agent restores the allocation without them, and registers them once it reaches a " +
 		"server. This is safe. It is not done for a group with a disconnect block, whose services might never come back. " +

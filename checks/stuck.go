@@ -18,10 +18,12 @@ const stopMargin = 30 * time.Second
 var allocStuck = Check{
 	ID:    "alloc.stuck",
 	Title: "the agent does not stop an allocation, or cannot control its task",
-	Finds: "The servers have stopped or purged an allocation, the agent is running, and the allocation is still alive 30 s after " +
-		"its shutdown_delay and kill_timeout have passed. Any scan also finds an executor that a signal has suspended. Its task " +
-		"cannot be stopped or restarted, and the next start of the agent waits 20 s for it and then starts the task a second time.",
-	Fixes:   "A suspended executor is resumed, once you confirm. Otherwise you get the command that ends what is left, or a restart of the agent.",
+	Finds: "The servers have stopped or purged an allocation, the agent is running, and the allocation is still alive 30 s " +
+		"after its shutdown_delay and kill_timeout have passed. Any scan also finds an executor that a signal has suspended. " +
+		"Its task cannot be stopped or restarted, and the next start of the agent waits 20 s for it and then starts the task a " +
+		"second time. An executor that hangs without being suspended is not found until its allocation is stopped.",
+	Fixes: "A suspended executor is resumed, and an agent that has missed the stop is restarted. Both need confirming. " +
+		"Otherwise you get the command that ends what is left.",
 	Symptom: "a stopped job's allocation stays running, or failed to kill task",
 	needs:   node.State | node.Processes,
 	start:   atStart{mended: func(a *node.Alloc) bool { return a.Alive() == node.No }},

@@ -5,9 +5,11 @@ import "github.com/statedoctor/statedoctor/internal/node"
 var hostUnreadable = Check{
 	ID:    "host.unreadable",
 	Title: "one container, namespace or CNI file cannot be read",
-	Finds: "An engine lists a container but cannot describe it in time, or a network namespace, a network's definition, an address " +
-		"reservation or a cached CNI result cannot be read. The others are checked as usual. The allocation that it may belong to " +
-		"is not judged by it, and is never taken for dead on that account.",
+	Finds: "An engine lists a container but cannot describe it in time, or a network namespace, a network's definition, an " +
+		"address reservation or a cached CNI result cannot be read. The others are checked as usual. The allocation that the " +
+		"container or namespace belongs to may be alive, and is never taken for dead. While a mounted namespace cannot be read, " +
+		"no network is removed, since it may have any address. A reservation that cannot be read counts as taken. An unreadable " +
+		"file in cni_config_dir makes the forecast unknown for every allocation of a custom network.",
 	Fixes: "You only get advice.",
 	start: atStart{harm: costsNothing},
 	run: func(n *node.Node, found func(Finding)) {

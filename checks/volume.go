@@ -14,15 +14,15 @@ import (
 var volumeMissingRecord = Check{
 	ID:    "volume.missing-record",
 	Title: "state.db lacks a dynamic host volume that the servers say is here",
-	Finds: "The record of a dynamic host volume is lost, as after state.db was deleted. The agent no longer offers the volume and " +
-		"kills any live task that uses it, and nothing that needs it can be placed. Its data is still on the disk.",
+	Finds: "The record of a dynamic host volume is lost, as after state.db was deleted. The agent no longer offers the volume " +
+		"and kills any live task that uses it, and nothing that needs it can be placed. Its data is still on the disk. With " +
+		"ACLs on and no token that has host-volume-read, the volume is seen only until the agent next starts.",
 	Fixes: "The record is written from the servers' copy, if the volume's path exists. The data is never touched. This is safe, " +
 		"but needs confirming if the node has a volume plugin other than mkdir and there is no token with which to ask which " +
 		"plugin made the volume.",
 	Symptom: "host volume validation error: missing NAME",
 	needs:   node.State | node.Server,
 	start:   atStart{from: Notice, harm: volumeHarm},
-	racy:    true,
 	run: func(n *node.Node, found func(Finding)) {
 		for _, v := range n.Cluster.Volumes {
 			if v.ID == "" || n.StoresVolume(v.ID) || slices.Contains(n.Cluster.GoneVolumes, v.ID) || n.Copied != "" {
@@ -74,13 +74,14 @@ func recordVolume(n *node.Node, v node.HostVolume) step.List {
 var volumeGhost = Check{
 	ID:    "volume.ghost",
 	Title: "state.db has a dynamic host volume that the servers do not know",
-	Finds: "Only state.db remembers a dynamic host volume, as after the servers were rebuilt. It cannot be used or deleted, and no " +
-		"other volume on this node can take its name. With ACLs on, this check needs a token with host-volume-read.",
+	Finds: "Only state.db remembers a dynamic host volume, as after the servers were rebuilt. It cannot be used or deleted, " +
+		"and no other volume on this node can take its name. With ACLs on, this check needs a token with host-volume-read. If " +
+		"that token's policy has a narrower rule for the volume's namespace, a sound volume can be reported: check with `nomad " +
+		"volume status` before you confirm.",
 	Fixes: "The record is deleted, and the data stays where it is. This needs confirming. While an unfinished allocation asks for " +
 		"the volume, you only get advice.",
 	Symptom: "volume name already exists on this node",
 	needs:   node.State | node.Server,
-	racy:    true,
 	run: func(n *node.Node, found func(Finding)) {
 		for _, v := range n.State.HostVolumes {
 			i := slices.IndexFunc(n.State.VolumeNames, func(name boltstate.VolumeName) bool { return name.ID == v.ID })
@@ -116,9 +117,9 @@ func mayUseVolume(n *node.Node, name string) *node.Alloc {
 var volumeStaleClaim = Check{
 	ID:    "volume.stale-claim",
 	Title: "a finished allocation still has a CSI volume mounted",
-	Finds: "A CSI volume is still mounted for an allocation that has ended and that the agent will not restore, as when state.db " +
-		"was lost and the node was marked down. The servers keep the allocation's claim, so a replacement that needs the volume " +
-		"cannot be placed.",
+	Finds: "A CSI volume is still mounted for an allocation that has ended and that the agent will not restore, as when " +
+		"state.db was lost and the node was marked down. The servers keep the allocation's claim, so a replacement that needs " +
+		"the volume cannot be placed. The check goes by the mount, so it does not see a claim after a reboot.",
 	Fixes: "You get advice, since only the volume's plugin may unmount it, through a running agent. Once none of the allocation's " +
 		"tasks is alive, the servers' garbage collector frees both the mount and the claim.",
 	Symptom: "CSI volume ID has exhausted its available writer claims",

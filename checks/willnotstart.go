@@ -12,9 +12,11 @@ import (
 var willNotStart = Check{
 	ID:    "config.will-not-start",
 	Title: "the agent's config needs something that this machine lacks",
-	Finds: "The agent will exit at its next start if a host volume's path, a TLS file or the network interface is missing, or if " +
-		"an address template gives no address. An allocation will fail if a CNI plugin, its CNI network or its host volume is " +
-		"gone. A running agent does not notice any of these until it is restarted.",
+	Finds: "The agent will exit at its next start if a host volume's path, a TLS file or the network interface is missing, or " +
+		"if an address template gives no address. An allocation will fail if a CNI plugin, its CNI network or its host volume " +
+		"is gone. A running agent does not notice any of these until it is restarted. The check runs only on the node itself, " +
+		"and not if the config that was read is another client's, or is not the one that the running agent was started with. It " +
+		"does not check relative paths, misspelt settings, or whether a certificate has expired.",
 	Fixes: "You get advice: put back what is missing, or change the config. statedoctor does not create a missing path, since " +
 		"tasks would then start on an empty volume.",
 	Symptom: "node setup failed: failed to validate volume, or failed to find plugin",

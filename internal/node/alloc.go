@@ -140,3 +140,13 @@ func (a *Alloc) RecordedAsEnded(task string) bool {
 	}
 	return a.Server != nil && slices.ContainsFunc(a.Server.Tasks, func(t ServerTask) bool { return t.Name == task && t.State == boltstate.TaskDead })
 }
+
+// ServerTask returns the servers' view of a task. It is zero if they gave none.
+func (a *Alloc) ServerTask(name string) ServerTask {
+	if a.Server != nil {
+		if i := slices.IndexFunc(a.Server.Tasks, func(t ServerTask) bool { return t.Name == name }); i >= 0 {
+			return a.Server.Tasks[i]
+		}
+	}
+	return ServerTask{}
+}

@@ -69,7 +69,7 @@ type Node struct {
 
 	// Starting says that the agent starts as soon as this look has been acted on.
 	Starting bool `json:"-"`
-	// Changing lists the allocations, and the host volumes by name, whose findings differed between two live looks.
+	// Changing lists the allocations, and the subjects of other findings, for which only the second of two live looks had a finding.
 	Changing []string `json:"changing,omitempty"`
 	// DisagreedOnce lists those whose sources conflicted in the second of two live looks only.
 	DisagreedOnce []string `json:"disagreed_once,omitempty"`

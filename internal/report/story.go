@@ -116,12 +116,7 @@ func causeOf(a *node.Alloc, task string, messages Messages) (cause string) {
 			return cause
 		}
 	}
-	if a.Server != nil {
-		if i := slices.IndexFunc(a.Server.Tasks, func(t node.ServerTask) bool { return t.Name == task }); i >= 0 {
-			return cmp.Or(a.Server.Tasks[i].Cause, cause)
-		}
-	}
-	return cause
+	return cmp.Or(a.ServerTask(task).Cause, cause)
 }
 
 func volumesOf(a *node.Alloc) []VolumeStory {

@@ -19,28 +19,32 @@ type Event struct {
 // Ending tells from a task's events why it last stopped or did not start. Both results
 // are empty if it has not stopped. The cause is a clause that holds none of the messages.
 func Ending(events []Event) (ending node.Ending, cause string) {
+	bare := make([]boltstate.Event, len(events))
+	for i, e := range events {
+		bare[i] = e.Event
+	}
+	attempt := events[len(events)-len(node.LastAttempt(bare)):]
 	// killedFor is why the agent killed the task, which says more than the exit that followed.
 	killedFor := ""
-	for i, e := range slices.Backward(events) {
-		switch e.Type {
-		case "Killing":
-			if s := Match(e.Message); s != nil && e.FailsTask {
+	for _, e := range slices.Backward(attempt) {
+		switch {
+		case e.Type == "Killing" && e.FailsTask:
+			if s := Match(e.Message); s != nil {
 				if ending := endingOf(e.Message); ending == node.EndingVault || ending == node.EndingConsul {
 					return ending, s.Meaning
 				}
 				killedFor = s.Meaning
 			}
-		case "Setup Failure", "Driver Failure", "Task hook failed", "Failed Restoring Task", "Failed Artifact Download":
+		case node.FailedToStart(e.Event):
 			if s := Match(e.Message); s != nil {
 				return cmp.Or(endingOf(e.Message), node.EndingSetup), s.Meaning
 			}
 			return node.EndingSetup, strings.ToLower(e.Type)
-		case "Started":
-			ending, cause = exitOf(events[i:])
-			return ending, cmp.Or(killedFor, cause)
+		case e.Type == "Started":
+			ending, cause = exitOf(attempt)
 		}
 	}
-	return "", killedFor
+	return ending, cmp.Or(killedFor, cause)
 }
 
 // exitOf describes the last exit among the events of one run.

@@ -4,45 +4,12 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/gate"
 	"github.com/statedoctor/statedoctor/internal/node"
 	"github.com/statedoctor/statedoctor/internal/step"
 	"github.com/statedoctor/statedoctor/internal/text"
 )
-
-var leakedDir = Check{
-	ID:    "host.leaked-dir",
-	Title: "a directory is left from an allocation that no longer exists",
-	Finds: "A dead allocation that neither state.db nor the servers have has left its directory, entries in alloc_mounts or empty " +
-		"CSI folders. Nomad never looks for these, so they fill the disk and their mounts stay.",
-	Fixes: "What is mounted in the directory is unmounted, and the directory is set aside. This needs confirming. No symlink is " +
-		"followed, and no volume's data is touched.",
-	needs: provesDeath | node.Directories | node.Mounts,
-	run: func(n *node.Node, found func(Finding)) {
-		for _, a := range n.Allocs() {
-			// While the server lists it, the agent adopts the directory and serves its logs.
-			if a.Local != nil || !a.Gone || !a.Dead() || a.DiskAwaited() {
-				continue
-			}
-			steps := step.SetAsideAll(a.Dirs)
-			if len(steps) == 0 {
-				continue
-			}
-			f := Finding{
-				Severity: Warning, AllocID: a.ID, Subject: a.Dirs[0].Path,
-				Message:  "Its directory is still on disk, and Nomad will never remove it.",
-				Evidence: deathEvidence(a, "state.db has no record of it"),
-				Fix:      gate.Propose("unmount what is in it and set it aside", steps),
-			}
-			if dir, _ := a.Dir(); dir.Unfamiliar {
-				f.Severity, f.Subject, f.Fix = Notice, dir.Path, nil
-				f.Message = "A directory is named like a forgotten allocation, but is not laid out like one."
-				f.Advice = "It may be someone else's data. Look inside, and remove it by hand if it is not."
-			}
-			found(f)
-		}
-	},
-}
 
 var orphanProcess = Check{
 	ID:    "host.orphan-process",
@@ -139,3 +106,28 @@ func describeStrays(processes []node.Process, containers []node.Container) strin
 	}
 	return text.Some(slices.Concat(tasks, helpers), 8)
 }
+
+// taskLeftovers is the part of host.orphan-process that is about the tasks that state.db has.
+var taskLeftovers = eachTask(func(_ *node.Node, a *node.Alloc, t *boltstate.Task, found func(Finding)) {
+	if daemons := a.Daemons(t); !daemons.Empty() {
+		found(Finding{
+			Severity: Notice, Message: fmt.Sprintf("A run of task %s that has ended has left behind %s.", t.Name, nameStrays(daemons)),
+			Evidence: []string{serverSays(a)}, Commands: []string{signalCommand("TERM", daemons.Processes)},
+			Advice: "The allocation still runs, and may rely on that daemon. If it does not:",
+		})
+	}
+	_, left := a.Strays(t)
+	if left.Empty() || hasLostTrack(a) {
+		return
+	}
+	names := nameStrays(left)
+	f := Finding{
+		Severity: Warning, Message: fmt.Sprintf("Task %s has ended, and has left behind %s.", t.Name, names),
+		Evidence: []string{"state.db has the task as " + t.State, serverSays(a)},
+		Fix:      gate.Propose("stop what is left", step.End(a.ID, t.Name, left)),
+	}
+	if t.State != boltstate.TaskDead {
+		f.Message = fmt.Sprintf("An earlier start of task %s has left behind %s.", t.Name, names)
+	}
+	found(f)
+})

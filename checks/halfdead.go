@@ -1,10 +1,6 @@
 package checks
 
 import (
-	"fmt"
-	"slices"
-	"time"
-
 	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/node"
 	"github.com/statedoctor/statedoctor/internal/text"
@@ -62,43 +58,5 @@ var allocHalfDead = Check{
 			f.Message = "The allocation counts as running, but these tasks are dead and will not be started again: " + f.Subject + "."
 		}
 		found(f)
-	}),
-}
-
-// loopRestarts is how many restarts make a loop.
-const loopRestarts = 3
-
-var restartLoop = Check{
-	ID:      "task.restart-loop",
-	Title:   "a task keeps restarting",
-	Finds:   "A task has restarted three times or more, the last two within 10 minutes of each other, and has not stayed up for twice that long since. It is a notice.",
-	Fixes:   "You get the commands that show the task's events and its errors.",
-	Symptom: "an allocation is running, and its restarts keep rising",
-	needs:   node.State,
-	start:   atStart{harm: costsNothing},
-	settled: always,
-	run: eachAlloc(func(n *node.Node, a *node.Alloc, found func(Finding)) {
-		if _, runs := n.Agent(); !runs || !n.Live {
-			return
-		}
-		for _, t := range a.TasksToRun() {
-			if t.Restarts < loopRestarts {
-				continue
-			}
-			restarts := slices.DeleteFunc(slices.Clone(t.Events), func(e boltstate.Event) bool { return e.Type != "Restarting" })
-			if len(restarts) < 2 {
-				continue
-			}
-			last := restarts[len(restarts)-1]
-			gap := last.Time.Sub(restarts[len(restarts)-2].Time)
-			if gap > 2*longWait || n.Now.Sub(last.Time.Add(last.Delay)) > 2*gap+node.SettleTime {
-				continue
-			}
-			found(Finding{
-				Severity: Notice, Subject: t.Name, Task: t.Name, Message: "Task " + t.Name + " keeps restarting.",
-				Evidence: []string{fmt.Sprintf("it has restarted %d times, the last two %s apart", t.Restarts, gap.Round(time.Second))},
-				Advice:   "These show why:", Commands: []string{allocCommand(a, "status"), allocCommand(a, "logs", "-stderr", "-tail", "-task="+t.Name)},
-			})
-		}
 	}),
 }
