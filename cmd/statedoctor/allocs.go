@@ -11,6 +11,9 @@ import (
 func (p *program) allocsCommand() *cli.Command {
 	return &cli.Command{
 		Name: "allocs", Usage: "compare allocations in state.db, the host and servers", ArgsUsage: "[DIR]",
+		Description: `Each row has what state.db (LOCAL), this machine (HOST) and the servers say
+of one allocation. "!" marks one on which they disagree, or that has a
+warning or an error. It changes nothing, and exits 0 whatever it shows.`,
 		Flags:  scanFlags(liveFlag(), bundleFlag(), formatFlag()),
 		Action: p.action(p.allocs),
 	}

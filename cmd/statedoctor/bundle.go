@@ -21,6 +21,12 @@ import (
 func (p *program) bundleCommand() *cli.Command {
 	return &cli.Command{
 		Name: "bundle", Usage: "save the evidence, without secrets, to scan elsewhere", ArgsUsage: "[DIR]",
+		Description: `It saves what a scan reads, for the --bundle flag of scan, allocs, show and
+forecast. A bundle has the names of jobs, tasks, services and hosts, and
+addresses and paths. It has no environment, argument, template or token.
+
+--output is required, and - is standard output. It overwrites only an older
+bundle or an empty file.`,
 		Flags: nodeFlags(
 			&cli.StringFlag{Name: "output", Aliases: []string{"o"}, Usage: "write to `FILE`, gzipped if its name ends in gz", TakesFile: true},
 			liveFlag(), formatFlag(), gatherTimeoutFlag(), ownServicesFlag(),

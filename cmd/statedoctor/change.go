@@ -24,9 +24,9 @@ func changeFlags() []cli.Flag {
 	return []cli.Flag{
 		switchFlag("dry-run", "show the plan and write nothing"),
 		switchFlag("yes", "apply the plan without asking", "y"),
-		switchFlag("restart", "allow a restart of the agent, even with --yes"),
+		switchFlag("restart", "allow a restart of the agent for a few seconds"),
 		liveFlag(),
-		switchFlag("no-heartbeat", "never send the node's heartbeat"),
+		switchFlag("no-heartbeat", "send no heartbeat while the agent is stopped"),
 	}
 }
 

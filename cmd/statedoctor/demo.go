@@ -24,8 +24,9 @@ const (
 func (p *program) demoCommand() *cli.Command {
 	return &cli.Command{
 		Name: "demo", Usage: "scan and repair a captured node, in a temporary folder",
-		Flags:  []cli.Flag{formatFlag(), verboseFlag()},
-		Action: p.action(p.demo),
+		Description: `It needs no root, Nomad or network, and does not look at this machine.`,
+		Flags:       []cli.Flag{formatFlag(), verboseFlag()},
+		Action:      p.action(p.demo),
 	}
 }
 

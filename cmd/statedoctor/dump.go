@@ -11,6 +11,9 @@ import (
 func (p *program) dumpCommand() *cli.Command {
 	return &cli.Command{
 		Name: "dump", Usage: "print every record as JSON, with secrets redacted", ArgsUsage: "[DIR]",
+		Description: `It prints the records of state.db as one JSON document, including those that
+do not decode. It changes nothing and asks no server. In a pipe, each record
+is one line.`,
 		Flags: append([]cli.Flag{
 			&cli.StringFlag{Name: "alloc", Usage: "print only the allocation with this ID `PREFIX`"},
 			switchFlag("show-secrets", "print secrets instead of redacting them"), liveFlag(), formatFlag(),

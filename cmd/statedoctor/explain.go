@@ -31,11 +31,15 @@ type checkList struct {
 func (p *program) explainCommand() *cli.Command {
 	return &cli.Command{
 		Name: "explain", Usage: "explain a Nomad error message, or a check", ArgsUsage: "[CHECK | TEXT | -]",
-		Description: "With no argument, lists the checks. With a check's ID, describes it.\n" +
-			"With an error line, or with - and a log on standard input, names the checks\n" +
-			"that apply and the next command. For a line that it does not know, it reads\n" +
-			"state.db to see whether the line names an allocation of this node.\n\n" +
-			"journalctl -u nomad -b | statedoctor explain -",
+		Description: `With no argument, it lists the checks. With a check's ID, it describes it.
+With an error line, or with - and a log on standard input, it names the
+checks that apply and the next command. For a line that it does not know, it
+reads state.db to see whether the line names an allocation of this node.
+
+The log may be plain text, JSON or journalctl's output, and may be packed
+with gzip or bzip2. Nothing of it is repeated except allocation IDs.
+
+journalctl -u nomad -b | statedoctor explain -`,
 		Flags:  append([]cli.Flag{formatFlag()}, agentFlags()...),
 		Action: p.action(p.explain),
 	}

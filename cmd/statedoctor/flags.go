@@ -42,13 +42,13 @@ func durationFlag(name string, limit time.Duration, usage string) cli.Flag {
 }
 
 func gatherTimeoutFlag() cli.Flag {
-	return timeoutFlag(time.Minute, "stop reading sources after `TIME`")
+	return timeoutFlag(time.Minute, "stop gathering facts after `TIME`")
 }
 
 func liveFlag() cli.Flag { return switchFlag("live", "never stop or delay the agent") }
 
 func ownServicesFlag() cli.Flag {
-	return switchFlag("own-services", "look up this node's services, not the whole catalog")
+	return switchFlag("own-services", "skip the catalog search for forgotten services")
 }
 
 func verboseFlag() cli.Flag {

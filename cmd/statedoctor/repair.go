@@ -15,7 +15,15 @@ import (
 func (p *program) repairCommand() *cli.Command {
 	return &cli.Command{
 		Name: "repair", Usage: "show the plan, ask, apply it and check again", ArgsUsage: "[DIR]",
-		Description: "Beside a running agent it does what needs no stop, and offers a restart for\nthe rest. If the agent keeps dying, it stops the unit, repairs and starts it.",
+		Description: `Beside a running agent it applies the fixes that need no stop, and offers a
+restart for the rest. If the agent keeps dying, it stops the unit, repairs,
+and starts it again. While the agent is stopped, it sends the node's
+heartbeat for up to five minutes.
+
+With no terminal and no --yes, it only shows the plan. With --yes, it
+restarts a running agent only if --restart is given too. A fix that stops a
+task must be named with --only. So must a notice's fix that restarts the
+agent or adds to its config.`,
 		Flags: scanFlags(append(changeFlags(),
 			switchFlag("safe-only", "leave out fixes that need confirming"), onlyFlag(), skipFlag(),
 			&cli.StringFlag{Name: "alloc", Usage: "fix only the allocation with this ID `PREFIX`"},

@@ -23,6 +23,12 @@ func requestFlags(own ...cli.Flag) []cli.Flag {
 func (p *program) refetchCommand() *cli.Command {
 	return &cli.Command{
 		Name: "refetch", Usage: "replace one allocation's record with the server's copy", ArgsUsage: "ALLOC [DIR]",
+		Description: `For an allocation that crashes the agent or is not restored, when no check
+has a fix. A server must still have it. Its tasks keep running. ALLOC is the
+start of its ID.
+
+It needs the agent stopped, and offers a restart as repair does. It exits 0
+once the change is made, and 1 after a no or a dry run.`,
 		Flags:  requestFlags(),
 		Action: p.action(func(ctx context.Context, o *options) error { return p.request(ctx, o, checks.Refetch) }),
 	}
@@ -31,7 +37,15 @@ func (p *program) refetchCommand() *cli.Command {
 func (p *program) forgetCommand() *cli.Command {
 	return &cli.Command{
 		Name: "forget", Usage: "remove one allocation and its leftovers from this node", ArgsUsage: "ALLOC [DIR]",
-		Flags: requestFlags(switchFlag("stop", "stop the allocation's tasks if they are running")),
+		Description: `The last resort, after refetch. It removes the allocation's records, helper
+processes, containers, network and services, and sets its directory aside for
+up to 30 days. It needs no server, and refuses while a task is alive unless
+--stop is given. ALLOC is the start of its ID.
+
+It does not stop the allocation on the servers, and prints the command that
+does. It needs the agent stopped, and offers a restart as repair does. It
+exits 0 once the change is made, and 1 after a no or a dry run.`,
+		Flags: requestFlags(switchFlag("stop", "end its live tasks: SIGTERM, and SIGKILL after 5 s")),
 		Action: p.action(func(ctx context.Context, o *options) error {
 			return p.request(ctx, o, func(n *node.Node, id string) (checks.Finding, error) { return checks.Forget(n, id, o.stop) })
 		}),

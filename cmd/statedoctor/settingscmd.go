@@ -22,7 +22,7 @@ type settingsReport struct {
 func (p *program) settingsCommand() *cli.Command {
 	return &cli.Command{
 		Name: "settings", Usage: "check the settings file, and print what it sets", ArgsUsage: "[FILE]",
-		Description: "FILE defaults to " + settings.Path + ".",
+		Description: "FILE defaults to " + settings.Path + ". It exits 3 on a mistake.",
 		Flags:       []cli.Flag{formatFlag()},
 		Action:      p.action(p.showSettings),
 	}

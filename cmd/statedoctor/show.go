@@ -12,9 +12,15 @@ import (
 func (p *program) showCommand() *cli.Command {
 	return &cli.Command{
 		Name: "show", Usage: "show one allocation in detail", ArgsUsage: "ALLOC|JOB [DIR]",
-		Description: "ALLOC is the start of an allocation's ID. With a job's name, it shows the\njob's newest allocation on this node, preferring one that runs, and lists\nthe others.",
-		Flags:       scanFlags(liveFlag(), bundleFlag(), switchFlag("show-secrets", "add event messages, which can hold secrets"), formatFlag()),
-		Action:      p.action(p.show),
+		Description: `It lists the allocation's addresses, ports, services, volumes, tasks,
+findings and events. It changes nothing, and exits 0 whatever it shows.
+
+ALLOC is the start of an allocation's ID. With a job's name, it shows the
+job's newest allocation on this node, preferring one that runs, and lists the
+others. A name that could be either counts as a job's, unless it has eight
+characters or more.`,
+		Flags:  scanFlags(liveFlag(), bundleFlag(), switchFlag("show-secrets", "add event messages, which can hold secrets"), formatFlag()),
+		Action: p.action(p.show),
 	}
 }
 

@@ -15,14 +15,20 @@ import (
 func (p *program) undoCommand() *cli.Command {
 	own := []cli.Flag{
 		switchFlag("list", "list past runs, and revert nothing"),
-		&cli.StringFlag{Name: "run", Usage: "revert the run with this `ID`"},
+		&cli.StringFlag{Name: "run", Usage: "revert the run with this `ID`, not the last one"},
 		switchFlag("force", "revert even if the agent has run since"),
 	}
 	return &cli.Command{
-		Name: "undo", Usage: "show what taking back the last repair does, ask, do it", ArgsUsage: "[DIR]",
-		Description: "With no terminal it does not ask.",
-		Flags:       nodeFlags(slices.Concat(own, changeFlags(), []cli.Flag{formatFlag(), verboseFlag(), noColorFlag()})...),
-		Action:      p.action(p.undo),
+		Name: "undo", Usage: "take back the last repair", ArgsUsage: "[DIR]",
+		Description: `It takes back the last run, passing over those of poststart. It puts back
+records, directories, addresses and firewall rules, and names what it cannot
+put back. With no terminal it does not ask.
+
+A run that needed a stopped agent needs one again, and --force if the agent
+has run since. Forcing the undo of a rebuilt state.db strands the tasks that
+have started since. It exits 1 after a no.`,
+		Flags:  nodeFlags(slices.Concat(own, changeFlags(), []cli.Flag{formatFlag(), verboseFlag(), noColorFlag()})...),
+		Action: p.action(p.undo),
 	}
 }
 
