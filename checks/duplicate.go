@@ -48,8 +48,14 @@ var taskDuplicate = Check{
 			f.Message = fmt.Sprintf("Task %s runs twice, and Nomad will never stop this copy: %s.", t.Name, names)
 			f.Evidence = append(f.Evidence, "its handle names "+runner+", which is left running")
 			// A run that has only just started may have yet to listen, or to fail and be started again.
-			if onlyTheCopyListens(a, t, copies) && n.Now.Sub(t.StartedAt) >= node.SettleTime {
+			if n.Now.Sub(t.StartedAt) < node.SettleTime {
+				break
+			}
+			switch onlyTheCopyListens(a, t, copies) {
+			case node.Yes:
 				handOver(&f, "Only the copy listens on a port, and the owned run may not try again. End it, and restart the task at once:", copies, restartTaskCommand(a, t.Name))
+			case node.Unknown:
+				handOver(&f, "Their sockets could not be read, so the copy may be the only one that listens on a port. End it, and restart the task at once:", copies, restartTaskCommand(a, t.Name))
 			}
 		default:
 			f.Message = fmt.Sprintf("Task %s has lost its executor, so the agent starts it again beside this copy, or fails it: %s.", t.Name, names)
@@ -84,9 +90,17 @@ func untilRestart(n *node.Node, t *boltstate.Task) time.Duration {
 	return last.Time.Add(last.Delay).Sub(n.Now)
 }
 
-func onlyTheCopyListens(a *node.Alloc, t *boltstate.Task, copies node.Strays) bool {
-	listeners := slices.DeleteFunc(a.TaskProcesses(t.Name), func(p node.Process) bool { return !p.Listens })
-	return len(listeners) > 0 && !slices.ContainsFunc(listeners, func(p node.Process) bool { return !slices.Contains(copies.Processes, p) })
+func onlyTheCopyListens(a *node.Alloc, t *boltstate.Task, copies node.Strays) node.Truth {
+	all := a.TaskProcesses(t.Name)
+	switch {
+	case slices.ContainsFunc(all, func(p node.Process) bool { return p.Listens && !slices.Contains(copies.Processes, p) }):
+		return node.No
+	case slices.ContainsFunc(all, func(p node.Process) bool { return p.MayListen }):
+		return node.Unknown
+	case slices.ContainsFunc(all, func(p node.Process) bool { return p.Listens }):
+		return node.Yes
+	}
+	return node.No
 }
 
 // handOver gives commands in place of the fix, which would leave nothing working: only the agent can start the task.

@@ -83,11 +83,14 @@ var (
 func TestTaskDuplicate(t *testing.T) {
 	laterExecutor := running(member(node.RoleExecutor, 200, 0, 200, 200), member(node.RoleTask, 201, 200, 201, 200))
 	listening := func(pid int) bend { return ofPID(pid, func(p *node.Process) { p.Listens = true }) }
+	unread := func(pid int) bend { return ofPID(pid, func(p *node.Process) { p.MayListen = true }) }
 	justStarted := func(s *scene) { s.local.Tasks[0].StartedAt = s.Now }
 	longDelay := both(orphanedCopy, restarting, without(100, 101), func(s *scene) { s.local.Tasks[0].Events[0].Delay = time.Hour })
 	expect(t, taskDuplicate, soundTask,
 		verdict{name: "only the copy listens", bend: both(orphanedCopy, listening(300)), want: "error advice"},
 		verdict{name: "both listen", bend: both(orphanedCopy, listening(300), listening(101)), want: "error stops"},
+		verdict{name: "their sockets are unread", bend: both(orphanedCopy, unread(300), unread(101)), want: "error advice"},
+		verdict{name: "the owned run listens, whatever the copy does", bend: both(orphanedCopy, unread(300), listening(101)), want: "error stops"},
 		verdict{name: "the owned run has yet to listen", bend: both(orphanedCopy, listening(300), justStarted), want: "error stops"},
 		verdict{name: "the agent waits out a long delay", bend: longDelay, want: "error advice"},
 		verdict{name: "a new agent would not wait", bend: both(longDelay, func(s *scene) { s.Host.Agents = nil }), want: "error stops"},

@@ -191,6 +191,8 @@ type Process struct {
 	Limits LimitFaults `json:"limit_faults,omitzero"`
 	// Listens says that it has a listening TCP socket. That is read only where a task may run twice.
 	Listens bool `json:"listens,omitempty"`
+	// MayListen says that none was found, but that its sockets could not all be read.
+	MayListen bool `json:"may_listen,omitempty"`
 }
 
 // Plugin is how an agent could attach to one of its helpers again.

@@ -42,8 +42,8 @@ type proc struct {
 	plugin node.Plugin
 	logs   node.LogFaults
 	limits node.LimitFaults
-	// listens is as in [node.Process].
-	listens bool
+	// listens and mayListen are as in [node.Process].
+	listens, mayListen bool
 	// cores are those that its environment says are reserved for it.
 	cores string
 	// links are the targets of its descriptors, once they have been read.

@@ -4,6 +4,7 @@ import (
 	"net"
 	"os"
 	"runtime"
+	"strings"
 	"testing"
 
 	. "github.com/statedoctor/statedoctor/internal/host/hosttest"
@@ -81,4 +82,30 @@ func TestListenersAreReadWhereATaskMayRunTwice(t *testing.T) {
 		got[p.PID] = p.Listens
 	}
 	Equal(t, got, map[int]bool{11: true, 12: false, 21: false})
+}
+
+func TestSocketsThatCannotAllBeReadAreUnknown(t *testing.T) {
+	const listener = "0: 00000000:1F90 00000000:0000 0A 00000000:00000000 00:00000000 00000000 0 0 7 1\n"
+	for name, c := range map[string]struct {
+		files              texts
+		listens, mayListen bool
+	}{
+		"no listener":              {files: texts{"net/tcp": ""}},
+		"a listener":               {files: texts{"net/tcp": listener}, listens: true},
+		"the process has exited":   {},
+		"a listener past the end":  {files: texts{"net/tcp": strings.Repeat(" ", maxProcFile) + listener}, mayListen: true},
+		"a table that fails":       {files: texts{"net/tcp": "", "net/tcp6/is a directory": ""}, mayListen: true},
+		"found in the other table": {files: texts{"net/tcp": listener, "net/tcp6/is a directory": ""}, listens: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			h := FakeHost(t)
+			// It leads its own session, as an exec task does, and init has adopted it.
+			fakeProc{
+				pid: 11, parent: 1, session: 11, env: []string{"NOMAD_ALLOC_ID=" + IDA, "NOMAD_ALLOC_DIR=/alloc"},
+				files: c.files, links: texts{"fd/3": "socket:[7]"},
+			}.create(t, h)
+			p := observe(t, h).Processes[0]
+			Equal(t, []bool{p.Listens, p.MayListen}, []bool{c.listens, c.mayListen})
+		})
+	}
 }

@@ -178,7 +178,7 @@ func (t Table) identify(containers []node.Container, owners map[string][]string)
 			found = append(found, node.Process{
 				PID: p.pid, StartTicks: p.startTicks, Comm: p.comm, AllocID: tie.allocID, Task: tie.task,
 				Role: role, By: tie.by, Strong: tie.strong, AllocDir: tie.allocDir, Plugin: plugin, Suspended: p.suspended, NetNS: p.netns,
-				Lineage: p.lineage(observers[p]), Logs: logs, Limits: p.limits, Listens: p.listens,
+				Lineage: p.lineage(observers[p]), Logs: logs, Limits: p.limits, Listens: p.listens, MayListen: p.mayListen,
 			})
 		}
 	}
