@@ -49,7 +49,7 @@ func (p *program) prestart(ctx context.Context, o *options) error {
 	budget := min(o.budget, limit)
 	overtime := min(overtimeOf(o), limit)
 	ctx, deadline := prestart.NewDeadline(ctx, budget, overtime)
-	defer func() { p.recordTime = deadline.ToWindUp(p.recordTime) }()
+	defer func() { p.recordTime = deadline.TimeForRecord(p.recordTime) }()
 	if unit := p.ownUnit(); unit != nil {
 		// The first look does not wait for systemd's answer.
 		go func() { deadline.EndWithin(timeInUnit(ctx, unit)) }()

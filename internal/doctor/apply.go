@@ -41,7 +41,7 @@ func (s *Session) applyWithin(ctx context.Context, plan []result.Repair, limit f
 	// If the journal cannot be written, only these fixes fail. What follows, such as a wait, may need no disk.
 	if _, unwritable := errors.AsType[syscall.Errno](err); unwritable {
 		for _, r := range plan {
-			s.Settle(r, result.Failed, r.Fix.Summary+": "+err.Error())
+			s.SetOutcome(r, result.Failed, r.Fix.Summary+": "+err.Error())
 		}
 		return nil
 	} else if err != nil {
@@ -51,15 +51,15 @@ func (s *Session) applyWithin(ctx context.Context, plan []result.Repair, limit f
 		switch cutOff, held := errors.AsType[Refusal](context.Cause(ctx)); {
 		case failures[i] == nil && s.Next.Access != gather.Held && s.Next.Agent.State != node.StateStopped && r.Fix.Does(step.AddsConfig):
 			r.WaitsFor = result.AgentRestart
-			s.Settle(r, result.Applied, "it is written, and waiting for a restart of the agent")
+			s.SetOutcome(r, result.Applied, "it is written, and waiting for a restart of the agent")
 		case failures[i] == nil:
-			s.Settle(r, result.Applied, "")
+			s.SetOutcome(r, result.Applied, "")
 		case held:
-			s.Settle(r, result.Held, cutOff.Error())
+			s.SetOutcome(r, result.Held, cutOff.Error())
 		case s.Next.Access != gather.Held && errors.Is(failures[i], fsutil.ErrChanged):
-			s.Settle(r, result.Held, failures[i].Error())
+			s.SetOutcome(r, result.Held, failures[i].Error())
 		default:
-			s.Settle(r, result.Failed, failures[i].Error())
+			s.SetOutcome(r, result.Failed, failures[i].Error())
 		}
 	}
 	return nil
@@ -103,13 +103,13 @@ func (s *Session) Propose(ctx context.Context, n *node.Node, f checks.Finding) (
 	s.seen = min(s.seen, len(s.Done))
 	switch _, refused := errors.AsType[Refusal](err); {
 	case err == nil:
-		s.Settle(r, result.Applied, "")
+		s.SetOutcome(r, result.Applied, "")
 	case errors.Is(err, ErrDryRun):
-		s.Settle(r, result.Planned, "")
+		s.SetOutcome(r, result.Planned, "")
 	case refused:
-		s.Settle(r, result.Held, err.Error())
+		s.SetOutcome(r, result.Held, err.Error())
 	default:
-		s.Settle(r, result.Failed, err.Error())
+		s.SetOutcome(r, result.Failed, err.Error())
 	}
 	return err
 }

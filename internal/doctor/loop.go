@@ -77,7 +77,7 @@ func (s *Session) approve(ctx context.Context, plan []result.Repair) (approved [
 		switch urgent := r.Fix.Urgent; {
 		case s.approved[r.Key], answered && r.Fix.Safety == gate.Safe && (unlocked || urgent):
 		case answered && !urgent && (unlocked || !s.shown[[2]string{r.Check, r.AllocID}]):
-			s.Settle(r, result.Held, result.NotApproved)
+			s.SetOutcome(r, result.Held, result.NotApproved)
 			continue
 		default:
 			show = true
@@ -99,8 +99,8 @@ func (s *Session) approve(ctx context.Context, plan []result.Repair) (approved [
 func (s *Session) Answered() bool { return s.Asks && len(s.approved) > 0 }
 
 func (s *Session) report(settled []result.Repair) {
-	if s.Settled != nil && len(settled) > 0 {
-		s.Settled(settled)
+	if s.OnOutcome != nil && len(settled) > 0 {
+		s.OnOutcome(settled)
 	}
 }
 

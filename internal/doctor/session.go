@@ -32,8 +32,8 @@ type Options struct {
 
 	// Log must not block.
 	Log logs.Log
-	// Settled, if set, is told what became of fixes as soon as that is known.
-	Settled func([]result.Repair)
+	// OnOutcome, if set, is told what became of fixes as soon as that is known.
+	OnOutcome func([]result.Repair)
 }
 
 // Session is one command's work on the node, which is undone as one run.
@@ -176,8 +176,8 @@ func (s *Session) Plan() []result.Repair {
 // Tried reports whether a fix is settled.
 func (s *Session) Tried(r result.Repair) bool { return s.tried[r.Key] }
 
-// Settle notes what became of a fix, which is then not planned again.
-func (s *Session) Settle(r result.Repair, status result.Status, detail string) {
+// SetOutcome notes what became of a fix, which is then not planned again.
+func (s *Session) SetOutcome(r result.Repair, status result.Status, detail string) {
 	r.Status, r.Detail, s.tried[r.Key] = status, detail, true
 	s.Done = append(s.Done, r)
 	if s.Request != nil && !r.Fix.OnlyDefers() {

@@ -47,7 +47,7 @@ func TestRestoreFileClearsAwayWhatAKilledRunLeft(t *testing.T) {
 	if err := errors.Join(killed.Close(), RestoreFile(saved)); err != nil {
 		t.Fatal(err)
 	}
-	got, err := ReadForUndo(saved.Path)
+	got, err := ReadSmall(saved.Path)
 	entries, _ := os.ReadDir(dir)
 	if err != nil || string(got.Content) != "saved" || got.Mode != saved.Mode || !got.ModTime.Equal(saved.ModTime) || len(entries) != 1 {
 		t.Fatalf("error %v, file %+v, entries %v", err, got, entries)

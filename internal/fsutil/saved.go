@@ -14,8 +14,9 @@ import (
 
 const maxSmallFile = 1 << 20
 
-// ReadForUndo reads a regular file of at most 1 MiB. A missing one gives fs.ErrNotExist.
-func ReadForUndo(path string) (SavedFile, error) {
+// ReadSmall reads a regular file of at most 1 MiB, with what RestoreFile needs to put it back.
+// It refuses a symlink, and does not wait on a pipe. A missing file gives fs.ErrNotExist.
+func ReadSmall(path string) (SavedFile, error) {
 	file, err := os.OpenFile(path, os.O_RDONLY|openPlain, 0)
 	if err != nil {
 		return SavedFile{}, err
@@ -42,7 +43,7 @@ func ReadForUndo(path string) (SavedFile, error) {
 // RestoreFile puts a saved file back, whole or not at all. It never replaces a different
 // file (ErrChanged) and never creates a directory (fs.ErrNotExist).
 func RestoreFile(f SavedFile) error {
-	if present, err := ReadForUndo(f.Path); err == nil {
+	if present, err := ReadSmall(f.Path); err == nil {
 		if !bytes.Equal(present.Content, f.Content) {
 			return fmt.Errorf("%s has other content: %w", f.Path, ErrChanged)
 		}

@@ -92,9 +92,9 @@ func (d *Deadline) Extend(by time.Duration) {
 	}
 }
 
-// ToWindUp is how long the record of the start may take to write, and at most longest.
+// TimeForRecord is how long the record of the start may take to write, and at most longest.
 // Once the start has been held past the budget, that much no longer matters.
-func (d *Deadline) ToWindUp(longest time.Duration) time.Duration {
+func (d *Deadline) TimeForRecord(longest time.Duration) time.Duration {
 	left := d.Budget - time.Since(d.Began)
 	if left < -d.ExitTime() {
 		return min(longest, 2*d.ExitTime())

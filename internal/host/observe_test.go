@@ -89,7 +89,7 @@ func TestZeroHostCanUndo(t *testing.T) {
 	h, dir := &Host{}, t.TempDir()
 	r := node.Reservation{Dir: dir, IP: netip.MustParseAddr("172.26.64.2"), Owner: IDA}
 	Must(t, h.Reserve(t.Context(), r))
-	saved, err := fsutil.ReadForUndo(r.Path())
+	saved, err := fsutil.ReadSmall(r.Path())
 	Must(t, err)
 	Must(t, os.Remove(r.Path()))
 	Must(t, h.RestoreReservation(t.Context(), saved))

@@ -58,7 +58,7 @@ func (s Store) readSpare() *node.LastStart {
 }
 
 func readFile(path string) (*node.LastStart, error) {
-	file, err := fsutil.ReadForUndo(path)
+	file, err := fsutil.ReadSmall(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	} else if err != nil {

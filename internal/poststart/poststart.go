@@ -51,7 +51,7 @@ func Run(ctx context.Context, d *doctor.Doctor, repair doctor.Options, o Options
 	p := &hook{Options: o}
 	p.Record = cmp.Or(p.Record, new(laststart.Recorder))
 	repair.Command, repair.Policy.SafeOnly, repair.Policy.AgentRuns = "poststart", true, true
-	repair.Settled = func(repairs []result.Repair) { p.Log.Repairs(p.Record, repairs) }
+	repair.OnOutcome = func(repairs []result.Repair) { p.Log.Repairs(p.Record, repairs) }
 	p.Session = d.Begin(repair)
 	p.Next.Access, p.Next.Services, p.Next.Budget, p.Next.RequestTimeout = gather.Beside, gather.OwnServices, 3*requestTimeout, requestTimeout
 	p.Next.Watching = true

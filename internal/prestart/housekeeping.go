@@ -122,7 +122,7 @@ func (p *hook) fitHousekeeping(allowed []result.Repair) (plan []result.Repair) {
 			why = aside.take(n, r.Fix, measureUntil)
 		}
 		if why != "" {
-			p.Settle(r, result.Held, why)
+			p.SetOutcome(r, result.Held, why)
 		} else {
 			plan = append(plan, r)
 		}

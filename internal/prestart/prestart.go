@@ -89,7 +89,7 @@ func begin(ctx context.Context, d *doctor.Doctor, repair doctor.Options, o Optio
 	p.Record = cmp.Or(p.Record, new(laststart.Recorder))
 	repair.Command, repair.Log, repair.Policy.SafeOnly = "prestart", p.counting(repair.Log), true
 	// The fixes are logged as they are made, in case prestart is cut off.
-	repair.Settled = func(repairs []result.Repair) { p.Log.Repairs(p.Record, repairs) }
+	repair.OnOutcome = func(repairs []result.Repair) { p.Log.Repairs(p.Record, repairs) }
 	p.Session = d.Begin(repair)
 	p.Next.Starting, p.Next.Hurried, p.Next.Services = true, true, gather.OwnServices
 	p.setRequestTimeout(p.Deadline.Budget / 3)

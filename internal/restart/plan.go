@@ -207,7 +207,7 @@ func (c *command) holdConfig(plan []result.Repair, why string, which func(result
 	return slices.DeleteFunc(plan, func(r result.Repair) bool {
 		held := r.Fix.Does(step.AddsConfig) && which(r)
 		if held {
-			c.Settle(r, result.Held, why)
+			c.SetOutcome(r, result.Held, why)
 		}
 		return held
 	})

@@ -120,7 +120,7 @@ func (c *command) repairRunning(ctx context.Context) error {
 			return c.restartFor(ctx, later)
 		}
 		for _, r := range later {
-			c.Settle(r, result.Held, gate.HeldForStop)
+			c.SetOutcome(r, result.Held, gate.HeldForStop)
 		}
 		c.noteRefusal(c.Last)
 	}

@@ -66,10 +66,10 @@ func (c *command) restartFor(ctx context.Context, approved []result.Repair) erro
 		case err != nil || r.Fix.OnlyDefers() || c.Tried(r):
 		case r.Fix.IsRestart():
 			byRestart = append(byRestart, r)
-			c.Settle(r, result.Applied, "")
+			c.SetOutcome(r, result.Applied, "")
 		case c.Declined:
 		default:
-			c.Settle(r, result.Held, notProved)
+			c.SetOutcome(r, result.Held, notProved)
 		}
 	}
 	if len(byRestart) > 0 {

@@ -68,7 +68,7 @@ func replace(name, content string) error {
 	if err != nil {
 		return err
 	}
-	old, err := fsutil.ReadForUndo(name)
+	old, err := fsutil.ReadSmall(name)
 	if err != nil {
 		return err
 	}

@@ -59,7 +59,7 @@ func (s WriteConfig) Prepare(env *Env) (Step, error) {
 	if info, err := os.Lstat(s.Path); err == nil && !info.Mode().IsRegular() {
 		return s, fmt.Errorf("%s is not a regular file, so it is left alone", s.Path)
 	}
-	switch old, err := fsutil.ReadForUndo(s.Path); {
+	switch old, err := fsutil.ReadSmall(s.Path); {
 	case errors.Is(err, fs.ErrNotExist):
 	case err != nil:
 		return s, err
@@ -89,13 +89,13 @@ func keepFolderTime(path string) (restore func()) {
 }
 
 func (s WriteConfig) MayBeMade() bool {
-	now, err := fsutil.ReadForUndo(s.Path)
+	now, err := fsutil.ReadSmall(s.Path)
 	return err == nil && bytes.Equal(now.Content, s.Content)
 }
 
 func (s WriteConfig) Revert(context.Context, *Env) error {
 	defer keepFolderTime(s.Path)()
-	switch now, err := fsutil.ReadForUndo(s.Path); {
+	switch now, err := fsutil.ReadSmall(s.Path); {
 	case errors.Is(err, fs.ErrNotExist):
 	case err != nil:
 		return err
@@ -145,7 +145,7 @@ func (s RemoveConfig) Prepare(env *Env) (_ Step, err error) {
 	if info, err := os.Lstat(s.Path); err == nil && !info.Mode().IsRegular() {
 		return s, fmt.Errorf("%s is not a regular file, so it is left alone", s.Path)
 	}
-	if s.Saved, err = fsutil.ReadForUndo(s.Path); err == nil && !env.MayReplace(s.Saved.Content) {
+	if s.Saved, err = fsutil.ReadSmall(s.Path); err == nil && !env.MayReplace(s.Saved.Content) {
 		err = fmt.Errorf("%s holds other settings, so it is left alone", s.Path)
 	}
 	return s, err

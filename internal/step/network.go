@@ -133,7 +133,7 @@ func (s RemoveResult) Effects() []Effect { return effect(RemovesNetwork, s.Resul
 func (s RemoveResult) MayBeMade() bool   { return !surelyExists(s.Saved.Path) }
 
 func (s RemoveResult) Prepare(*Env) (_ Step, err error) {
-	s.Saved, err = fsutil.ReadForUndo(s.Result.Path)
+	s.Saved, err = fsutil.ReadSmall(s.Result.Path)
 	return s, err
 }
 
@@ -174,7 +174,7 @@ func (s Release) Effects() []Effect {
 }
 
 func (s Release) Prepare(*Env) (_ Step, err error) {
-	s.Saved, err = fsutil.ReadForUndo(s.Reservation.Path())
+	s.Saved, err = fsutil.ReadSmall(s.Reservation.Path())
 	return s, err
 }
 

@@ -58,7 +58,7 @@ func (s Reconnect) Effects() []Effect {
 
 func (s Reconnect) Prepare(*Env) (_ Step, err error) {
 	if s.Network.Interface {
-		s.Saved, err = fsutil.ReadForUndo(s.Network.Result.Path)
+		s.Saved, err = fsutil.ReadSmall(s.Network.Result.Path)
 	}
 	return s, err
 }

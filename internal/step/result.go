@@ -43,13 +43,13 @@ func (WriteResult) Phase() Phase        { return phaseReconnect }
 func (s WriteResult) Effects() []Effect { return effect(WritesResult, s.Recipe.Owner) }
 
 func (s WriteResult) MayBeMade() bool {
-	now, err := fsutil.ReadForUndo(s.Recipe.Path)
+	now, err := fsutil.ReadSmall(s.Recipe.Path)
 	return !errors.Is(err, fs.ErrNotExist) && (err != nil || bytes.Equal(now.Content, s.Content))
 }
 
 func (s WriteResult) Prepare(env *Env) (_ Step, err error) {
 	if s.Replaces {
-		s.Saved, err = fsutil.ReadForUndo(s.Recipe.Path)
+		s.Saved, err = fsutil.ReadSmall(s.Recipe.Path)
 	}
 	if err == nil {
 		s.Content, err = env.Host.ComposeResult(s.Recipe)
@@ -120,7 +120,7 @@ func (s WriteResult) Reversal(env *Env) Reversal {
 	if s.Replaces {
 		r.Verb, r.Object = verbRestore, "the garbled CNI result of "+owner
 	}
-	switch now, err := fsutil.ReadForUndo(s.Recipe.Path); {
+	switch now, err := fsutil.ReadSmall(s.Recipe.Path); {
 	case err == nil && bytes.Equal(now.Content, s.Content):
 		r.Cost, r.CostTo = "The agent's next start fails a running allocation: %s.", []string{owner}
 		if len(s.Recipe.Unreserved) > 0 {

@@ -59,7 +59,7 @@ func restoring(f fsutil.SavedFile, object string) Reversal {
 
 // changedFrom gives an error if there is a file at path with other content.
 func changedFrom(path string, content []byte) error {
-	if now, err := fsutil.ReadForUndo(path); err == nil && !bytes.Equal(now.Content, content) {
+	if now, err := fsutil.ReadSmall(path); err == nil && !bytes.Equal(now.Content, content) {
 		return fmt.Errorf("%s has other content: %w", path, fsutil.ErrChanged)
 	}
 	return nil

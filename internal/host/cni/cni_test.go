@@ -126,7 +126,7 @@ func TestReserveReleaseRestore(t *testing.T) {
 	Must(t, files.Reserve(ctx, r))
 	Must(t, os.Chmod(r.Path(), 0o640))
 	Must(t, os.Chtimes(r.Path(), time.Time{}, time.Unix(1e9, 0)))
-	saved, err := fsutil.ReadForUndo(r.Path())
+	saved, err := fsutil.ReadSmall(r.Path())
 	Must(t, err)
 	Equal(t, string(saved.Content), IDA+"\r\neth0")
 
@@ -143,7 +143,7 @@ func TestReserveReleaseRestore(t *testing.T) {
 	Must(t, files.ReleaseAll(ctx, []node.Reservation{empty})[0])
 	Must(t, files.RestoreReservation(ctx, saved))
 	Must(t, files.RestoreReservation(ctx, saved))
-	restored, err := fsutil.ReadForUndo(r.Path())
+	restored, err := fsutil.ReadSmall(r.Path())
 	Must(t, err)
 	Equal(t, restored, saved)
 }

@@ -164,7 +164,7 @@ func readReservations(network, dir string, trouble *machine.Problems) []node.Res
 			continue // the lock or a cursor
 		}
 		r := node.Reservation{Network: network, Dir: dir, IP: ip}
-		file, err := fsutil.ReadForUndo(r.Path())
+		file, err := fsutil.ReadSmall(r.Path())
 		switch {
 		case err == nil:
 			r.Owner, r.Interface = parseReservation(file.Content)
@@ -219,7 +219,7 @@ func readResult(path, network string) (node.CachedResult, error) {
 		return node.CachedResult{}, fmt.Errorf("%s is not an allocation's result: %w", path, fsutil.ErrChanged)
 	}
 	result := node.CachedResult{Path: path, Network: network, Owner: owner, Interface: iface}
-	file, err := fsutil.ReadForUndo(path)
+	file, err := fsutil.ReadSmall(path)
 	if err != nil {
 		return result, err
 	}

@@ -43,7 +43,7 @@ func withPlugins(ctx context.Context, r node.Reconnection, do func(context.Conte
 	if err := context.Cause(ctx); err != nil {
 		return err
 	}
-	file, err := fsutil.ReadForUndo(r.Result.Path)
+	file, err := fsutil.ReadSmall(r.Result.Path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("its network has been taken down: %w", fsutil.ErrChanged)
 	} else if err != nil {
@@ -231,7 +231,7 @@ func (p *rerun) addInterface(ctx context.Context) error {
 		return err
 	}
 	// libcni has cached the new result with the config as the agent gave it.
-	fresh, err := fsutil.ReadForUndo(filepath.Join(p.scratch, "results", filepath.Base(p.Result.Path)))
+	fresh, err := fsutil.ReadSmall(filepath.Join(p.scratch, "results", filepath.Base(p.Result.Path)))
 	if err != nil {
 		return err
 	}

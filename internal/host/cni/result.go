@@ -195,7 +195,7 @@ func (p *rerun) tryReservations(list []node.Reservation) (err error) {
 
 // SwapResult replaces a cached result, if it still has the content from. nil stands for no file. Any other content gives ErrChanged.
 func (Files) SwapResult(path string, from, to []byte) error {
-	now, err := fsutil.ReadForUndo(path)
+	now, err := fsutil.ReadSmall(path)
 	missing := errors.Is(err, fs.ErrNotExist)
 	holds := func(content []byte) bool { return missing == (content == nil) && bytes.Equal(now.Content, content) }
 	switch {

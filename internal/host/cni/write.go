@@ -121,7 +121,7 @@ func (Files) RestoreReservation(ctx context.Context, f fsutil.SavedFile) error {
 
 // isHeld reports whether r's file exists with r's owner. Another owner is ErrChanged.
 func isHeld(r node.Reservation) (bool, error) {
-	file, err := fsutil.ReadForUndo(r.Path())
+	file, err := fsutil.ReadSmall(r.Path())
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
 	} else if err != nil {

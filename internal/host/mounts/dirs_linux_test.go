@@ -121,7 +121,7 @@ func TestSaveFileRefusesWhatIsNotASmallFile(t *testing.T) {
 	Symlink(t, "small", dir+"/link")
 	Must(t, syscall.Mkfifo(dir+"/pipe", 0o600))
 	for _, name := range []string{"large", "link", "pipe", "."} {
-		if _, err := fsutil.ReadForUndo(dir + "/" + name); err == nil {
+		if _, err := fsutil.ReadSmall(dir + "/" + name); err == nil {
 			t.Errorf("%s was saved", name)
 		}
 	}

@@ -133,7 +133,7 @@ func (t taskTree) isUnmountedDir(name string) bool {
 func (t taskTree) mountTmpfs(name string, sizeMB int, owner *user.User) error {
 	return t.mountOn(name, func(point *os.File) error {
 		// The agent starts a task with the token that it finds, and Vault may give it no other.
-		token, tokenErr := fsutil.ReadForUndo(fdPath(int(point.Fd())) + "/" + vaultToken)
+		token, tokenErr := fsutil.ReadSmall(fdPath(int(point.Fd())) + "/" + vaultToken)
 		if err := fsutil.EmptyDir(point); err != nil {
 			return fmt.Errorf("delete the secrets on the disk: %w", err)
 		}

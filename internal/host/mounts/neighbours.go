@@ -34,7 +34,7 @@ func inLookalikeDirs(h *machine.Host) []string {
 		return nil
 	}
 	nodeID := func(stateDir string) []byte {
-		file, _ := fsutil.ReadForUndo(filepath.Join(stateDir, "client-id"))
+		file, _ := fsutil.ReadSmall(filepath.Join(stateDir, "client-id"))
 		return bytes.TrimSpace(file.Content)
 	}
 	own := nodeID(h.StateDir)

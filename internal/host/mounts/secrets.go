@@ -37,7 +37,7 @@ var nomadsSecrets = []string{
 // VaultToken reads the token that the agent will go on using for a live task. It is empty if there is none.
 func VaultToken(taskDir string) string {
 	for _, folder := range []string{privateDir, secretsDir} {
-		if file, err := fsutil.ReadForUndo(filepath.Join(taskDir, folder, vaultToken)); err == nil {
+		if file, err := fsutil.ReadSmall(filepath.Join(taskDir, folder, vaultToken)); err == nil {
 			return strings.TrimSpace(string(file.Content))
 		}
 	}
