@@ -61,7 +61,7 @@ func TestAnAgentThatIsNotStayingUp(t *testing.T) {
 
 func TestTheOnlyServerIsNotStoppedForWhatNeedsAServer(t *testing.T) {
 	onNode(t, func(s *scene) {
-		live, err := s.Scan(s.T.Context(), true)
+		live, err := s.Scan(s.T.Context(), node.AgentStatus{State: node.StateRunning}, true)
 		s.Must(err)
 		live.Findings = []checks.Finding{{Check: "host.leaked-dir", Severity: checks.Warning, Fix: gate.Propose("set it aside", step.List{step.SetAside{}})}}
 		for _, onlyServer := range []bool{false, true} {

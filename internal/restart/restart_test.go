@@ -199,7 +199,7 @@ func TestASecondQuestionCannotKeepTheAgentDown(t *testing.T) {
 
 func TestWhatOnlyARunningAgentShowsIsKeptForARestart(t *testing.T) {
 	onNode(t, func(s *scene) {
-		live, err := s.Scan(s.T.Context(), true)
+		live, err := s.Scan(s.T.Context(), node.AgentStatus{State: node.StateRunning}, true)
 		s.Must(err)
 		live.Findings = []checks.Finding{{Check: "service.missing", Severity: checks.Error, AllocID: s.Captured.Allocs["bridge"], Fix: gate.ProposeRestart()}}
 		if findings := asStopped(live, false).Findings; !slices.ContainsFunc(findings, func(f checks.Finding) bool { return f.Check == "service.missing" && isReasonToRestart(result.Plan(f)) }) {
