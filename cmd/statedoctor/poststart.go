@@ -20,6 +20,10 @@ import (
 func (p *program) poststartCommand() *cli.Command {
 	return &cli.Command{
 		Name: "poststart", Usage: "for ExecStartPost: check the start, rerun system jobs", ArgsUsage: "[DIR]",
+		Description: `It watches the agent start, and records which allocations did not survive. It
+has failed system jobs placed again, and applies the safe fixes that need no
+stop. It exits 0 whatever happens. With dry_run = true in the settings file,
+it only observes.`,
 		Flags:  hookFlags(timeoutFlag(45*time.Second, "give up after `TIME`")),
 		Action: p.action(p.poststart),
 	}

@@ -20,8 +20,16 @@ const lastWatcherTime = 500 * time.Millisecond
 func (p *program) prestartCommand() *cli.Command {
 	return &cli.Command{
 		Name: "prestart", Usage: "for ExecStartPre: apply safe fixes, wait out an outage", ArgsUsage: "[DIR]",
+		Description: `Run it while the agent is stopped. It applies the safe fixes within --budget,
+and takes longer only for a fix that the start needs. If an allocation would
+fail without a server, Vault, Consul or Docker, it waits for that, up to
+--timeout. A wait that keeps other allocations down ends after --hold.
+
+It sends the node's heartbeat while it delays the start. It exits 0 whatever
+happens, so that Nomad starts, unless --require-server is given. With dry_run
+= true in the settings file, it only observes.`,
 		Flags: hookFlags(
-			durationFlag("budget", heartbeat.SafeBudget, "`TIME` limit if nothing must be awaited"),
+			durationFlag("budget", heartbeat.SafeBudget, "`TIME` limit with nothing to wait for"),
 			durationFlag("hold", 10*time.Second, "keep other tasks down for at most `TIME`"),
 			timeoutFlag(60*time.Second, "give up after `TIME`"),
 			switchFlag("no-heartbeat", "never send the node's heartbeat"),
