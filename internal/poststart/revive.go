@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/statedoctor/statedoctor/internal/afterstart"
 	"github.com/statedoctor/statedoctor/internal/cluster"
 	"github.com/statedoctor/statedoctor/internal/doctor"
 	"github.com/statedoctor/statedoctor/internal/gate"
@@ -85,7 +86,7 @@ func (w *watch) revive(s *snapshot) (due []*revival) {
 			r = &revival{last: a}
 			w.revivals = append(w.revivals, r)
 			if r.isSystem() && a.Server.Exited() && !w.ranUntilRestart(s, a.Server) {
-				w.abandon(logs.Warning, r, "is not evaluated: it was not running before the restart, and ends by itself: %s", whyEnded(a))
+				w.abandon(logs.Warning, r, "is not evaluated: it was not running before the restart, and ends by itself: %s", afterstart.WhyEnded(a))
 			}
 		}
 		if missing[r] = true; w.isDue(s, r, a) {
@@ -106,7 +107,7 @@ func (w *watch) isDue(s *snapshot, r *revival, a *node.Alloc) bool {
 		return false
 	}
 	r.last, r.askedAt, r.resolved, r.placed = a, time.Time{}, false, false
-	if obstacle := s.obstacle(a); obstacle != "" {
+	if obstacle := afterstart.Obstacle(s.Node, a); obstacle != "" {
 		if r.heldBy == "" {
 			w.say(logs.Warning, r, "will be evaluated once it can start: %s", obstacle)
 		}
@@ -117,7 +118,7 @@ func (w *watch) isDue(s *snapshot, r *revival, a *node.Alloc) bool {
 		if s.at.Sub(r.obstructedAt) < noticeTime {
 			return false
 		}
-		w.abandon(logs.Error, r, "is still not running after %d evaluations: %s", maxEvaluations, whyEnded(a))
+		w.abandon(logs.Error, r, "is still not running after %d evaluations: %s", maxEvaluations, afterstart.WhyEnded(a))
 	}
 	return !r.abandoned
 }
@@ -158,7 +159,7 @@ func (w *watch) abandon(priority logs.Priority, r *revival, format string, args 
 func (w *watch) ranUntilRestart(s *snapshot, of *node.ServerAlloc) bool {
 	oldest := of.Created
 	for _, a := range s.Allocs() {
-		if a.Server == nil || !sameGroup(a.Server, of) {
+		if a.Server == nil || !afterstart.SameGroup(a.Server, of) {
 			continue
 		}
 		if w.endedByRestart(a) {
@@ -172,12 +173,8 @@ func (w *watch) ranUntilRestart(s *snapshot, of *node.ServerAlloc) bool {
 	return oldest.After(w.since()) && oldest.Sub(w.since()) < time.Second
 }
 
-func sameGroup(a, b *node.ServerAlloc) bool {
-	return a.Namespace == b.Namespace && a.JobID == b.JobID && a.Group == b.Group
-}
-
 func (w *watch) watching(a *node.Alloc) *revival {
-	if i := slices.IndexFunc(w.revivals, func(r *revival) bool { return sameGroup(r.last.Server, a.Server) }); i >= 0 {
+	if i := slices.IndexFunc(w.revivals, func(r *revival) bool { return afterstart.SameGroup(r.last.Server, a.Server) }); i >= 0 {
 		return w.revivals[i]
 	}
 	return nil
@@ -195,7 +192,7 @@ func (w *watch) checkOn(s *snapshot, r *revival) {
 	if job != nil && job.Type != node.SystemJob {
 		candidates = append(candidates, job.Allocs...)
 	}
-	candidates = slices.DeleteFunc(candidates, func(a *node.ServerAlloc) bool { return !sameGroup(a, old) || !a.Wanted() })
+	candidates = slices.DeleteFunc(candidates, func(a *node.ServerAlloc) bool { return !afterstart.SameGroup(a, old) || !a.Wanted() })
 	i := slices.IndexFunc(candidates, func(a *node.ServerAlloc) bool { return a.ClientStatus == node.Running })
 	if i >= 0 {
 		w.say(logs.Notice, r, "is running again, as allocation %s", text.ShortID(candidates[i].ID))

@@ -10,6 +10,7 @@ import (
 
 	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/checks"
+	"github.com/statedoctor/statedoctor/internal/afterstart"
 	"github.com/statedoctor/statedoctor/internal/logs"
 	"github.com/statedoctor/statedoctor/internal/node"
 	"github.com/statedoctor/statedoctor/internal/result"
@@ -258,6 +259,11 @@ func (w *watch) unsettled(s *snapshot) bool {
 		reconnected := !server.DisconnectedAt.IsZero() && server.Modified.After(w.since()) && ready < reconnectTimeout
 		return worthWaiting && a.Alive() == node.No || reconnected || a.Disconnected() || !server.Wanted() || w.beingRestored(s, a)
 	})
+}
+
+// beingRestored is false if the agent had started long before the watch did.
+func (w *watch) beingRestored(s *snapshot, a *node.Alloc) bool {
+	return w.began.Sub(w.since()) < settleTimeout && afterstart.BeingRestored(s.Node, a, w.since(), s.taskAPIs)
 }
 
 func hasStartedBefore(a *node.Alloc) bool {

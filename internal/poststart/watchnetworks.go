@@ -3,6 +3,7 @@ package poststart
 import (
 	"slices"
 
+	"github.com/statedoctor/statedoctor/internal/afterstart"
 	"github.com/statedoctor/statedoctor/internal/node"
 )
 
@@ -10,6 +11,6 @@ import (
 // agent does not if a hook failed before the network's, as a Consul login does. The old rules then take the replacement's static port.
 func (w *watch) mayLeaveNetwork(s *snapshot) bool {
 	return slices.ContainsFunc(s.Allocs(), func(a *node.Alloc) bool {
-		return a.Server != nil && a.Finished() && w.endedSinceStart(a) && a.InMotion() && len(a.Rules)+len(a.Reservations) > 0
+		return a.Server != nil && a.Finished() && afterstart.EndedSince(a, w.since()) && a.InMotion() && len(a.Rules)+len(a.Reservations) > 0
 	})
 }
