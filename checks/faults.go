@@ -2,34 +2,78 @@ package checks
 
 import (
 	"slices"
-	"time"
 
 	"github.com/statedoctor/statedoctor/internal/node"
 )
 
 // Faults returns the findings which say that a running allocation does not work now.
 func Faults(n *node.Node) []Finding {
-	least := map[string]Severity{}
-	chosen := slices.DeleteFunc(All(), func(c Check) bool {
-		least[c.ID] = c.breaks
-		return c.breaks == ""
-	})
-	findings, _ := runChecks(n, chosen)
-	return slices.DeleteFunc(findings, func(f Finding) bool { return f.AllocID == "" || f.Severity.Compare(least[f.Check]) > 0 })
+	return slices.DeleteFunc(findingsOf(n, faultChecks()), func(f Finding) bool { return !isFault(f) })
 }
 
-// FaultsAfter returns the Faults that a later look would have, if nothing changed meanwhile.
-// It shows what the checks hold back because a task or the agent has only just started.
-func FaultsAfter(n *node.Node, wait time.Duration) []Finding {
-	later := *n
-	later.Now = n.Now.Add(wait)
-	later.Link()
-	return Faults(&later)
+func faultChecks() []Check {
+	return slices.DeleteFunc(All(), func(c Check) bool { return c.breaks == "" })
 }
+
+func isFault(f Finding) bool {
+	return f.AllocID != "" && slices.ContainsFunc(All(), func(c Check) bool { return c.ID == f.Check && f.Severity.Compare(c.breaks) <= 0 })
+}
+
+func findingsOf(n *node.Node, chosen []Check) []Finding {
+	findings, _ := runChecks(n, chosen)
+	return findings
+}
+
+// A Suspect is a fault, or what will be one unless it goes by itself.
+type Suspect struct {
+	Finding
+	// Early says that a scan would not call it a fault yet, because the agent may still be at work on the allocation.
+	Early bool
+}
+
+// Suspects is Faults for those who watch a node after a start. It adds what the checks hold back because a task or the agent
+// has only just started, so that a node with no suspect need not be waited for. The early ones come last.
+func Suspects(n *node.Node) (suspects []Suspect) {
+	later := *n
+	// No check holds a fault back for longer. The margin is for servers whose clock is ahead.
+	later.Now = n.Now.Add(deferralTime + node.SettleTime)
+	later.Link()
+	ahead := slices.DeleteFunc(findingsOf(&later, faultChecks()), func(f Finding) bool { return !isFault(f) && !isExcusedByShutdownDelay(n, f) })
+	// Only a check that has found something need run again.
+	fired := slices.DeleteFunc(faultChecks(), func(c Check) bool {
+		return !slices.ContainsFunc(ahead, func(f Finding) bool { return f.Check == c.ID })
+	})
+	for _, f := range findingsOf(n, fired) {
+		if isFault(f) {
+			suspects = append(suspects, Suspect{Finding: f})
+		}
+	}
+	for _, f := range ahead {
+		if !slices.ContainsFunc(suspects, func(s Suspect) bool { return s.Check == f.Check && s.AllocID == f.AllocID && s.Subject == f.Subject }) {
+			// Its evidence counts the time up to a moment that has yet to come.
+			f.Evidence = []string{}
+			suspects = append(suspects, Suspect{Finding: f, Early: true})
+		}
+	}
+	return suspects
+}
+
+// isExcusedByShutdownDelay reports whether a missing service is only a notice because one look cannot tell it from a restart.
+func isExcusedByShutdownDelay(n *node.Node, f Finding) bool {
+	if f.Check != serviceMissing.ID || f.Severity != Notice {
+		return false
+	}
+	a := n.Alloc(f.AllocID)
+	gaps := a.ConsulGaps()
+	return len(a.UnregisteredServices())+len(gaps.Services)+len(gaps.Proxies) > 0
+}
+
+// Zombies returns the findings of service.zombie.
+func Zombies(n *node.Node) []Finding { return findingsOf(n, []Check{zombieService}) }
 
 // Ineligible returns the finding of node.ineligible, if there is one.
 func Ineligible(n *node.Node) (Finding, bool) {
-	findings, _ := runChecks(n, []Check{nodeIneligible})
+	findings := findingsOf(n, []Check{nodeIneligible})
 	if len(findings) == 0 {
 		return Finding{}, false
 	}

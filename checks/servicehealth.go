@@ -87,16 +87,23 @@ func consulFailures(a *node.Alloc) (lapsed, critical []string) {
 	return lapsed, critical
 }
 
-// nomadFailures names the checks that have failed for long enough. The agent stores a result only when its status changes.
-func nomadFailures(n *node.Node, a *node.Alloc) (names []string, first time.Time) {
+// currentResults returns the latest result of each Nomad check that counts. The agent stores a result only when its status changes.
+func currentResults(a *node.Alloc) []boltstate.CheckResult {
 	expected := a.ExpectedServices("nomad")
-	for _, result := range a.CheckResults {
+	return slices.DeleteFunc(slices.Clone(a.CheckResults), func(result boltstate.CheckResult) bool {
 		// A check that has changed may have left its old result behind.
 		outdated := slices.ContainsFunc(a.CheckResults, func(other boltstate.CheckResult) bool {
 			return other.Service == result.Service && other.Task == result.Task && other.Check == result.Check && other.Timestamp.After(result.Timestamp)
 		})
 		declared := slices.ContainsFunc(expected, func(s boltstate.Service) bool { return s.Checks > 0 && node.MayBeNamed(s.Name, result.Service) })
-		if result.Status != "failure" || result.Mode != "healthiness" || outdated || !declared || n.Now.Sub(result.Timestamp) < failingTime {
+		return result.Mode != "healthiness" || outdated || !declared
+	})
+}
+
+// nomadFailures names the checks that have failed for long enough.
+func nomadFailures(n *node.Node, a *node.Alloc) (names []string, first time.Time) {
+	for _, result := range currentResults(a) {
+		if result.Status != "failure" || n.Now.Sub(result.Timestamp) < failingTime {
 			continue
 		}
 		if names = append(names, result.Check); first.IsZero() || result.Timestamp.Before(first) {

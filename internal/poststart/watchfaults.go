@@ -11,12 +11,9 @@ import (
 	"github.com/statedoctor/statedoctor/internal/node"
 )
 
-const (
-	// lookAhead outlasts the time for which the checks hold back after a task or the agent has started.
-	lookAhead = node.SettleTime + 5*time.Second
-	// doubtTimeout bounds the wait for a fault to stand or go, as with a task that keeps restarting.
-	doubtTimeout = lookAhead + 5*time.Second
-)
+// doubtTimeout bounds the wait for a fault to stand or go, as with a task that keeps restarting.
+// It outlasts the time for which the checks hold back after a task or the agent has started.
+const doubtTimeout = 2 * node.SettleTime
 
 // A fault is why an allocation that runs may not work.
 type fault struct {
@@ -41,18 +38,14 @@ func (f fault) hasNetworkFix() bool {
 func (w *watch) noteFaults(s *snapshot) (inDoubt, mend bool) {
 	before := w.faults
 	w.faults = map[string]fault{}
-	suspected := checks.FaultsAfter(s.Node, lookAhead)
-	if len(suspected) == 0 {
-		return false, false
-	}
-	found := checks.Faults(s.Node)
-	for i, finding := range slices.Concat(found, suspected) {
+	for _, suspect := range checks.Suspects(s.Node) {
+		finding := suspect.Finding
 		a := s.Alloc(finding.AllocID)
 		if _, noted := w.faults[a.ID]; noted || !w.judgesFault(a, finding) {
 			continue
 		}
 		earlier := before[a.ID]
-		f := fault{Finding: finding, since: cmp.Or(earlier.since, s.at), stands: i < len(found) && earlier.Check == finding.Check, fixTried: earlier.fixTried}
+		f := fault{Finding: finding, since: cmp.Or(earlier.since, s.at), stands: !suspect.Early && earlier.Check == finding.Check, fixTried: earlier.fixTried}
 		if f.stands && !f.fixTried && f.hasNetworkFix() {
 			f.fixTried, mend = true, true
 		}

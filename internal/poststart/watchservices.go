@@ -72,7 +72,7 @@ func (w *watch) checkServices(s *snapshot) (due []checks.Finding) {
 	}
 	sw.last = s
 	w.noteRegistered(s)
-	for _, f := range zombies(s.Node) {
+	for _, f := range checks.Zombies(s.Node) {
 		if f.Fix != nil && sw.deletions[f.Subject] < maxDeletions {
 			due = append(due, f)
 		}
@@ -102,14 +102,6 @@ func (w *watch) deregistered(f checks.Finding, err error) {
 // withheld records that the operator does not let the hook delete a registration.
 func (w *watch) withheld(f checks.Finding) {
 	w.services.deletions[f.Subject], w.services.failures[f.Subject] = maxDeletions, nil
-}
-
-// zombies leaves out, as every check does, an allocation on which the agent may still be at work.
-func zombies(n *node.Node) []checks.Finding {
-	if !slices.ContainsFunc(n.Allocs(), func(a *node.Alloc) bool { return len(a.Registrations) > 0 && a.Dead() }) {
-		return nil
-	}
-	return slices.DeleteFunc(result.Of(n).Findings, func(f checks.Finding) bool { return f.Check != "service.zombie" })
 }
 
 // mayBeZombie reports whether an allocation has just ended, and is still registered.
@@ -165,7 +157,7 @@ func (w *watch) concludeServices() []result.AllocFate {
 				logs.About(a.ID, a.Server.JobID))
 		}
 	}
-	for _, f := range zombies(sw.last.Node) {
+	for _, f := range checks.Zombies(sw.last.Node) {
 		if err, tried := sw.failures[f.Subject]; err != nil {
 			w.log.Printf(logs.Error, "%s: %s%s The registration could not be deleted: %s", f.Check, logs.About(f.AllocID, f.Job), f.Message, err)
 		} else if !tried {
