@@ -33,8 +33,8 @@ func IsWorkDone(s *node.ServerAlloc) bool {
 	return s.ClientStatus == node.Complete && s.DesiredStatus == node.DesiredRun
 }
 
-// failureCauses says why its tasks have failed, as far as the servers know.
-func failureCauses(a *node.Alloc) string {
+// FailureCauses says why its tasks have failed, as far as the servers know.
+func FailureCauses(a *node.Alloc) string {
 	var causes []string
 	for _, t := range a.Server.Tasks {
 		if t.Failed && t.Cause != "" {
@@ -50,7 +50,7 @@ func failureCauses(a *node.Alloc) string {
 
 // WhyEnded is for an allocation that did not end on purpose.
 func WhyEnded(a *node.Alloc) string {
-	switch s, causes := a.Server, failureCauses(a); {
+	switch s, causes := a.Server, FailureCauses(a); {
 	case s.WasLost:
 		return "the servers marked it lost while the node was away"
 	case causes != "":

@@ -57,7 +57,7 @@ func KillOf(a *node.Alloc, local *boltstate.Alloc, start time.Time) (k Kill) {
 // Why describes a kill that is under way, of an allocation that the servers still want.
 func (k Kill) Why(a *node.Alloc) string {
 	const dying = "it is dying"
-	if causes := failureCauses(a); causes != "" {
+	if causes := FailureCauses(a); causes != "" {
 		return dying + ": " + causes
 	}
 	if k.Failed == nil {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/statedoctor/statedoctor/internal/node"
+	"github.com/statedoctor/statedoctor/internal/result"
 	"github.com/statedoctor/statedoctor/internal/status"
 )
 
@@ -13,7 +14,9 @@ type StatusDocument struct {
 	Schema  int    `json:"schema"`
 	Version string `json:"program_version"`
 	*status.Status
-	ExitCode int `json:"exit_code"`
+	// Wait is nil without --wait.
+	Wait     *result.Readiness `json:"wait,omitempty"`
+	ExitCode int               `json:"exit_code"`
 }
 
 // NewStatus returns the document for a status.
@@ -30,29 +33,38 @@ func NewStatus(s *status.Status, version string) StatusDocument {
 
 // Status writes the verdict, each item with what to do about it, and the last start.
 func (p *Page) Status(s *status.Status, now time.Time) {
-	switch {
-	case s.Protected && s.Has(status.Warning):
-		p.Say("This node is protected, but see the warnings.")
-	case s.Protected && s.Has(status.Unknown):
-		p.Say("This node is protected, as far as could be checked.")
-	case s.Protected:
-		p.Say("This node is protected.")
-	case s.Mode == node.HooksUnknown:
-		p.Say("It is not known whether this node is protected.")
-	case s.Mode == node.HooksObserve:
-		p.Say("This node is not protected: the hooks only observe.")
-	default:
-		p.Say("This node is not protected.")
-	}
+	p.Say("%s", protection(s))
 	p.Blank()
 	for _, item := range s.Items {
 		p.heading(strings.ToUpper(string(item.Level)), item.Name+": "+item.Message)
-		if item.Advice != "" {
-			p.wrap("  Advice: ", "    ", item.Advice)
-		}
-		for _, command := range item.Commands {
-			p.Command("      ", command)
-		}
+		p.advice(item.Advice, item.Commands)
 	}
 	p.lastStart(s.LastStart, now)
+}
+
+// protection says whether the hooks protect the node.
+func protection(s *status.Status) string {
+	switch {
+	case s.Protected && s.Has(status.Warning):
+		return "This node is protected, but see the warnings."
+	case s.Protected && s.Has(status.Unknown):
+		return "This node is protected, as far as could be checked."
+	case s.Protected:
+		return "This node is protected."
+	case s.Mode == node.HooksUnknown:
+		return "It is not known whether this node is protected."
+	case s.Mode == node.HooksObserve:
+		return "This node is not protected: the hooks only observe."
+	default:
+		return "This node is not protected."
+	}
+}
+
+func (p *Page) advice(advice string, commands []string) {
+	if advice != "" {
+		p.wrap("  Advice: ", "    ", advice)
+	}
+	for _, command := range commands {
+		p.Command("      ", command)
+	}
 }
