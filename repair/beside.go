@@ -48,13 +48,13 @@ func (t *Target) running() (map[string]bool, error) {
 }
 
 // reprove fails the steps whose allocation the agent has changed since they were planned.
-func (rd *round) reprove(tasks []*task) {
-	steps := make(step.List, len(tasks))
-	for i, t := range tasks {
-		steps[i] = t.Step
+func (rd *round) reprove(steps []*roundStep) {
+	list := make(step.List, len(steps))
+	for i, t := range steps {
+		list[i] = t.Step
 	}
-	for i, err := range step.Reprove(rd.env, steps) {
-		rd.fail(tasks[i], err)
+	for i, err := range step.Reprove(rd.env, list) {
+		rd.fail(steps[i], err)
 	}
 }
 

@@ -91,10 +91,10 @@ func (t *Target) judge(runs []*storedRun, now, agentStarted time.Time) {
 			untilStart = nil
 		}
 		copies, size := r.copies()
-		spared := i == 0 || i == lastBackup || i == lastSound
-		tooLarge := !spared && size > 0 && size > room
+		alwaysKept := i == 0 || i == lastBackup || i == lastSound
+		tooLarge := !alwaysKept && size > 0 && size > room
 		repeat := r.repeats(nearest(slices.Backward(runs[:i]), r.Command)) && r.repeats(nearest(slices.All(runs[i+1:]), r.Command))
-		switch surplus := tooLarge || !spared && (repeat || i >= keepRuns); {
+		switch surplus := tooLarge || !alwaysKept && (repeat || i >= keepRuns); {
 		case now.Sub(r.Started) > keepAge,
 			// It was killed before it wrote its journal, or while it was being deleted.
 			errors.Is(r.unread, fs.ErrNotExist) && len(lasting) == 0,

@@ -12,8 +12,8 @@ import (
 	"github.com/statedoctor/statedoctor/internal/step"
 )
 
-// task is a step of one round, with the fixes that wait on it.
-type task struct {
+// roundStep is a step of one round, with the fixes that wait on it.
+type roundStep struct {
 	step.Entry
 	owners []int
 	// tried says that the step may have changed something.
@@ -25,7 +25,7 @@ type round struct {
 	*Run
 	env    *step.Env
 	fixes  []*Fix
-	tasks  []*task
+	steps  []*roundStep
 	failed []error
 }
 
@@ -41,7 +41,7 @@ var (
 func newRound(r *Run, fixes []*Fix) *round {
 	rd := &round{Run: r, env: r.env(), fixes: fixes, failed: make([]error, len(fixes))}
 	rd.env.Run = stepRun{r}
-	byKey, beside := map[string]*task{}, r.journal.Live || r.besideAgent()
+	byKey, beside := map[string]*roundStep{}, r.journal.Live || r.besideAgent()
 	for i, fix := range fixes {
 		switch {
 		case len(fix.Steps()) == 0:
@@ -52,33 +52,33 @@ func newRound(r *Run, fixes []*Fix) *round {
 		for _, s := range fix.Steps() {
 			key := step.Key(s)
 			if byKey[key] == nil {
-				byKey[key] = &task{Entry: step.Entry{What: s.String(), Step: s}}
-				rd.tasks = append(rd.tasks, byKey[key])
+				byKey[key] = &roundStep{Entry: step.Entry{What: s.String(), Step: s}}
+				rd.steps = append(rd.steps, byKey[key])
 			}
 			byKey[key].owners = append(byKey[key].owners, i)
 		}
 	}
-	slices.SortStableFunc(rd.tasks, func(a, b *task) int { return cmp.Compare(a.Step.Phase(), b.Step.Phase()) })
+	slices.SortStableFunc(rd.steps, func(a, b *roundStep) int { return cmp.Compare(a.Step.Phase(), b.Step.Phase()) })
 	return rd
 }
 
 // prepare has each step note what its revert will need.
 func (rd *round) prepare() {
-	for _, t := range rd.tasks {
+	for _, t := range rd.steps {
 		if s, ok := t.Step.(step.Preparer); ok && rd.wanted(t) {
 			var err error
 			if t.Step, err = s.Prepare(rd.env); err != nil && step.NeedsBackup(t.Step) {
-				rd.refuse([]*task{t}, err)
+				rd.refuse([]*roundStep{t}, err)
 			}
 			rd.fail(t, err)
 		}
 	}
 }
 
-// announce writes the round's steps to the journal, before any is taken. A change of state.db that undo would
+// writeAhead writes the round's steps to the journal, before any is taken. A change of state.db that undo would
 // revert outlasts a reboot together with its backup, so it is made only under a journal that is on the disk.
-func (rd *round) announce(earlier journal) error {
-	backedUp := slices.DeleteFunc(rd.wantedOf(rd.tasks), func(t *task) bool { return !step.NeedsBackup(t.Step) })
+func (rd *round) writeAhead(earlier journal) error {
+	backedUp := slices.DeleteFunc(rd.wantedOf(rd.steps), func(t *roundStep) bool { return !step.NeedsBackup(t.Step) })
 	if len(backedUp) > 0 {
 		rd.record(earlier, rd.wanted)
 		err := rd.journal.saveOnDisk()
@@ -92,16 +92,16 @@ func (rd *round) announce(earlier journal) error {
 		rd.journal.Backup = nil
 		_ = os.Remove(rd.journal.backupPath())
 	}
-	if len(rd.wantedOf(rd.tasks)) == 0 {
+	if len(rd.wantedOf(rd.steps)) == 0 {
 		return nil
 	}
 	rd.record(earlier, rd.wanted)
 	return rd.journal.save()
 }
 
-// refuse fails the fixes of tasks whose backup, or its journal, could not be written.
-func (rd *round) refuse(tasks []*task, cause error) {
-	for _, t := range tasks {
+// refuse fails the fixes of steps whose backup, or its journal, could not be written.
+func (rd *round) refuse(steps []*roundStep, cause error) {
+	for _, t := range steps {
 		for _, i := range t.owners {
 			rd.failed[i] = cmp.Or(rd.failed[i], fmt.Errorf("%w: %w", ErrNoBackup, cause))
 		}
@@ -109,10 +109,10 @@ func (rd *round) refuse(tasks []*task, cause error) {
 }
 
 // record sets the journal to what earlier rounds did, plus the chosen part of this one.
-func (rd *round) record(earlier journal, chosen func(*task) bool) {
+func (rd *round) record(earlier journal, chosen func(*roundStep) bool) {
 	rd.journal.Steps, rd.journal.Fixes = slices.Clone(earlier.Steps), slices.Clone(earlier.Fixes)
 	rd.journal.Origins = slices.Clone(earlier.Origins)
-	for _, t := range rd.tasks {
+	for _, t := range rd.steps {
 		if chosen(t) {
 			rd.journal.Steps = append(rd.journal.Steps, t.Entry)
 		}
@@ -125,21 +125,21 @@ func (rd *round) record(earlier journal, chosen func(*task) bool) {
 	}
 }
 
-// owner returns the first fix that has not failed and needs the task, or -1.
-func (rd *round) owner(t *task) int {
+// owner returns the first fix that has not failed and needs the step, or -1.
+func (rd *round) owner(t *roundStep) int {
 	if i := slices.IndexFunc(t.owners, func(fix int) bool { return rd.failed[fix] == nil }); i >= 0 {
 		return t.owners[i]
 	}
 	return -1
 }
 
-func (rd *round) wanted(t *task) bool { return rd.owner(t) >= 0 }
+func (rd *round) wanted(t *roundStep) bool { return rd.owner(t) >= 0 }
 
-func (rd *round) wantedOf(tasks []*task) []*task {
-	return slices.DeleteFunc(slices.Clone(tasks), func(t *task) bool { return !rd.wanted(t) })
+func (rd *round) wantedOf(steps []*roundStep) []*roundStep {
+	return slices.DeleteFunc(slices.Clone(steps), func(t *roundStep) bool { return !rd.wanted(t) })
 }
 
-func (rd *round) fail(t *task, err error) {
+func (rd *round) fail(t *roundStep, err error) {
 	for _, i := range t.owners {
 		if err != nil && rd.failed[i] == nil {
 			rd.failed[i] = fmt.Errorf("%s: %w", t.What, err)
@@ -148,49 +148,49 @@ func (rd *round) fail(t *task, err error) {
 }
 
 func (rd *round) carryOut(ctx context.Context) {
-	for done := 0; done < len(rd.tasks); {
-		first, end := rd.tasks[done].Step, done+1
+	for done := 0; done < len(rd.steps); {
+		first, end := rd.steps[done].Step, done+1
 		batcher, batched := first.(step.Batcher)
-		for batched && end < len(rd.tasks) && rd.tasks[end].Step.Phase() == first.Phase() {
+		for batched && end < len(rd.steps) && rd.steps[end].Step.Phase() == first.Phase() {
 			end++
 		}
-		for _, t := range rd.tasks[done:end] {
+		for _, t := range rd.steps[done:end] {
 			rd.fail(t, context.Cause(ctx))
 		}
-		rd.reprove(rd.wantedOf(rd.tasks[done:end]))
-		switch tasks := rd.wantedOf(rd.tasks[done:end]); {
-		case len(tasks) == 0:
+		rd.reprove(rd.wantedOf(rd.steps[done:end]))
+		switch steps := rd.wantedOf(rd.steps[done:end]); {
+		case len(steps) == 0:
 		case batched:
-			rd.applyAll(ctx, batcher, tasks)
+			rd.applyAll(ctx, batcher, steps)
 		default:
-			rd.settle(tasks[0], first.Apply(ctx, rd.env))
+			rd.noteOutcome(steps[0], first.Apply(ctx, rd.env))
 		}
 		if done = end; rd.Progress != nil {
-			rd.Progress(done, len(rd.tasks))
+			rd.Progress(done, len(rd.steps))
 		}
 	}
 }
 
-// applyAll applies tasks of one kind together.
-func (rd *round) applyAll(ctx context.Context, batcher step.Batcher, tasks []*task) {
+// applyAll applies steps of one kind together.
+func (rd *round) applyAll(ctx context.Context, batcher step.Batcher, steps []*roundStep) {
 	var lists []step.List
-	listOfFix, listOfTask := map[int]int{}, make([]int, len(tasks))
-	for i, t := range tasks {
+	listOfFix, listOfStep := map[int]int{}, make([]int, len(steps))
+	for i, t := range steps {
 		list, known := listOfFix[rd.owner(t)]
 		if !known {
 			list, lists = len(lists), append(lists, nil)
 			listOfFix[rd.owner(t)] = list
 		}
-		lists[list], listOfTask[i] = append(lists[list], t.Step), list
+		lists[list], listOfStep[i] = append(lists[list], t.Step), list
 	}
 	failures := batcher.ApplyAll(ctx, rd.env, lists)
-	for i, t := range tasks {
-		rd.settle(t, failures[listOfTask[i]])
+	for i, t := range steps {
+		rd.noteOutcome(t, failures[listOfStep[i]])
 	}
 }
 
-// settle notes how a task ended.
-func (rd *round) settle(t *task, err error) {
+// noteOutcome notes how a step ended.
+func (rd *round) noteOutcome(t *roundStep, err error) {
 	verifier, verifies := t.Step.(step.Verifier)
 	t.tried = err == nil || !verifies || verifier.MayBeMade()
 	// The fingerprint of state.db shows whether it has changed.

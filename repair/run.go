@@ -81,12 +81,12 @@ func (r *Run) Apply(ctx context.Context, fixes []*Fix) ([]error, error) {
 	}
 	rd, earlier := newRound(r, fixes), *r.journal
 	rd.prepare()
-	if err := rd.announce(earlier); err != nil {
+	if err := rd.writeAhead(earlier); err != nil {
 		r.journal.Steps, r.journal.Fixes, r.journal.Origins = earlier.Steps, earlier.Fixes, earlier.Origins
 		return nil, err
 	}
 	rd.carryOut(ctx)
-	rd.record(earlier, func(t *task) bool { return t.tried })
+	rd.record(earlier, func(t *roundStep) bool { return t.tried })
 	return rd.failed, nil
 }
 
@@ -110,7 +110,7 @@ func (r *Run) open() error {
 	const attempts = 10
 	for range attempts {
 		j.Started = time.Now().UTC()
-		if j.ID, r.unlock, err = r.claim(j.Started); !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrExist) && !errors.Is(err, fsutil.ErrLocked) {
+		if j.ID, r.unlock, err = r.newRunDir(j.Started); !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrExist) && !errors.Is(err, fsutil.ErrLocked) {
 			break
 		}
 	}

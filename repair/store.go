@@ -122,8 +122,8 @@ func (j *journal) writeTo(dir string) error {
 	})
 }
 
-// claim makes and locks the directory of the next run.
-func (t *Target) claim(now time.Time) (id string, unlock func(), err error) {
+// newRunDir makes and locks the directory of the next run.
+func (t *Target) newRunDir(now time.Time) (id string, unlock func(), err error) {
 	ids, err := t.runIDs()
 	if err != nil {
 		return "", nil, err

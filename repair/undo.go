@@ -45,7 +45,7 @@ func (t *Target) Undo(ctx context.Context, id string, force bool) (*result.Undon
 		if err != nil {
 			return nil, fmt.Errorf("reverting %q: %w", c.What, err)
 		}
-		outcome.add(c, reversals[i], reversals[i].Verb.Past, cmp.Or(reason, u.spared[i]))
+		outcome.add(c, reversals[i], reversals[i].Verb.Past, cmp.Or(reason, u.whyKept[i]))
 	}
 	for _, dir := range t.besideDirs(j) {
 		removeIfEmpty(dir)
@@ -66,11 +66,11 @@ type undo struct {
 	// stateNow and stateBefore read state.db and the run's backup, once.
 	stateNow, stateBefore func() (*boltstate.State, error)
 
-	way fileWay
+	action fileAction
 	// records are those that restoreRecords puts back.
 	records []boltstate.Path
-	// spared says why a step's change of state.db is left in place, by its place in the journal.
-	spared map[int]string
+	// whyKept says why a step's change of state.db is left in place, by its place in the journal.
+	whyKept map[int]string
 }
 
 func (t *Target) newUndo(j *journal, force bool) (*undo, error) {
@@ -90,10 +90,10 @@ func (t *Target) newUndo(j *journal, force bool) (*undo, error) {
 		return nil, err
 	}
 	u := &undo{
-		Target: t, journal: j, env: t.env(), asBefore: asBefore, untouched: j.Live || asBefore || j.leftAs(now), spared: map[int]string{},
+		Target: t, journal: j, env: t.env(), asBefore: asBefore, untouched: j.Live || asBefore || j.leftAs(now), whyKept: map[int]string{},
 		stateNow: sync.OnceValues(t.readState), stateBefore: sync.OnceValues(j.readBackup),
 	}
-	if err := u.chooseWay(now, force); err != nil {
+	if err := u.chooseFileAction(now, force); err != nil {
 		return nil, err
 	}
 	u.env.Running, u.env.Untouched, u.env.Jobs = t.running, u.untouched && !j.Live, u.jobs()

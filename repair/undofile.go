@@ -10,18 +10,18 @@ import (
 	"github.com/statedoctor/statedoctor/internal/step"
 )
 
-// fileWay is what an undo does to state.db.
-type fileWay int
+// fileAction is what an undo does to state.db.
+type fileAction int
 
 const (
-	leaveFile fileWay = iota
+	leaveFile fileAction = iota
 	removeFile
 	replaceFile
 	restoreRecords
 )
 
-// chooseWay decides what becomes of state.db, whose fingerprint is now, or refuses the undo.
-func (u *undo) chooseWay(now *boltstate.Fingerprint, force bool) error {
+// chooseFileAction decides what becomes of state.db, whose fingerprint is now, or refuses the undo.
+func (u *undo) chooseFileAction(now *boltstate.Fingerprint, force bool) error {
 	j := u.journal
 	if !u.untouched && !force {
 		cost := ""
@@ -40,12 +40,12 @@ func (u *undo) chooseWay(now *boltstate.Fingerprint, force bool) error {
 	case lostBackup:
 		for i, c := range j.Steps {
 			if step.ChangesStateDB(c.Step) {
-				u.spared[i] = "the run's backup of state.db has been deleted"
+				u.whyKept[i] = "the run's backup of state.db has been deleted"
 			}
 		}
 		return nil
 	case j.Before == nil:
-		u.way = removeFile
+		u.action = removeFile
 		return nil
 	}
 	switch err := j.checkBackup(); {
@@ -54,10 +54,10 @@ func (u *undo) chooseWay(now *boltstate.Fingerprint, force bool) error {
 	case now == nil:
 		return fmt.Errorf("there is no state.db to revert; the run's backup is %s", j.backupPath())
 	case u.untouched || j.replacedDamage():
-		u.way = replaceFile
+		u.action = replaceFile
 		return nil
 	}
-	u.way = restoreRecords
+	u.action = restoreRecords
 	return u.chooseRecords()
 }
 
@@ -100,14 +100,14 @@ func (u *undo) chooseRecords() error {
 	}
 	for i, c := range u.journal.Steps {
 		if _, compacted := c.Step.(step.Rebuild); compacted {
-			u.spared[i] = "the compacted file has been used since"
+			u.whyKept[i] = "the compacted file has been used since"
 		}
 		edit, _ := c.Step.(step.Edit)
 		if len(edit.Records) == 0 {
 			continue
 		}
 		if reason := cmp.Or(outgrown(edit.Records[0], before, now), takenBack(edit.Edit, now)); reason != "" {
-			u.spared[i] = reason
+			u.whyKept[i] = reason
 		} else {
 			u.records = append(u.records, edit.Records...)
 		}
@@ -155,7 +155,7 @@ func outgrown(path boltstate.Path, before, now *boltstate.State) string {
 
 // revertStateDB needs the lock, unless the file is left as it is.
 func (u *undo) revertStateDB() error {
-	if u.way == leaveFile {
+	if u.action == leaveFile {
 		return nil
 	}
 	if u.DB == nil {
@@ -167,7 +167,7 @@ func (u *undo) revertStateDB() error {
 			return err
 		}
 	}
-	switch u.way {
+	switch u.action {
 	case removeFile:
 		return u.DB.Remove()
 	case replaceFile:

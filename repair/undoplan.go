@@ -25,7 +25,7 @@ func (t *Target) PlanUndo(id string, force bool) (*result.UndoPlan, error) {
 	}
 	var plan account
 	for i, r := range slices.Backward(u.reversals()) {
-		reason := u.spared[i]
+		reason := u.whyKept[i]
 		if r.Refusal != nil {
 			reason = r.Refusal.Error()
 		}
@@ -44,7 +44,7 @@ func (u *undo) reversals() []step.Reversal {
 	env.Running, env.Host = sync.OnceValues(env.Running), step.ReadOnce(env.Host)
 	reversals := make([]step.Reversal, len(u.journal.Steps))
 	for i, c := range u.journal.Steps {
-		if reversals[i] = c.Step.Reversal(&env); u.way == removeFile && step.ChangesStateDB(c.Step) {
+		if reversals[i] = c.Step.Reversal(&env); u.action == removeFile && step.ChangesStateDB(c.Step) {
 			reversals[i] = step.RemovingStateDB()
 		}
 	}
@@ -58,7 +58,7 @@ func (u *undo) jobs() map[string]string {
 		jobs[origin.AllocID] = cmp.Or(origin.Job, jobs[origin.AllocID])
 	}
 	reads := []func() (*boltstate.State, error){u.stateNow}
-	if u.way == replaceFile || u.way == restoreRecords {
+	if u.action == replaceFile || u.action == restoreRecords {
 		reads = append(reads, u.stateBefore)
 	}
 	for _, read := range reads {
@@ -74,11 +74,11 @@ func (u *undo) jobs() map[string]string {
 // fileWarnings says what the undo's change of state.db costs as a whole.
 func (u *undo) fileWarnings() (warnings []string) {
 	switch {
-	case u.way == leaveFile:
+	case u.action == leaveFile:
 		return nil
-	case u.way == removeFile:
+	case u.action == removeFile:
 		return []string{"The whole of state.db is removed, after which the agent does not manage the tasks that are running."}
-	case u.way == replaceFile && !u.untouched:
+	case u.action == replaceFile && !u.untouched:
 		warnings = append(warnings, "All that the agent has stored since the run is lost, so it no longer manages the tasks that it has started since.")
 	}
 	before, err := u.stateBefore()
@@ -90,7 +90,7 @@ func (u *undo) fileWarnings() (warnings []string) {
 		holds := func(path boltstate.Path) bool {
 			return len(path) <= len(bad.Path) && slices.Equal(path, bad.Path[:len(path)])
 		}
-		if cost := costOfRecord[bad.Effect]; cost != "" && (u.way == replaceFile || slices.ContainsFunc(u.records, holds)) {
+		if cost := costOfRecord[bad.Effect]; cost != "" && (u.action == replaceFile || slices.ContainsFunc(u.records, holds)) {
 			harmful.warn(cost, bad.Path.String())
 		}
 	}

@@ -15,11 +15,11 @@ import (
 )
 
 const (
-	// provesItself is how long an agent must last after a crash to have come up. A damaged state.db or a
+	// stableAfter is how long an agent must last after a crash to have come up. A damaged state.db or a
 	// bad config ends it within a second, and a bad record as soon as its allocation is restored.
-	provesItself = 10 * time.Second
-	// settles is how long the unit and the processes may disagree, as they do while the agent ends.
-	settles = time.Second
+	stableAfter = 10 * time.Second
+	// mayDisagreeFor is how long the unit and the processes may disagree, as they do while the agent ends.
+	mayDisagreeFor = time.Second
 	// askAgain is the pause between two looks at an agent whose state is about to show.
 	askAgain = 100 * time.Millisecond
 )
@@ -38,18 +38,19 @@ type Status struct {
 
 // Status looks at the agent's process and its unit. Just after an automatic restart, only time tells
 // whether the agent will stay up. Status then watches it for up to 10 s, unless a hook is asking.
+// An agent that always lasts longer is reported as running between its crashes.
 func (a *Agent) Status(ctx context.Context) Status {
 	began := time.Now()
 	for {
-		s, doubt := a.look(ctx)
-		if a.query.Hook || a.query.Root != "" || time.Since(began) >= doubt || pause.For(ctx, askAgain) != nil {
+		s, recheckFor := a.look(ctx)
+		if a.query.Hook || a.query.Root != "" || time.Since(began) >= recheckFor || pause.For(ctx, askAgain) != nil {
 			return s
 		}
 	}
 }
 
 // look returns the status, and for how long it is worth looking again for a surer one.
-func (a *Agent) look(ctx context.Context) (s Status, doubt time.Duration) {
+func (a *Agent) look(ctx context.Context) (s Status, recheckFor time.Duration) {
 	// A file of another name is a copy, even in the agent's own directory.
 	if filepath.Base(a.Layout.StateDB) != "state.db" {
 		return Status{UnitErr: fmt.Errorf("no agent uses %s", a.Layout.StateDB)}, 0
@@ -61,14 +62,14 @@ func (a *Agent) look(ctx context.Context) (s Status, doubt time.Duration) {
 	switch {
 	case s.Unit != nil:
 		s.AgentStatus.Unit, s.Restarts = s.Unit.Name, s.Unit.Restarts
-		s.State, doubt = judge(s.Unit, p.Agent, time.Now())
+		s.State, recheckFor = judge(s.Unit, p.Agent, time.Now())
 		s.GaveUp = s.State == node.StateCrashLoop && s.Unit.ActiveState == "failed" && !s.Unit.HasJob
 	case found:
 		s.State = node.StateRunning
 	case unseen == nil && a.isConfigured():
 		s.State = node.StateStopped
 	}
-	return s, doubt
+	return s, recheckFor
 }
 
 func (a *Agent) agents(ctx context.Context) ([]processes.Agent, error) {
@@ -118,21 +119,22 @@ func (a *Agent) mayHideBehind(u *systemd.Unit, p processes.Agent, all []processe
 }
 
 // judge is the state of an agent with this unit and this process, which is zero if there is none.
-func judge(u *systemd.Unit, p node.Agent, now time.Time) (state node.AgentState, doubt time.Duration) {
+func judge(u *systemd.Unit, p node.Agent, now time.Time) (state node.AgentState, recheckFor time.Duration) {
 	alive, down := p.PID != 0, u.ActiveState == "inactive" || u.ActiveState == "failed" || u.ActiveState == ""
 	switch {
 	case alive && u.MainPID == 0:
 		// It has ended since it was seen, or has outlived the script that started it.
-		return node.StateRunning, settles
+		return node.StateRunning, mayDisagreeFor
 	case systemd.AwaitsRestart(u.SubState):
 		return node.StateCrashLoop, 0
 	case u.ActiveState == "deactivating" && alive:
 		return node.StateRunning, 0
 	case u.ActiveState == "deactivating":
 		// Whether systemd will start it again shows only once the stop is over.
-		return node.StateStopped, provesItself
+		return node.StateStopped, stableAfter
 	case down && u.Restarts > 0 && u.EndedInRestart() && (u.HasJob || u.ActiveState == "failed"):
-		// The restart waits for another unit, or systemd has refused it as one too many.
+		// The restart waits for another unit, or systemd has refused it as one too many. `systemctl stop`
+		// does not change the latter; `systemctl reset-failed` does.
 		return node.StateCrashLoop, 0
 	case down && u.HasJob:
 		return node.StateStarting, 0
@@ -140,15 +142,15 @@ func judge(u *systemd.Unit, p node.Agent, now time.Time) (state node.AgentState,
 		return node.StateStopped, 0
 	case u.Restarts > 0 && u.MainPID == 0:
 		return node.StateCrashLoop, 0
-	case u.Restarts > 0 && (!alive || now.Sub(p.Started) < provesItself):
-		return node.StateStarting, provesItself + settles
+	case u.Restarts > 0 && (!alive || now.Sub(p.Started) < stableAfter):
+		return node.StateStarting, stableAfter + mayDisagreeFor
 	case u.Restarts > 1 && u.SubState == "start":
 		// With Type=notify, the agent has yet to get through the restore in which it may have died before.
 		return node.StateCrashLoop, 0
 	case alive:
 		return node.StateRunning, 0
 	case u.MainPID != 0:
-		return node.StateStarting, settles
+		return node.StateStarting, mayDisagreeFor
 	}
 	return node.StateStarting, 0
 }

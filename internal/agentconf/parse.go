@@ -189,7 +189,7 @@ func orZero[T any](p *T) (value T) {
 }
 
 // checkSyntax refuses what the library would mishandle: it recurses without a
-// limit, and takes a JSON file that was cut short for a whole one.
+// limit, and accepts a JSON file that was cut short.
 func checkSyntax(src []byte) error {
 	s := scanner.New(src)
 	s.Error = func(token.Pos, string) {}

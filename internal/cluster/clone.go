@@ -27,7 +27,7 @@ type verdict struct {
 
 var noOtherAgent = verdict{other: node.OtherAgentNone}
 
-func unsettled(address string, err error) verdict {
+func unknownVerdict(address string, err error) verdict {
 	return verdict{node.OtherAgentUnknown, "asked whether another agent is connected under this node's ID, " + address + " " + err.Error()}
 }
 
@@ -45,7 +45,7 @@ func (c *Client) otherAgent(ctx context.Context, nodeID string) verdict {
 	}
 	list, err := c.listServers(ctx)
 	if err != nil {
-		return unsettled(c.address, err)
+		return unknownVerdict(c.address, err)
 	}
 	conns := []*rpc.Conn{c.conn}
 	for _, addr := range list.reached {
@@ -90,7 +90,7 @@ func (c *Client) otherAgentAt(ctx context.Context, conn *rpc.Conn, list serverLi
 	}](ctx, r, "Status.HasNodeConn", rpc.Args{NodeID: nodeID})
 	switch {
 	case err != nil && conn == c.conn:
-		return unsettled(c.address, err)
+		return unknownVerdict(c.address, err)
 	case err != nil:
 		return verdict{}
 	}
@@ -135,13 +135,13 @@ func (c *Client) askAgent(ctx context.Context, r route, address, nodeID string, 
 		probe, cancel := context.WithTimeout(ctx, limit/2)
 		defer cancel()
 		if _, err := r.leader(probe, true); errors.Is(err, errSilent) {
-			return agentReply{verdict: unsettled(address, err)}
+			return agentReply{verdict: unknownVerdict(address, err)}
 		}
 		return agentReply{noOtherAgent, true}
 	case says(err, "No path to node", "EOF", "session", "stream closed", "connection reset", "connection refused", "broken pipe"):
 		// There is no connection, or it has just turned out to be dead, or its server has.
 		return agentReply{verdict: noOtherAgent}
 	default:
-		return agentReply{verdict: unsettled(address, err)}
+		return agentReply{verdict: unknownVerdict(address, err)}
 	}
 }

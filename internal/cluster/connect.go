@@ -77,8 +77,8 @@ type search struct {
 	noRPC error
 
 	paths []*path
-	// lingered says that the head start is over, and widened that the other paths are being tried.
-	lingered, widened bool
+	// headStartOver says that the head start is over, and widened that the other paths are being tried.
+	headStartOver, widened bool
 	// discovering says that Consul has been asked, and has not answered.
 	discovering bool
 	// consulSilent says that it never did, and consulLists that it named a server.
@@ -122,7 +122,7 @@ func Connect(ctx context.Context, o *Caller) (*Client, node.Reach) {
 }
 
 func (s *search) run() {
-	began, linger := time.Now(), time.After(headStart)
+	began, headStartEnds := time.Now(), time.After(headStart)
 	var enough <-chan time.Time
 	for {
 		s.widen()
@@ -136,8 +136,8 @@ func (s *search) run() {
 		select {
 		case event := <-s.events:
 			event()
-		case <-linger:
-			s.lingered = true
+		case <-headStartEnds:
+			s.headStartOver = true
 		case <-enough:
 			return
 		case <-s.ctx.Done():
@@ -182,7 +182,7 @@ func (s *search) awaitsAny() bool {
 
 // widen tries the other paths, once the first ones have failed or are slow.
 func (s *search) widen() {
-	if s.widened || s.agentsWayWorks() || !s.lingered && s.pending(givenHTTP, listedRPC, ownRPC) {
+	if s.widened || s.agentsWayWorks() || !s.headStartOver && s.pending(givenHTTP, listedRPC, ownRPC) {
 		return
 	}
 	s.widened = true
@@ -287,7 +287,7 @@ func (s *search) tryRPC(p *path) {
 	p.conn = rpc.NewConn(p.address, s.dial, s.tls)
 	if address := p.address; s.noRPC != nil {
 		s.spawn(func() func() {
-			err := cmp.Or(s.knock(s.ctx, address), fmt.Errorf("%w: %w", errUntried, s.noRPC))
+			err := cmp.Or(s.tryConnect(s.ctx, address), fmt.Errorf("%w: %w", errUntried, s.noRPC))
 			return func() { p.finish("", err) }
 		})
 		return

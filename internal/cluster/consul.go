@@ -43,7 +43,7 @@ func (s *search) discover(ctx context.Context) []string {
 	others, _ := c.OtherDatacenters(ctx)
 	// One that does not answer must not use up the time in which a leader can be reached.
 	foundLeader := sync.OnceFunc(func() { time.AfterFunc(headStart, cancel) })
-	return gatherFrom(others, func(datacenter string) []string {
+	return askEach(others, func(datacenter string) []string {
 		addrs, _ := c.Servers(ctx, datacenter)
 		return s.leadingToRegion(ctx, addrs, foundLeader)
 	})
@@ -57,7 +57,7 @@ func (s *search) leadingToRegion(ctx context.Context, addrs []string, foundLeade
 	}
 	ctx, cancel := context.WithTimeout(ctx, stragglerTime)
 	defer cancel()
-	return gatherFrom(addrs[:min(len(addrs), maxServers)], func(addr string) []string {
+	return askEach(addrs[:min(len(addrs), maxServers)], func(addr string) []string {
 		server := &rpcRoute{conn: rpc.NewConn(addr, s.dial, s.tls), region: s.agentRegion(), timeout: s.RequestTimeout}
 		// A server answers a stale read for its own region by itself.
 		switch leader, err := server.leader(ctx, true); {
@@ -70,7 +70,7 @@ func (s *search) leadingToRegion(ctx context.Context, addrs []string, foundLeade
 	})
 }
 
-// gatherFrom asks side by side, and joins the answers in order.
-func gatherFrom(items []string, ask func(string) []string) []string {
+// askEach asks side by side, and joins the answers in order.
+func askEach(items []string, ask func(string) []string) []string {
 	return slices.Concat(iter.Mapper[string, []string]{MaxGoroutines: 8}.Map(items, func(item *string) []string { return ask(*item) })...)
 }

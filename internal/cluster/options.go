@@ -95,11 +95,11 @@ func (o *Caller) tokenNeedsHTTPS() bool {
 func (o *Caller) AgentListens(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, o.RequestTimeout)
 	defer cancel()
-	return o.knock(ctx, o.Agent.LocalHTTPAddr()) == nil
+	return o.tryConnect(ctx, o.Agent.LocalHTTPAddr()) == nil
 }
 
-// knock opens a TCP connection and closes it again.
-func (o *Options) knock(ctx context.Context, address string) error {
+// tryConnect opens a TCP connection and closes it again.
+func (o *Options) tryConnect(ctx context.Context, address string) error {
 	conn, err := o.dial(ctx, "tcp", address)
 	if err != nil {
 		return httpapi.Explain(err)

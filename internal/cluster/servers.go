@@ -14,8 +14,8 @@ import (
 	"github.com/statedoctor/statedoctor/internal/cluster/httpapi"
 )
 
-// knockTime is how long a server gets to take a connection. It covers one lost packet.
-const knockTime = 1200 * time.Millisecond
+// connectTimeout is how long a server gets to take a connection. It covers one lost packet.
+const connectTimeout = 1200 * time.Millisecond
 
 // serverList is the region's servers, as one of them lists them.
 type serverList struct {
@@ -48,11 +48,11 @@ func (c *Client) listServers(ctx context.Context) (serverList, error) {
 	}
 	slices.Sort(addrs)
 	addrs = slices.Compact(addrs)
-	knockCtx, cancel := context.WithTimeout(ctx, min(knockTime, c.options.RequestTimeout/2))
+	connecting, cancel := context.WithTimeout(ctx, min(connectTimeout, c.options.RequestTimeout/2))
 	defer cancel()
 	accepts := iter.Mapper[string, bool]{MaxGoroutines: maxServers}.Map(addrs, func(addr *string) bool {
 		conn, tried := c.opened[*addr]
-		return conn != nil || !tried && c.options.knock(knockCtx, *addr) == nil
+		return conn != nil || !tried && c.options.tryConnect(connecting, *addr) == nil
 	})
 	if ctx.Err() != nil {
 		return serverList{}, httpapi.Explain(ctx.Err())

@@ -40,8 +40,8 @@ func (d *Doctor) Target() *repair.Target {
 const lockPoll = 50 * time.Millisecond
 
 // lock takes the exclusive lock on state.db, and returns nil if there is no such file. While
-// something else has it, such as a scan, it tries again for as long as patience lasts.
-func (d *Doctor) lock(ctx context.Context, patience time.Duration) (*boltstate.File, error) {
+// something else has it, such as a scan, it tries again for up to wait.
+func (d *Doctor) lock(ctx context.Context, wait time.Duration) (*boltstate.File, error) {
 	for began := time.Now(); ; {
 		file, err := boltstate.Open(d.Layout.StateDB, boltstate.Exclusive)
 		switch {
@@ -58,7 +58,7 @@ func (d *Doctor) lock(ctx context.Context, patience time.Duration) (*boltstate.F
 		default:
 			return nil, err
 		}
-		if time.Since(began) >= patience || pause.For(ctx, lockPoll) != nil {
+		if time.Since(began) >= wait || pause.For(ctx, lockPoll) != nil {
 			return nil, err
 		}
 	}

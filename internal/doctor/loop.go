@@ -98,9 +98,9 @@ func (s *Session) approve(ctx context.Context, plan []result.Repair) (approved [
 // Answered reports whether a person has said yes to a plan.
 func (s *Session) Answered() bool { return s.Asks && len(s.approved) > 0 }
 
-func (s *Session) report(settled []result.Repair) {
-	if s.OnOutcome != nil && len(settled) > 0 {
-		s.OnOutcome(settled)
+func (s *Session) report(outcomes []result.Repair) {
+	if s.OnOutcome != nil && len(outcomes) > 0 {
+		s.OnOutcome(outcomes)
 	}
 }
 

@@ -44,7 +44,7 @@ type Session struct {
 	Next gather.Request
 	// Last is the latest look, as the plan goes by it.
 	Last *result.Result
-	// Done has the fixes that are settled: applied, failed or held for good.
+	// Done has the fixes that have an outcome: applied, failed or held for good.
 	Done []result.Repair
 	// Declined says that the operator answered no.
 	Declined bool
@@ -71,9 +71,9 @@ func (d *Doctor) Begin(o Options) *Session {
 	}
 }
 
-// Lock keeps the agent from starting until Finish. While something else has state.db, it tries for as long as patience lasts.
-func (s *Session) Lock(ctx context.Context, patience time.Duration) (err error) {
-	if s.target.DB, err = s.lock(ctx, patience); err == nil {
+// Lock keeps the agent from starting until Finish. While something else has state.db, it tries for up to wait.
+func (s *Session) Lock(ctx context.Context, wait time.Duration) (err error) {
+	if s.target.DB, err = s.lock(ctx, wait); err == nil {
 		s.Next.Access, s.Policy.AgentRuns = gather.Held, s.Policy.AgentRuns && s.Policy.Restarts
 	}
 	return err
@@ -150,7 +150,7 @@ func (s *Session) Stale() bool {
 // Node has the facts of the latest look.
 func (s *Session) Node() *node.Node { return s.Last.Node }
 
-// untried lists the fixes of the latest look that are not settled, as planned or held.
+// untried lists the fixes of the latest look that have no outcome yet, as planned or held.
 func (s *Session) untried() []result.Repair {
 	repairs := []result.Repair{}
 	for _, f := range s.Last.Findings {
@@ -173,7 +173,7 @@ func (s *Session) Plan() []result.Repair {
 	return slices.DeleteFunc(s.untried(), func(r result.Repair) bool { return r.Status != result.Planned })
 }
 
-// Tried reports whether a fix is settled.
+// Tried reports whether a fix has an outcome.
 func (s *Session) Tried(r result.Repair) bool { return s.tried[r.Key] }
 
 // SetOutcome notes what became of a fix, which is then not planned again.

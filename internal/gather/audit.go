@@ -13,7 +13,7 @@ import (
 // mostForAudit bounds the look at the running tasks' mounts and files.
 const mostForAudit = 5 * time.Second
 
-// wantsAudit spares a start the time, since what an audit finds has no fix.
+// There is no audit before a start, since what it finds has no fix.
 func wantsAudit(l *look, n *node.Node) bool {
 	return !l.Starting && n.Copied == "" && n.Host.Sources.Processes.Known()
 }

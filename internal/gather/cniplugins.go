@@ -9,7 +9,7 @@ import (
 	"github.com/statedoctor/statedoctor/internal/node"
 )
 
-// wantsBridgePlugins spares a healthy node the running of a plugin.
+// The plugin is run only if a CNI file is missing.
 func wantsBridgePlugins(l *look, n *node.Node) bool {
 	return n.Copied == "" && l.Host.Live() && n.Host.Sources.CNI.Known() && n.Host.LacksCNIFiles()
 }

@@ -58,7 +58,7 @@ func failConsulHealth(n *node.Node, err error) {
 	}
 }
 
-// consulClustersToAsk spares a start the question if every login has its token stored. A forecast may be for an older release.
+// Before a start, a cluster is not asked if every login has its token stored. A forecast asks all the same, since it may be for an older release.
 func (l *look) consulClustersToAsk(n *node.Node) []string {
 	if n.Copied != "" {
 		return nil

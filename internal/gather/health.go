@@ -46,12 +46,12 @@ func (l *look) askHealth(ctx context.Context, product string, clusters []string,
 		})
 	}
 	// The TLS files may be on a mount that hangs.
-	patience, cancel := afterward(ctx)
+	waiting, cancel := withExtraTime(ctx)
 	defer cancel()
 	answers := make([]node.Health, len(clusters))
 	for i, name := range clusters {
 		var err error
-		if answers[i], err = asked[i].Wait(patience); err != nil {
+		if answers[i], err = asked[i].Wait(waiting); err != nil {
 			answers[i] = node.Health{Cluster: cmp.Or(name, node.DefaultVault), Problem: err.Error()}
 		}
 	}

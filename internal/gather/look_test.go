@@ -33,7 +33,7 @@ func TestSourceThatHangsIsAbandoned(t *testing.T) {
 			}
 			began := time.Now()
 			l.gather(t.Context(), began.Add(time.Second), n, []source{s})
-			if took := time.Since(began); took > time.Second+2*windDown || n.Copied != "" {
+			if took := time.Since(began); took > time.Second+2*extraTime || n.Copied != "" {
 				t.Errorf("%v took %s, and left %+v", s.names, took, n)
 			}
 			for _, got := range n.Sources() {

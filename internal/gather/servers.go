@@ -13,11 +13,11 @@ import (
 	"github.com/statedoctor/statedoctor/internal/uuid"
 )
 
-// maxConnect is the longest deadline that Connect takes as meant for it.
+// maxConnect is the longest deadline that Connect uses. A longer one is the whole command's.
 const maxConnect = 20 * time.Second
 
-// sameStart is how long, before a start, a look may go on what the last one heard of the node as a whole.
-// It covers the look that follows a fix, and not the next look of a wait.
+// sameStart is how long, before a start, a look may reuse what the last one learnt of the node as a whole.
+// That is enough for the look that follows a fix, and not for the next look of a wait.
 const sameStart = 3 * time.Second
 
 // connection is the way to the servers that was last found.
@@ -58,12 +58,12 @@ func (l *look) connect(ctx context.Context) node.Reach {
 		defer cancel()
 	}
 	// The TLS files may be on a mount that hangs.
-	patience, cancel := afterward(ctx)
+	waiting, cancel := withExtraTime(ctx)
 	defer cancel()
 	found, err := start(func() (found way) {
 		found.client, found.reach = cluster.Connect(ctx, l.caller())
 		return found
-	}).Wait(patience)
+	}).Wait(waiting)
 	if err != nil {
 		found.reach.Problem = err.Error()
 	} else if found.client != nil {

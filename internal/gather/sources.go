@@ -87,12 +87,12 @@ func (l *look) gather(ctx context.Context, deadline time.Time, n *node.Node, sou
 				reads[i] = start(func() facts { return s.read(l, budget, &own) })
 			}
 		}
-		patience, cancel := context.WithTimeout(ctx, max(0, time.Until(deadline))+2*windDown)
+		waiting, cancel := context.WithTimeout(ctx, max(0, time.Until(deadline))+2*extraTime)
 		for i, read := range reads {
 			if read == nil {
 				continue
 			}
-			if add, err := read.Wait(patience); err != nil {
+			if add, err := read.Wait(waiting); err != nil {
 				sources[i].fail(n, err)
 			} else {
 				add(n)
@@ -103,15 +103,15 @@ func (l *look) gather(ctx context.Context, deadline time.Time, n *node.Node, sou
 	n.Link()
 }
 
-// windDown is how long work whose time is up gets to hand in what it has.
-const windDown = 200 * time.Millisecond
+// extraTime is how long work whose time is up gets to hand in what it has.
+const extraTime = 200 * time.Millisecond
 
-// afterward returns a context that ends windDown after ctx does.
-func afterward(ctx context.Context) (context.Context, context.CancelFunc) {
+// withExtraTime returns a context that ends extraTime after ctx does.
+func withExtraTime(ctx context.Context) (context.Context, context.CancelFunc) {
 	later, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, func() {
 		select {
-		case <-time.After(windDown):
+		case <-time.After(extraTime):
 			cancel(context.Cause(ctx))
 		case <-later.Done():
 		}

@@ -13,7 +13,7 @@ import (
 	"github.com/statedoctor/statedoctor/internal/step"
 )
 
-// wantsUsage spares prestart and a repair, which keep the agent from starting, and the quick looks of poststart.
+// Nothing is measured for prestart or a repair, which keep the agent from starting, nor in the quick looks of poststart.
 func wantsUsage(l *look, n *node.Node) bool {
 	return (n.Host.DataDisk.NearlyFull() || n.Host.AllocDisk.NearlyFull()) && l.Access != Held && l.Services != NoServices && !n.Starting
 }

@@ -89,7 +89,7 @@ func (b *Budget) Observe(n *node.Node) {
 	}
 }
 
-// charge takes the time that one heartbeat will cover out of the budget, before the heartbeat is sent.
+// charge takes the time until the next heartbeat out of the budget, before this one is sent.
 func (b *Budget) charge(span time.Duration) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -11,8 +11,8 @@ import (
 // ErrOutOfTime ends work that no longer needs to delay the start, or no longer safely can.
 var ErrOutOfTime = errors.New("the start cannot be held back any longer")
 
-// SafeBudget is the longest that a start is held back for work alone with no heartbeat. A stop can leave
-// the node 10 s, of which an urgent fix may need as much again, and the agent needs the rest.
+// SafeBudget is the longest that work may hold a start back with no heartbeat. The servers may mark a node down
+// 10 s after its agent stops. In that time an urgent fix may take a second budget, and the agent must register.
 const SafeBudget = 3 * time.Second
 
 // Deadline is how long the start may be held back. It begins as the budget, and is

@@ -28,14 +28,14 @@ const (
 
 	// beatInterval is half of the shortest time that servers give a node by default.
 	beatInterval = 5 * time.Second
-	// outageCover is how long an outage is assumed to last after it was proved. It outlasts the next look, and the
+	// outageLasts is how long an outage is assumed to last after it was proved. It outlasts the next look, and the
 	// moment in which servers are back but cannot yet be asked.
-	outageCover = 5 * time.Second
+	outageLasts = 5 * time.Second
 	// afterOutage is how long after an outage no heartbeat is sent. Most waits end in that time, and
 	// there may have been an election that was not seen.
 	afterOutage = 3 * time.Second
-	// leastFromBeat is the least that a heartbeat gives a node by default.
-	leastFromBeat = 20 * time.Second
+	// minTimeFromBeat is the least time for which, by default, one heartbeat keeps a node up.
+	minTimeFromBeat = 20 * time.Second
 )
 
 // ErrOff is why no heartbeat is sent with Options.Off.
@@ -51,8 +51,8 @@ type Options struct {
 	// Budget limits the heartbeats of a hook. With none they are for a person's command, and end after PromptLimit.
 	Budget *Budget
 	Off    bool
-	// TrustsRefusals takes servers that may have moved for an outage.
-	TrustsRefusals bool
+	// OutageIfMoved counts refused connections as an outage even if discovery may find the servers elsewhere.
+	OutageIfMoved bool
 }
 
 // Heartbeat makes it safe to hold the start back: while it is kept, it either proves
@@ -77,15 +77,16 @@ type Heartbeat struct {
 
 	// These are for the goroutine that sends the heartbeats.
 	nextBeat time.Time
-	paid     bool
-	interval time.Duration
+	// beatCharged says that the budget has been charged for a heartbeat that has yet to get through.
+	beatCharged bool
+	interval    time.Duration
 }
 
 // Status is what was last found.
 type Status struct {
 	Reach node.Reach
-	// CoveredUntil is when holding the start could begin to cost the node.
-	CoveredUntil time.Time
+	// SafeUntil is the time up to which the servers cannot mark the node down.
+	SafeUntil time.Time
 	// Trouble is why the last heartbeat was not sent.
 	Trouble error
 }
@@ -126,7 +127,7 @@ func (h *Heartbeat) During(ctx context.Context, r gather.Request, reach node.Rea
 // Start keeps the servers from marking the node down, from a delay on and until Stop. The caller holds
 // the lock on state.db. reach is how the last look found the servers, or zero if the first is still under way.
 func (h *Heartbeat) Start(ctx context.Context, r gather.Request, reach node.Reach, delay time.Duration) {
-	h.note(reach)
+	h.setReach(reach)
 	ctx, cancel := context.WithCancel(ctx)
 	var wg conc.WaitGroup
 	h.stop = func() { cancel(); wg.Wait() }
@@ -134,16 +135,16 @@ func (h *Heartbeat) Start(ctx context.Context, r gather.Request, reach node.Reac
 		return
 	}
 	wg.Go(func() {
-		for wait := delay; pause.For(ctx, wait) == nil && !h.isOver(); wait = Poll {
+		for wait := delay; pause.For(ctx, wait) == nil && !h.promptLimitPassed(); wait = Poll {
 			if h.Status().Reach == (node.Reach{}) {
 				// A second search for the servers could spoil the first look's.
 				if h.Gatherer.Client() == nil {
 					continue
 				}
-				h.note(node.Reach{Leader: true})
+				h.setReach(node.Reach{Leader: true})
 			}
-			if h.attend(ctx, r); ctx.Err() == nil {
-				h.warnPerson()
+			if h.beatIfDue(ctx, r); ctx.Err() == nil {
+				h.warnAtPrompt()
 			}
 		}
 	})
@@ -157,48 +158,49 @@ func (h *Heartbeat) Stop() {
 	}
 }
 
-func (h *Heartbeat) note(reach node.Reach) {
-	nobody := reach != node.Reach{} && h.NobodyWatches(reach)
+func (h *Heartbeat) setReach(reach node.Reach) {
+	unwatched := reach != node.Reach{} && h.NoServerCanMarkDown(reach)
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.status.Reach = reach; nobody {
-		h.cover(outageCover)
+	if h.status.Reach = reach; unwatched {
+		h.extendSafeTime(outageLasts)
 		h.nextBeat = time.Now().Add(afterOutage)
 	}
 }
 
-// NobodyWatches reports whether it is proved that no server can mark the node down now.
-func (h *Heartbeat) NobodyWatches(reach node.Reach) bool {
+// NoServerCanMarkDown reports whether it is proved that no server can mark the node down now.
+func (h *Heartbeat) NoServerCanMarkDown(reach node.Reach) bool {
 	// An agent that is a server may be the very one that the others are waiting for.
 	if h.Gatherer.Config().IsServer {
 		return !reach.Leader && h.onlyServer()
 	}
-	return reach.Outage != "" && (!reach.MayHaveMoved || h.TrustsRefusals)
+	return reach.Outage != "" && (!reach.MayHaveMoved || h.OutageIfMoved)
 }
 
-func (h *Heartbeat) cover(span time.Duration) {
-	if until := time.Now().Add(span); until.After(h.status.CoveredUntil) {
-		if h.status.CoveredUntil = until; h.Deadline != nil {
+// extendSafeTime notes that the node cannot be marked down for this long, and extends the deadline to match.
+func (h *Heartbeat) extendSafeTime(span time.Duration) {
+	if until := time.Now().Add(span); until.After(h.status.SafeUntil) {
+		if h.status.SafeUntil = until; h.Deadline != nil {
 			h.Deadline.Extend(span + h.Deadline.Budget)
 		}
 	}
 }
 
-// attend looks for a leader if the connection to one may be lost, and sends a heartbeat if one is due.
-func (h *Heartbeat) attend(ctx context.Context, r gather.Request) {
+// beatIfDue looks for a leader if the connection to one may be lost, and sends a heartbeat if one is due.
+func (h *Heartbeat) beatIfDue(ctx context.Context, r gather.Request) {
 	if s := h.Status(); !s.Reach.Leader || s.Trouble != nil && !isFinal(s.Trouble) || h.leaderInDoubt(ctx) {
 		moment, cancel := context.WithTimeout(ctx, Timeout)
 		reach := h.Gatherer.Connect(moment, r)
 		if cancel(); ctx.Err() != nil {
 			return
 		}
-		h.note(reach)
+		h.setReach(reach)
 	}
 	if s := h.Status(); !s.Reach.Leader || h.Muted.Load() || time.Now().Before(h.nextBeat) || isFinal(s.Trouble) {
 		return
 	}
-	if left := h.grace(ctx); left > leastFromBeat {
-		h.rest(left)
+	if left := h.failoverLeft(ctx); left > minTimeFromBeat {
+		h.skipBeat(left)
 		return
 	}
 	if ctx.Err() != nil {
@@ -215,12 +217,12 @@ func (h *Heartbeat) attend(ctx context.Context, r gather.Request) {
 	}
 	h.interval = min(beatInterval, beat.TTL/3)
 	h.nextBeat, h.token = time.Now().Add(h.interval), cmp.Or(beat.Token, h.token)
-	h.cover(min(beat.TTL*3/4, 2*beatInterval))
-	h.tellJournal("sending the node's heartbeat while the start is held back")
+	h.extendSafeTime(min(beat.TTL*3/4, 2*beatInterval))
+	h.noticeInHook("sending the node's heartbeat while the start is held back")
 }
 
-// tellJournal logs a hook's notice once. A person is told above the question instead.
-func (h *Heartbeat) tellJournal(format string, args ...any) {
+// noticeInHook logs a hook's notice once. A person is told above the question instead.
+func (h *Heartbeat) noticeInHook(format string, args ...any) {
 	if h.Budget != nil {
 		h.sayOnce(logs.Notice, format, args...)
 	}
@@ -238,24 +240,24 @@ func (h *Heartbeat) leaderInDoubt(ctx context.Context) bool {
 	return client != nil && client.LeaderInDoubt(ctx)
 }
 
-// grace is what is left of a new leader's time for the node.
-func (h *Heartbeat) grace(ctx context.Context) time.Duration {
+// failoverLeft is what is left of the time that a new leader gives every node.
+func (h *Heartbeat) failoverLeft(ctx context.Context) time.Duration {
 	client := h.Gatherer.Client()
 	if client == nil {
 		return 0
 	}
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
-	return client.Grace(ctx)
+	return client.FailoverLeft(ctx)
 }
 
-// rest takes the place of a heartbeat that would leave the node less time than it has.
-func (h *Heartbeat) rest(left time.Duration) {
+// skipBeat is called in place of a heartbeat that would leave the node less time than it has.
+func (h *Heartbeat) skipBeat(left time.Duration) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.status.Trouble, h.nextBeat = nil, time.Now().Add(beatInterval)
-	h.cover(2 * beatInterval)
-	h.tellJournal("a new leader gives the node %s more, which a heartbeat would shorten", left.Round(time.Second))
+	h.extendSafeTime(2 * beatInterval)
+	h.noticeInHook("a new leader gives the node %s more, which a heartbeat would shorten", left.Round(time.Second))
 }
 
 func (h *Heartbeat) beat(ctx context.Context) (cluster.Beat, error) {
@@ -267,13 +269,13 @@ func (h *Heartbeat) beat(ctx context.Context) (cluster.Beat, error) {
 		return cluster.Beat{}, cluster.ErrCannotSpeak
 	}
 	// Retries of one heartbeat are charged to the budget only once.
-	if !h.paid && h.Budget != nil {
+	if !h.beatCharged && h.Budget != nil {
 		if err := h.Budget.charge(cmp.Or(h.interval, beatInterval)); err != nil {
 			return cluster.Beat{}, err
 		}
 	}
 	beat, err := client.Heartbeat(ctx)
-	h.paid = err != nil
+	h.beatCharged = err != nil
 	return beat, err
 }
 

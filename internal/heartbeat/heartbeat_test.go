@@ -85,7 +85,7 @@ func TestNoHeartbeatShortensANewLeadersTime(t *testing.T) {
 				// Two heartbeats come before the event. They begin again as the five minutes run out.
 				least, most := beatInterval, 2*beatInterval
 				if c.elected {
-					least, most = 5*time.Minute-leastFromBeat, 5*time.Minute
+					least, most = 5*time.Minute-minTimeFromBeat, 5*time.Minute
 				}
 				if len(s.Beats()) < 3 {
 					s.T.Fatalf("%d heartbeats: %q", len(s.Beats()), s.Logged())

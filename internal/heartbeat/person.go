@@ -18,8 +18,8 @@ const (
 	cannotKeep = "the node's heartbeat cannot be kept: %s"
 )
 
-// isOver reports whether a person's time is, and says so.
-func (h *Heartbeat) isOver() bool {
+// promptLimitPassed reports whether a person's command has kept the heartbeat for PromptLimit, and warns once if so.
+func (h *Heartbeat) promptLimitPassed() bool {
 	over := h.Budget == nil && time.Now().After(h.until)
 	if over {
 		h.sayOnce(logs.Warning, "five minutes are over, and the node's heartbeat is no longer kept: %s", stopRisk)
@@ -27,8 +27,8 @@ func (h *Heartbeat) isOver() bool {
 	return over
 }
 
-func (h *Heartbeat) warnPerson() {
-	if s := h.Status(); h.Budget == nil && s.Trouble != nil && (isFinal(s.Trouble) || time.Now().After(s.CoveredUntil)) {
+func (h *Heartbeat) warnAtPrompt() {
+	if s := h.Status(); h.Budget == nil && s.Trouble != nil && (isFinal(s.Trouble) || time.Now().After(s.SafeUntil)) {
 		h.sayOnce(logs.Warning, cannotKeep, s.Trouble)
 	}
 }
@@ -43,8 +43,8 @@ func (h *Heartbeat) BeforeQuestion(ctx context.Context, r gather.Request, n *nod
 	case time.Now().After(h.until):
 		return "The node's heartbeat is no longer kept.", false
 	}
-	h.note(n.Reach)
-	h.attend(ctx, r)
+	h.setReach(n.Reach)
+	h.beatIfDue(ctx, r)
 	s := h.Status()
 	h.said[cannotKeep] = s.Trouble != nil
 	h.Start(ctx, r, s.Reach, Poll)

@@ -6,12 +6,12 @@ import (
 	"github.com/statedoctor/statedoctor/internal/node"
 )
 
-// withWholeBudget runs the rest of the work. A budget above SafeBudget could lose the node, so the work
-// gets the excess only for as long as the node is covered. Heartbeats begin once the safe part is over.
+// withWholeBudget runs the rest of the work. A budget above SafeBudget could lose the node, so the work gets
+// the excess only while the node cannot be marked down. Heartbeats begin once SafeBudget is over.
 func (p *hook) withWholeBudget(ctx context.Context, work func() error) (err error) {
 	n := p.Node()
 	lost := n.Cluster != nil && n.Cluster.Node != nil && n.Cluster.Node.Status == node.NodeDown
-	if p.WholeBudget <= p.Deadline.Budget || !lost && p.cannotCover(n) != nil {
+	if p.WholeBudget <= p.Deadline.Budget || !lost && p.whyNoWait(n) != nil {
 		return work()
 	}
 	safe, cutShort := max(0, p.Deadline.Left()), p.Stale() || p.lookTook >= p.Deadline.Budget/3

@@ -10,7 +10,7 @@ import (
 )
 
 // A dependency is something that allocations would fail without, such as a leader or Vault, and that prestart
-// can wait for.
+// can wait for. Only one that is shown to be out is waited for: slow DNS, a refusal or an odd reply is unknown, not down.
 type dependency struct {
 	check, what string
 	// needs reports whether an allocation would fail without it within the longest wait, by the last look.
@@ -49,8 +49,8 @@ var (
 	}
 )
 
-// exposed counts the allocations that would fail without the dependency.
-func (p *hook) exposed(w *dependency) (count int) {
+// atRisk counts the allocations that would fail without the dependency.
+func (p *hook) atRisk(w *dependency) (count int) {
 	n := p.Node()
 	if n.Copied != "" || n.Cloned() || !p.Policy.Selects(w.check) {
 		return 0
@@ -64,7 +64,7 @@ func (p *hook) exposed(w *dependency) (count int) {
 }
 
 func (p *hook) missing() []*dependency {
-	return slices.DeleteFunc(slices.Clone(dependencies), func(w *dependency) bool { return p.exposed(w) == 0 })
+	return slices.DeleteFunc(slices.Clone(dependencies), func(w *dependency) bool { return p.atRisk(w) == 0 })
 }
 
 // keptDown counts the allocations of a look that a wait keeps from starting, although they need nothing that

@@ -55,7 +55,7 @@ func (e *engine) dependency() *dependency {
 // that systemd starts only on demand. It reports whether one of them answers now.
 func (p *hook) wakeEngines(ctx context.Context) (answered bool) {
 	for _, e := range []*engine{docker, podman} {
-		if p.exposed(e.dependency()) > 0 {
+		if p.atRisk(e.dependency()) > 0 {
 			moment, cancel := context.WithTimeout(ctx, heartbeat.Poll/2)
 			answered = p.pingEngine(moment, e) == engineAnswers || answered
 			cancel()
@@ -76,7 +76,7 @@ const (
 func (p *hook) pingEngine(ctx context.Context, e *engine) engineState {
 	err := e.ping(ctx, &p.Host.Host)
 	if e.source == "docker" {
-		p.dockerAtWork = errors.Is(err, containers.ErrListening)
+		p.dockerListens = errors.Is(err, containers.ErrListening)
 	}
 	if errors.Is(err, containers.ErrComing) {
 		return engineComing
@@ -95,5 +95,5 @@ const agentWaitsForDocker = 45 * time.Second
 // The wait then needs no heartbeat, which the agent would not send either. The hold still counts: if Docker
 // never answers, the agent's own wait comes on top of this one.
 func (p *hook) dockerHoldsAgent() bool {
-	return p.dockerAtWork && time.Since(p.Deadline.Began) < agentWaitsForDocker && p.exposed(docker.dependency()) > 0
+	return p.dockerListens && time.Since(p.Deadline.Began) < agentWaitsForDocker && p.atRisk(docker.dependency()) > 0
 }

@@ -109,7 +109,7 @@ func (p *hook) housekeep(ctx context.Context) error {
 
 // fitHousekeeping returns the fixes for which there is time and disk, and holds back the others.
 func (p *hook) fitHousekeeping(allowed []result.Repair) (plan []result.Repair) {
-	var aside asideRoom
+	var aside setAsideSpace
 	n, stale, measureUntil := p.Node(), p.Stale(), time.Now().Add(p.Deadline.Left()/3)
 	for _, r := range allowed {
 		var why string
@@ -130,12 +130,12 @@ func (p *hook) fitHousekeeping(allowed []result.Repair) (plan []result.Repair) {
 	return p.fitUrgent(plan)
 }
 
-// asideRoom counts the bytes that are set aside in place of being deleted. Without the fix, Nomad
+// setAsideSpace counts the bytes that are set aside in place of being deleted. Without the fix, Nomad
 // deletes a forgotten allocation's directory at the start, so keeping it must cost nothing.
-type asideRoom struct{ taken int64 }
+type setAsideSpace struct{ taken int64 }
 
 // take reserves room for those of a fix's directories that Nomad would delete, or says why there is none.
-func (room *asideRoom) take(n *node.Node, f *gate.Fix, until time.Time) (why string) {
+func (room *setAsideSpace) take(n *node.Node, f *gate.Fix, until time.Time) (why string) {
 	size := room.taken
 	for _, dir := range doctor.KeptUntilStart(f) {
 		if time.Now().After(until) {

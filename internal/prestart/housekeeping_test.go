@@ -73,7 +73,7 @@ func TestOnlyWhatNomadWouldDeleteNeedsRoom(t *testing.T) {
 		t.Fatal(err)
 	}
 	n := &node.Node{Host: node.Host{AllocDisk: node.Disk{Free: 2000, Total: 10_000}}}
-	var room asideRoom
+	var room setAsideSpace
 	for i, c := range []struct{ untilStart, fits bool }{{true, true}, {true, false}, {false, true}} {
 		fix := gate.Propose("prune", step.List{step.SetAside{Dir: node.Directory{Path: dir}, UntilStart: c.untilStart}})
 		if why := room.take(n, fix, time.Now().Add(time.Hour)); (why == "") != c.fits {

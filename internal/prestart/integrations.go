@@ -33,7 +33,8 @@ func (i *integration) dependency() *dependency {
 	}
 }
 
-// worthWaitingFor leaves out a hook that retries for as long as a wait can last, and a cluster that cannot come back during one.
+// worthWaitingFor leaves out a restore hook that retries for as long as a wait can last, and a Consul whose unit is ordered
+// after Nomad's, which cannot start during one. A Consul that is itself a task counts as kept down, so Hold ends that wait.
 func (i *integration) worthWaitingFor(p *hook, a *node.Alloc) []node.Unmet {
 	return slices.DeleteFunc(a.Unmet(i.on, max(0, p.timeout()-heartbeat.Poll)), func(u node.Unmet) bool { return u.Health.HeldUnit != "" })
 }
@@ -46,7 +47,7 @@ func (i *integration) poll(p *hook, ctx context.Context) string {
 			unmet, clusters = append(unmet, u), append(clusters, u.Name)
 		}
 	}
-	answers := p.lastOut.steady(i.on, i.ask(p.Gatherer, ctx, p.Next, node.Unasked(nil, clusters)))
+	answers := p.lastOut.debounce(i.on, i.ask(p.Gatherer, ctx, p.Next, node.Unasked(nil, clusters)))
 	stillUnmet := func(u node.Unmet) bool {
 		return slices.ContainsFunc(answers, func(h node.Health) bool { return h.Cluster == u.Name && u.FailsOn(h) })
 	}
@@ -64,8 +65,8 @@ func (i *integration) poll(p *hook, ctx context.Context) string {
 // electionTime is how long a cluster that is coming back may give unclear answers, as an unsealed Vault does until it has an active node.
 const electionTime = 10 * time.Second
 
-// consulSettles puts one more poll after the election: a new leader is named a moment before it has its ACLs ready.
-const consulSettles = 2 * heartbeat.Poll
+// consulACLDelay puts one more poll after the election: a new leader is named a moment before it has its ACLs ready.
+const consulACLDelay = 2 * heartbeat.Poll
 
 // lastOut has the latest answer of each Vault or Consul cluster that was out, and its time.
 type lastOut map[clusterKey]timedAnswer
@@ -80,8 +81,9 @@ type timedAnswer struct {
 	at time.Time
 }
 
-// steady keeps a cluster out while its answers have only just become unclear.
-func (seen lastOut) steady(on node.Dependency, answers []node.Health) []node.Health {
+// debounce goes on counting a cluster as out for a short time after it was: while its answers are unclear, and just after
+// Consul's election. It changes answers in place.
+func (seen lastOut) debounce(on node.Dependency, answers []node.Health) []node.Health {
 	for i, h := range answers {
 		key := clusterKey{on, h.Cluster}
 		switch last, was := seen[key]; {
@@ -89,7 +91,7 @@ func (seen lastOut) steady(on node.Dependency, answers []node.Health) []node.Hea
 			seen[key] = timedAnswer{h, time.Now()}
 		case was && h.State == node.HealthUnknown && time.Since(last.at) < electionTime:
 			answers[i] = last.Health
-		case was && on == node.OnConsul && time.Since(last.at) < consulSettles:
+		case was && on == node.OnConsul && time.Since(last.at) < consulACLDelay:
 			answers[i] = last.Health
 		default:
 			delete(seen, key)

@@ -123,7 +123,7 @@ func TestAHealthyStartAsksConsulForItsLeaderOnlyIfItMust(t *testing.T) {
 		onStoppedNode(t, func(s *stoppedNode) {
 			c.bend(s)
 			asked := s.consulSays(0, 200, consulsLeader)
-			if _, p := s.begun(); asked.Load() != c.want || p.exposed(consul.dependency()) > 0 {
+			if _, p := s.begun(); asked.Load() != c.want || p.atRisk(consul.dependency()) > 0 {
 				s.T.Errorf("%s: asked %d times, and heard %+v", name, asked.Load(), p.Node().ConsulClusters)
 			}
 		})
@@ -150,7 +150,7 @@ func TestNoWaitForWhatOutlastsItOrCannotCome(t *testing.T) {
 			_, p := s.begun()
 			n := p.Node()
 			n.ConsulClusters = []node.Health{{Cluster: node.DefaultConsul, State: node.HealthDown}}
-			if c.bend(n, n.Alloc(s.Captured.Allocs["bridge"])); p.exposed(consul.dependency()) > 0 != c.waits {
+			if c.bend(n, n.Alloc(s.Captured.Allocs["bridge"])); p.atRisk(consul.dependency()) > 0 != c.waits {
 				s.T.Errorf("%s: want a wait: %t", name, c.waits)
 			}
 		})

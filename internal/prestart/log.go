@@ -48,7 +48,7 @@ func (p *hook) logRemaining(found *result.Result) {
 	logged := 0
 	for _, f := range found.Findings {
 		// A wait has already logged its findings, and so has housekeeping that was skipped.
-		awaited := slices.ContainsFunc(dependencies, func(w *dependency) bool { return w.check == f.Check && p.exposed(w) > 0 })
+		awaited := slices.ContainsFunc(dependencies, func(w *dependency) bool { return w.check == f.Check && p.atRisk(w) > 0 })
 		if f.Severity == checks.Notice || awaited || f.Fix != nil && f.Fix.Safety == gate.Safe || f.Check == "start.slow-discovery" && p.ServersFile != "" {
 			continue
 		}

@@ -27,8 +27,8 @@ func NewDeadline(ctx context.Context, budget, overtime time.Duration) (context.C
 	return ctx, deadline
 }
 
-// uncoveredLeft is how much longer a look may take if nothing keeps the node up.
-func (p *hook) uncoveredLeft() time.Duration {
+// leftWithoutHeartbeat is how much longer a look may take if nothing keeps the node up.
+func (p *hook) leftWithoutHeartbeat() time.Duration {
 	return min(p.overtime(), 2*p.Deadline.Budget) - 4*p.Deadline.ExitTime() - time.Since(p.Deadline.Began)
 }
 
@@ -41,11 +41,13 @@ func (p *hook) overtime() time.Duration { return min(p.Overtime, p.timeout()) }
 
 // firstLook keeps to the budget, unless most of that has gone before it begins.
 func (p *hook) firstLook(ctx context.Context) error {
-	limit := func() time.Duration { return max(p.Deadline.Left()*7/8, min(p.Deadline.Budget/2, p.uncoveredLeft())) }
+	limit := func() time.Duration {
+		return max(p.Deadline.Left()*7/8, min(p.Deadline.Budget/2, p.leftWithoutHeartbeat()))
+	}
 	err := p.look(ctx, limit())
 	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil && p.overtime() > p.Deadline.Budget {
 		// The client's own files were slow.
-		err = p.look(ctx, p.uncoveredLeft())
+		err = p.look(ctx, p.leftWithoutHeartbeat())
 	}
 	if left := p.Deadline.Left(); err == nil && left > 0 && !p.missedPartOfHost() {
 		p.Deadline.Limit(left + p.Deadline.ExitTime())
@@ -67,7 +69,7 @@ func (p *hook) missedPartOfHost() bool {
 	})
 }
 
-// hasTaskToStart counts a task that cannot be seen as stopped.
+// A task that cannot be seen counts as stopped.
 func hasTaskToStart(a *node.Alloc) bool {
 	return slices.ContainsFunc(a.TasksToRun(), func(t *boltstate.Task) bool { return !a.SeenRunning(t.Name) })
 }
@@ -75,21 +77,21 @@ func hasTaskToStart(a *node.Alloc) bool {
 // catchUp gives a host that was too slow for the last look one long look, and applies what that shows the start to need.
 func (p *hook) catchUp(ctx context.Context) (err error) {
 	// The last fifth is for the fixes.
-	coveredLeft := func() time.Duration { return p.overtimeLeft() - p.overtime()/5 }
-	if !p.missedPartOfHost() || coveredLeft() < heartbeat.Poll {
+	leftWithHeartbeat := func() time.Duration { return p.overtimeLeft() - p.overtime()/5 }
+	if !p.missedPartOfHost() || leftWithHeartbeat() < heartbeat.Poll {
 		return nil
 	}
-	look := func(covered bool) {
-		limit := p.uncoveredLeft()
-		if covered {
-			limit = max(limit, coveredLeft())
+	look := func(safe bool) {
+		limit := p.leftWithoutHeartbeat()
+		if safe {
+			limit = max(limit, leftWithHeartbeat())
 		}
 		if limit < heartbeat.Poll {
 			return
 		}
 		p.Log.Printf(logs.Notice, "the host was too slow to read within the budget; allowing it up to %s more, since tasks are to be started", limit.Round(100*time.Millisecond))
 		p.Deadline.Extend(limit + 3*p.Deadline.ExitTime())
-		if covered {
+		if safe {
 			p.Deadline.Extend(p.overtimeLeft())
 		}
 		p.Next.SlowHost = true
@@ -98,7 +100,7 @@ func (p *hook) catchUp(ctx context.Context) (err error) {
 		}
 		p.Next.SlowHost = false
 	}
-	p.Deadline.Extend(heartbeat.Poll + coverTime)
+	p.Deadline.Extend(heartbeat.Poll + awaitSafeTime)
 	p.wakeEngines(ctx)
 	switch n := p.Node(); {
 	case n.Down(), p.dockerHoldsAgent():
@@ -112,21 +114,21 @@ func (p *hook) catchUp(ctx context.Context) (err error) {
 			// A server that has failed is asked again only over a new connection.
 			reach = node.Reach{Problem: n.ClusterProblem}
 		}
-		p.heartbeat.During(ctx, p.Next, reach, 0, func() { look(p.awaitCover(ctx)) })
+		p.heartbeat.During(ctx, p.Next, reach, 0, func() { look(p.awaitSafe(ctx)) })
 	}
 	return err
 }
 
-// coverTime is how long a long look is put off to learn whether the node can be kept up during it.
-const coverTime = time.Second
+// awaitSafeTime is how long a long look is put off to learn whether the node can be kept up during it.
+const awaitSafeTime = time.Second
 
-// awaitCover reports whether the node cannot be lost for now. The heartbeat must have been started.
-func (p *hook) awaitCover(ctx context.Context) (covered bool) {
-	// Running out of time leaves it uncovered.
-	_ = machine.Poll(ctx, coverTime, func() (bool, error) {
+// awaitSafe reports whether the node cannot be lost for now. The heartbeat must have been started.
+func (p *hook) awaitSafe(ctx context.Context) (safe bool) {
+	// If the time runs out, the answer is no.
+	_ = machine.Poll(ctx, awaitSafeTime, func() (bool, error) {
 		status := p.heartbeat.Status()
-		covered = time.Now().Before(status.CoveredUntil) || errors.Is(status.Trouble, cluster.ErrNotReady)
-		return covered, status.Trouble
+		safe = time.Now().Before(status.SafeUntil) || errors.Is(status.Trouble, cluster.ErrNotReady)
+		return safe, status.Trouble
 	})
-	return covered
+	return safe
 }

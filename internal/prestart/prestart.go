@@ -27,7 +27,7 @@ type Options struct {
 	Timeout  time.Duration
 	// Hold is the most that waiting may cost an allocation that needs nothing that is missing.
 	Hold time.Duration
-	// WholeBudget, if it is more than the deadline's, is the time for work while the node is covered.
+	// WholeBudget, if it is more than the deadline's, is the time for work while the node cannot be marked down.
 	WholeBudget time.Duration
 	// Overtime, if it is more than the budget, is how long a machine that is slow to read may keep its stopped tasks down.
 	Overtime time.Duration
@@ -51,9 +51,9 @@ type hook struct {
 	backup    backupState
 	// doneEngines have answered, or are not going to.
 	doneEngines []*engine
-	// dockerAtWork says that Docker listens, and does not answer.
-	dockerAtWork bool
-	lastOut      lastOut
+	// dockerListens says that Docker listens, and does not answer.
+	dockerListens bool
+	lastOut       lastOut
 	// lookTook is how long the latest look took.
 	lookTook time.Duration
 	// downSince is when the hook began to keep a task down, at the earliest. keepsNoneDown says that the latest look showed none.
@@ -95,7 +95,7 @@ func begin(ctx context.Context, d *doctor.Doctor, repair doctor.Options, o Optio
 	p.setRequestTimeout(p.Deadline.Budget / 3)
 	p.heartbeat = heartbeat.New(heartbeat.Options{
 		Gatherer: d.Gatherer, Log: p.Log, Deadline: o.Deadline, Budget: heartbeat.NewBudget(d.Layout.DataDir, o.Timeout),
-		Off: o.NoHeartbeat || p.DryRun, TrustsRefusals: o.RequireServer,
+		Off: o.NoHeartbeat || p.DryRun, OutageIfMoved: o.RequireServer,
 	})
 	err := p.Lock(ctx, 0)
 	if err != nil && d.Agent.Runs(ctx) {
@@ -142,10 +142,10 @@ func (p *hook) observe(ctx context.Context) error {
 		return err
 	}
 	p.Log.Printf(logs.Info, "dry run: %s checked; nothing is changed, and the start is not held back", text.Count(len(p.Node().State.Allocs), "allocation"))
-	if err := p.cannotCover(p.Node()); err == nil {
+	if err := p.whyNoWait(p.Node()); err == nil {
 		for _, w := range p.missing() {
 			p.Record.Wait(w.awaited())
-			p.Log.Printf(logs.Warning, "%s: would wait for %s, which %s will need; %s", w.check, w.what, text.Count(p.exposed(w), "allocation"), w.why(p.Node()))
+			p.Log.Printf(logs.Warning, "%s: would wait for %s, which %s will need; %s", w.check, w.what, text.Count(p.atRisk(w), "allocation"), w.why(p.Node()))
 		}
 	} else {
 		p.giveUp(err)
@@ -181,7 +181,7 @@ func (p *hook) look(ctx context.Context, limit time.Duration) error {
 		return err
 	}
 	for _, on := range []node.Dependency{node.OnVault, node.OnConsul} {
-		p.lastOut.steady(on, p.Node().Answers(on))
+		p.lastOut.debounce(on, p.Node().Answers(on))
 	}
 	if !p.heartbeat.Off {
 		p.heartbeat.Budget.Observe(p.Node())
@@ -239,8 +239,8 @@ func urgent(plan []result.Repair) []result.Repair {
 	return slices.DeleteFunc(plan, func(r result.Repair) bool { return !r.Fix.Urgent })
 }
 
-// extendFor gives the fixes time beyond the budget. The heartbeat adds to it for as
-// long as it covers the node. An agent that could not start loses the node anyway, and one that is down cannot be lost.
+// extendFor gives the fixes time beyond the budget, to which each heartbeat adds. An agent that could
+// not start loses the node anyway, and a node that is down cannot be lost.
 func (p *hook) extendFor(n *node.Node, firstRound bool) {
 	fatal := func(b boltstate.BadRecord) bool {
 		return b.Effect == boltstate.EffectPanic || b.Effect == boltstate.EffectExit || b.Effect == boltstate.EffectWipe
@@ -249,7 +249,7 @@ func (p *hook) extendFor(n *node.Node, firstRound bool) {
 		p.Deadline.Extend(p.Timeout)
 	} else if firstRound {
 		// After a quick look, one more budget would leave the first heartbeat next to no time.
-		p.Deadline.Extend(max(p.Deadline.Budget, p.uncoveredLeft()))
+		p.Deadline.Extend(max(p.Deadline.Budget, p.leftWithoutHeartbeat()))
 	}
 	if n.Down() {
 		p.Deadline.Extend(p.overtimeLeft())

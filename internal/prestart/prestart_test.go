@@ -23,7 +23,7 @@ func TestServicesAreDeferredIfAServerGoesDuringAWait(t *testing.T) {
 	for _, goes := range []bool{false, true} {
 		onStoppedNode(t, func(s *stoppedNode) {
 			ctx, p := s.begun()
-			status := heartbeat.Status{Reach: p.Node().Reach, CoveredUntil: time.Now().Add(5 * time.Second)}
+			status := heartbeat.Status{Reach: p.Node().Reach, SafeUntil: time.Now().Add(5 * time.Second)}
 			if !status.Reach.Confirmed {
 				s.T.Fatalf("no leader was confirmed: %+v", status.Reach)
 			}
@@ -199,7 +199,7 @@ func TestAVaultThatWasOutStaysSoThroughItsElection(t *testing.T) {
 			{0, node.HealthUnknown, false},
 		} {
 			time.Sleep(c.after)
-			if got := seen.steady(node.OnVault, []node.Health{{State: c.state}})[0]; got.Out() != c.out {
+			if got := seen.debounce(node.OnVault, []node.Health{{State: c.state}})[0]; got.Out() != c.out {
 				t.Errorf("answer %d counts as %q", i, got.State)
 			}
 		}

@@ -16,6 +16,10 @@ import (
 
 // wait holds the start until every dependency is available, the time is up, or waiting could lose the node.
 // Whenever a dependency becomes available, it looks and applies fixes again.
+//
+// After a restart of the agent the tasks run on, so a wait costs little and may last for Timeout. After a reboot it keeps
+// every task down, so it ends once it has cost an allocation that needs nothing that is missing Hold. All waiting
+// is done here and none by the unit's After=, which would have no limit and no heartbeat.
 func (p *hook) wait(ctx context.Context) (err error) {
 	if p.wakeEngines(ctx) {
 		p.Deadline.Extend(p.Deadline.Budget)
@@ -24,8 +28,8 @@ func (p *hook) wait(ctx context.Context) (err error) {
 	if len(p.missing()) == 0 || err != nil {
 		return err
 	}
-	p.Waiting(p.exposed(leaderDependency) > 0 && p.Node().Reach.Outage != "")
-	why := p.cannotCover(p.Node())
+	p.Waiting(p.atRisk(leaderDependency) > 0 && p.Node().Reach.Outage != "")
+	why := p.whyNoWait(p.Node())
 	if why == nil && p.mayTrySilentServer() && !p.dockerHoldsAgent() && p.keptDown(p.Node()) > 0 {
 		why = errSlowToRegister
 	}
@@ -55,10 +59,10 @@ const (
 
 var errSlowToRegister = errors.New("a server in the agent's config is silent, and a heartbeat could leave the agent too little time to find another")
 
-// cannotCover says why the last look already rules a wait out, or is nil.
-func (p *hook) cannotCover(n *node.Node) error {
+// whyNoWait says why the last look already rules a wait out, or is nil.
+func (p *hook) whyNoWait(n *node.Node) error {
 	switch {
-	case p.heartbeat.NobodyWatches(n.Reach), p.dockerHoldsAgent():
+	case p.heartbeat.NoServerCanMarkDown(n.Reach), p.dockerHoldsAgent():
 		return nil
 	case p.NoHeartbeat:
 		return unsafeWait(heartbeat.ErrOff)
@@ -107,10 +111,10 @@ func (p *hook) watch(ctx context.Context) error {
 			p.Deadline.Extend(heartbeat.Timeout + p.Deadline.Budget)
 		} else if p.heartbeat.Muted.Swap(false) {
 			// The first heartbeat is on its way.
-			w.beatsFrom, status.CoveredUntil = time.Now(), time.Now().Add(firstBeatTime+p.Deadline.Budget)
+			w.beatsFrom, status.SafeUntil = time.Now(), time.Now().Add(firstBeatTime+p.Deadline.Budget)
 			p.Deadline.Extend(firstBeatTime + 2*p.Deadline.Budget)
-		} else if end == nil && time.Now().After(status.CoveredUntil) && (status.Trouble != nil || time.Since(w.beatsFrom) > firstBeatTime) {
-			end = uncovered(status)
+		} else if end == nil && time.Now().After(status.SafeUntil) && (status.Trouble != nil || time.Since(w.beatsFrom) > firstBeatTime) {
+			end = whyNoLongerSafe(status)
 		}
 		if ctx.Err() != nil {
 			p.giveUp(context.Cause(ctx))
@@ -145,7 +149,7 @@ func (w *waiter) announce() {
 		if _, announced := w.outcomes[d]; !announced {
 			w.outcomes[d] = ""
 			w.Record.Wait(d.awaited())
-			w.Log.Printf(logs.Warning, "%s: waiting for %s, which %s will need; %s", d.check, d.what, text.Count(w.exposed(d), "allocation"), d.why(w.Node()))
+			w.Log.Printf(logs.Warning, "%s: waiting for %s, which %s will need; %s", d.check, d.what, text.Count(w.atRisk(d), "allocation"), d.why(w.Node()))
 		}
 	}
 }
@@ -202,20 +206,20 @@ func (w *waiter) review(ctx context.Context, status heartbeat.Status, others int
 	if status.Reach.Outage == "" && (status.Reach.Leader || !mayGoOn) {
 		w.Waiting(false)
 	}
-	if deadline, _ := w.pollUntil(others); deadline.Before(status.CoveredUntil) {
-		status.CoveredUntil = deadline
+	if deadline, _ := w.pollUntil(others); deadline.Before(status.SafeUntil) {
+		status.SafeUntil = deadline
 	}
 	err := w.lookAgain(ctx, status, mayGoOn)
 	w.latest, w.lookedAt = w.Node(), time.Now()
 	return err
 }
 
-// lookAgain looks and applies fixes during a wait. While the wait may go on, the look gets as long as the node is covered.
+// lookAgain looks and applies fixes during a wait. While the wait may go on, the look gets as long as the node cannot be marked down.
 func (p *hook) lookAgain(ctx context.Context, status heartbeat.Status, mayGoOn bool) error {
 	p.Deadline.Extend(p.Deadline.Budget)
 	limit := p.Deadline.Budget * 2 / 3
 	if mayGoOn {
-		limit = max(limit, time.Until(status.CoveredUntil))
+		limit = max(limit, time.Until(status.SafeUntil))
 	}
 	// Connect to the leader again. A server may have gone since the last look, which calls for deferring, or its RPC
 	// port may be back. Also, a server that has failed is asked again only over a new connection.
@@ -235,7 +239,7 @@ func (p *hook) lookAgain(ctx context.Context, status heartbeat.Status, mayGoOn b
 	return p.lookAndApplyUrgent(ctx, limit)
 }
 
-func uncovered(status heartbeat.Status) error {
+func whyNoLongerSafe(status heartbeat.Status) error {
 	switch {
 	case status.Trouble != nil:
 		return unsafeWait(status.Trouble)
@@ -248,6 +252,6 @@ func uncovered(status heartbeat.Status) error {
 // giveUp says what the agent will have to start without.
 func (p *hook) giveUp(why error) {
 	for _, w := range p.missing() {
-		p.Log.Printf(logs.Error, "%s: starting without %s (%s); %s may fail", w.check, w.what, why, text.Count(p.exposed(w), "allocation"))
+		p.Log.Printf(logs.Error, "%s: starting without %s (%s); %s may fail", w.check, w.what, why, text.Count(p.atRisk(w), "allocation"))
 	}
 }

@@ -29,7 +29,7 @@ func (c *command) repairCrashLoop(ctx context.Context) error {
 	if c.inspection, err = c.Unit.Inspect(ctx); err != nil && !c.Restart {
 		// The lock keeps each new agent out, and systemd goes on starting them.
 		c.notes = []string{"The unit is not stopped for the repair: " + err.Error() + "."}
-		return c.repairUnderLock(ctx, lockPatience)
+		return c.repairUnderLock(ctx, waitForPrestart)
 	} else if err != nil {
 		return err
 	}
@@ -42,7 +42,7 @@ func (c *command) repairCrashLoop(ctx context.Context) error {
 		return nil
 	}
 	c.notes, c.Next.Starting = c.crashLoopNotes("has stopped"), true
-	return c.whileStopped(ctx, func() error { return c.repairUnderLock(ctx, lockPatience) })
+	return c.whileStopped(ctx, func() error { return c.repairUnderLock(ctx, waitForPrestart) })
 }
 
 // askAndThenStop is for an agent that may yet come up by itself, which no question must prevent.
@@ -83,7 +83,7 @@ func (c *command) repairStopped(ctx context.Context) error {
 		}
 	}
 	c.Next.Starting = c.Policy.Restarts && c.Next.Agent.GaveUp
-	err := c.repairUnderLock(ctx, scanPatience)
+	err := c.repairUnderLock(ctx, waitForScan)
 	switch {
 	case c.DryRun && err == nil && c.Node().Live, errors.Is(err, doctor.ErrAgentRunning) && c.Last == nil && c.mayBeAgent(ctx):
 		c.Next.Agent.State, c.Next.Starting, c.notes = "", false, nil
@@ -122,11 +122,11 @@ func (c *command) mayBeAgent(ctx context.Context) bool {
 }
 
 // repairUnderLock takes no lock in a dry run.
-func (c *command) repairUnderLock(ctx context.Context, patience time.Duration) error {
+func (c *command) repairUnderLock(ctx context.Context, wait time.Duration) error {
 	if c.DryRun {
 		return c.Look(ctx)
 	}
-	return c.underLock(ctx, patience, nil, func() error { return c.lookAndRun(ctx, doctor.Stage{}) })
+	return c.underLock(ctx, wait, nil, func() error { return c.lookAndRun(ctx, doctor.Stage{}) })
 }
 
 func (c *command) lookAndRun(ctx context.Context, stage doctor.Stage) error {

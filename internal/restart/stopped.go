@@ -21,24 +21,24 @@ import (
 // This file has what happens from the agent's stop until it runs again.
 
 const (
-	// stoppedBudget is how long an agent that was working may stay stopped while no heartbeat covers
-	// the node. A stop can leave the node 10 s, and prestart and the agent need their share.
+	// stoppedBudget is how long an agent that was working may stay stopped with no heartbeat. The servers may
+	// mark the node down 10 s after the stop, and prestart and the agent need their share of that.
 	stoppedBudget = 5 * time.Second
 	// firstBeat is how long the work may take before it needs a heartbeat.
 	firstBeat = time.Second
-	// windUp is how long work that was told to end may go on, before the process gives up.
-	windUp = 5 * time.Second
+	// giveUpDelay is how long work that was told to end may go on, before the process gives up.
+	giveUpDelay = 5 * time.Second
 
-	// scanPatience is how long the lock on state.db is waited for, since a scan may be reading it.
-	// lockPatience is that after a stop, which a prestart may take a moment to follow.
-	scanPatience = time.Second
-	lockPatience = 5 * time.Second
+	// waitForScan is how long the lock on state.db is waited for, since a scan may be reading it.
+	// waitForPrestart is that after a stop, which a prestart may take a moment to follow.
+	waitForScan     = time.Second
+	waitForPrestart = 5 * time.Second
 
 	// slowUnit is how long a stop or a start takes before the operator is told what it waits for, and reminder how often that is repeated.
 	slowUnit = 3 * time.Second
 	reminder = 10 * time.Second
-	// restartWorks is how long an agent gets to put right what it was restarted for. One that found no server tries again after 30 s.
-	restartWorks = 45 * time.Second
+	// restartEffectTime is how long an agent gets to put right what it was restarted for. One that found no server tries again after 30 s.
+	restartEffectTime = 45 * time.Second
 
 	notValidated = "it turned up after the agent's config was validated"
 	notProved    = "it was not needed, or could not be proved again, once the agent had stopped"
@@ -59,7 +59,7 @@ func (c *command) restartFor(ctx context.Context, approved []result.Repair) erro
 		c.notes = []string{"The agent is stopped, and its start needs this too. Without a yes, it is started as it is once " +
 			"the node's heartbeat can no longer be kept, after five minutes at most."}
 	}
-	err := c.briefly(ctx, func(ctx context.Context) error { return c.lookAndRun(ctx, stage) })
+	err := c.withBriefStop(ctx, func(ctx context.Context) error { return c.lookAndRun(ctx, stage) })
 	var byRestart []result.Repair
 	for _, r := range approved {
 		switch {
@@ -78,8 +78,8 @@ func (c *command) restartFor(ctx context.Context, approved []result.Repair) erro
 	return err
 }
 
-// briefly runs work under the lock, between a stop of an agent that may be working and its start. Its context ends when the node could be lost.
-func (c *command) briefly(ctx context.Context, work func(context.Context) error) error {
+// withBriefStop runs work under the lock, between a stop of an agent that may be working and its start. Its context ends when the node could be lost.
+func (c *command) withBriefStop(ctx context.Context, work func(context.Context) error) error {
 	if err := context.Cause(ctx); err != nil {
 		return err
 	}
@@ -108,15 +108,15 @@ func (c *command) giveUpAfter(limited context.Context, over <-chan struct{}) {
 	}
 	select {
 	case <-over:
-	case <-time.After(windUp):
+	case <-time.After(giveUpDelay):
 		c.GiveUp()
 	}
 }
 
 // underLock runs work with the agent kept from starting, and then finishes the session. The node's heartbeat is kept
 // if a question or this command's own stop keeps the agent down. deadline may be nil.
-func (c *command) underLock(ctx context.Context, patience time.Duration, deadline *heartbeat.Deadline, work func() error) error {
-	if err := c.Lock(ctx, patience); err != nil {
+func (c *command) underLock(ctx context.Context, wait time.Duration, deadline *heartbeat.Deadline, work func() error) error {
+	if err := c.Lock(ctx, wait); err != nil {
 		return err
 	}
 	defer c.Finish() //nolint:errcheck // Result reports it
@@ -222,12 +222,12 @@ func (c *command) awaitEffect(ctx context.Context, repairs []result.Repair) erro
 		if c.Cluster != nil {
 			c.Connect(ctx, c.Next)
 		}
-		if err := c.Look(ctx); err != nil || !slices.ContainsFunc(repairs, remains) || time.Since(began) > restartWorks {
+		if err := c.Look(ctx); err != nil || !slices.ContainsFunc(repairs, remains) || time.Since(began) > restartEffectTime {
 			return err
 		}
 		if !told && time.Since(began) > slowUnit {
 			told = true
-			c.Log.Printf(logs.Notice, "the agent runs again; waiting up to %s for it to put right what it was restarted for", restartWorks)
+			c.Log.Printf(logs.Notice, "the agent runs again; waiting up to %s for it to put right what it was restarted for", restartEffectTime)
 		}
 		if err := pause.For(ctx, time.Second); err != nil {
 			return err

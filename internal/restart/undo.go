@@ -114,7 +114,7 @@ func (u *undo) whileDown(ctx context.Context) (err error) {
 		}
 		u.out.Notes = u.notes
 	}
-	err = u.underLock(ctx, scanPatience, nil, func() error { return u.askAndRevert(ctx) })
+	err = u.underLock(ctx, waitForScan, nil, func() error { return u.askAndRevert(ctx) })
 	if u.out.Undone == nil || !u.Restart {
 		return err
 	}
@@ -145,5 +145,5 @@ func (u *undo) askAndRestart(ctx context.Context, judge func() error) error {
 			return err
 		}
 	}
-	return u.briefly(ctx, u.revert)
+	return u.withBriefStop(ctx, u.revert)
 }

@@ -27,7 +27,7 @@ func MissingPlugins(configDir string, pluginDirs []string) (map[string][]string,
 	networks := map[string][]string{node.BridgeNetwork: {"loopback", "bridge", "host-local", "firewall", "portmap"}}
 	for _, file := range files {
 		list, err := loadNetwork(file)
-		if isOdd(err) {
+		if isFileFault(err) {
 			continue // Read reports it.
 		} else if err != nil {
 			return nil, err

@@ -49,8 +49,8 @@ func Read(h *machine.Host) (State, error) {
 	return state, trouble.Err()
 }
 
-// isOdd tells a fault of one file from that of a user who may not read any.
-func isOdd(err error) bool { return err != nil && !errors.Is(err, fs.ErrPermission) }
+// isFileFault reports whether an error is about one file. A refused permission is not: this user may be unable to read any.
+func isFileFault(err error) bool { return err != nil && !errors.Is(err, fs.ErrPermission) }
 
 func readNetworks(h *machine.Host, trouble *machine.Problems) (networks []node.CNINetwork, unread []node.UnreadableFile) {
 	networks = []node.CNINetwork{{Name: node.BridgeNetwork}}
@@ -62,7 +62,7 @@ func readNetworks(h *machine.Host, trouble *machine.Problems) (networks []node.C
 	}
 	for _, file := range files {
 		network, err := readNetwork(h, file)
-		if isOdd(err) {
+		if isFileFault(err) {
 			unread = append(unread, node.UnreadableFile{Path: file, Problem: err.Error()})
 			continue
 		} else if err != nil {
@@ -169,7 +169,7 @@ func readReservations(network, dir string, trouble *machine.Problems) []node.Res
 		case err == nil:
 			r.Owner, r.Interface = parseReservation(file.Content)
 			r.ModTime = file.ModTime
-		case isOdd(err) && !errors.Is(err, fs.ErrNotExist):
+		case isFileFault(err) && !errors.Is(err, fs.ErrNotExist):
 			r.Owner, r.Unreadable = node.UnknownOwner, err.Error()
 		default:
 			trouble.AddUnlessMissing(err)
@@ -200,7 +200,7 @@ func readResults(dir string, networks []node.CNINetwork, trouble *machine.Proble
 			case errors.Is(err, fsutil.ErrChanged), errors.Is(err, fs.ErrNotExist):
 			case err == nil:
 				found = append(found, result)
-			case isOdd(err):
+			case isFileFault(err):
 				result.Unreadable = err.Error()
 				found = append(found, result)
 			default:

@@ -97,8 +97,8 @@ func (t table) firstTakers(chains map[string][]string) (found []node.Diversion) 
 		protocol string
 		number   uint16
 	}
-	// settled has the addresses, or the zero one for all, at which a port's way is decided.
-	settled, visits := map[port][]netip.Addr{}, 0
+	// decided has the addresses, or the zero one for all, at which a port's way is decided.
+	decided, visits := map[port][]netip.Addr{}, 0
 	var walk func(chain string, jump natRule)
 	walk = func(chain string, jump natRule) {
 		for _, spec := range chains[chain] {
@@ -122,15 +122,15 @@ func (t table) firstTakers(chains map[string][]string) (found []node.Diversion) 
 			}
 			for _, number := range r.ports {
 				key := port{r.protocol, number}
-				if slices.Contains(settled[key], r.destination) || slices.Contains(settled[key], netip.Addr{}) {
+				if slices.Contains(decided[key], r.destination) || slices.Contains(decided[key], netip.Addr{}) {
 					continue
 				}
 				// A rule for every address gets only what earlier ones have left, which is not known to be a port's own.
-				if r.jump != "ACCEPT" && (r.destination.IsValid() || len(settled[key]) == 0) {
+				if r.jump != "ACCEPT" && (r.destination.IsValid() || len(decided[key]) == 0) {
 					taken := node.MappedPort{Protocol: r.protocol, HostIP: r.destination, HostPort: number}
 					found = append(found, node.Diversion{MappedPort: taken, Target: r.target, Chain: t.chain(chain), Words: words})
 				}
-				settled[key] = append(settled[key], r.destination)
+				decided[key] = append(decided[key], r.destination)
 			}
 		}
 	}

@@ -35,7 +35,7 @@ func Restore(ctx context.Context, h *machine.Host, g node.RuleGroup) error {
 		if now.err != nil {
 			return now.err
 		}
-		if changes[i], err = restoral(g, tables[i], now.Ruleset); err != nil {
+		if changes[i], err = changeToRestore(g, tables[i], now.Ruleset); err != nil {
 			return err
 		}
 	}
@@ -47,7 +47,7 @@ func Restore(ctx context.Context, h *machine.Host, g node.RuleGroup) error {
 	return nil
 }
 
-func restoral(g node.RuleGroup, t table, now Ruleset) (change, error) {
+func changeToRestore(g node.RuleGroup, t table, now Ruleset) (change, error) {
 	var c change
 	for _, chain := range g.Chains {
 		if tableOf(chain) == t && !slices.Contains(now.chains, chain) {

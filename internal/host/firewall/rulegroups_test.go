@@ -107,7 +107,7 @@ func TestRuleChangesAreGuarded(t *testing.T) {
 		WantError(t, r.errs[0], fsutil.ErrChanged)
 		Equal(t, r.plan(now).empty(), true)
 	}
-	_, err := restoral(g, natTable, Ruleset{})
+	_, err := changeToRestore(g, natTable, Ruleset{})
 	WantError(t, err, fsutil.ErrChanged)
 	WantError(t, Remove(t.Context(), FakeHost(t), []node.RuleGroup{g})[0], machine.ErrUnavailable)
 

@@ -20,7 +20,7 @@ import (
 // lead to. The interfaces of the known ones are not read again.
 func survey(paths map[string][]string, known []node.Namespace) ([]node.Namespace, error) {
 	// This comes first, because the kernel may give a veth's far end its number only as it lists the veth.
-	links, err := settled(netlink.LinkList)
+	links, err := retryInterrupted(netlink.LinkList)
 	if err != nil {
 		return nil, fmt.Errorf("list the host's interfaces: %w", err)
 	}
@@ -151,8 +151,8 @@ func parseAddress(message []byte) (prefix netip.Prefix, err error) {
 	return prefix, attributes.Err()
 }
 
-// settled asks again while the kernel says that a list changed as it was being read.
-func settled[T any](list func() (T, error)) (T, error) {
+// retryInterrupted asks again while the kernel says that a list changed as it was being read.
+func retryInterrupted[T any](list func() (T, error)) (T, error) {
 	found, err := list()
 	for tries := 1; errors.Is(err, netlink.ErrDumpInterrupted) && tries < 5; tries++ {
 		found, err = list()

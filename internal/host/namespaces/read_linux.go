@@ -106,11 +106,11 @@ var ownIdentity = sync.OnceValues(func() (string, error) { return namespaceIdent
 
 // listLinks gives a namespace's interfaces, and the wanted addresses of each by its index.
 func listLinks(handle *netlink.Handle, wanted func(netlink.Addr) bool) ([]netlink.Link, map[int][]netip.Prefix, error) {
-	links, err := settled(handle.LinkList)
+	links, err := retryInterrupted(handle.LinkList)
 	if err != nil {
 		return nil, nil, err
 	}
-	addrs, err := settled(func() ([]netlink.Addr, error) { return handle.AddrList(nil, netlink.FAMILY_ALL) })
+	addrs, err := retryInterrupted(func() ([]netlink.Addr, error) { return handle.AddrList(nil, netlink.FAMILY_ALL) })
 	addresses := map[int][]netip.Prefix{}
 	for _, addr := range addrs {
 		if prefix := prefixOf(addr.IPNet); prefix.IsValid() && wanted(addr) {

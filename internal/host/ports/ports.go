@@ -14,9 +14,9 @@ import (
 
 const (
 	// The kernel completes a connection on the host by itself, in well under a millisecond.
-	attempt = 100 * time.Millisecond
-	// patience bounds a call, however many ports it has.
-	patience = 300 * time.Millisecond
+	connectTimeout = 100 * time.Millisecond
+	// callTimeout bounds a call, however many ports it has.
+	callTimeout = 300 * time.Millisecond
 	// atOnce bounds the sockets that are open.
 	atOnce = 256
 )
@@ -24,7 +24,7 @@ const (
 // Accepting returns the places at which the ports accept a connection now.
 func Accepting(ports []node.MappedPort) []netip.AddrPort {
 	places := placesOf(ports, localAddresses())
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
 	defer cancel()
 	machine.EachWith(atOnce, len(places), func(i int) {
 		if connect(ctx, places[i]) != nil {
@@ -36,7 +36,7 @@ func Accepting(ports []node.MappedPort) []netip.AddrPort {
 
 // Closed returns those of the places that accept no connection in several tries, each with the last error.
 func Closed(places []netip.AddrPort) map[netip.AddrPort]error {
-	errs, until := make([]error, len(places)), time.Now().Add(patience)
+	errs, until := make([]error, len(places)), time.Now().Add(callTimeout)
 	machine.EachWith(atOnce, len(places), func(i int) {
 		_ = machine.Poll(context.Background(), time.Until(until), func() (bool, error) {
 			errs[i] = connect(context.Background(), places[i])
@@ -53,7 +53,7 @@ func Closed(places []netip.AddrPort) map[netip.AddrPort]error {
 }
 
 func connect(ctx context.Context, place netip.AddrPort) error {
-	conn, err := (&net.Dialer{Timeout: attempt}).DialContext(ctx, "tcp", place.String())
+	conn, err := (&net.Dialer{Timeout: connectTimeout}).DialContext(ctx, "tcp", place.String())
 	if err == nil {
 		_ = conn.Close()
 	}

@@ -114,7 +114,7 @@ func (p *proc) isTrusted() bool {
 		return false
 	}
 	// Another user's root directory cannot be read, and then nothing is written either.
-	same, _ := machine.Within(patience, func() (bool, error) {
+	same, _ := machine.Within(readTimeout, func() (bool, error) {
 		_, err := os.Stat(p.dir + "/root")
 		return errors.Is(err, fs.ErrPermission) || fsutil.Same(p.dir+"/root", "/"), nil
 	})

@@ -183,7 +183,7 @@ func (in inspector) byPath(p *proc, link string, by node.Clue) {
 // byPivotedRoot finds an isolated task, whose root reads as "/", by where that root was mounted from.
 func (in inspector) byPivotedRoot(p *proc) {
 	// The root is among the first mounts, and a whole table can be long.
-	text, err := readWithin(p.dir+"/mountinfo", 4096, patience)
+	text, err := readWithin(p.dir+"/mountinfo", 4096, readTimeout)
 	if errors.Is(err, errStuck) {
 		p.note(err)
 	}

@@ -48,7 +48,7 @@ func TestRealProcesses(t *testing.T) {
 	stored := observe(t, h, machine.Hint{AllocID: IDA, Processes: []machine.ProcessHint{{PID: task.PID}, {PID: thread}, {PID: 30000}}}).StoredPIDs
 	Equal(t, []node.PIDState{stored[0].State, stored[1].State, stored[2].State}, []node.PIDState{node.PIDExpected, node.PIDGone, node.PIDGone})
 	// The observer's thread ends with it. To any other observer it is a PID that kill would accept.
-	onlooker, hint := Table{strays: map[int]*proc{}, listed: true}, machine.Hint{AllocID: IDA, Processes: []machine.ProcessHint{{PID: thread}}}
+	onlooker, hint := Table{threads: map[int]*proc{}, listed: true}, machine.Hint{AllocID: IDA, Processes: []machine.ProcessHint{{PID: thread}}}
 	onlooker.follow(h, IDA, hint.Processes[0])
 	Equal(t, onlooker.storedPIDs([]machine.Hint{hint}, nil)[0].State, node.PIDOther)
 

@@ -53,7 +53,7 @@ func (p *proc) readTCPTable() *tcpTable {
 	const state, inode, listening = 3, 9, "0A"
 	table := &tcpTable{listeners: map[string]bool{}}
 	for _, name := range []string{"tcp", "tcp6"} {
-		text, err := readWithin(p.dir+"/net/"+name, maxProcFile, patience)
+		text, err := readWithin(p.dir+"/net/"+name, maxProcFile, readTimeout)
 		// A kernel without IPv6 has no tcp6.
 		if gone(err) && name == "tcp" {
 			return nil

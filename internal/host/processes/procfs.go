@@ -69,7 +69,7 @@ func newProc(h *machine.Host, pid int) *proc {
 // readProc returns nil for a process that has exited, whether or not it has been reaped.
 func readProc(h *machine.Host, pid int) (*proc, error) {
 	p := newProc(h, pid)
-	stat, err := readWithin(p.dir+"/stat", 4096, patience)
+	stat, err := readWithin(p.dir+"/stat", 4096, readTimeout)
 	if gone(err) {
 		return nil, nil
 	} else if err != nil {
@@ -129,9 +129,9 @@ func (p *proc) read(name string) []byte {
 
 // tryRead is read that reports whether the file answered in time.
 func (p *proc) tryRead(name string) (content []byte, answered bool) {
-	wait := patience
+	wait := readTimeout
 	if p.blocked || p.stuck != nil {
-		wait = blockedPatience
+		wait = blockedReadTimeout
 	}
 	content, err := readWithin(p.dir+"/"+name, maxProcFile, wait)
 	p.note(err)

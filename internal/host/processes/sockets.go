@@ -96,7 +96,7 @@ var taskAPISocket = regexp.MustCompile(`(?m)/([0-9a-f-]{36})/[^/\n]+/secrets/api
 
 // TaskAPIs returns the allocations that have a Task API socket open in an agent's network namespace, or nil if that cannot be read.
 func TaskAPIs(h *machine.Host, agent int) map[string]bool {
-	table, err := readWithin(newProc(h, agent).dir+"/net/unix", maxProcFile, patience)
+	table, err := readWithin(newProc(h, agent).dir+"/net/unix", maxProcFile, readTimeout)
 	if err != nil {
 		return nil
 	}

@@ -19,8 +19,8 @@ import (
 
 // How long a file of /proc has to answer: that of a process in an uninterruptible wait, and any other.
 const (
-	blockedPatience = 150 * time.Millisecond
-	patience        = 600 * time.Millisecond
+	blockedReadTimeout = 150 * time.Millisecond
+	readTimeout        = 600 * time.Millisecond
 )
 
 var errStuck = errors.New("it does not answer")

@@ -21,8 +21,8 @@ import (
 type Table struct {
 	procs []*proc
 	byPID map[int]*proc
-	// strays are hinted PIDs that the listing lacks and kill would accept: threads.
-	strays map[int]*proc
+	// threads are hinted PIDs that the listing lacks and kill would accept: threads.
+	threads map[int]*proc
 	// ownPlugins says whether each stored plugin of the agent still has its PID.
 	ownPlugins map[machine.ProcessHint]bool
 	// listed says that no process is missing, though some may be unreadable.
@@ -36,7 +36,7 @@ type Table struct {
 
 // Read looks at every process. With an error, what it returns is true but may be incomplete.
 func Read(h *machine.Host, l *mounts.Layout, hints []machine.Hint, hinted map[string]bool) (Table, error) {
-	t := Table{byPID: map[int]*proc{}, strays: map[int]*proc{}, ownPlugins: map[machine.ProcessHint]bool{}}
+	t := Table{byPID: map[int]*proc{}, threads: map[int]*proc{}, ownPlugins: map[machine.ProcessHint]bool{}}
 	in := inspector{Layout: l, host: h, hinted: hinted}
 	if h.Live() {
 		// Another thread of this process may be visiting an allocation's namespace.
@@ -118,18 +118,18 @@ func (t Table) follow(h *machine.Host, allocID string, stored machine.ProcessHin
 	p := t.byPID[stored.PID]
 	if p == nil {
 		// Thousands of finished tasks have PIDs that are long gone.
-		if _, seen := t.strays[stored.PID]; seen || h.Live() && pidIsFree(stored.PID) {
+		if _, seen := t.threads[stored.PID]; seen || h.Live() && pidIsFree(stored.PID) {
 			return
 		}
-		stray, err := readProc(h, stored.PID)
+		thread, err := readProc(h, stored.PID)
 		if err != nil {
-			stray = &proc{err: err}
-		} else if stray != nil && field(stray.read("status"), "Tgid:") == strconv.Itoa(t.self) {
-			stray = nil // one of the observer's own threads
-		} else if stray != nil && field(stray.read("status"), "Tgid:") == strconv.Itoa(stored.PID) {
-			stray.err = errors.New("started after the listing")
+			thread = &proc{err: err}
+		} else if thread != nil && field(thread.read("status"), "Tgid:") == strconv.Itoa(t.self) {
+			thread = nil // one of the observer's own threads
+		} else if thread != nil && field(thread.read("status"), "Tgid:") == strconv.Itoa(stored.PID) {
+			thread.err = errors.New("started after the listing")
 		}
-		t.strays[stored.PID] = stray
+		t.threads[stored.PID] = thread
 		return
 	}
 	if allocID == "" {
@@ -341,7 +341,7 @@ func (t Table) storedPIDs(hints []machine.Hint, identified []node.Process) []nod
 			s := node.StoredPID{AllocID: hint.AllocID, Task: stored.Task, Role: stored.Role, PID: stored.PID, State: node.PIDOther}
 			p := t.byPID[stored.PID]
 			if p == nil {
-				p = t.strays[stored.PID]
+				p = t.threads[stored.PID]
 			}
 			switch {
 			case p == nil && t.listed, p != nil && t.isObserver(p): // the observer ends before the agent starts

@@ -66,7 +66,7 @@ func (s *systemdUnit) Start(ctx context.Context) error {
 	return nil
 }
 
-// Await takes the agent for started once it has state.db open, and has then lived through its restore.
+// The agent counts as started once it has state.db open, and has then lived through its restore.
 func (s *systemdUnit) Await(ctx context.Context) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, unitStartTimeout, fmt.Errorf("%s are over", unitStartTimeout))
 	defer cancel()

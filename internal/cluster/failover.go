@@ -13,8 +13,8 @@ import (
 
 const (
 	defaultFailoverTTL = 5 * time.Minute
-	// glanceTime bounds a question whose answer can be done without.
-	glanceTime = time.Second
+	// optionalTimeout bounds a question whose answer can be done without.
+	optionalTimeout = time.Second
 )
 
 // elections is what has been seen of the leader since the node's last heartbeat.
@@ -64,15 +64,15 @@ func (c *Client) LeaderInDoubt(ctx context.Context) (doubt bool) {
 	if !c.mayClaim() {
 		return false
 	}
-	ctx, cancel := context.WithTimeout(ctx, glanceTime)
+	ctx, cancel := context.WithTimeout(ctx, optionalTimeout)
 	defer cancel()
 	leader, _ := c.overRPC("").leader(ctx, true) // a server that fails names none
 	c.options.self.update(func(s *speaker) { doubt = ctx.Err() == nil && leader != s.leader })
 	return doubt
 }
 
-// Grace returns how much is surely left of the time that a new leader gave the node. It is zero if that is unknown.
-func (c *Client) Grace(ctx context.Context) time.Duration {
+// FailoverLeft returns how much is surely left of the time that a new leader gave the node. It is zero if that is unknown.
+func (c *Client) FailoverLeft(ctx context.Context) time.Duration {
 	if !c.mayClaim() {
 		return 0
 	}
@@ -97,7 +97,7 @@ func (c *Client) Grace(ctx context.Context) time.Duration {
 		return 0
 	}
 	if e.failoverTTL == 0 {
-		moment, cancel := context.WithTimeout(ctx, glanceTime)
+		moment, cancel := context.WithTimeout(ctx, optionalTimeout)
 		defer cancel()
 		server, _ := c.serverSettings(moment) // with ACLs and no token, the default is all there is
 		e.failoverTTL = cmp.Or(server.FailoverHeartbeatTTL, defaultFailoverTTL)
