@@ -80,7 +80,7 @@ func (t *Target) lockRuns() (runs []*storedRun, err error) {
 // judge decides what is to be deleted of each run.
 func (t *Target) judge(runs []*storedRun, now, agentStarted time.Time) {
 	room := int64(step.KeepBytes)
-	if free, total, err := fsutil.FreeSpace(t.Layout.DataDir); err == nil && (node.Disk{Free: free, Total: total}).Spare() < 0 {
+	if s, err := fsutil.SpaceOf(t.Layout.DataDir); err == nil && (node.Disk{Free: s.Free, Total: s.Total}).Spare() < 0 {
 		room = 0
 	}
 	lastBackup := slices.IndexFunc(runs, func(r *storedRun) bool { return r.Backup != nil })

@@ -197,3 +197,14 @@ func (rd *round) noteOutcome(t *roundStep, err error) {
 	rd.touched = rd.touched || t.tried && !step.ChangesStateDB(t.Step)
 	rd.fail(t, err)
 }
+
+// reprove fails the steps whose allocation the agent has changed since they were planned.
+func (rd *round) reprove(steps []*roundStep) {
+	list := make(step.List, len(steps))
+	for i, t := range steps {
+		list[i] = t.Step
+	}
+	for i, err := range step.Reprove(rd.env, list) {
+		rd.fail(steps[i], err)
+	}
+}

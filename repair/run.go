@@ -1,55 +1,13 @@
 package repair
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io/fs"
 	"time"
 
-	"github.com/statedoctor/statedoctor/boltstate"
-	"github.com/statedoctor/statedoctor/internal/agentconf"
-	"github.com/statedoctor/statedoctor/internal/cluster"
 	"github.com/statedoctor/statedoctor/internal/fsutil"
-	"github.com/statedoctor/statedoctor/internal/host"
-	"github.com/statedoctor/statedoctor/internal/node"
-	"github.com/statedoctor/statedoctor/internal/step"
 )
-
-// Target is a stopped client, held for writing.
-type Target struct {
-	Layout node.Layout
-	Host   *host.Host
-	// DB is open as boltstate.Exclusive, or nil if there is no state.db. A fix
-	// that creates the file sets it; the caller closes it. If it is nil although
-	// there is a file, only fixes that need no stopped agent can be applied.
-	DB *boltstate.File
-	// Nomad and Consul are nil if they cannot be reached.
-	Nomad  *cluster.Client
-	Consul *cluster.Consul
-	// Connect, if set, finds the servers for an undo that needs them. It returns nil if it cannot.
-	Connect func(context.Context) *cluster.Client
-	// Progress, if set, counts the steps of a round.
-	Progress func(done, total int)
-}
-
-// env is what the target's steps act on.
-func (t *Target) env() *step.Env {
-	env := &step.Env{Host: t.host(), MayReplace: agentconf.SetsOnlyServers}
-	if t.besideAgent() {
-		env.Running = t.running
-	}
-	if t.Nomad != nil {
-		env.Nomad = t.Nomad
-	}
-	if t.Consul != nil {
-		env.Consul = t.Consul
-	}
-	return env
-}
-
-// host is this machine unless another was given.
-func (t *Target) host() *host.Host { return cmp.Or(t.Host, &host.Host{}) }
 
 // Run is one invocation's changes, which are undone together. It exists on disk
 // from its first change.

@@ -124,3 +124,21 @@ func without(text, secret string) string {
 	}
 	return strings.ReplaceAll(text, secret, "[token]")
 }
+
+func fromServer(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("the server %w", err)
+}
+
+// worse picks silence over any other failure, and any other over a denial. Of two alike it picks the first.
+func worse(first, second error) error {
+	weight := func(err error) int {
+		return slices.Index([]bool{err == nil, isDenied(err), !errors.Is(err, errSilent), true}, true)
+	}
+	if weight(second) > weight(first) {
+		return second
+	}
+	return first
+}

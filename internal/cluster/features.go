@@ -16,9 +16,6 @@ import (
 // plainWord bounds what is passed on as a name.
 var plainWord = regexp.MustCompile(`^[A-Za-z_][\w-]{0,63}$`)
 
-// block is a part of a job, with every field that the servers sent, known here or not.
-type block = map[string]any
-
 // featureList collects the features of one allocation.
 type featureList map[node.Feature]bool
 
@@ -183,11 +180,6 @@ func portMapOf(config block, env environment) (ports map[string]int, whole bool)
 	return ports, whole
 }
 
-func textOf(b block, field string) string {
-	text, _ := b[field].(string)
-	return text
-}
-
 func sortedSet(names []string) []string {
 	slices.Sort(names)
 	return slices.Compact(names)
@@ -198,37 +190,4 @@ func word(name string) string {
 		return "other"
 	}
 	return name
-}
-
-func isSet(value any) bool {
-	switch v := value.(type) {
-	case block:
-		return len(v) > 0
-	case []any:
-		return len(v) > 0
-	}
-	return value != nil && value != "" && value != false && value != 0.0
-}
-
-// blocks returns a block, or the blocks of a list.
-func blocks(value any) (found []block) {
-	list, isList := value.([]any)
-	if !isList {
-		list = []any{value}
-	}
-	for _, item := range list {
-		if b, ok := item.(block); ok {
-			found = append(found, b)
-		}
-	}
-	return found
-}
-
-func named(list any, name string) block {
-	for _, b := range blocks(list) {
-		if b["Name"] == name {
-			return b
-		}
-	}
-	return nil
 }

@@ -165,14 +165,3 @@ func each[T any](ctx context.Context, items []T, ask func(context.Context, T) er
 	}
 	return failure
 }
-
-// worse picks silence over any other failure, and any other over a denial. Of two alike it picks the first.
-func worse(first, second error) error {
-	weight := func(err error) int {
-		return slices.Index([]bool{err == nil, isDenied(err), !errors.Is(err, errSilent), true}, true)
-	}
-	if weight(second) > weight(first) {
-		return second
-	}
-	return first
-}

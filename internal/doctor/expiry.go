@@ -5,9 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/statedoctor/statedoctor/internal/gate"
 	"github.com/statedoctor/statedoctor/internal/node"
-	"github.com/statedoctor/statedoctor/internal/step"
 )
 
 // ExpiryInAHurry is how long a hook that is short of time waits for Expire. Being cut off at any point is safe.
@@ -24,16 +22,6 @@ func (d *Doctor) Expire(ctx context.Context, agentStarted time.Time) error {
 	case <-ctx.Done():
 		return nil
 	}
-}
-
-// KeptUntilStart lists the directories that a fix sets aside, and that Nomad would have deleted.
-func KeptUntilStart(f *gate.Fix) (dirs []string) {
-	for _, s := range f.Steps() {
-		if moved, _ := s.(step.SetAside); moved.UntilStart {
-			dirs = append(dirs, moved.Dir.Path)
-		}
-	}
-	return dirs
 }
 
 // UpSince is a time at which the agent had state.db open and its API up, or zero if that is not so now.

@@ -2,6 +2,7 @@ package fsutil
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"io"
 	"io/fs"
@@ -154,4 +155,19 @@ func named(path string, err error) error {
 		return &fs.PathError{Op: "write", Path: path, Err: cause.Err}
 	}
 	return err
+}
+
+// WriteUnsynced replaces a file that has one writer, with mode 0600. No reader
+// sees a part of it, but a power loss may leave the file old or empty.
+func WriteUnsynced(path string, data []byte) error {
+	temp, err := newOnlyTemp(path)
+	if err != nil {
+		return err
+	}
+	defer temp.Discard()
+	_, err = temp.Write(data)
+	if err := cmp.Or(err, temp.Close()); err != nil {
+		return named(path, err)
+	}
+	return os.Rename(temp.Name(), path)
 }

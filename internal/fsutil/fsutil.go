@@ -3,90 +3,13 @@
 package fsutil
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
 )
-
-// ReadFile reads a file of at most limit bytes.
-func ReadFile(path string, limit int64) ([]byte, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	return ReadAll(f, path, limit)
-}
-
-// ErrTooLarge marks input that is beyond a limit.
-var ErrTooLarge = errors.New("larger than the limit")
-
-func tooLarge(limit int64) error {
-	if limit >= 1<<20 {
-		return fmt.Errorf("%w of %d MiB", ErrTooLarge, limit>>20)
-	}
-	return fmt.Errorf("%w of %d KiB", ErrTooLarge, limit>>10)
-}
-
-// readAtOnce is how much of a stream ReadAll holds without knowing its size.
-const readAtOnce = 8 << 20
-
-// ReadAll reads a named stream of at most limit bytes. It refuses a longer one without holding it.
-func ReadAll(r io.Reader, name string, limit int64) ([]byte, error) {
-	data, err := readAll(r, limit)
-	if errors.Is(err, ErrTooLarge) || errors.Is(err, errSpoolFull) {
-		return nil, fmt.Errorf("%s is %w", name, err)
-	}
-	return data, err
-}
-
-func readAll(r io.Reader, limit int64) ([]byte, error) {
-	size, _ := sizeOf(r)
-	if size > limit {
-		return nil, tooLarge(limit)
-	}
-	// A file may grow, and one in /proc gives its size as 0.
-	held := min(max(size, readAtOnce), limit)
-	head := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
-	switch n, err := head.ReadFrom(io.LimitReader(r, held+1)); {
-	case n > limit:
-		return nil, tooLarge(limit)
-	case n <= held || err != nil:
-		return head.Bytes(), err
-	}
-	kept := newSpool()
-	size, err := io.Copy(kept, io.LimitReader(io.MultiReader(head, r), limit+1))
-	if size > limit {
-		return nil, tooLarge(limit)
-	} else if err != nil {
-		return nil, err
-	}
-	return readExactly(kept.replay, size)
-}
-
-func readExactly(open func() (io.Reader, error), size int64) ([]byte, error) {
-	r, err := open()
-	if err != nil {
-		return nil, err
-	}
-	data := make([]byte, size)
-	_, err = io.ReadFull(r, data)
-	return data, err
-}
-
-// sizeOf knows the size of a regular file.
-func sizeOf(r io.Reader) (size int64, known bool) {
-	if file, ok := r.(*os.File); ok {
-		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
-			return info.Size(), true
-		}
-	}
-	return 0, false
-}
 
 // Same reports whether two paths name one file, by any route. Paths that do not
 // exist are the same if they are spelled alike.
@@ -113,4 +36,68 @@ func SyncDir(dir string) error {
 	}
 	defer d.Close()
 	return d.Sync()
+}
+
+// RemoveFile removes a file durably. One that is already gone is no error.
+func RemoveFile(path string) error {
+	if err := os.Remove(path); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return SyncDir(filepath.Dir(path))
+}
+
+var (
+	// ErrChanged marks an operation that did nothing because its subject is no longer
+	// what was observed: another owner, other content, an occupant, a running container.
+	ErrChanged = errors.New("changed since it was observed")
+	// ErrMounted marks an operation that was refused because of a mount.
+	ErrMounted = errors.New("something is mounted there")
+	// ErrLocked marks a directory whose lock another holds.
+	ErrLocked = errors.New("it is locked")
+)
+
+// MkdirAll makes a directory and its missing parents, mode 0700, durably.
+func MkdirAll(dir string) error {
+	if present, err := Exists(dir); present || err != nil {
+		return err
+	}
+	parent := filepath.Dir(dir)
+	if err := MkdirAll(parent); err != nil {
+		return err
+	}
+	if err := os.Mkdir(dir, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return SyncDir(parent)
+}
+
+// Move renames durably. It never replaces anything (ErrChanged).
+func Move(from, to string) error {
+	if err := renameNew(from, to); errors.Is(err, fs.ErrExist) {
+		return fmt.Errorf("%s already exists: %w", to, ErrChanged)
+	} else if err != nil {
+		return err
+	}
+	return errors.Join(SyncDir(filepath.Dir(to)), SyncDir(filepath.Dir(from)))
+}
+
+// renameIfFree is renameNew where the system has no atomic way.
+func renameIfFree(from, to string) error {
+	if taken, err := Exists(to); err != nil {
+		return err
+	} else if taken {
+		return fs.ErrExist
+	}
+	return os.Rename(from, to)
+}
+
+// Exists reports whether path names anything, even a symlink that leads nowhere.
+func Exists(path string) (bool, error) {
+	_, err := os.Lstat(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return err == nil, err
 }

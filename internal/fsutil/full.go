@@ -54,14 +54,3 @@ func overwrite(path string, data []byte) error {
 	}
 	return errors.Join(file.Truncate(int64(len(data))), file.Sync())
 }
-
-// Usage is what deleting a directory would give back.
-type Usage struct {
-	Bytes, Inodes int64
-	// Partial says that there is more than was counted.
-	Partial bool
-	// Largest is the path of the file that would give the most, if there is one.
-	Largest      string
-	LargestBytes int64
-	LargestInode uint64
-}

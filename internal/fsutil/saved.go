@@ -5,10 +5,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"time"
 )
 
@@ -29,12 +27,9 @@ func ReadSmall(path string) (SavedFile, error) {
 	if !info.Mode().IsRegular() {
 		return SavedFile{}, fmt.Errorf("%s is not a regular file", path)
 	}
-	content, err := io.ReadAll(io.LimitReader(file, maxSmallFile+1))
+	content, err := ReadAll(file, path, maxSmallFile)
 	if err != nil {
 		return SavedFile{}, err
-	}
-	if len(content) > maxSmallFile {
-		return SavedFile{}, fmt.Errorf("%s is larger than 1 MiB", path)
 	}
 	uid, gid := Owner(info)
 	return SavedFile{Path: path, Content: content, Mode: uint32(info.Mode().Perm()), UID: uid, GID: gid, ModTime: info.ModTime()}, nil
@@ -61,16 +56,6 @@ func RestoreFile(f SavedFile) error {
 		return err
 	}
 	return Move(temp.Name(), f.Path)
-}
-
-// RemoveFile removes a file durably. One that is already gone is no error.
-func RemoveFile(path string) error {
-	if err := os.Remove(path); errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	return SyncDir(filepath.Dir(path))
 }
 
 // SavedFile is a small file, whole.

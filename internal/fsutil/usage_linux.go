@@ -1,6 +1,7 @@
 package fsutil
 
 import (
+	"cmp"
 	"context"
 	"io/fs"
 	"path/filepath"
@@ -9,18 +10,17 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Filesystem returns the device that holds path, and how many inodes it has free and in all.
-// A filesystem with no limit on them has 0 in all.
-func Filesystem(path string) (device uint64, freeInodes, inodes int64, err error) {
+// SpaceOf measures the filesystem that holds path.
+func SpaceOf(path string) (Space, error) {
 	var file unix.Stat_t
 	var stat unix.Statfs_t
-	if err = unix.Stat(path, &file); err == nil {
-		err = unix.Statfs(path, &stat)
+	if err := cmp.Or(unix.Stat(path, &file), unix.Statfs(path, &stat)); err != nil {
+		return Space{}, &fs.PathError{Op: "statfs", Path: path, Err: err}
 	}
-	if err != nil {
-		return 0, 0, 0, &fs.PathError{Op: "statfs", Path: path, Err: err}
-	}
-	return file.Dev, int64(stat.Ffree), int64(stat.Files), nil
+	return Space{
+		Device: file.Dev, Free: int64(stat.Bavail) * stat.Frsize, Total: int64(stat.Blocks) * stat.Frsize,
+		FreeInodes: int64(stat.Ffree), Inodes: int64(stat.Files),
+	}, nil
 }
 
 // Freeable adds up the blocks and inodes that deleting path would give back. A file with

@@ -82,3 +82,23 @@ func (h *Host) RulesOf(ctx context.Context, r node.CachedResult) ([]node.RuleGro
 		return g.Owner != r.Owner && (g.Owner != "" || !slices.Contains(r.Addresses, g.Addresses[0]))
 	}), err
 }
+
+// ComposeResult is [cni.ComposeResult].
+func (h *Host) ComposeResult(r node.ResultRecipe) ([]byte, error) {
+	if !h.Live() {
+		return nil, machine.ErrUnavailable
+	}
+	return cni.ComposeResult(r)
+}
+
+// CheckResult is [cni.CheckResult], for a namespace that still has its addresses.
+func (h *Host) CheckResult(ctx context.Context, r node.ResultRecipe, content []byte) error {
+	network := node.Reconnection{Sandbox: r.Sandbox}
+	for _, address := range r.Addresses {
+		network.Result.Addresses = append(network.Result.Addresses, address.Addr())
+	}
+	if err := h.checkSandbox(network); err != nil {
+		return err
+	}
+	return cni.CheckResult(ctx, r, content)
+}

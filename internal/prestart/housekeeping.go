@@ -137,11 +137,15 @@ type setAsideSpace struct{ taken int64 }
 // take reserves room for those of a fix's directories that Nomad would delete, or says why there is none.
 func (room *setAsideSpace) take(n *node.Node, f *gate.Fix, until time.Time) (why string) {
 	size := room.taken
-	for _, dir := range doctor.KeptUntilStart(f) {
+	for _, s := range f.Steps() {
+		moved, _ := s.(step.SetAside)
+		if !moved.UntilStart {
+			continue
+		}
 		if time.Now().After(until) {
 			return errLeftForLater.Error()
 		}
-		if size += sizeOf(dir); size > min(step.KeepBytes, n.Host.AllocDisk.Spare()) {
+		if size += sizeOf(moved.Dir.Path); size > min(step.KeepBytes, n.Host.AllocDisk.Spare()) {
 			return "there is no room to keep its directory, which Nomad deletes at the start"
 		}
 	}

@@ -86,20 +86,11 @@ const (
 	Held    Status = "held"
 )
 
+// KeptUntilReboot is said of a run whose journal is under /run.
+const KeptUntilReboot = "the disk had no room for this run's journal, so it can be undone only until the next reboot"
+
 // NotApproved is why a fix that the operator was not shown is held.
 const NotApproved = "it turned up after the plan was approved"
-
-// Undo is what came of the undo command.
-type Undo struct {
-	// Agent is as the command found it.
-	Agent node.AgentStatus
-	Plan  *UndoPlan
-	// Notes are what the operator must know about the plan.
-	Notes []string
-	// Undone is nil after a no or a dry run, and Restart unless the unit was started.
-	Undone  *Undone
-	Restart *Restarted
-}
 
 // Awaited is what an applied fix needs in order to take effect.
 type Awaited string

@@ -1,9 +1,10 @@
 package result
 
-import "time"
+import (
+	"time"
 
-// KeptUntilReboot is said of a run whose journal is under /run.
-const KeptUntilReboot = "the disk had no room for this run's journal, so it can be undone only until the next reboot"
+	"github.com/statedoctor/statedoctor/internal/node"
+)
 
 // PastRun describes a run that is still kept.
 type PastRun struct {
@@ -52,4 +53,16 @@ type Undone struct {
 	Reverted []string `json:"reverted"`
 	// NotReverted lists the run's changes that stay, each with the reason.
 	NotReverted []string `json:"not_reverted"`
+}
+
+// Undo is what came of the undo command.
+type Undo struct {
+	// Agent is as the command found it.
+	Agent node.AgentStatus
+	Plan  *UndoPlan
+	// Notes are what the operator must know about the plan.
+	Notes []string
+	// Undone is nil after a no or a dry run, and Restart unless the unit was started.
+	Undone  *Undone
+	Restart *Restarted
 }

@@ -18,13 +18,8 @@ func ReadDisk(h *machine.Host, dir string) (node.Disk, error) {
 	if !h.Live() {
 		return node.Disk{}, machine.ErrUnavailable
 	}
-	free, total, err := fsutil.FreeSpace(dir)
-	if err != nil {
-		return node.Disk{}, err
-	}
-	disk := node.Disk{Free: free, Total: total}
-	disk.Device, disk.FreeInodes, disk.Inodes, err = fsutil.Filesystem(dir)
-	return disk, err
+	s, err := fsutil.SpaceOf(dir)
+	return node.Disk{Device: s.Device, Free: s.Free, Total: s.Total, FreeInodes: s.FreeInodes, Inodes: s.Inodes}, err
 }
 
 // isBlank reports whether alloc_dir holds no data. The empty directories that an

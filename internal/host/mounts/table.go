@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"strings"
 
 	"github.com/statedoctor/statedoctor/internal/host/machine"
 )
@@ -107,4 +108,15 @@ func (t Table) IsBorrowed(path string) bool {
 func (t Table) Follows(other Table) bool {
 	mine, theirs := t.containing("/"), other.containing("/")
 	return mine != nil && theirs != nil && theirs.peers != "" && (mine.master == theirs.peers || mine.peers == theirs.peers)
+}
+
+// NetNamespaces gives, by the ID of each network namespace that is mounted, the places where it is.
+func (t Table) NetNamespaces() map[string][]string {
+	paths := map[string][]string{}
+	for _, m := range t {
+		if m.fsType == "nsfs" && strings.HasPrefix(m.from.path, "net:") {
+			paths[m.from.path] = append(paths[m.from.path], m.point)
+		}
+	}
+	return paths
 }

@@ -108,3 +108,10 @@ func readNamespaces(h *machine.Host, wanted []node.Namespace, trouble *machine.P
 	}
 	return found
 }
+
+// Look reads the interfaces of the namespace at path.
+func Look(path string) (node.Namespace, error) {
+	ns := node.Namespace{Path: path}
+	err := enter(&ns)
+	return ns, err
+}

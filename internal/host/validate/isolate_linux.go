@@ -1,6 +1,7 @@
 package validate
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -45,6 +46,21 @@ func isolate(cmd *exec.Cmd, asPID int) error {
 		if ambient&(1<<capability) != 0 {
 			cmd.SysProcAttr.AmbientCaps = append(cmd.SysProcAttr.AmbientCaps, capability)
 		}
+	}
+	return nil
+}
+
+// asOwner has a command run with no more rights than whoever can change its program has already.
+func asOwner(cmd *exec.Cmd, program *os.File) error {
+	var stat syscall.Stat_t
+	if err := errors.Join(syscall.Fstat(int(program.Fd()), &stat), isolate(cmd, 0)); err != nil {
+		return err
+	}
+	switch {
+	case stat.Mode&syscall.S_IWOTH != 0, stat.Mode&syscall.S_IWGRP != 0 && stat.Gid != 0:
+		return errors.New("others than its owner can change " + program.Name())
+	case stat.Uid != 0 && int(stat.Uid) != os.Getuid():
+		cmd.SysProcAttr.Credential = &syscall.Credential{Uid: stat.Uid, Gid: stat.Gid}
 	}
 	return nil
 }

@@ -4,7 +4,10 @@ package validate
 
 import (
 	"errors"
+	"os"
 	"os/exec"
 )
 
 func isolate(*exec.Cmd, int) error { return errors.ErrUnsupported }
+
+func asOwner(*exec.Cmd, *os.File) error { return errors.ErrUnsupported }

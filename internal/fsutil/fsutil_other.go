@@ -3,6 +3,7 @@
 package fsutil
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"os"
@@ -18,10 +19,16 @@ func renameNew(from, to string) error { return renameIfFree(from, to) }
 // RemoveTree needs Linux to tell where a mount begins.
 func RemoveTree(string) error { return errors.ErrUnsupported }
 
-// FreeSpace is known only on Linux.
-func FreeSpace(string) (free, total int64, err error) { return 0, 0, errors.ErrUnsupported }
-
 func mountOf(path string) (int, error) {
 	_, err := os.Lstat(path)
 	return 0, err
 }
+
+// SpaceOf needs Linux.
+func SpaceOf(string) (Space, error) { return Space{}, errors.ErrUnsupported }
+
+// Freeable needs Linux.
+func Freeable(context.Context, string) Usage { return Usage{Partial: true} }
+
+// LockDir locks nothing: only on Linux is a directory ever deleted.
+func LockDir(string) (unlock func(), err error) { return func() {}, nil }

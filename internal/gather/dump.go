@@ -1,4 +1,4 @@
-package doctor
+package gather
 
 import (
 	"context"
@@ -8,21 +8,20 @@ import (
 	"io/fs"
 
 	"github.com/statedoctor/statedoctor/boltstate"
-	"github.com/statedoctor/statedoctor/internal/gather"
 )
 
 // Dump streams records as JSON. o.AllocID may be the start of an ID. The output can
 // take as long as its reader does, so it takes no lock, whether or not an agent runs.
-func (d *Doctor) Dump(ctx context.Context, w io.Writer, o boltstate.DumpOptions) error {
-	file, err := boltstate.Open(d.Layout.StateDB, boltstate.Live)
+func (g *Gatherer) Dump(ctx context.Context, w io.Writer, o boltstate.DumpOptions) error {
+	file, err := boltstate.Open(g.Layout.StateDB, boltstate.Live)
 	if errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("%s does not exist", d.Layout.StateDB)
+		return fmt.Errorf("%s does not exist", g.Layout.StateDB)
 	} else if err != nil {
 		return err
 	}
 	defer file.Close()
 	if o.AllocID != "" {
-		n, err := d.ReadState(ctx, gather.Request{Access: gather.Beside})
+		n, err := g.ReadState(ctx, Request{Access: Beside})
 		if err != nil {
 			return err
 		}
@@ -36,8 +35,8 @@ func (d *Doctor) Dump(ctx context.Context, w io.Writer, o boltstate.DumpOptions)
 }
 
 // EventMessages returns the messages of an allocation's events, by task. They can hold secrets.
-func (d *Doctor) EventMessages(allocID string) (map[string][]string, error) {
-	file, err := boltstate.Open(d.Layout.StateDB, boltstate.Live)
+func (g *Gatherer) EventMessages(allocID string) (map[string][]string, error) {
+	file, err := boltstate.Open(g.Layout.StateDB, boltstate.Live)
 	if err != nil {
 		return nil, err
 	}
