@@ -21,9 +21,6 @@ import (
 // askSystemdBriefly bounds the question of a hook that can do without the answer.
 const askSystemdBriefly = 400 * time.Millisecond
 
-// ErrSeveral means that the machine has more than one client, and nothing says which is meant.
-var ErrSeveral = errors.New("several Nomad clients run here")
-
 // Find works out the client's directories and config from the first of these that says something: statedoctor's
 // flags, its settings file, the running agent's command line, the unit's ExecStart, and /etc/nomad.d.
 //
@@ -293,7 +290,7 @@ func errSeveral(clients []*source) error {
 	for _, s := range clients {
 		dirs = append(dirs, cmp.Or(s.config.DataDir, s.clientDir()))
 	}
-	return fmt.Errorf("%w, in %s: pass one of those as DIR", ErrSeveral, strings.Join(dirs, " and "))
+	return fmt.Errorf("several Nomad clients run here, in %s: pass one of those as DIR", strings.Join(dirs, " and "))
 }
 
 // withTold lays what the operator has said over the agent's own account.

@@ -24,11 +24,7 @@ func (c *Client) DeleteService(ctx context.Context, s node.Registration) error {
 // isUnlisted reports whether the servers show the node's registrations of that name, and this one is not among them.
 func (c *Client) isUnlisted(ctx context.Context, s node.Registration) bool {
 	nodeID := c.options.self.credentials().NodeID
-	listed, err := ask(c.routes(), func(r route) ([]wireRegistration, error) {
-		return allPages(func(next string) ([]wireRegistration, string, error) {
-			return r.service(ctx, s.Namespace, s.Name, nodeID, next)
-		})
-	})
+	listed, err := registrations(ctx, c.routes(), s.Namespace, s.Name, nodeID)
 	return nodeID != "" && err == nil && !slices.ContainsFunc(listed, func(w wireRegistration) bool { return w.ID == s.ID })
 }
 

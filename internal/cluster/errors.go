@@ -135,7 +135,16 @@ func fromServer(err error) error {
 // worse picks silence over any other failure, and any other over a denial. Of two alike it picks the first.
 func worse(first, second error) error {
 	weight := func(err error) int {
-		return slices.Index([]bool{err == nil, isDenied(err), !errors.Is(err, errSilent), true}, true)
+		const none, denied, other, silent = 0, 1, 2, 3
+		switch {
+		case err == nil:
+			return none
+		case isDenied(err):
+			return denied
+		case errors.Is(err, errSilent):
+			return silent
+		}
+		return other
 	}
 	if weight(second) > weight(first) {
 		return second

@@ -77,16 +77,13 @@ func (o *Caller) httpClient(a httpapi.Address, settings api.TLSConfig) (*http.Cl
 		return o.dial(ctx, network, address)
 	})
 	transport.TLSClientConfig, transport.MaxIdleConnsPerHost = &tls.Config{MinVersion: tls.VersionTLS12}, maxRequests
-	client := &http.Client{Transport: transport, CheckRedirect: refuseRedirect}
+	client := &http.Client{Transport: transport, CheckRedirect: httpapi.RefuseRedirect}
 	if err := api.ConfigureTLS(client, &settings); err != nil {
 		return nil, fmt.Errorf("TLS files: %w", err)
 	}
 	client.Transport = retryingTransport{transport}
 	return client, nil
 }
-
-// refuseRedirect keeps the token from following a redirect to another host.
-func refuseRedirect(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 
 // meta is what a reply's headers say. The API library drops them from a 404,
 // and from a reply that is streamed.

@@ -31,7 +31,7 @@ type Options struct {
 	ConsulAddress string
 
 	// Dial, if set, stands in for the network.
-	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+	Dial httpapi.Dial
 
 	self  speaker
 	names resolver

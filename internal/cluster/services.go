@@ -173,11 +173,7 @@ func (g *gathering) askNames(ctx context.Context, namespace string, names []stri
 	names = slices.Compact(names)
 	answered := map[string]bool{}
 	askName := func(ctx context.Context, name string) error {
-		found, err := ask(g.routes, func(r route) ([]wireRegistration, error) {
-			return allPages(func(next string) ([]wireRegistration, string, error) {
-				return r.service(ctx, namespace, name, g.NodeID, next)
-			})
-		})
+		found, err := registrations(ctx, g.routes, namespace, name, g.NodeID)
 		if err == nil {
 			g.noteRegistrations(found)
 			g.mu.Lock()
@@ -195,6 +191,15 @@ func (g *gathering) askNames(ctx context.Context, namespace string, names []stri
 		return answered, err
 	}
 	return answered, worse(err, each(ctx, names[1:], askName))
+}
+
+// registrations lists a node's registrations under one name.
+func registrations(ctx context.Context, routes []route, namespace, name, nodeID string) ([]wireRegistration, error) {
+	return ask(routes, func(r route) ([]wireRegistration, error) {
+		return allPages(func(next string) ([]wireRegistration, string, error) {
+			return r.service(ctx, namespace, name, nodeID, next)
+		})
+	})
 }
 
 func (g *gathering) noteRegistrations(found []wireRegistration) {
@@ -301,11 +306,9 @@ func (g *gathering) resolveNames(ctx context.Context, namespace string, declared
 
 func hasVariable(name string) bool { return strings.Contains(name, "${") }
 
-var variable = regexp.MustCompile(`\$\{[^}]*\}`)
-
 // fitting returns the names that interpolation could have made of pattern.
 func fitting(pattern string, names []string) []string {
-	parts := variable.Split(strings.ToValidUTF8(pattern, "${}"), -1)
+	parts := interpolation.Split(strings.ToValidUTF8(pattern, "${}"), -1)
 	for i := range parts {
 		parts[i] = regexp.QuoteMeta(parts[i])
 	}

@@ -24,8 +24,8 @@ type Refusal string
 
 func (r Refusal) Error() string { return string(r) }
 
-// ErrDryRun is why a fix that would have been applied was not.
-const ErrDryRun = Refusal("this is a dry run")
+// errDryRun is why a fix that would have been applied was not.
+const errDryRun = Refusal("this is a dry run")
 
 func (s *Session) applyWithin(ctx context.Context, plan []result.Repair, limit func(context.Context) (context.Context, context.CancelFunc)) error {
 	if limit != nil {
@@ -104,7 +104,7 @@ func (s *Session) Propose(ctx context.Context, n *node.Node, f checks.Finding) (
 	switch _, refused := errors.AsType[Refusal](err); {
 	case err == nil:
 		s.SetOutcome(r, result.Applied, "")
-	case errors.Is(err, ErrDryRun):
+	case errors.Is(err, errDryRun):
 		s.SetOutcome(r, result.Planned, "")
 	case refused:
 		s.SetOutcome(r, result.Held, err.Error())
@@ -119,7 +119,7 @@ func (s *Session) applyOne(ctx context.Context, decision gate.Decision) error {
 		return Refusal(strings.Join(append([]string{held}, decision.Warnings...), "; "))
 	}
 	if s.DryRun {
-		return ErrDryRun
+		return errDryRun
 	}
 	failures, err := s.apply(ctx, []*gate.Fix{decision.Fix})
 	if err != nil {

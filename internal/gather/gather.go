@@ -1,6 +1,8 @@
 package gather
 
 import (
+	"context"
+	"os"
 	"path/filepath"
 	"sync/atomic"
 
@@ -8,6 +10,7 @@ import (
 	"github.com/statedoctor/statedoctor/internal/agentconf"
 	"github.com/statedoctor/statedoctor/internal/cluster"
 	"github.com/statedoctor/statedoctor/internal/host"
+	"github.com/statedoctor/statedoctor/internal/host/machine"
 	"github.com/statedoctor/statedoctor/internal/node"
 )
 
@@ -44,4 +47,10 @@ func (g *Gatherer) stored(path string) string {
 		return path
 	}
 	return filepath.Join(g.Host.Root, path)
+}
+
+// seenToExist reports whether a path from state.db or the servers leads to a file. It is false if ctx ends first, as on a mount that hangs.
+func (g *Gatherer) seenToExist(ctx context.Context, path string) bool {
+	_, err := machine.Start(func() (os.FileInfo, error) { return os.Stat(g.stored(path)) }).Wait(ctx)
+	return err == nil
 }

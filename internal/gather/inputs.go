@@ -2,7 +2,6 @@ package gather
 
 import (
 	"context"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -69,8 +68,7 @@ func (r reader) finds(ctx, files context.Context, input node.Input) bool {
 		// The task's token may have expired, and the agent would get a new one.
 		return err == nil && (c.HasKey(ctx, token, input) || token != "" && c.HasKey(ctx, "", input))
 	case node.InFile:
-		_, err := machine.Start(func() (os.FileInfo, error) { return os.Stat(r.stored(input.Path)) }).Wait(files)
-		return err == nil
+		return r.seenToExist(files, input.Path)
 	}
 	return r.client.HasVariable(ctx, r.alloc, r.task.Name, input) == node.Yes
 }

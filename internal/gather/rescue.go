@@ -2,7 +2,6 @@ package gather
 
 import (
 	"context"
-	"os"
 	"slices"
 	"time"
 
@@ -33,9 +32,7 @@ func (l *look) lookForRescue(ctx context.Context, client *cluster.Client, n *nod
 			_, configured := l.config.HostVolumes[v.Name]
 			v.Absent = len(l.config.Paths) > 0 && !configured
 		} else if !n.StoresVolume(v.ID) {
-			path := l.stored(v.Path)
-			_, err := machine.Start(func() (os.FileInfo, error) { return os.Stat(path) }).Wait(moment)
-			v.Absent = err != nil
+			v.Absent = !l.seenToExist(moment, v.Path)
 		}
 	}
 	l.describeTemplateFiles(ctx, n)

@@ -88,11 +88,7 @@ func New(o Options) (*Client, error) {
 			return nil, fmt.Errorf("the TLS files for Consul: %w", err)
 		}
 	}
-	config.HttpClient = &http.Client{
-		Transport: httpapi.Limited{Next: transport},
-		// The token would follow a redirect to another host.
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}
+	config.HttpClient = &http.Client{Transport: httpapi.Limited{Next: transport}, CheckRedirect: httpapi.RefuseRedirect}
 	client, err := api.NewClient(config)
 	if err != nil {
 		return nil, fmt.Errorf("the settings for Consul: %w", err)

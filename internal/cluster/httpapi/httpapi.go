@@ -112,3 +112,6 @@ func Explain(err error) error {
 	}
 	return fmt.Errorf("cannot be used: %w", err)
 }
+
+// RefuseRedirect keeps the token from following a redirect to another host.
+func RefuseRedirect(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/containernetworking/cni/pkg/invoke"
 	"github.com/containernetworking/cni/pkg/types"
+	"github.com/statedoctor/statedoctor/internal/host/machine"
 )
 
 // detachedExec runs plugins where the terminal's signals do not reach them.
@@ -21,7 +22,7 @@ func (*detachedExec) ExecPlugin(ctx context.Context, path string, input []byte, 
 	var stderr strings.Builder
 	cmd := exec.CommandContext(ctx, path)
 	cmd.Env, cmd.Stdin, cmd.Stderr, cmd.WaitDelay = env, bytes.NewReader(input), &stderr, time.Second
-	detach(cmd)
+	machine.Detach(cmd)
 	output, err := cmd.Output()
 	if err == nil {
 		return output, nil

@@ -5,22 +5,21 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/containernetworking/cni/libcni"
 	"github.com/hashicorp/go-version"
 
+	"github.com/statedoctor/statedoctor/internal/host/machine"
 	"github.com/statedoctor/statedoctor/internal/node"
 )
 
 // MissingPlugins names, for bridge mode and each network defined in configDir,
 // the plugins that it runs and that are in none of pluginDirs.
 func MissingPlugins(configDir string, pluginDirs []string) (map[string][]string, error) {
-	files, err := libcni.ConfFiles(configDir, []string{".conflist", ".conf", ".json"})
+	files, err := libcni.ConfFiles(configDir, definitionTypes)
 	if err != nil {
 		return nil, err
 	}
@@ -71,10 +70,7 @@ func BridgeReleases(ctx context.Context, pluginDirs []string) (releases []string
 		if !filepath.IsAbs(dir) {
 			return []string{node.UnaskedPlugin}
 		}
-		cmd := exec.CommandContext(ctx, filepath.Join(dir, bridgePlugin))
-		// With no CNI_COMMAND among its variables, a plugin only describes itself.
-		cmd.Dir, cmd.Env, cmd.WaitDelay = "/", []string{"PATH=" + os.Getenv("PATH")}, time.Second
-		about, err := cmd.CombinedOutput()
+		about, err := describePlugin(ctx, filepath.Join(dir, bridgePlugin))
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		} else if err != nil {
@@ -89,4 +85,11 @@ func BridgeReleases(ctx context.Context, pluginDirs []string) (releases []string
 		releases = append(releases, release)
 	}
 	return releases
+}
+
+// describePlugin runs a plugin with no CNI_COMMAND among its variables, upon which it only describes itself.
+func describePlugin(ctx context.Context, path string) ([]byte, error) {
+	cmd := machine.Command(ctx, path)
+	cmd.Env = []string{"PATH=" + os.Getenv("PATH")}
+	return cmd.CombinedOutput()
 }

@@ -31,6 +31,9 @@ type State struct {
 	UnreadNetworks []node.UnreadableFile
 }
 
+// definitionTypes are the extensions of the files in which the agent looks for networks.
+var definitionTypes = []string{".conflist", ".conf", ".json"}
+
 // defaultDataDirs are host-local's own default, and the place that Nomad uses from 1.9.4.
 var defaultDataDirs = []string{"/var/lib/cni/networks", "/var/run/cni", "/run/cni"}
 
@@ -57,7 +60,7 @@ func readNetworks(h *machine.Host, trouble *machine.Problems) (networks []node.C
 	var files []string
 	if h.CNIConfigDir != "" {
 		var err error
-		files, err = libcni.ConfFiles(h.CNIConfigDir, []string{".conflist", ".conf", ".json"})
+		files, err = libcni.ConfFiles(h.CNIConfigDir, definitionTypes)
 		trouble.Add(err)
 	}
 	for _, file := range files {

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"reflect"
 	"regexp"
@@ -309,10 +308,14 @@ var bridgeRelease = regexp.MustCompile(`CNI bridge plugin v?([0-9]+\.[0-9]+\.[0-
 // checkIsBroken reports whether the plugins are from before 1.3.0. Their CHECK fails on sound networks, and no agent runs it.
 func (p *rerun) checkIsBroken(ctx context.Context) bool {
 	path, err := invoke.FindInPath(bridgePlugin, p.PluginDirs)
+	if err == nil {
+		path, err = filepath.Abs(path)
+	}
 	if err != nil {
 		return false
 	}
-	about, _ := exec.CommandContext(ctx, path).CombinedOutput()
+	// BridgeReleases will not do: like the agent, it may pick a protocol's version from a plugin that names no release.
+	about, _ := describePlugin(ctx, path)
 	release := bridgeRelease.FindSubmatch(about)
 	return release != nil && node.Before(string(release[1]), node.CheckingBridge)
 }

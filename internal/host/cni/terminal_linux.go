@@ -2,13 +2,9 @@ package cni
 
 import (
 	"os"
-	"os/exec"
 	"os/signal"
 	"syscall"
 )
-
-// detach keeps the terminal's signals from a command. Ctrl-C reaches every process of the foreground group.
-func detach(cmd *exec.Cmd) { cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} }
 
 // holdTerminalSignals puts off a hang-up or a Ctrl-\ until release is called, so that neither ends the
 // process halfway through a network. Ctrl-Z is ignored from here on, since Go cannot restore its default.

@@ -2,8 +2,4 @@
 
 package cni
 
-import "os/exec"
-
-func detach(*exec.Cmd) {}
-
 func holdTerminalSignals() (release func()) { return func() {} }

@@ -8,11 +8,9 @@ import (
 	"fmt"
 	"io/fs"
 	"net/http/httptrace"
-	"os/exec"
 	"strings"
 	"sync/atomic"
 	"syscall"
-	"time"
 
 	"github.com/containerd/errdefs"
 	"github.com/moby/moby/client"
@@ -92,25 +90,10 @@ func ping(ctx context.Context, engine *client.Client, signOfStart func(context.C
 func signOfEngine(ctx context.Context, h *machine.Host) string {
 	// In this order, an engine that systemd starts between the two looks is seen by the second.
 	switch {
-	case systemd.Booted() && unitIsStarting(ctx, "docker.service"):
+	case systemd.IsStarting(ctx, "docker.service"):
 		return "docker.service is starting or queued"
 	case processes.FindRuntime(h).Engine:
 		return "dockerd is running"
 	}
 	return ""
-}
-
-func unitIsStarting(ctx context.Context, units ...string) bool {
-	cmd := exec.CommandContext(ctx, "systemctl", append([]string{"show", "--property=ActiveState,Job"}, units...)...)
-	// In an allocation's directory it would count as that allocation's process.
-	cmd.Dir, cmd.WaitDelay = "/", time.Second
-	output, _ := cmd.Output() // a manager that cannot be asked gives no sign
-	for line := range strings.Lines(string(output)) {
-		// Without a job the value is empty, or 0 in older releases.
-		name, value, _ := strings.Cut(strings.TrimSpace(line), "=")
-		if name == "ActiveState" && value == "activating" || name == "Job" && value != "" && value != "0" {
-			return true
-		}
-	}
-	return false
 }

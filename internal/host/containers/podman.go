@@ -115,7 +115,7 @@ func PingPodman(ctx context.Context, h *machine.Host) error {
 }
 
 func signOfPodman(ctx context.Context) string {
-	if systemd.Booted() && unitIsStarting(ctx, "podman.socket", "podman.service") {
+	if systemd.IsStarting(ctx, "podman.socket", "podman.service") {
 		return "podman.socket or podman.service is starting or queued"
 	}
 	return ""

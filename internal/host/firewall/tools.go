@@ -30,10 +30,8 @@ func runTool(ctx context.Context, input, path string, args ...string) (string, e
 	ctx, cancel := context.WithTimeout(ctx, toolTimeout)
 	defer cancel()
 	var stderr strings.Builder
-	cmd := exec.CommandContext(ctx, path, args...)
-	// In an allocation's directory it would count as that allocation's process.
-	cmd.Dir = "/"
-	cmd.Stdin, cmd.Stderr, cmd.WaitDelay = strings.NewReader(input), &stderr, time.Second
+	cmd := machine.Command(ctx, path, args...)
+	cmd.Stdin, cmd.Stderr = strings.NewReader(input), &stderr
 	output, err := cmd.Output()
 	if err != nil {
 		if ctx.Err() != nil {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/sourcegraph/conc"
 	"github.com/sourcegraph/conc/iter"
 	"github.com/sourcegraph/conc/panics"
 )
@@ -21,14 +20,13 @@ type Future[T any] struct {
 // Start begins a read. If it panics, that is its error.
 func Start[T any](read func() (T, error)) *Future[T] {
 	f := &Future[T]{done: make(chan struct{})}
-	var apart conc.WaitGroup
-	apart.Go(func() {
+	go func() {
 		defer close(f.done)
 		f.err = Try(func() (err error) {
 			f.value, err = read()
 			return err
 		})
-	})
+	}()
 	return f
 }
 

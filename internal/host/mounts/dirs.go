@@ -110,13 +110,13 @@ func looksLikeAllocDir(d node.Directory) bool {
 	if mounted(d.Path) {
 		return false
 	}
-	if has(d.Path, "alloc") {
+	if has(d.Path, sharedDir) {
 		return true
 	}
 	tasks, _ := machine.ReadNames(d.Path)
 	return len(tasks) == 0 || slices.ContainsFunc(tasks, func(task string) bool {
 		dir := filepath.Join(d.Path, task)
-		return !mounted(dir) && (has(dir, "secrets") || has(dir, "alloc"))
+		return !mounted(dir) && (has(dir, secretsDir) || has(dir, sharedDir))
 	})
 }
 

@@ -122,7 +122,7 @@ func (l *Layout) RootOwner(other Table) (allocID, task string, ok bool) {
 // Owner returns the allocation of this client in whose directories path lies.
 func (l *Layout) Owner(path string) (allocID, task string, ok bool) {
 	if entry, rest, ok := l.allocs.split(path); ok && uuid.Is(entry) {
-		if task, _, _ = strings.Cut(rest, "/"); task == "alloc" {
+		if task, _, _ = strings.Cut(rest, "/"); task == sharedDir {
 			task = ""
 		}
 		return entry, task, true
@@ -148,9 +148,7 @@ func (l *Layout) ClientDir(path, allocID string) string {
 	}
 	same, _ := l.isAllocDir.LoadOrStore(dir, sync.OnceValue(func() bool {
 		// Another client's directory may be on a dead mount.
-		ctx, cancel := context.WithTimeout(context.Background(), l.timeout)
-		defer cancel()
-		resolved, err := machine.Start(func() (string, error) { return l.host.Resolve(dir) }).Wait(ctx)
+		resolved, err := machine.Within(l.timeout, func() (string, error) { return l.host.Resolve(dir) })
 		return err == nil && slices.Contains(l.allocs.names, resolved)
 	}))
 	if same.(func() bool)() {
@@ -201,12 +199,12 @@ func (l *Layout) isNomads(m Entry, kind node.DirKind, entry, rel string) bool {
 	inTask := rel
 	if kind == node.DirAlloc {
 		var task string
-		if task, inTask, _ = strings.Cut(rel, "/"); task == "alloc" {
+		if task, inTask, _ = strings.Cut(rel, "/"); task == sharedDir {
 			return false
 		}
 	}
 	switch inTask {
-	case "secrets", "private":
+	case secretsDir, privateDir:
 		return m.fsType == "tmpfs" && m.from.path == "/"
 	case "dev":
 		return m.fsType == "devtmpfs"

@@ -18,7 +18,7 @@ func (l *Layout) Neighbours() []string {
 	// Until a reboot, the mount of a task's secrets shows its allocation wherever that client keeps it.
 	for _, m := range l.table {
 		id := filepath.Base(filepath.Dir(filepath.Dir(m.point)))
-		if _, _, own := l.allocs.split(m.point); !own && filepath.Base(m.point) == "secrets" && uuid.Is(id) {
+		if _, _, own := l.allocs.split(m.point); !own && filepath.Base(m.point) == secretsDir && uuid.Is(id) {
 			ids = append(ids, id)
 		}
 	}

@@ -18,8 +18,8 @@ import (
 
 // The folders of a task on which Nomad mounts a tmpfs, and the file by which it knows that it has.
 const (
-	secretsDir  = "secrets"
-	privateDir  = "private"
+	secretsDir  = node.FolderSecrets
+	privateDir  = node.FolderPrivate
 	tmpfsMarker = ".nomad-mount"
 )
 

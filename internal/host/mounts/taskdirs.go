@@ -14,7 +14,7 @@ import (
 )
 
 // sharedDir is the folder that an allocation's tasks share, and its mount point in a chroot.
-const sharedDir = "alloc"
+const sharedDir = node.FolderShared
 
 // TaskDirs returns the tasks' directories that lack a mount or an artifact, or that state.db does not
 // have as built. For most tasks with their mounts it reads nothing.

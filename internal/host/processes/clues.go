@@ -73,15 +73,17 @@ func (in inspector) inspect(p *proc) {
 
 // isRuntime knows Docker's engine, and the shims that keep its containers alive without it.
 func (p *proc) isRuntime(args []string) bool {
-	shim := strings.HasPrefix(p.comm, "containerd-shim") && (slices.Contains(args, "moby") || p.stuck != nil)
+	shim := p.isContainerdShim() && (slices.Contains(args, "moby") || p.stuck != nil)
 	return shim || strings.HasPrefix(p.comm, "dockerd") || strings.HasPrefix(p.comm, "docker-containe")
 }
 
 var containerID = regexp.MustCompile(`\b[0-9a-f]{64}\b`)
 
+func (p *proc) isContainerdShim() bool { return strings.HasPrefix(p.comm, "containerd-shim") }
+
 // mayBeShim counts any runtime's shim. Before Docker 18.09, a shim's name cannot be told from its daemon's.
 func (p *proc) mayBeShim() bool {
-	return strings.HasPrefix(p.comm, "containerd-shim") || strings.HasPrefix(p.comm, "docker-containe")
+	return p.isContainerdShim() || strings.HasPrefix(p.comm, "docker-containe")
 }
 
 // logFile matches a task's log file or the pipe that feeds it, after the allocation's directory.

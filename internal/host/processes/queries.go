@@ -25,7 +25,7 @@ type Runtime struct {
 func FindRuntime(h *machine.Host) Runtime {
 	procs, listed, _ := scan(h, func(p *proc) {
 		var args []string
-		if strings.HasPrefix(p.comm, "containerd-shim") {
+		if p.isContainerdShim() {
 			args = p.args()
 		}
 		p.runtime = p.isRuntime(args)

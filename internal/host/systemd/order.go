@@ -55,3 +55,14 @@ func (p properties) runsConsul() bool {
 		return at > 0 && strings.Contains(path.Base(c.Args[at-1]), "consul")
 	})
 }
+
+// IsStarting reports whether systemd is starting any of the units, or has a job queued for it. It is false if systemd cannot be asked.
+func IsStarting(ctx context.Context, units ...string) bool {
+	if !Booted() {
+		return false
+	}
+	out, _ := run(command(ctx, "systemctl", append([]string{"show", "--property=ActiveState,Job", "--"}, units...)...))
+	p := parseProperties(out)
+	// Without a job the value is empty, or 0 in older releases.
+	return slices.Contains(p["ActiveState"], "activating") || slices.ContainsFunc(p["Job"], func(job string) bool { return job != "" && job != "0" })
+}

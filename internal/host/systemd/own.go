@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/statedoctor/statedoctor/internal/host/machine"
 )
 
 // Own is the service that this process runs in.
@@ -89,7 +91,7 @@ func Background() error {
 	cmd := exec.Command(self, os.Args[1:]...) //nolint:noctx // it outlives this process
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	cmd.Env = append(os.Environ(), envMainPID+"=", envBackground+"="+os.Getenv(envMainPID))
-	detach(cmd)
+	machine.Detach(cmd)
 	return cmd.Start()
 }
 

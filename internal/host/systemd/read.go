@@ -255,10 +255,8 @@ func timespan(s string) time.Duration {
 }
 
 func command(ctx context.Context, program string, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, program, args...)
-	// In an allocation's directory it would count as that allocation's process.
-	cmd.Dir, cmd.WaitDelay = "/", time.Second
-	detach(cmd)
+	cmd := machine.Command(ctx, program, args...)
+	machine.Detach(cmd)
 	return cmd
 }
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/statedoctor/statedoctor/internal/fsutil"
+	"github.com/statedoctor/statedoctor/internal/pause"
 )
 
 // TakeTurn waits until no other hook works on the client with this state directory. systemd does not
@@ -19,10 +20,8 @@ func TakeTurn(ctx context.Context, stateDir string) (release func(), err error) 
 		} else if !errors.Is(err, fsutil.ErrLocked) {
 			return func() {}, nil // No other hook can have it either.
 		}
-		select {
-		case <-ctx.Done():
-			return func() {}, context.Cause(ctx)
-		case <-time.After(10 * time.Millisecond):
+		if err := pause.For(ctx, 10*time.Millisecond); err != nil {
+			return func() {}, err
 		}
 	}
 }

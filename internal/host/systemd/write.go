@@ -6,10 +6,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-)
 
-// lockDir holds a lock file for each unit that has been paused. Only root can write there.
-const lockDir = "/run/statedoctor"
+	"github.com/statedoctor/statedoctor/internal/fsutil"
+)
 
 // Pause is a stop that systemd is certain to follow with a start.
 type Pause struct {
@@ -21,10 +20,10 @@ type Pause struct {
 // that waits for a lock which this process holds, and then starts the unit. The
 // kernel frees the lock however the process ends, so not even SIGKILL keeps the unit down.
 func NewPause(ctx context.Context, unit string) (*Pause, error) {
-	if err := os.MkdirAll(lockDir, 0o700); err != nil {
+	if err := os.MkdirAll(fsutil.RunDir, 0o700); err != nil {
 		return nil, err
 	}
-	f, err := os.OpenFile(filepath.Join(lockDir, unit+".lock"), os.O_CREATE|os.O_RDWR, 0o600)
+	f, err := os.OpenFile(filepath.Join(fsutil.RunDir, unit+".lock"), os.O_CREATE|os.O_RDWR, 0o600)
 	if err != nil {
 		return nil, err
 	}

@@ -1,0 +1,8 @@
+//go:build !linux
+
+package machine
+
+import "os/exec"
+
+// Detach needs Linux.
+func Detach(*exec.Cmd) {}
