@@ -4,12 +4,10 @@ import (
 	"context"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/statedoctor/statedoctor/internal/cluster"
 	"github.com/statedoctor/statedoctor/internal/cluster/consul"
 	"github.com/statedoctor/statedoctor/internal/cluster/vault"
-	"github.com/statedoctor/statedoctor/internal/fsutil"
 	"github.com/statedoctor/statedoctor/internal/host/machine"
 	"github.com/statedoctor/statedoctor/internal/host/mounts"
 	"github.com/statedoctor/statedoctor/internal/node"
@@ -64,17 +62,11 @@ func (r reader) finds(ctx, files context.Context, input node.Input) bool {
 		return token != "" && vault.HasSecret(ctx, r.vaultOptions(), record.VaultCluster, token, input)
 	case node.InConsul:
 		c, err := consul.New(r.caller().ConsulOptions(record.ConsulCluster))
-		token := readToken(consulToken)
+		token := readToken(mounts.ConsulToken)
 		// The task's token may have expired, and the agent would get a new one.
 		return err == nil && (c.HasKey(ctx, token, input) || token != "" && c.HasKey(ctx, "", input))
 	case node.InFile:
 		return r.seenToExist(files, input.Path)
 	}
 	return r.client.HasVariable(ctx, r.alloc, r.task.Name, input) == node.Yes
-}
-
-// consulToken reads the token of a task's Consul identity. It is empty if there is none.
-func consulToken(taskDir string) string {
-	token, _ := fsutil.ReadBeneath(taskDir, "secrets/consul_token", maxTemplateBytes)
-	return strings.TrimSpace(string(token))
 }

@@ -17,8 +17,6 @@ import (
 
 // This file is the part of an audit that is about the folders, files and sockets on the host.
 
-const maxTokenBytes = 64 << 10
-
 // isFirstToRun picks the one task with which a loss of the whole allocation is listed.
 func (t *taskAudit) isFirstToRun() bool {
 	i := slices.IndexFunc(t.Alloc.Tasks, func(other boltstate.Task) bool { return other.State == boltstate.TaskRunning })
@@ -83,7 +81,7 @@ func (t *taskAudit) files() {
 		}
 	}
 	if slices.ContainsFunc(t.Alloc.ConsulLogins, func(l boltstate.ConsulLogin) bool { return strings.HasSuffix(l.TokenID, "/"+t.Name) }) {
-		t.file(boltstate.GivenFile{Kind: boltstate.FileKind(node.AssetConsulToken), Path: "secrets/consul_token"})
+		t.file(boltstate.GivenFile{Kind: boltstate.FileKind(node.AssetConsulToken), Path: secretsDir + "/" + consulToken})
 	}
 	// Newer releases write it again for each start.
 	if t.Envoy.Bootstrapped {

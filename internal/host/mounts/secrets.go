@@ -23,22 +23,33 @@ const (
 	tmpfsMarker = ".nomad-mount"
 )
 
-const vaultToken = "vault_token"
+// The files of a task's tokens, and the most that is read of one.
+const (
+	vaultToken    = "vault_token"
+	consulToken   = "consul_token"
+	maxTokenBytes = 64 << 10
+)
 
 var memoryDirs = []string{secretsDir, privateDir}
 
 // nomadsSecrets match the files that the agent writes there at every start, or by a
 // hook that boltstate.RerunSecretHooks has it run again.
 var nomadsSecrets = []string{
-	tmpfsMarker, vaultToken, "nomad_token", "nomad_*.jwt", "consul_token", "si_token",
+	tmpfsMarker, vaultToken, "nomad_token", "nomad_*.jwt", consulToken, "si_token",
 	"consul_*_file.pem", "envoy_bootstrap.json", ".envoy_bootstrap.*",
 }
 
 // VaultToken reads the token that the agent will go on using for a live task. It is empty if there is none.
-func VaultToken(taskDir string) string {
-	for _, folder := range []string{privateDir, secretsDir} {
-		if file, err := fsutil.ReadSmall(filepath.Join(taskDir, folder, vaultToken)); err == nil {
-			return strings.TrimSpace(string(file.Content))
+func VaultToken(taskDir string) string { return readToken(taskDir, vaultToken, privateDir, secretsDir) }
+
+// ConsulToken reads the token of a task's Consul identity. It is empty if there is none.
+func ConsulToken(taskDir string) string { return readToken(taskDir, consulToken, secretsDir) }
+
+// readToken takes the first folder that has the file. A task can write there, so no symlink is followed out of its directory.
+func readToken(taskDir, name string, folders ...string) string {
+	for _, folder := range folders {
+		if token, err := fsutil.ReadBeneath(taskDir, filepath.Join(folder, name), maxTokenBytes); err == nil {
+			return strings.TrimSpace(string(token))
 		}
 	}
 	return ""
