@@ -2,7 +2,9 @@ package firewall
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -19,7 +21,9 @@ import (
 // So does a port on which the host itself listens, which the rule would take from any position.
 func Restore(ctx context.Context, h *machine.Host, g node.RuleGroup) error {
 	for _, port := range g.Ports {
-		if listensOn(h, port) {
+		if listens, err := listensOn(h, port); err != nil {
+			return fmt.Errorf("cannot tell whether a program listens on %s port %d: %w", port.Protocol, port.HostPort, err)
+		} else if listens {
 			return fmt.Errorf("they would take %s port %d from the program that listens on it: %w", port.Protocol, port.HostPort, fsutil.ErrChanged)
 		}
 	}
@@ -73,19 +77,23 @@ func changeToRestore(g node.RuleGroup, t table, now Ruleset) (change, error) {
 }
 
 // listensOn reports whether a socket of the host's own network waits on a forwarded port.
-func listensOn(h *machine.Host, port node.PortForward) bool {
+func listensOn(h *machine.Host, port node.PortForward) (bool, error) {
 	const local, remote = 1, 2
 	// Another thread of this process may be visiting an allocation's namespace.
 	dir := h.Path("/proc/thread-self/net")
 	for _, table := range []string{port.Protocol, port.Protocol + "6"} {
-		sockets, _ := os.ReadFile(filepath.Join(dir, table)) // a kernel without IPv6 has no such table
+		sockets, err := os.ReadFile(filepath.Join(dir, table))
+		// A kernel without IPv6 has no such table.
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return false, err
+		}
 		for line := range strings.Lines(string(sockets)) {
 			fields := strings.Fields(line)
 			if len(fields) > remote && strings.HasSuffix(fields[remote], ":0000") &&
 				strings.HasSuffix(fields[local], fmt.Sprintf(":%04X", port.HostPort)) {
-				return true
+				return true, nil
 			}
 		}
 	}
-	return false
+	return false, nil
 }

@@ -3,6 +3,7 @@ package firewall
 import (
 	"net/netip"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/statedoctor/statedoctor/internal/fsutil"
@@ -133,6 +134,9 @@ func TestRulesAreNotRestoredOverAListener(t *testing.T) {
 	// These get as far as the firewall, which a fake host lacks.
 	WantError(t, restore("udp", 8080), machine.ErrUnavailable)
 	WantError(t, restore("tcp", 8081), machine.ErrUnavailable)
+	// A table that cannot be read may have a listener.
+	Mkdir(t, h.Root+"/proc/thread-self/net/udp")
+	WantError(t, restore("udp", 8080), syscall.EISDIR)
 }
 
 var ip = netip.MustParseAddr
