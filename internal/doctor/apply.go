@@ -41,7 +41,7 @@ func (s *Session) applyWithin(ctx context.Context, plan []result.Repair, limit f
 	// If the journal cannot be written, only these fixes fail. What follows, such as a wait, may need no disk.
 	if _, unwritable := errors.AsType[syscall.Errno](err); unwritable {
 		for _, r := range plan {
-			s.SetOutcome(r, result.Failed, r.Fix.Summary+": "+err.Error())
+			s.SetOutcome(r, result.Failed, err.Error())
 		}
 		return nil
 	} else if err != nil {

@@ -114,7 +114,7 @@ func (s *Session) verify() {
 		case r.Fix.Does(step.Evaluates | step.Retires):
 			r.WaitsFor, r.Detail = result.Scheduler, "the servers have taken the request, and the scheduler has yet to act on it"
 		default:
-			r.Status, r.Detail = result.Failed, r.Fix.Summary+": it was done, and the fault is still there"
+			r.Status, r.Detail = result.Failed, "it was done, and the fault is still there"
 			failed = append(failed, *r)
 		}
 	}

@@ -106,6 +106,8 @@ func TestAFixCountsOnlyIfItsFaultIsGone(t *testing.T) {
 		}
 		if r := doctortest.RepairOf(found, "stays"); r.Status != result.Failed || found.Failure() == nil {
 			n.T.Errorf("a fix that did not: %+v", r)
+		} else if strings.Contains(r.Detail, r.Fix.Summary) || strings.Count(found.Failure().Error(), r.Fix.Summary+": ") != 1 {
+			n.T.Errorf("the fix is not named once: %q, %q", r.Detail, found.Failure())
 		}
 		if r := doctortest.RepairOf(found, "config"); r.Status != result.Applied || r.WaitsFor != result.AgentRestart {
 			n.T.Errorf("a file that the running agent has not read: %+v", r)

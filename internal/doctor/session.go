@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/statedoctor/statedoctor/checks"
@@ -178,7 +179,8 @@ func (s *Session) Tried(r result.Repair) bool { return s.tried[r.Key] }
 
 // SetOutcome notes what became of a fix, which is then not planned again.
 func (s *Session) SetOutcome(r result.Repair, status result.Status, detail string) {
-	r.Status, r.Detail, s.tried[r.Key] = status, detail, true
+	// A step's error begins with the step, which may be the whole of the fix. Whoever prints the detail names the fix.
+	r.Status, r.Detail, s.tried[r.Key] = status, strings.TrimPrefix(detail, r.Fix.Summary+": "), true
 	s.Done = append(s.Done, r)
 	if s.Request != nil && !r.Fix.OnlyDefers() {
 		s.Request.tried = true

@@ -49,7 +49,7 @@ func (l Log) Repairs(record *laststart.Recorder, repairs []result.Repair) {
 		case r.Status == result.Planned:
 			l.Printf(Notice, "%s: %swould %s", r.Check, About(r.AllocID, r.Job), strings.TrimSuffix(r.Fix.Summary+": "+r.Subject, ": "))
 		case r.Status == result.Failed:
-			l.Printf(Error, "%s: %scould not %s: %s", r.Check, About(r.AllocID, r.Job), r.Fix.Summary, strings.TrimPrefix(r.Detail, r.Fix.Summary+": "))
+			l.Printf(Error, "%s: %scould not %s: %s", r.Check, About(r.AllocID, r.Job), r.Fix.Summary, r.Detail)
 		}
 	}
 	for _, k := range order {

@@ -39,7 +39,7 @@ func Of(n *node.Node) *Result {
 func (r *Result) Failure() error {
 	for _, repair := range r.Repairs {
 		if repair.Status == Failed {
-			return errors.New(repair.Detail)
+			return errors.New(repair.Fix.Summary + ": " + repair.Detail)
 		}
 	}
 	return nil
