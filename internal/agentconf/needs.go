@@ -17,6 +17,7 @@ func (c *Config) CNIPaths() []string {
 
 // NeededPaths lists the files and directories without which the agent exits at its start.
 // A relative path is left out, since it depends on where the agent is started.
+// Only their presence is checked, not whether a certificate has expired.
 func (c *Config) NeededPaths() []node.Needed {
 	var needed []node.Needed
 	add := func(setting, path string) {

@@ -19,6 +19,7 @@ type Podman struct {
 
 // read takes one file's block. A plugin is named after its file, which is
 // nomad-driver-podman unless the operator has renamed it.
+// Drivers before 0.5.0 have recover_stopped on by default, which cannot be seen from here.
 func (p *Podman) read(plugins []*pluginBlock) error {
 	for _, plugin := range plugins {
 		if !strings.Contains(plugin.Name, "podman") {

@@ -39,6 +39,9 @@ type nodeConn struct {
 
 // otherAgent asks whether an agent is connected under the ID, and answers. The
 // caller knows that this machine's agent is not running.
+//
+// A hostname would prove nothing: a host can be renamed, and a clone can keep the name. Nomad 1.4 with ACLs refuses the
+// node's secret for this question, so without a token the verdict is unknown while a server holds a connection for the node.
 func (c *Client) otherAgent(ctx context.Context, nodeID string) verdict {
 	if c.conn == nil {
 		return c.askAgent(ctx, c.http, c.address, nodeID, false, 0).verdict

@@ -88,6 +88,8 @@ type search struct {
 // Connect looks for a leader: at the given address, over RPC as the agent would,
 // and at the HTTP ports of the agent and its servers. It returns once it has its
 // answer, and when ctx ends at the latest. The client is nil if none can be used.
+//
+// Discovery queries are never run. The servers' HTTP ports are assumed to be the agent's ports.http.
 func Connect(ctx context.Context, o *Caller) (*Client, node.Reach) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()

@@ -72,6 +72,8 @@ func (c *Client) LeaderInDoubt(ctx context.Context) (doubt bool) {
 }
 
 // FailoverLeft returns how much is surely left of the time that a new leader gave the node. It is zero if that is unknown.
+// An election counts as seen if another server leads, or if too few servers for a quorum had no leader.
+// No reply tells of one from before the command began.
 func (c *Client) FailoverLeft(ctx context.Context) time.Duration {
 	if !c.mayClaim() {
 		return 0

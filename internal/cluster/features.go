@@ -116,6 +116,7 @@ func (l featureList) addTemplate(t template, task block, running bool) {
 }
 
 // addRendered compares a running task's template with the file that it was rendered to.
+// A change within what an action wrote is not seen.
 func (l featureList) addRendered(t template, files sourceFiles) {
 	// The agent takes even an absolute destination to be in the task's directory.
 	path, known := files.env.expand(boltstate.InTaskDir(textOf(t.block, "DestPath")))

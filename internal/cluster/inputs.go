@@ -16,6 +16,7 @@ import (
 // This file finds what the agent asks others for when it restores a job's tasks.
 
 // inputsOf lists what a task reads, and cannot do without. namespace is its job's.
+// A path that the job alone does not decide is left empty, and counts as not found.
 func inputsOf(task block, templates []template, env environment, namespace string) (inputs []node.Input) {
 	vault, _ := task["Vault"].(block)
 	for _, secret := range blocks(task["Secrets"]) {
@@ -38,6 +39,7 @@ func inputsOf(task block, templates []template, env environment, namespace strin
 				continue
 			}
 			input, needed := c.input(namespace, textOf(vault, "Namespace"))
+			// With error_on_missing_key it also needs certain keys, and no value is looked into.
 			if isSet(t.block["ErrMissingKey"]) && (input.In == node.InVariables || input.In == node.InVault) {
 				input.Path = ""
 			}

@@ -106,7 +106,8 @@ func (g *gathering) compareVolumes(ctx context.Context, listed []wireVolume, byN
 	}
 	_ = each(ctx, odd, func(ctx context.Context, v boltstate.VolumeName) error {
 		// A registered volume's record has no namespace, and ACLs filter the list without a word.
-		// Its absence from the list counts only if the credential covers every namespace.
+		// Its absence from the list counts only if the credential covers every namespace. One that also
+		// has a narrower rule for the volume's own namespace still misleads, so the fix needs confirming.
 		if v.Namespace == "" {
 			v.Namespace = anyNamespace
 		}

@@ -58,6 +58,7 @@ func clustersOfCopies(n *node.Node, on node.Dependency) (names []string) {
 }
 
 // compareMeta finds the dynamic metadata that state.db has lost and a job reads. The servers have it only mixed with the config's.
+// A key that no rescued job reads stays lost. One that came from a -meta flag which was not seen is stored as dynamic.
 func (l *look) compareMeta(n *node.Node) {
 	meta, stored := &n.Cluster.Node.Meta, n.State.HasNodeMeta
 	lost := map[string]bool{}

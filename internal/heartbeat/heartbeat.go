@@ -169,6 +169,7 @@ func (h *Heartbeat) setReach(reach node.Reach) {
 }
 
 // NoServerCanMarkDown reports whether it is proved that no server can mark the node down now.
+// That is so in an outage, and if this agent is its cluster's only server.
 func (h *Heartbeat) NoServerCanMarkDown(reach node.Reach) bool {
 	// An agent that is a server may be the very one that the others are waiting for.
 	if h.Gatherer.Config().IsServer {

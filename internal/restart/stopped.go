@@ -154,6 +154,7 @@ func (c *command) beforeQuestion(ctx context.Context) []string {
 }
 
 // whileStopped runs work with the unit stopped. The start is deferred, so that a panic cannot skip it.
+// If the process is killed, systemd starts the unit: see systemd.NewPause.
 func (c *command) whileStopped(ctx context.Context, work func() error) (err error) {
 	began := time.Now()
 	defer func() {

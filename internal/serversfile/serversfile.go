@@ -1,4 +1,7 @@
 // Package serversfile keeps the file of --write-servers filled with the servers' addresses, for both hooks.
+//
+// For an agent that has only a retry_join query or Consul, slow discovery is like an outage. Deferring helps Nomad
+// services, but not an expired identity or a secret block. With the file, the agent has a server from its first moment.
 package serversfile
 
 import (

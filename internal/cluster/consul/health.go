@@ -21,6 +21,9 @@ import (
 //
 // It asks nothing for which the Consul agent would look up the token. A lookup that fails for want of a
 // server is cached as a refusal for 30 s, and the Nomad agent has the same token.
+//
+// A Consul with a leader counts as ready even if it would refuse a login. One whose servers drop its packets is only
+// slow, and so unknown, until its gossip has given them up.
 func Ask(ctx context.Context, o Options) node.Health {
 	h := node.Health{Cluster: cmp.Or(o.Cluster, node.DefaultConsul)}
 	c, err := New(o)

@@ -27,6 +27,7 @@ const (
 
 // Gather lists the services that belong to allocations. Nomad's own entries and
 // other programs' are left out. It makes at most two requests.
+// It sees only the agent's own namespace and default cluster.
 func (c *Client) Gather(ctx context.Context) (*node.ConsulView, error) {
 	q, cancel := c.query(ctx)
 	defer cancel()

@@ -1,5 +1,5 @@
-// Package vault asks a Vault cluster whether a task could log in. It uses only
-// endpoints that need no token, and sends none.
+// Package vault asks a Vault cluster whether a task could log in, which takes no token, and whether
+// a task could read a secret again, with the task's own token. It never uses the agent's.
 package vault
 
 import (

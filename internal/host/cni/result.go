@@ -59,6 +59,7 @@ type assignment struct {
 }
 
 // ComposeResult returns the file that libcni would have cached for the network as it is now. It changes nothing.
+// What a third-party plugin had added to the old result, such as DNS servers, is not in it.
 func ComposeResult(r node.ResultRecipe) ([]byte, error) {
 	w, err := readWiring(r.Sandbox, node.AllocInterface)
 	if err != nil {

@@ -53,6 +53,7 @@ func podmanClient(socket string) (*client.Client, error) {
 
 // ReadPodman asks each of the driver's sockets. Unlike Docker's engine, Podman's service may be
 // woken: it starts no container, and its containers run without it, so its silence proves nothing.
+// It has been run only against a Podman that runs as root.
 func ReadPodman(ctx context.Context, h *machine.Host, l *mounts.Layout, hinted map[string]bool) ([]node.Container, error) {
 	if !h.Live() {
 		return nil, machine.ErrUnavailable

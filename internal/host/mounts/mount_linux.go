@@ -99,6 +99,8 @@ func MountShared(d node.TaskDir) error {
 }
 
 // MountSecrets deletes the secrets that the plan found on the disk, and mounts each tmpfs as Nomad does.
+// It mounts them itself because an agent that built the directory again would add a patched host's new
+// files to an old chroot, and run chown as root through the task's symlinks.
 func MountSecrets(plan node.SecretsMount) error {
 	nobody, err := user.Lookup("nobody")
 	if err != nil {
@@ -170,6 +172,7 @@ func createIn(dir *os.File, name string, mode fs.FileMode, content []byte) error
 }
 
 // eraseSecrets empties a task's unmounted secrets folders.
+// The files are unlinked, not overwritten, and no copy is kept for undo.
 func eraseSecrets(taskDir string) error {
 	return inTaskDir(taskDir, func(t taskTree) error {
 		for _, name := range memoryDirs {

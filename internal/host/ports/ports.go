@@ -22,6 +22,7 @@ const (
 )
 
 // Accepting returns the places at which the ports accept a connection now.
+// UDP ports are not tried.
 func Accepting(ports []node.MappedPort) []netip.AddrPort {
 	places := placesOf(ports, localAddresses())
 	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)

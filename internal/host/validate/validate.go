@@ -32,6 +32,8 @@ var ErrTooOld = errors.New("a Nomad before " + firstRelease + " cannot validate 
 // Config runs `nomad config validate` on what the agent will be started with, and on the content of
 // files that are yet to be written. It runs as the user of process asPID, unless that is 0.
 // The error has no value from the config.
+//
+// The command does not look inside plugin blocks, nor at log_level.
 func Config(ctx context.Context, l *systemd.Launch, asPID int, pending [][]byte) error {
 	flags, err := json.Marshal(flagsAsConfig(l.Flags))
 	if err != nil {
