@@ -18,7 +18,7 @@ func TestNetworkStatusStaysWhileItIsNeeded(t *testing.T) {
 	}
 	for _, test := range []struct {
 		record, task string
-		whyKept      bool
+		kept         bool
 	}{
 		{"network_status", boltstate.TaskRunning, true},
 		{"network_status", boltstate.TaskPending, true},
@@ -26,7 +26,7 @@ func TestNetworkStatusStaysWhileItIsNeeded(t *testing.T) {
 		{"deploy_status", boltstate.TaskRunning, false},
 	} {
 		before, now := state(boltstate.TaskRunning, nil), state(test.task, &boltstate.NetworkStatus{Interface: "eth0"})
-		if reason := outgrown(append(boltstate.AllocPath(id), test.record), before, now); (reason != "") != test.whyKept {
+		if reason := outgrown(append(boltstate.AllocPath(id), test.record), before, now); (reason != "") != test.kept {
 			t.Errorf("%+v: the reason to spare it is %q", test, reason)
 		}
 	}
@@ -37,14 +37,14 @@ func TestADeferralThatTheAgentEndedIsNotReverted(t *testing.T) {
 	for _, test := range []struct {
 		edit     boltstate.Edit
 		deferred []string
-		whyKept  bool
+		kept     bool
 	}{
 		{boltstate.DeferServices(id), nil, true},
 		{boltstate.DeferServices(id), []string{"web"}, false},
 		{boltstate.MarkStopped(id), nil, false},
 	} {
 		now := &boltstate.State{Allocs: []*boltstate.Alloc{{ID: id, Usable: true, DeferredServices: test.deferred}}}
-		if reason := takenBack(test.edit, now); (reason != "") != test.whyKept {
+		if reason := takenBack(test.edit, now); (reason != "") != test.kept {
 			t.Errorf("%+v: the reason to spare it is %q", test, reason)
 		}
 	}
@@ -54,11 +54,11 @@ func TestRulesDoNotComeBackOverAPortInUse(t *testing.T) {
 	// No rule can be put back on a host with a root, so each gets some reason.
 	target := &Target{Host: &host.Host{Host: machine.Host{Root: t.TempDir()}}}
 	rules := step.RemoveRules{Rules: node.RuleGroup{Ports: []node.PortForward{{Protocol: "tcp", HostPort: 8080}}}}
-	for port, whyKept := range map[int]bool{8080: true, 9090: false} {
+	for port, kept := range map[int]bool{8080: true, 9090: false} {
 		env := target.env()
 		env.PortsInUse = map[int]string{port: "heir"}
 		reason, err := revert(t.Context(), env, rules)
-		if err != nil || strings.Contains(reason, "heir uses port") != whyKept {
+		if err != nil || strings.Contains(reason, "heir uses port") != kept {
 			t.Errorf("with port %d in use: %q, %v", port, reason, err)
 		}
 	}

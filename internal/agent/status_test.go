@@ -74,8 +74,8 @@ func TestJudge(t *testing.T) {
 		"stopped in prestart":     {unit: systemd.Unit{ActiveState: "failed", Restarts: 5, Activated: 8}, want: node.StateStopped},
 		"stopped as it waited":    {unit: systemd.Unit{ActiveState: "inactive", Restarts: 5, MainExited: 7, Activated: 8}, want: node.StateStopped},
 	} {
-		if got, recheckFor := judge(&c.unit, c.process, now); got != c.want || recheckFor > 0 != c.unsure {
-			t.Errorf("%s: got %q with a recheckFor of %s, want %q", name, got, recheckFor, c.want)
+		if got, recheck := judge(&c.unit, c.process, now); got != c.want || recheck > 0 != c.unsure {
+			t.Errorf("%s: got %q with a recheck for %s, want %q", name, got, recheck, c.want)
 		}
 	}
 }

@@ -18,7 +18,7 @@ import (
 // Whenever a dependency becomes available, it looks and applies fixes again.
 //
 // After a restart of the agent the tasks run on, so a wait costs little and may last for Timeout. After a reboot it keeps
-// every task down, so it ends once it has cost an allocation that needs nothing that is missing Hold. All waiting
+// every task down, so an allocation that needs nothing that is missing is kept waiting only for Hold. All waiting
 // is done here and none by the unit's After=, which would have no limit and no heartbeat.
 func (p *hook) wait(ctx context.Context) (err error) {
 	if p.wakeEngines(ctx) {

@@ -21,7 +21,7 @@ import (
 type Table struct {
 	procs []*proc
 	byPID map[int]*proc
-	// threads are hinted PIDs that the listing lacks and kill would accept: threads.
+	// threads are hinted PIDs that the listing lacks, and that kill would accept.
 	threads map[int]*proc
 	// ownPlugins says whether each stored plugin of the agent still has its PID.
 	ownPlugins map[machine.ProcessHint]bool
