@@ -33,6 +33,7 @@ const progressLineInterval = 5 * time.Second
 
 func (p *program) fleetCommand() *cli.Command {
 	own := []cli.Flag{
+		&cli.StringSliceFlag{Name: "node", Usage: "scan only these `NODES`: names, IDs or ID prefixes"},
 		&cli.StringFlag{Name: "node-pool", Usage: "scan only the clients in this `POOL`"},
 		&cli.StringFlag{Name: "datacenters", Usage: "scan only the datacenters `NAMES`, such as dc1,dc2"},
 		timeoutFlag(3*time.Minute, "wait `TIME` for the nodes to answer"),
@@ -44,7 +45,8 @@ func (p *program) fleetCommand() *cli.Command {
 		Name: "fleet", Usage: "scan every client of the cluster, and merge the reports",
 		Description: "Runs statedoctor on each client as a sysbatch job, and then removes the job.\n" +
 			"The clients need statedoctor and the raw_exec driver. With ACLs, use a token\n" +
-			"with the policy /usr/share/statedoctor/policy-fleet.hcl.",
+			"with the policy /usr/share/statedoctor/policy-fleet.hcl.\n" +
+			"A node that takes no jobs is listed with the reason.",
 		Flags:  slices.Concat(own, mergeFlags(), eventFlags(), []cli.Flag{unitFlag()}, nomadAPIFlags()),
 		Action: p.action(p.fleet),
 	}
@@ -69,7 +71,7 @@ func (p *program) fleet(ctx context.Context, o *options) error {
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGHUP, syscall.SIGPIPE)
 	scan := fleet.Scan{
 		API: jobs, Command: command, Timeout: o.timeout, NodePool: o.nodePool,
-		Datacenters: o.datacenters,
+		Datacenters: o.datacenters, Nodes: o.nodes,
 		Started: func(jobID string, nodes int) {
 			fmt.Fprintf(p.stderr, "Running job %s for %s.\n", jobID, text.Count(nodes, "node"))
 		},

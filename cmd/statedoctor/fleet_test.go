@@ -14,6 +14,7 @@ import (
 	"github.com/hashicorp/nomad/api"
 
 	"github.com/statedoctor/statedoctor/internal/forecast"
+	"github.com/statedoctor/statedoctor/internal/node"
 	"github.com/statedoctor/statedoctor/internal/report"
 )
 
@@ -207,11 +208,6 @@ func TestFleetSaysWhyANodeDidNotAnswer(t *testing.T) {
 		return func(n *fakeClient) { n.status, n.event, n.stdout, n.stderr = "failed", &event, []string{""}, stderr }
 	}
 	cases := map[string]func(*fakeClient){
-		"the node is down":                   func(n *fakeClient) { n.status, n.Status = "", "down" },
-		"the node is draining":               func(n *fakeClient) { n.status, n.Drain = "", true },
-		"the node is ineligible":             func(n *fakeClient) { n.status, n.SchedulingEligibility = "", "ineligible" },
-		"raw_exec driver is not enabled":     func(n *fakeClient) { n.status, n.Drivers = "", nil },
-		"no room for the scan (out of mem":   func(n *fakeClient) { n.status = "" },
 		"went down before it answered":       func(n *fakeClient) { n.status = "lost" },
 		"the node has not started the scan":  func(n *fakeClient) { n.status = "pending" },
 		"the scan is still running":          func(n *fakeClient) { n.stdout = []string{""} },
@@ -235,6 +231,108 @@ func TestFleetSaysWhyANodeDidNotAnswer(t *testing.T) {
 			t.Errorf("the node %q is %s: %s", n.Name, n.Verdict, n.Problem)
 		}
 	}
+}
+
+func TestFleetAsksOnlyTheNamedNodes(t *testing.T) {
+	b, s := newScans(t)
+	c := newFakeCluster(b)
+	c.add("web", s.cured)
+	c.add(`${meta.x}|.*,"`, s.sick)
+	c.add("twin", s.cured)
+	c.add("twin", s.cured)
+	c.add("reimaged", s.cured).Status = api.NodeStatusDown
+	c.add("reimaged", s.cured)
+	c.add("0000000", s.cured).Datacenter = "dc2"
+	for _, row := range []struct {
+		args []string
+		want []int
+	}{
+		{[]string{"--node=web"}, []int{0}},
+		{[]string{"--node", c.clients[2].ID}, []int{2}},
+		{[]string{"--node= web, 00000004,", "--node=00000001", "--node=reimaged"}, []int{0, 3, 5}},
+		{[]string{`--node=${meta.x}|.*,"`}, []int{1}},
+		{[]string{"--node=0000000"}, []int{6}},
+		{[]string{"--node=web", "--forecast", "--reboot"}, []int{0}},
+	} {
+		var want, listed []string
+		for _, i := range row.want {
+			want = append(want, c.clients[i].ID)
+		}
+		for _, n := range decoded[report.Fleet](b.fleet(append(row.args, "--format=json")...)).Nodes {
+			listed = append(listed, n.ID)
+		}
+		constraint := api.Constraint{LTarget: "${node.unique.id}", Operand: "regexp", RTarget: "^(" + strings.Join(want, "|") + ")$"}
+		if slices.Sort(listed); !slices.Equal(listed, want) || len(c.job.Constraints) != 1 || *c.job.Constraints[0] != constraint {
+			t.Errorf("%q lists %v, with the constraints %v", row.args, listed, c.job.Constraints)
+		}
+	}
+	b.fleet("--node=00000002").exits(report.ExitFindings, "1 node:", "ERROR service.zombie:")
+
+	c.job = nil
+	for value, says := range map[string]string{
+		"twin": "could be any of " + c.clients[2].ID + " (twin), " + c.clients[3].ID, "000": "and 2 more; give more of the ID",
+		"web,nope": `"nope" is not the name or the ID`, "": "is empty", " , ": "is empty",
+	} {
+		b.fleet("--node", value).exits(report.ExitCannotRun, says)
+	}
+	if b.fleet("--node=web", "--datacenters=dc2").exits(report.ExitCannotRun, "--datacenters leave"); c.job != nil {
+		t.Error("a job was submitted")
+	}
+}
+
+func TestFleetListsTheNodesThatItCannotAsk(t *testing.T) {
+	b, s := newScans(t)
+	c := newFakeCluster(b)
+	obstacles := map[string]func(*fakeClient){
+		"down":         func(n *fakeClient) { n.Status = api.NodeStatusDown },
+		"disconnected": func(n *fakeClient) { n.Status = api.NodeStatusDisconnected },
+		"initializing": func(n *fakeClient) { n.Status = api.NodeStatusInit },
+		"draining":     func(n *fakeClient) { n.Drain, n.SchedulingEligibility = true, api.NodeSchedulingIneligible },
+		"ineligible":   func(n *fakeClient) { n.SchedulingEligibility = api.NodeSchedulingIneligible },
+		"no-raw-exec":  func(n *fakeClient) { n.Drivers = nil },
+	}
+	add := func(name string) *fakeClient {
+		n := c.add(name, s.cured)
+		n.status = ""
+		return n
+	}
+	wantReasons := func() {
+		t.Helper()
+		nodes := decoded[report.Fleet](b.fleet("--timeout=1h", "--format=json").exits(report.ExitIncomplete)).Nodes
+		for _, n := range nodes {
+			if n.NotAsked == nil || n.NotAsked.Reason != n.Name || !strings.HasSuffix(n.NotAsked.Command, " "+n.ID) || n.Hooks.Mode != node.HooksUnknown {
+				t.Errorf("the node %s has %+v: %s", n.Name, n.NotAsked, n.Problem)
+			}
+		}
+		if len(nodes) != len(c.clients) {
+			t.Errorf("%d of %d nodes are listed", len(nodes), len(c.clients))
+		}
+	}
+	for reason, spoil := range obstacles {
+		spoil(add(reason))
+	}
+	wantReasons()
+	got := b.fleet("--output", b.path("reports")).fitsTerminal().exits(report.ExitIncomplete,
+		"NOT ASKED 1 node: the node is ineligible, so it takes no jobs ineligible 0000000", "nomad node eligibility -enable 0000000", "sudo statedoctor scan --live")
+	saved, _ := filepath.Glob(b.path("reports", "*.json"))
+	if again := b.run(append([]string{"report"}, saved...)...); again.stdout != got.stdout {
+		t.Errorf("the saved reports give\n%s", again.stdout)
+	}
+	b.fleet("--forecast", "--reboot", "--node=draining").exits(report.ExitIncomplete, "nomad node drain -monitor", "sudo statedoctor forecast --reboot=true")
+	if c.job != nil {
+		t.Fatal("a job was submitted, though no node could run it")
+	}
+
+	add("no-room")
+	late := add("draining")
+	c.before = func(_ http.ResponseWriter, r *http.Request) bool {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		late.Drain = late.Drain || r.URL.Path == "/v1/jobs"
+		return false
+	}
+	wantReasons()
+	c.wantJobRemoved()
 }
 
 func TestFleetRemovesItsJobWhenInterrupted(t *testing.T) {

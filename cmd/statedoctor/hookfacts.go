@@ -15,13 +15,14 @@ import (
 	"github.com/statedoctor/statedoctor/internal/host/systemd"
 	"github.com/statedoctor/statedoctor/internal/laststart"
 	"github.com/statedoctor/statedoctor/internal/node"
+	"github.com/statedoctor/statedoctor/internal/report"
 	"github.com/statedoctor/statedoctor/internal/status"
 )
 
-// hooksOf says how the hooks of an agent stand. It is nil for a copy, as this machine's hooks say nothing of that.
-func (p *program) hooksOf(ctx context.Context, o *options, s agent.Status) *node.Hooks {
-	if s.State == "" {
-		return nil
+// hooksOf says how the hooks of an agent stand. This machine's say nothing of a copy, which has no agent.
+func (p *program) hooksOf(ctx context.Context, o *options, s agent.Status, copied bool) *node.Hooks {
+	if copied || s.State == "" {
+		return &node.Hooks{Mode: node.HooksUnknown}
 	}
 	f := &status.Facts{Unit: s.Unit, UnitErr: s.UnitErr, SettingsErr: o.settingsErr}
 	// Reading the hooks' config searches the processes again. Unless they are told of one, they find the agent's own.
@@ -29,6 +30,28 @@ func (p *program) hooksOf(ctx context.Context, o *options, s agent.Status) *node
 		p.readConfigs(ctx, f, hooks)
 	}
 	return f.HooksNow()
+}
+
+// noteHooksForError puts the hooks in the JSON or the metrics of a scan that has failed.
+func (p *program) noteHooksForError(ctx context.Context, o *options) {
+	if p.format != formatJSON && p.format != formatPrometheus && p.metricsFile == "" {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, systemd.AskTimeout)
+	defer cancel()
+	p.document = report.New(nil)
+	switch a, err := agent.Find(ctx, p.query(o)); {
+	case err == nil:
+		p.document.Hooks = p.hooksOf(ctx, o, a.Status(ctx), false)
+	case o.dir != "" || len(o.configs) > 0 || errors.Is(err, agent.ErrSeveral):
+		// Nothing ties what was asked for to this machine's unit.
+		p.document.Hooks = &node.Hooks{Mode: node.HooksUnknown}
+	default:
+		f := &status.Facts{UnitName: cmp.Or(o.unit, o.settings.Unit, systemd.DefaultUnit), SettingsErr: o.settingsErr}
+		p.readUnitFacts(ctx, f)
+		p.readConfigs(ctx, f, p.readHooks(f))
+		p.document.Hooks = f.HooksNow()
+	}
 }
 
 func namesConfig(o *options) bool {

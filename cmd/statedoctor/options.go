@@ -54,12 +54,12 @@ type options struct {
 	writeServers  string
 
 	// These are those of a forecast, and of a fleet.
-	reboot, forecast bool
-	downtime         time.Duration
-	to               string
-	nodePool         string
-	datacenters      []string
-	namespace        string
+	reboot, forecast   bool
+	downtime           time.Duration
+	to                 string
+	nodePool           string
+	datacenters, nodes []string
+	namespace          string
 
 	settings settings.Settings
 	// settingsErr is a mistake in the settings file. The other settings still count.
@@ -99,7 +99,7 @@ func (p *program) readOptions(c *cli.Context, command *cli.Command) (*options, e
 		stop: c.Bool("stop"), force: c.Bool("force"), list: c.Bool("list"), run: c.String("run"),
 		budget: c.Duration("budget"), hold: c.Duration("hold"), requireServer: c.Bool("require-server"), writeServers: c.String("write-servers"),
 		reboot: c.Bool("reboot"), forecast: c.Bool("forecast"), downtime: c.Duration("downtime"), to: c.String("to"),
-		nodePool: c.String("node-pool"), namespace: c.String("namespace"),
+		nodePool: c.String("node-pool"), nodes: c.StringSlice("node"), namespace: c.String("namespace"),
 		datacenters: strings.FieldsFunc(c.String("datacenters"), func(r rune) bool { return r == ',' }),
 	}
 	for _, f := range command.Flags {

@@ -52,7 +52,7 @@ func (p *program) watchInBackground(ctx context.Context, o *options, unit *syste
 	case !agent.ended():
 		return err
 	case agent.crashed(ctx):
-		p.record.Agent(node.AgentExited, time.Time{})
+		p.record.Agent(node.AgentExited, node.Agent{})
 		return errors.New("the agent is not running")
 	}
 	p.hookLog(o.command).Printf(logs.Info, "the agent was stopped, so the watch is over")

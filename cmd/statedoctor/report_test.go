@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/statedoctor/statedoctor/internal/node"
 	"github.com/statedoctor/statedoctor/internal/report"
@@ -103,7 +104,7 @@ func TestReportCallsNoNodeCleanAfterAnEventfulStart(t *testing.T) {
 		exit    int
 		says    string
 	}{
-		{node.LastStart{}, report.VerdictClean, report.ExitClean, "1 with the hooks on, 0 only observed"},
+		{node.LastStart{}, report.VerdictClean, report.ExitClean, "1 with repairing hooks, 0 only observed"},
 		{node.LastStart{Fixes: fixed}, report.VerdictStartFixes, report.ExitClean, "cni.stale-reservation applied 1 2"},
 		{node.LastStart{DryRun: true, Fixes: []node.StartFix{{Check: "a", Status: node.FixPlanned, Count: 3}}}, report.VerdictStartFixes, report.ExitClean, "a would have applied 1 3"},
 		{
@@ -113,6 +114,11 @@ func TestReportCallsNoNodeCleanAfterAnEventfulStart(t *testing.T) {
 		{node.LastStart{Prestart: &node.HookRun{Outcome: node.HookFailed, Error: "no such flag"}}, report.VerdictBadStart, report.ExitFindings, "prestart failed: no such flag"},
 		{node.LastStart{Poststart: &node.HookRun{Outcome: node.HookUnfinished}}, report.VerdictBadStart, report.ExitFindings, "poststart failed: it never finished"},
 		{node.LastStart{Fixes: []node.StartFix{{Status: node.FixFailed, Count: 1}}}, report.VerdictBadStart, report.ExitFindings, "1 fix failed"},
+		{node.LastStart{UnconfirmedStarts: 4, Fixes: fixed, Outdated: true}, report.VerdictClean, report.ExitClean, "1 clean"},
+		{
+			node.LastStart{Poststart: &node.HookRun{Outcome: node.HookUnfinished, Time: time.Now()}},
+			report.VerdictNotChecked, report.ExitIncomplete, "poststart is still watching it",
+		},
 		{node.LastStart{UnconfirmedStarts: 4}, report.VerdictBadStart, report.ExitFindings, "not seen to come up"},
 	} {
 		d := outcome{t: t, stdout: s.cured}.document()

@@ -29,6 +29,7 @@ func (p *program) scan(ctx context.Context, o *options) error {
 	return p.print(d, func() {
 		page := p.page(o)
 		page.Report(d)
+		page.HooksNow(d.Hooks)
 		page.LastStart(d.LastStart, d.Node.Time)
 		page.Next(d, d.Findings, o.suggestRepair)
 	})

@@ -87,7 +87,11 @@ func (p *program) readNodeFacts(ctx context.Context, o *options, f *status.Facts
 	if f.AgentConfig != nil {
 		store.DataDir = f.AgentConfig.DataDir
 	}
-	defer func() { f.LastStart, f.LastStartErr = store.Read() }()
+	defer func() {
+		if f.LastStart, f.LastStartErr = store.Read(); f.Node != nil {
+			f.LastStart = cmp.Or(f.Node.LastStartNow(), f.LastStart)
+		}
+	}()
 	d, err := p.doctor(ctx, o, func(err error) error {
 		if !errors.Is(err, settings.ErrNoTokenFile) {
 			f.IgnoredErr = err

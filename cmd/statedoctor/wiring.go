@@ -141,16 +141,20 @@ func (p *program) examine(ctx context.Context, o *options) (*doctor.Doctor, *res
 		if err != nil {
 			return nil, nil, err
 		}
+		n.Hooks = new(n.HooksNow())
 		return nil, result.Of(n), nil
 	}
 	d, err := p.strictDoctor(ctx, o)
 	if err != nil {
+		p.noteHooksForError(ctx, o)
 		return nil, nil, err
 	}
 	agentNow := d.Agent.Status(ctx)
 	found, err := d.Scan(ctx, agentNow.AgentStatus, o.live)
-	if err == nil && found.Node.Copied == "" {
-		found.Node.Hooks = p.hooksOf(ctx, o, agentNow)
+	if err != nil {
+		p.noteHooksForError(ctx, o)
+		return nil, nil, err
 	}
-	return d, found, err
+	found.Node.Hooks = p.hooksOf(ctx, o, agentNow, found.Node.Copied != "")
+	return d, found, nil
 }

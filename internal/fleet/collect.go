@@ -1,8 +1,10 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -10,6 +12,7 @@ import (
 	"github.com/sourcegraph/conc/pool"
 
 	"github.com/statedoctor/statedoctor/internal/cluster"
+	"github.com/statedoctor/statedoctor/internal/pause"
 	"github.com/statedoctor/statedoctor/internal/report"
 	"github.com/statedoctor/statedoctor/internal/text"
 )
@@ -76,7 +79,7 @@ func (c *collector) collect(outer context.Context) ([]*report.NodeReport, error)
 			return nil, explain(outer, "read the job", err)
 		}
 		// The list of a large job is costly, so the servers get at least twice its time to rest.
-		if c.done == len(c.targets) || !pause(ctx, max(pollInterval, 2*took)) {
+		if c.done == len(c.targets) || pause.For(ctx, max(pollInterval, 2*took)) != nil {
 			break
 		}
 	}
@@ -89,9 +92,9 @@ func (c *collector) collect(outer context.Context) ([]*report.NodeReport, error)
 		switch reports[i] = t.report; {
 		case t.report != nil:
 		case err != nil:
-			reports[i] = t.noAnswer("fleet was interrupted before the node answered")
+			reports[i] = noAnswer(t.node, "fleet was interrupted before the node answered")
 		default:
-			reports[i] = t.noAnswer(fmt.Sprintf("no answer within %s (--timeout): %s", c.Timeout, whyLate(t, lookErr)))
+			reports[i] = noAnswer(t.node, fmt.Sprintf("no answer within %s (--timeout): %s", c.Timeout, whyLate(t, lookErr)))
 		}
 	}
 	return reports, err
@@ -111,15 +114,35 @@ func (c *collector) look(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if eval.Status != api.EvalStatusPending {
-		c.eval = eval
-	}
 	for i, a := range allocs {
 		if t := c.byNode[a.NodeID]; t != nil && (t.alloc == nil || a.CreateIndex >= t.alloc.CreateIndex) {
 			t.alloc = &allocs[i]
 		}
 	}
+	if c.eval == nil && eval.Status != api.EvalStatusPending {
+		c.eval = eval
+		c.finishUnplaced(ctx)
+	}
 	return nil
+}
+
+// finishUnplaced reports the nodes that the scheduler has passed over. Each could take
+// the job when it was listed, so its record is read again: a drain may have begun since.
+func (c *collector) finishUnplaced(ctx context.Context) {
+	if !slices.ContainsFunc(c.targets, func(t *target) bool { return t.alloc == nil }) {
+		return
+	}
+	nodes, _ := c.API.Nodes(ctx) // The evaluation gives a reason too.
+	for i, n := range nodes {
+		if t := c.byNode[n.ID]; t != nil {
+			t.node = &nodes[i]
+		}
+	}
+	for _, t := range c.targets {
+		if t.alloc == nil {
+			c.finish(t, c.notAsked(t.node, cmp.Or(obstacleOf(t.node), whyNotPlaced(t.node, c.eval))))
+		}
+	}
 }
 
 // readAll tries each node that has not answered. It fails only if the token may not read logs.
@@ -128,11 +151,9 @@ func (c *collector) readAll(ctx context.Context) error {
 	for _, t := range c.targets {
 		switch {
 		case t.report != nil:
-		case t.alloc == nil && c.eval != nil:
-			c.finish(t, t.noAnswer(whyNotPlaced(t.node, c.eval)))
 		case t.alloc == nil || t.alloc.ClientStatus == api.AllocClientStatusPending:
 		case t.alloc.ClientStatus == api.AllocClientStatusLost:
-			c.finish(t, t.noAnswer("the node went down before it answered"))
+			c.finish(t, noAnswer(t.node, "the node went down before it answered"))
 		default:
 			readers.Go(func(ctx context.Context) error { return c.read(ctx, t) })
 		}
@@ -162,7 +183,7 @@ func (c *collector) read(ctx context.Context, t *target) error {
 	}
 	if t.failedReads++; t.failedReads >= readsAfterEnd || failed(t.alloc) {
 		stderr, _ := c.API.Log(ctx, t.alloc.ID, taskName, "stderr") // The reason can do without it.
-		c.finish(t, t.noAnswer(whyNoReport(t, string(stderr))))
+		c.finish(t, noAnswer(t.node, whyNoReport(t, string(stderr))))
 	}
 	return nil
 }
@@ -178,15 +199,21 @@ func (c *collector) finish(t *target, d *report.NodeReport) {
 // answer names the report as the servers name the node, which a scan that failed cannot do.
 func (t *target) answer(d *report.NodeReport) *report.NodeReport {
 	if d.Node.ID != "" && d.Node.ID != t.node.ID {
-		return t.noAnswer(fmt.Sprintf("the scan read the data directory of node %s; pass the right --config", text.ShortID(d.Node.ID)))
+		return noAnswer(t.node, fmt.Sprintf("the scan read the data directory of node %s; pass the right --config", text.ShortID(d.Node.ID)))
 	}
 	d.Node.ID, d.Node.Name = t.node.ID, t.node.Name
 	return d
 }
 
-func (t *target) noAnswer(why string) *report.NodeReport {
+func noAnswer(n *api.NodeListStub, why string) *report.NodeReport {
 	d := &report.NodeReport{Document: *report.New(nil)}
-	d.Node.ID, d.Node.Name, d.Error, d.ExitCode = t.node.ID, t.node.Name, why, report.ExitCannotRun
+	d.Node.ID, d.Node.Name, d.Error, d.ExitCode = n.ID, n.Name, why, report.ExitCannotRun
+	return d
+}
+
+func (s *Scan) notAsked(n *api.NodeListStub, o *obstacle) *report.NodeReport {
+	d := noAnswer(n, o.why)
+	d.NotAsked = &report.NotAsked{Reason: o.reason, Command: o.command, OnNode: text.Command(append([]string{"sudo", "statedoctor"}, s.Command...)...)}
 	return d
 }
 

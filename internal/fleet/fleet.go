@@ -23,9 +23,11 @@ type Scan struct {
 	API *cluster.JobAPI
 	// Command is statedoctor's arguments on each client, such as scan --live.
 	Command []string
-	// NodePool and Datacenters, if set, narrow the run to those nodes.
+	// NodePool, Datacenters and Nodes, if set, narrow the run. Each of Nodes is a name,
+	// an ID or the start of one, or several of those with commas between them.
 	NodePool    string
 	Datacenters []string
+	Nodes       []string
 	// Timeout is how long the nodes have to answer.
 	Timeout time.Duration
 
@@ -35,12 +37,24 @@ type Scan struct {
 }
 
 // Run returns a report for each node. That of a node that did not answer has only its
-// ID, its name and an error that says why. The job is removed however the run ends.
+// ID, its name and an error that says why. No job is submitted if no node could run it.
+// The job is removed however the run ends.
 // After an interrupt, or if the job could not be removed, there are both reports and an error.
 func (s *Scan) Run(ctx context.Context) ([]*report.NodeReport, error) {
 	nodes, err := s.nodes(ctx)
 	if err != nil {
-		return nil, explain(ctx, "list the nodes", err)
+		return nil, err
+	}
+	var notAsked []*report.NodeReport
+	nodes = slices.DeleteFunc(nodes, func(n api.NodeListStub) bool {
+		o := obstacleOf(&n)
+		if o != nil {
+			notAsked = append(notAsked, s.notAsked(&n, o))
+		}
+		return o != nil
+	})
+	if len(nodes) == 0 {
+		return notAsked, nil
 	}
 	// With a name of its own, a run disturbs no other run and purges nobody else's job.
 	jobID := node.FleetJob + "-" + strings.ToLower(rand.Text()[:8])
@@ -61,35 +75,10 @@ func (s *Scan) Run(ctx context.Context) ([]*report.NodeReport, error) {
 	}
 	reports, err := newCollector(s, jobID, evalID, nodes).collect(ctx)
 	s.Progress(len(nodes), len(nodes))
+	if reports != nil {
+		reports = append(reports, notAsked...)
+	}
 	return reports, errors.Join(err, s.remove(ctx, jobID))
-}
-
-// nodes lists the clients that the run is about, whether or not they can run a job.
-func (s *Scan) nodes(ctx context.Context) ([]api.NodeListStub, error) {
-	nodes, err := s.API.Nodes(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if s.NodePool != "" && s.NodePool != api.NodePoolAll {
-		nodes = slices.DeleteFunc(nodes, func(n api.NodeListStub) bool {
-			return n.NodePool != s.NodePool && (n.NodePool != "" || s.NodePool != api.NodePoolDefault)
-		})
-		if len(nodes) == 0 {
-			return nil, fmt.Errorf("no client is in the node pool %q", s.NodePool)
-		}
-	}
-	for _, name := range s.Datacenters {
-		if !slices.ContainsFunc(nodes, func(n api.NodeListStub) bool { return n.Datacenter == name }) {
-			return nil, fmt.Errorf("no client to scan is in the datacenter %q", name)
-		}
-	}
-	if len(s.Datacenters) > 0 {
-		nodes = slices.DeleteFunc(nodes, func(n api.NodeListStub) bool { return !slices.Contains(s.Datacenters, n.Datacenter) })
-	}
-	if len(nodes) == 0 {
-		return nil, errors.New("the cluster has no clients")
-	}
-	return nodes, nil
 }
 
 var errInterrupted = errors.New("interrupted")
@@ -102,13 +91,4 @@ func explain(ctx context.Context, action string, err error) error {
 		return fmt.Errorf("cannot %s: %w; fleet needs a token with the policy /usr/share/statedoctor/policy-fleet.hcl", action, err)
 	}
 	return fmt.Errorf("cannot %s: %w", action, err)
-}
-
-// pause waits, and reports whether there is still time to go on.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }

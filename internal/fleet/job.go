@@ -6,13 +6,16 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/hashicorp/nomad/api"
 
 	"github.com/statedoctor/statedoctor/internal/cluster"
+	"github.com/statedoctor/statedoctor/internal/pause"
 	"github.com/statedoctor/statedoctor/packaging"
 )
 
@@ -37,7 +40,7 @@ func (s *Scan) parse(ctx context.Context) (*api.Job, error) {
 	defer cancel()
 	for {
 		job, err := s.API.Parse(ctx, packaging.FleetJob)
-		if !cluster.IsDenied(err) || !pause(patience, pollInterval) {
+		if !cluster.IsDenied(err) || pause.For(patience, pollInterval) != nil {
 			return job, err
 		}
 	}
@@ -75,7 +78,19 @@ func (s *Scan) job(ctx context.Context, id string, nodes []api.NodeListStub) (*a
 			job.NodePool = new(cmp.Or(s.NodePool, api.NodePoolAll))
 		}
 	}
+	if len(s.Nodes) > 0 {
+		job.Constrain(onlyOn(nodes))
+	}
 	return job, nil
+}
+
+// onlyOn names the nodes by the IDs that the servers gave, so nothing that was typed reaches the job.
+func onlyOn(nodes []api.NodeListStub) *api.Constraint {
+	ids := make([]string, len(nodes))
+	for i, n := range nodes {
+		ids[i] = regexp.QuoteMeta(n.ID)
+	}
+	return api.NewConstraint("${node.unique.id}", api.ConstraintRegex, "^("+strings.Join(ids, "|")+")$")
 }
 
 // remove stops and purges the job, even after an interrupt.
@@ -91,7 +106,7 @@ func (s *Scan) remove(ctx context.Context, jobID string) error {
 		if err == nil {
 			return nil
 		}
-		if cluster.IsRefusal(err) || !pause(ctx, pollInterval) {
+		if cluster.IsRefusal(err) || pause.For(ctx, pollInterval) != nil {
 			return fmt.Errorf("the job could not be removed: %w; remove it with: %s", err, s.API.PurgeCommand(jobID))
 		}
 	}
@@ -102,7 +117,7 @@ func (s *Scan) awaitStop(ctx context.Context, jobID string) {
 	defer cancel()
 	for {
 		allocs, err := s.API.Allocations(ctx, jobID)
-		if err != nil || !slices.ContainsFunc(allocs, func(a api.AllocationListStub) bool { return !ended(&a) }) || !pause(ctx, pollInterval) {
+		if err != nil || !slices.ContainsFunc(allocs, func(a api.AllocationListStub) bool { return !ended(&a) }) || pause.For(ctx, pollInterval) != nil {
 			return
 		}
 	}

@@ -8,33 +8,53 @@ import (
 	"strings"
 
 	"github.com/hashicorp/nomad/api"
+
+	"github.com/statedoctor/statedoctor/internal/text"
 )
 
 // exitNotFound is a shell's exit code for a command that it cannot find.
 const exitNotFound = 127
 
-// whyNotPlaced says why the scheduler gave the node no scan. An evaluation only
-// counts its failures, so the node's own record comes first.
-func whyNotPlaced(n *api.NodeListStub, eval *api.Evaluation) string {
+// obstacle is why a node cannot be given the job.
+type obstacle struct {
+	// reason is the word for programs, and why the clause for people.
+	reason, why string
+	// command removes the obstacle, or shows more of it.
+	command string
+}
+
+func nodeCommand(n *api.NodeListStub, words ...string) string {
+	return text.Command(slices.Concat([]string{"nomad", "node"}, words, []string{n.ID})...)
+}
+
+// obstacleOf goes by the node's own record. It is nil if the node can run the job, given room.
+func obstacleOf(n *api.NodeListStub) *obstacle {
 	switch driver := n.Drivers["raw_exec"]; {
 	case n.Status != api.NodeStatusReady:
-		return "the node is " + n.Status
+		return &obstacle{n.Status, "the node is " + n.Status, nodeCommand(n, "status")}
 	case n.Drain:
-		return "the node is draining, so it takes no jobs"
-	case n.SchedulingEligibility == api.NodeSchedulingIneligible:
-		return "the node is ineligible, so it takes no jobs"
+		return &obstacle{"draining", "the node is draining, so it takes no jobs", nodeCommand(n, "drain", "-monitor")}
+	// This comes before ineligible, as making such a node eligible would not help.
 	case driver == nil || !driver.Detected || !driver.Healthy:
-		return "the raw_exec driver is not enabled on the node"
+		return &obstacle{"no-raw-exec", "the raw_exec driver is not enabled on the node", nodeCommand(n, "status", "-verbose")}
+	case n.SchedulingEligibility == api.NodeSchedulingIneligible:
+		return &obstacle{"ineligible", "the node is ineligible, so it takes no jobs", nodeCommand(n, "eligibility", "-enable")}
+	}
+	return nil
+}
+
+// whyNotPlaced goes by the evaluation, which only counts its failures over all the nodes.
+func whyNotPlaced(n *api.NodeListStub, eval *api.Evaluation) *obstacle {
+	o := &obstacle{"not-placed", "the scheduler placed no scan on the node, which may have no room for it", nodeCommand(n, "status")}
+	if eval.Status != api.EvalStatusComplete {
+		o.why = "the job's evaluation is " + eval.Status + ": " + eval.StatusDescription
 	}
 	for _, metric := range eval.FailedTGAllocs {
 		if metric != nil && len(metric.DimensionExhausted) > 0 {
-			return "the node has no room for the scan (out of " + strings.Join(slices.Sorted(maps.Keys(metric.DimensionExhausted)), ", ") + ")"
+			o.reason, o.why = "no-room", "the node has no room for the scan (out of "+strings.Join(slices.Sorted(maps.Keys(metric.DimensionExhausted)), ", ")+")"
 		}
 	}
-	if eval.Status != api.EvalStatusComplete {
-		return "the job's evaluation is " + eval.Status + ": " + eval.StatusDescription
-	}
-	return "the scheduler placed no scan on the node, which may have no room for it"
+	return o
 }
 
 // whyNoReport says why a task ended without leaving a report.

@@ -22,6 +22,7 @@ const (
 	maxFixKinds  = 40
 	maxFixAllocs = 20
 	maxLost      = 50
+	maxUnsettled = 500
 	maxText      = 400
 )
 
@@ -132,9 +133,21 @@ func addFix(fixes []node.StartFix, f node.StartFix) []node.StartFix {
 // Run notes the ID under which the hook's changes can be undone.
 func (r *Recorder) Run(id string) { r.note(func() { r.runID = id }) }
 
-// Agent notes how poststart last saw the agent, and when that was started.
-func (r *Recorder) Agent(outcome node.AgentOutcome, started time.Time) {
-	r.note(func() { r.notes.Agent, r.agentStart, r.watched = outcome, cmp.Or(started, r.agentStart), true })
+// Agent notes how poststart last saw the agent. The process is zero if it has seen none.
+func (r *Recorder) Agent(outcome node.AgentOutcome, process node.Agent) {
+	r.note(func() {
+		r.notes.Agent, r.notes.Watched = outcome, cmp.Or(process.Process(), r.notes.Watched)
+		r.agentStart, r.watched = cmp.Or(r.agentStart, process.Started), true
+	})
+}
+
+// Unsettled notes an allocation that may yet fail to survive.
+func (r *Recorder) Unsettled(allocID string) {
+	r.note(func() {
+		if len(r.notes.Unsettled) < maxUnsettled {
+			r.notes.Unsettled = append(r.notes.Unsettled, allocID)
+		}
+	})
 }
 
 // Lost notes an allocation that did not survive.
@@ -249,6 +262,7 @@ func (r *Recorder) compose(before *node.LastStart, outcome node.HookOutcome, fai
 		s.Prestart, s.HeldSeconds, s.WaitedFor, s.WouldWaitFor = run, run.Seconds, r.notes.WaitedFor, slices.Clone(r.notes.WouldWaitFor)
 	} else if s.Poststart = run; r.watched {
 		s.Agent, s.NotSurvived, s.NotSurvivedCount = r.notes.Agent, r.notes.NotSurvived, r.notes.NotSurvivedCount
+		s.Watched, s.Unsettled = r.notes.Watched, r.notes.Unsettled
 	}
 	if s.Agent.Up() {
 		s.UnconfirmedStarts = 0

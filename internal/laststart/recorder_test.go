@@ -30,7 +30,7 @@ func hook(t *testing.T, s Store, name string, failure error, note func(*Recorder
 
 func sees(outcome node.AgentOutcome, started time.Time, lost int) func(*Recorder) {
 	return func(r *Recorder) {
-		r.Agent(outcome, started)
+		r.Agent(outcome, node.Agent{Started: started})
 		for i := range lost {
 			r.Lost(node.LostAlloc{AllocID: fmt.Sprint(i), Job: strings.Repeat("j", 5000), Reason: strings.Repeat("é", 5000)})
 		}

@@ -31,6 +31,10 @@ type LastStart struct {
 
 	// Agent is how poststart last saw the agent.
 	Agent AgentOutcome `json:"agent"`
+	// Watched is the agent that poststart saw. It is zero if it saw none, and in a record of an earlier release.
+	Watched AgentProcess `json:"watched,omitzero"`
+	// Outdated says that the running agent was started later, without the hooks. It is never stored: see LastStartNow.
+	Outdated bool `json:"outdated,omitempty"`
 	// UnconfirmedStarts counts the starts in a row, this one included, at which
 	// poststart did not see the agent come up. It is 1 while an ordinary start is under way.
 	UnconfirmedStarts int `json:"unconfirmed_starts"`
@@ -38,6 +42,16 @@ type LastStart struct {
 	Fixes            []StartFix  `json:"fixes"`
 	NotSurvived      []LostAlloc `json:"not_survived"`
 	NotSurvivedCount int         `json:"not_survived_count"`
+	// Unsettled has the IDs of the allocations from before the start whose fate was still open when poststart ended.
+	Unsettled []string `json:"unsettled,omitempty"`
+}
+
+// Current reports whether there is a record, and it is not outdated.
+func (s *LastStart) Current() bool { return s != nil && !s.Outdated }
+
+// BeingWatched reports whether poststart has yet to say how this start went.
+func (s *LastStart) BeingWatched(now time.Time) bool {
+	return s.Current() && s.Poststart != nil && s.Poststart.Outcome == HookUnfinished && !s.Poststart.Failed(now)
 }
 
 // Awaited is something that prestart can wait for.

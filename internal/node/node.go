@@ -59,7 +59,7 @@ type Node struct {
 	// Vault has an entry for each cluster that a stored task uses.
 	Vault []Health `json:"vault,omitempty"`
 
-	// Hooks is nil for a copy, in a hook's own look and in a bundle of an earlier release. Read it with HooksNow.
+	// Hooks is nil in the look of a repair or a hook, and in a bundle of an earlier release. Read it with HooksNow.
 	Hooks *Hooks `json:"hooks,omitempty"`
 	// LastStart is nil if the hooks have left no record that can be read.
 	LastStart *LastStart `json:"last_start,omitempty"`

@@ -40,6 +40,8 @@ type hook struct {
 
 	// onNode says that the directory was read, and is no copy.
 	onNode bool
+	// process is the agent as it was last seen, or zero.
+	process node.Agent
 }
 
 // Run waits for the node to be ready and its allocations to settle, has what is
@@ -72,16 +74,15 @@ func (p *hook) watch(ctx context.Context) (*result.Result, result.Fates, error) 
 	w := newWatch(time.Now(), p.Log)
 	err := p.follow(ctx, w)
 	logs.Record(p.Record, slices.DeleteFunc(slices.Clone(p.Done), func(r result.Repair) bool { return r.Status != result.Failed })...)
+	var fates result.Fates
+	if err == nil {
+		fates, err = w.conclude(context.Cause(ctx))
+	}
 	if err != nil {
+		w.recordOwnFates(p.Record)
 		return nil, result.Fates{}, err
 	}
-	fates, err := w.conclude(context.Cause(ctx))
-	if err != nil {
-		return nil, result.Fates{}, err
-	}
-	for _, a := range fates.NotSurvived {
-		p.Record.Lost(node.LostAlloc(a))
-	}
+	w.recordFates(p.Record, fates)
 	p.Next.Registered = w.services.registered
 	return p.housekeep(ctx, result.Of(w.last.Node)), fates, nil
 }
@@ -96,7 +97,7 @@ func (p *hook) follow(ctx context.Context, w *watch) error {
 		}
 		var err error
 		next, err = w.decide(s)
-		if p.Record.Agent(w.agentOutcome(s), w.agentStart); err != nil {
+		if p.Record.Agent(w.agentOutcome(s), p.process); err != nil {
 			return err
 		}
 		if serversFile != "" && w.last == s && (next.done || p.knowsPeers(ctx)) {
@@ -224,7 +225,7 @@ func (p *hook) knowsPeers(ctx context.Context) bool {
 func (p *hook) seeAgent(ctx context.Context, w *watch, s *snapshot) {
 	switch process, found, unseen := p.Agent.Process(ctx); {
 	case found:
-		s.agent, s.agentStart = node.Yes, process.Started
+		s.agent, s.agentStart, p.process = node.Yes, process.Started, process
 		s.taskAPIs = processes.TaskAPIs(&p.Host.Host, process.PID)
 		s.agentListens = w.waitingFor == "" || p.Caller(p.Next).AgentListens(ctx)
 	case unseen == nil && s.Copied == "":

@@ -37,7 +37,9 @@ type Document struct {
 	Unchecked []checks.Unchecked `json:"unchecked"`
 
 	// Version is that of the program that made the report.
-	Version   string          `json:"program_version,omitempty"`
+	Version string `json:"program_version,omitempty"`
+	// Hooks is nil in the report of a repair or a hook, and in one of an earlier release.
+	Hooks     *node.Hooks     `json:"hooks,omitempty"`
 	LastStart *node.LastStart `json:"last_start,omitempty"`
 
 	Repairs     []result.Repair   `json:"repairs,omitzero"`
@@ -46,8 +48,10 @@ type Document struct {
 	Restart     *result.Restarted `json:"restart,omitempty"`
 	result.Fates
 
-	Error    string `json:"error,omitempty"`
-	ExitCode int    `json:"exit_code"`
+	// NotAsked is set by fleet, in the report that stands in for such a node's.
+	NotAsked *NotAsked `json:"not_asked,omitempty"`
+	Error    string    `json:"error,omitempty"`
+	ExitCode int       `json:"exit_code"`
 }
 
 // NodeSummary says which node a Document is about.
@@ -71,7 +75,7 @@ func New(r *result.Result) *Document {
 	d := &Document{
 		Schema: Schema, Node: summarize(r.Node), Sources: r.Node.Sources(),
 		Findings: r.Findings, Unchecked: r.Unchecked, Repairs: r.Repairs, Run: r.Run, UntilReboot: r.UntilReboot,
-		Restart: r.Restart, LastStart: r.Node.LastStart,
+		Restart: r.Restart, Hooks: r.Node.Hooks, LastStart: r.Node.LastStartNow(),
 	}
 	d.ExitCode = d.verdict()
 	return d

@@ -35,13 +35,25 @@ type FleetNode struct {
 	Verdict  Verdict `json:"verdict"`
 	ExitCode int     `json:"exit_code"`
 	// Problem is why the scan failed, or which evidence it lacked.
-	Problem   string          `json:"problem,omitempty"`
-	Version   string          `json:"program_version,omitempty"`
+	Problem  string    `json:"problem,omitempty"`
+	NotAsked *NotAsked `json:"not_asked,omitempty"`
+	Version  string    `json:"program_version,omitempty"`
+	// Hooks has the mode unknown if the report does not say.
+	Hooks     node.Hooks      `json:"hooks"`
 	LastStart *node.LastStart `json:"last_start,omitempty"`
 	forecast.Result
 
 	// report is nil for a file that could not be read.
 	report *NodeReport
+}
+
+// NotAsked is why fleet could not run its job on a node.
+type NotAsked struct {
+	// Reason is ineligible, draining, down, disconnected, initializing, no-raw-exec, no-room or not-placed.
+	Reason string `json:"reason"`
+	// Command removes the reason, or shows more of it. OnNode gets the answer on the node itself.
+	Command string `json:"command"`
+	OnNode  string `json:"command_on_node"`
 }
 
 // Verdict is the most important thing to know about a node.
@@ -72,7 +84,10 @@ func (f *Fleet) Add(file string, d *NodeReport) {
 	if f.byID == nil {
 		f.byID = map[string]int{}
 	}
-	n := FleetNode{NodeSummary: d.Node, File: file, Problem: d.problem(), Version: d.Version, LastStart: d.LastStart, report: d}
+	n := FleetNode{NodeSummary: d.Node, File: file, Problem: d.problem(), NotAsked: d.NotAsked, Version: d.Version, LastStart: d.LastStart, report: d}
+	if d.Hooks != nil {
+		n.Hooks = *d.Hooks
+	}
 	if f.Forecasts {
 		n.judgeForecast()
 	} else {
@@ -98,6 +113,9 @@ func (n *FleetNode) judgeScan() {
 		n.Verdict, n.ExitCode = VerdictBadStart, ExitFindings
 	case n.Problem != "":
 		n.Verdict, n.ExitCode = VerdictNotChecked, cmp.Or(d.verdict(), d.ExitCode, ExitCannotRun)
+	case n.LastStart.BeingWatched(n.Time):
+		n.Verdict, n.ExitCode = VerdictNotChecked, ExitIncomplete
+		n.Problem = "its agent has just started, and poststart is still watching it; ask again in a minute"
 	case n.hadStartFixes():
 		n.Verdict = VerdictStartFixes
 	default:
@@ -117,8 +135,9 @@ func (d *Document) problem() string {
 	return cmp.Or(d.Error, strings.Join(gaps, "; "))
 }
 
-func (n *FleetNode) hadBadStart() bool   { return n.LastStart != nil && n.LastStart.Troubled(n.Time) }
-func (n *FleetNode) hadStartFixes() bool { return n.LastStart != nil && len(n.LastStart.Fixes) > 0 }
+func (n *FleetNode) scanned() bool       { return n.report != nil && len(n.report.Sources) > 0 }
+func (n *FleetNode) hadBadStart() bool   { return n.LastStart.Current() && n.LastStart.Troubled(n.Time) }
+func (n *FleetNode) hadStartFixes() bool { return n.LastStart.Current() && len(n.LastStart.Fixes) > 0 }
 
 // Merge fills in the rows and the exit code, once every report has been added.
 func (f *Fleet) Merge() {
@@ -126,7 +145,10 @@ func (f *Fleet) Merge() {
 	slices.SortStableFunc(f.Nodes, func(a, b FleetNode) int {
 		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID), cmp.Compare(a.File, b.File))
 	})
-	for _, n := range f.Nodes {
+	for i, n := range f.Nodes {
+		if !slices.Contains(node.HookModes, n.Hooks.Mode) {
+			f.Nodes[i].Hooks.Mode = node.HooksUnknown
+		}
 		if n.ExitCode == ExitFindings {
 			f.ExitCode = ExitFindings
 		} else if n.ExitCode != ExitClean && f.ExitCode == ExitClean {
@@ -152,6 +174,9 @@ func (n *FleetNode) label() string {
 	}
 	return nodeLabel(n.ID, n.Name)
 }
+
+// labelWidth is the most that a nodeLabel takes.
+const labelWidth = 18 + 1 + 8
 
 func nodeLabel(id, name string) string {
 	return strings.TrimSpace(clip(name, 18) + " " + clip(text.ShortID(id), 8))

@@ -7,11 +7,13 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/mattn/go-runewidth"
+
 	"github.com/statedoctor/statedoctor/internal/node"
 	"github.com/statedoctor/statedoctor/internal/text"
 )
 
-// Fleet writes the verdicts, the findings by check and node, the last starts, and the nodes that were not fully scanned.
+// Fleet writes the verdicts, the findings by check and node, the hooks, the last starts, and the nodes that were not fully scanned.
 func (p *Page) Fleet(f *Fleet) {
 	if f.Forecasts {
 		p.fleetForecast(f)
@@ -23,9 +25,10 @@ func (p *Page) Fleet(f *Fleet) {
 		rows = append(rows, []string{clip(string(r.Severity), 8), clip(r.Check, 24), nodeLabel(r.NodeID, r.NodeName), strconv.Itoa(r.Count), strconv.Itoa(r.Fixable)})
 	}
 	p.section([]string{"SEVERITY", "CHECK", "NODE", "FOUND", "FIXABLE"}, rows)
+	p.fleetHooks(f)
 	p.fleetStarts(f)
 	p.fleetProblems(f)
-	if p.Verbose {
+	if p.Verbose || len(f.Nodes) == 1 {
 		p.fleetDetails(f)
 	}
 }
@@ -62,29 +65,45 @@ func (f *Fleet) tally() string {
 	return line + fmt.Sprintf("%d clean, %d not fully scanned", counts[VerdictClean], counts[VerdictNotChecked])
 }
 
-// fleetStarts says how far the hooks have been rolled out, and lists the starts at which something happened.
+// fleetHooks says how far the hooks have been rolled out, and which nodes they do not protect.
+func (p *Page) fleetHooks(f *Fleet) {
+	counts := map[node.HookMode]int{}
+	for _, n := range f.Nodes {
+		counts[n.Hooks.Mode]++
+	}
+	p.Blank()
+	p.heading("HOOKS", fmt.Sprintf("%d on, %d observing, %d off, %d unknown",
+		counts[node.HooksRepair], counts[node.HooksObserve], counts[node.HooksOff], counts[node.HooksUnknown]))
+	unprotected := f.where(func(n *FleetNode) bool { return len(n.Hooks.Unprotected) > 0 })
+	p.someNodesBy("NOT PROTECTED", unprotected, func(n *FleetNode) string { return gapList(n.Hooks.Unprotected) })
+}
+
+// fleetStarts counts the recorded starts, and lists those at which something happened, the bad ones first.
 func (p *Page) fleetStarts(f *Fleet) {
-	recorded := f.where(func(n *FleetNode) bool { return n.LastStart != nil })
+	recorded := f.where(func(n *FleetNode) bool { return n.LastStart.Current() })
 	if len(recorded) == 0 {
 		return
 	}
-	observed := f.where(func(n *FleetNode) bool { return n.LastStart != nil && n.LastStart.DryRun })
-	without := f.where(func(n *FleetNode) bool { return n.LastStart == nil && n.report != nil && len(n.report.Sources) > 0 })
+	observed := f.where(func(n *FleetNode) bool { return n.LastStart.Current() && n.LastStart.DryRun })
+	without := f.where(func(n *FleetNode) bool { return !n.LastStart.Current() && n.scanned() })
 	p.Blank()
-	p.heading("LAST START", fmt.Sprintf("%d with the hooks on, %d only observed, %d with no record", len(recorded)-len(observed), len(observed), len(without)))
+	p.heading("LAST START", fmt.Sprintf("%d with repairing hooks, %d only observed, %d with no record", len(recorded)-len(observed), len(observed), len(without)))
 
-	eventful := f.where(func(n *FleetNode) bool { return n.hadBadStart() || n.hadStartFixes() })
+	bad := f.where((*FleetNode).hadBadStart)
+	fixed := f.where(func(n *FleetNode) bool { return n.hadStartFixes() && !n.hadBadStart() })
+	shown := p.fold(len(fixed))
 	var rows [][]string
-	for _, n := range eventful {
+	for _, n := range slices.Concat(bad, fixed[:shown]) {
 		s := n.LastStart
 		rows = append(rows, []string{
-			clip(n.label(), 27), s.Time.UTC().Format("2006-01-02 15:04"), strconv.Itoa(s.CountFixes(node.FixApplied)),
+			clip(n.label(), labelWidth), s.Time.UTC().Format("2006-01-02 15:04"), strconv.Itoa(s.CountFixes(node.FixApplied)),
 			strconv.Itoa(s.CountFixes(node.FixPlanned) + s.CountFixes(node.FixHeld)), strconv.Itoa(s.NotSurvivedCount),
 		})
 	}
 	p.section([]string{"NODE", "STARTED (UTC)", "FIXED", "WITHHELD", "LOST"}, rows)
-	p.section([]string{"CHECK", "FIX AT THE LAST START", "NODES", "FIXES"}, startFixRows(eventful))
-	p.nodesBy("BAD START", f.where((*FleetNode).hadBadStart), startTrouble)
+	p.folded(len(fixed) - shown)
+	p.section([]string{"CHECK", "FIX AT THE LAST START", "NODES", "FIXES"}, startFixRows(slices.Concat(bad, fixed)))
+	p.nodesBy("BAD START", bad, startTrouble)
 }
 
 // startFixRows totals the fixes by check, which shows what turning the hooks on would do.
@@ -137,8 +156,22 @@ func startTrouble(n *FleetNode) string {
 	return strings.Join(parts, "; ")
 }
 
+// fleetProblems lists the nodes that could not be asked, and then those whose answer is missing or incomplete.
 func (p *Page) fleetProblems(f *Fleet) {
-	p.nodesBy("NOT CHECKED", f.where(func(n *FleetNode) bool { return n.Problem != "" }), func(n *FleetNode) string {
+	notAsked := f.where(func(n *FleetNode) bool { return n.NotAsked != nil })
+	for _, group := range groups(notAsked, func(n *FleetNode) string { return n.Problem }) {
+		p.Blank()
+		p.heading("NOT ASKED", text.Count(len(group), "node")+": "+group[0].Problem)
+		for _, n := range group {
+			p.Command("    ", runewidth.FillRight(n.label(), labelWidth)+"  "+strings.Replace(n.NotAsked.Command, n.ID, text.ShortID(n.ID), 1))
+		}
+	}
+	if len(notAsked) > 0 {
+		p.Blank()
+		p.Say("On a node that takes no jobs, this gives the same answer:")
+		p.Command("  ", notAsked[0].NotAsked.OnNode)
+	}
+	p.nodesBy("NOT CHECKED", f.where(func(n *FleetNode) bool { return n.Problem != "" && n.NotAsked == nil }), func(n *FleetNode) string {
 		if rest, named := strings.CutPrefix(n.Problem, n.File+" "); n.ID == "" && named {
 			return "the file " + rest
 		}
@@ -149,23 +182,37 @@ func (p *Page) fleetProblems(f *Fleet) {
 // nodesBy writes a paragraph for each reason, which names every node that has it.
 func (p *Page) nodesBy(status string, nodes []*FleetNode, reason func(*FleetNode) string) {
 	for _, group := range groups(nodes, reason) {
-		p.Blank()
-		if len(group) == 1 {
-			p.heading(status, group[0].label()+": "+reason(group[0]))
-			continue
-		}
-		p.heading(status, text.Count(len(group), "node")+": "+reason(group[0]))
-		for _, n := range group {
-			p.Command("    ", n.label())
-		}
+		p.nodeGroup(status, reason(group[0]), group, len(group))
 	}
+}
+
+// someNodesBy is nodesBy for reasons that a whole fleet may share. It names only the first few nodes of each.
+func (p *Page) someNodesBy(status string, nodes []*FleetNode, reason func(*FleetNode) string) {
+	for _, group := range groups(nodes, reason) {
+		p.nodeGroup(status, reason(group[0]), group, p.fold(len(group)))
+	}
+}
+
+func (p *Page) nodeGroup(status, reason string, nodes []*FleetNode, shown int) {
+	p.Blank()
+	if len(nodes) == 1 {
+		p.heading(status, nodes[0].label()+": "+reason)
+		return
+	}
+	p.heading(status, text.Count(len(nodes), "node")+": "+reason)
+	p.nodeList(nodes, shown)
+}
+
+func (p *Page) nodeList(nodes []*FleetNode, shown int) {
+	for _, n := range nodes[:shown] {
+		p.Command("    ", n.label())
+	}
+	p.folded(len(nodes) - shown)
 }
 
 // fleetDetails writes the findings and the last start of each node that is not clean.
 func (p *Page) fleetDetails(f *Fleet) {
-	for _, n := range f.where(func(n *FleetNode) bool {
-		return n.Verdict != VerdictClean && n.report != nil && len(n.report.Sources) > 0
-	}) {
+	for _, n := range f.where(func(n *FleetNode) bool { return n.Verdict != VerdictClean && n.scanned() }) {
 		p.Blank()
 		p.Say("Node %s, %s: %s", n.label(), text.Count(n.Allocations, "allocation"), n.report.tally())
 		p.Findings(n.report.Findings)

@@ -13,9 +13,10 @@ import (
 var fixStatuses = []node.FixStatus{node.FixApplied, node.FixFailed, node.FixPlanned, node.FixHeld}
 
 // lastStart writes the metrics of the last start. Each series is there even at zero, so that an alert can clear.
+// An outdated record counts as none: nothing would ever replace it, and so end its alerts.
 func (m *metrics) lastStart(s *node.LastStart, now time.Time) {
-	m.gauge("last_start_recorded", "Whether the hooks have left a record of a start of the agent.")
-	if m.sample(oneIf(s != nil)); s == nil {
+	m.gauge("last_start_recorded", "Whether the hooks have left a record of the agent's last start.")
+	if m.sample(oneIf(s.Current())); !s.Current() {
 		return
 	}
 	m.gauge("last_start_info", "The version of statedoctor that ran at the last start, and how far the agent got.")
@@ -63,7 +64,7 @@ func awaitedList(list []node.Awaited) string {
 // LastStart writes the last start if it needs attention: it went wrong, or hooks that only observe would have acted.
 // With --verbose it writes any.
 func (p *Page) LastStart(s *node.LastStart, now time.Time) {
-	if s != nil && (p.Verbose || s.Troubled(now) || s.CountFixes(node.FixPlanned) > 0 || len(s.WouldWaitFor) > 0) {
+	if p.Verbose || s.Current() && (s.Troubled(now) || s.CountFixes(node.FixPlanned) > 0 || len(s.WouldWaitFor) > 0) {
 		p.lastStart(s, now)
 	}
 }
@@ -82,11 +83,15 @@ func (p *Page) lastStart(s *node.LastStart, now time.Time) {
 		line += ", waiting for " + awaitedList(s.WaitedFor)
 	}
 	line += "; " + text.Count(s.CountFixes(node.FixApplied), "fix") + " applied"
-	if s.Agent == node.AgentReady {
+	if s.Agent == node.AgentReady || s.NotSurvivedCount > 0 {
 		line += "; " + text.Count(s.NotSurvivedCount, "allocation") + " lost"
 	}
 	p.Blank()
-	p.heading("LAST START", line)
+	if s.Outdated {
+		p.heading("EARLIER START", line)
+	} else {
+		p.heading("LAST START", line)
+	}
 	p.hookRun("prestart", s.Prestart, now)
 	p.hookRun("poststart", s.Poststart, now)
 	switch {

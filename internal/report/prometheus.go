@@ -53,6 +53,9 @@ func Prometheus(w io.Writer, d *Document) error {
 	m.sample(int64(d.ExitCode))
 	m.gauge("build_info", "The version of statedoctor that wrote these metrics.")
 	m.sample(1, "version", d.Version)
+	if d.Hooks != nil {
+		m.hooks(d.Hooks)
+	}
 	if len(d.Sources) > 0 || d.LastStart != nil {
 		m.lastStart(d.LastStart, d.Node.Time)
 	}

@@ -2,14 +2,10 @@ package status
 
 import (
 	"fmt"
-	"time"
 
 	"github.com/statedoctor/statedoctor/internal/node"
 	"github.com/statedoctor/statedoctor/internal/text"
 )
-
-// startSlack is more than passes between the end of prestart and the start of the agent.
-const startSlack = 30 * time.Second
 
 func judgeLastStart(f *Facts) (items []Item) {
 	s := f.LastStart
@@ -19,7 +15,7 @@ func judgeLastStart(f *Facts) (items []Item) {
 		return []Item{item(Unknown, "Its record cannot be read: "+f.LastStartErr.Error()+".", "The next start writes a new one.")}
 	case s == nil:
 		return []Item{item(Notice, "None is recorded. The hooks record the next start of the agent.", "")}
-	case f.AgentStarted.After(s.Time.Add(time.Duration(s.HeldSeconds*float64(time.Second)) + startSlack)):
+	case s.Outdated:
 		return []Item{item(Notice, "The running agent was started without the hooks. The record is of an earlier start.", "")}
 	}
 	warn := func(message string) { items = append(items, item(Warning, message, "")) }
@@ -42,6 +38,9 @@ func judgeLastStart(f *Facts) (items []Item) {
 	}
 	if last := len(items) - 1; last >= 0 {
 		items[last].Advice, items[last].Commands = "The record is below, and stays until the next start. The hooks' log has more:", []string{journal}
+	}
+	if items == nil && s.BeingWatched(f.Now) {
+		return []Item{item(Notice, "poststart is still watching it.", "")}
 	}
 	return orOK(items, "No hook or fix failed, and no allocation was seen to be lost.")
 }
