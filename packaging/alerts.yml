@@ -24,6 +24,30 @@ groups:
           summary: "{{ $labels.instance }}: {{ $labels.check }} found a leak or a risk."
           action: "On the node, run: sudo statedoctor scan"
 
+  # last_over_time bridges a reboot, which would otherwise start the delay afresh.
+  - name: statedoctor-hooks
+    rules:
+      # The hour leaves time to turn the hooks on after an install.
+      - alert: StatedoctorNodeUnprotected
+        expr: last_over_time(statedoctor_unprotected{reason!="observe"}[30m]) == 1
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }}: a restart of Nomad would not be protected ({{ $labels.reason }})."
+          action: "On the node, run: sudo statedoctor status"
+
+      # Observing is a step of a roll-out, and needs a few restarts to be of use.
+      - alert: StatedoctorStillObserving
+        expr: last_over_time(statedoctor_unprotected{reason="observe"}[30m]) == 1
+        for: 7d
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }}: the hooks have only observed for a week, so a restart of Nomad would not be protected."
+          action: "On the node, run: sudo statedoctor hooks on"
+
+  # These end when the agent is started again, with the hooks or without.
   - name: statedoctor-last-start
     rules:
       # The record stays until the next start, so this alert ends by itself after a day.
@@ -43,8 +67,9 @@ groups:
           summary: "{{ $labels.instance }}: {{ $value }} fix(es) failed at the last start of Nomad."
           action: "On the node, run: sudo statedoctor status"
 
+      # This and the next are about hooks that run. StatedoctorNodeUnprotected takes over once they are off.
       - alert: StatedoctorHookFailed
-        expr: statedoctor_last_start_hook_failed == 1
+        expr: statedoctor_last_start_hook_failed == 1 unless on (job, instance) statedoctor_unprotected{reason="off"} == 1
         labels:
           severity: warning
         annotations:
@@ -52,7 +77,7 @@ groups:
           action: "On the node, run: sudo statedoctor status"
 
       - alert: StatedoctorAgentKeepsRestarting
-        expr: statedoctor_last_start_unconfirmed_starts >= 3
+        expr: statedoctor_last_start_unconfirmed_starts >= 3 unless on (job, instance) statedoctor_unprotected{reason="off"} == 1
         labels:
           severity: critical
         annotations:

@@ -37,6 +37,44 @@ tests:
               action: "On the node, run: sudo statedoctor scan"
       - { alertname: StatedoctorFoundWarnings, eval_time: 80m }
 
+  - name: a node that stays unprotected, also across a reboot, and not one whose hooks are turned on in time
+    interval: 5m
+    input_series:
+      - { series: 'statedoctor_unprotected{instance="a",reason="off"}', values: 1x4 stale _ 1x8 0x2 }
+      - { series: 'statedoctor_unprotected{instance="a",reason="kills-tasks"}', values: 1x15 0x2 }
+      - { series: 'statedoctor_unprotected{instance="b",reason="off"}', values: 1x10 0x7 }
+      - { series: 'statedoctor_unprotected{instance="c",reason="observe"}', values: 1x18 }
+    alert_rule_test:
+      - { alertname: StatedoctorNodeUnprotected, eval_time: 55m }
+      - alertname: StatedoctorNodeUnprotected
+        eval_time: 65m
+        exp_alerts:
+          - exp_labels: { instance: a, reason: "off", severity: warning }
+            exp_annotations:
+              summary: "a: a restart of Nomad would not be protected (off)."
+              action: "On the node, run: sudo statedoctor status"
+          - exp_labels: { instance: a, reason: kills-tasks, severity: warning }
+            exp_annotations:
+              summary: "a: a restart of Nomad would not be protected (kills-tasks)."
+              action: "On the node, run: sudo statedoctor status"
+      - { alertname: StatedoctorNodeUnprotected, eval_time: 80m }
+
+  - name: hooks that observe for over a week, and not for six days
+    interval: 20m
+    input_series:
+      - { series: 'statedoctor_unprotected{instance="a",reason="observe"}', values: 1x510 0x2 }
+      - { series: 'statedoctor_unprotected{instance="b",reason="observe"}', values: 1x432 0x80 }
+    alert_rule_test:
+      - { alertname: StatedoctorStillObserving, eval_time: 6d }
+      - alertname: StatedoctorStillObserving
+        eval_time: 7d1h
+        exp_alerts:
+          - exp_labels: { instance: a, reason: observe, severity: warning }
+            exp_annotations:
+              summary: "a: the hooks have only observed for a week, so a restart of Nomad would not be protected."
+              action: "On the node, run: sudo statedoctor hooks on"
+      - { alertname: StatedoctorStillObserving, eval_time: 7d3h }
+
   - name: lost allocations, for a day
     interval: 5m
     input_series:
@@ -72,11 +110,14 @@ tests:
               action: "On the node, run: sudo statedoctor status"
       - { alertname: StatedoctorFixFailed, eval_time: 24h5m }
 
-  - name: a failed hook, until a start that works
+  - name: a failed hook, until a start that works or the hooks are off
     interval: 5m
     input_series:
       - { series: 'statedoctor_last_start_hook_failed{instance="a",hook="prestart"}', values: 1 1 0 }
       - { series: 'statedoctor_last_start_hook_failed{instance="b",hook="prestart"}', values: 0 0 0 }
+      - { series: 'statedoctor_last_start_hook_failed{instance="c",hook="prestart"}', values: 1 1 1 }
+      - { series: 'statedoctor_unprotected{instance="a",reason="off"}', values: 0 0 0 }
+      - { series: 'statedoctor_unprotected{instance="c",reason="off"}', values: 0 1 1 }
     alert_rule_test:
       - alertname: StatedoctorHookFailed
         eval_time: 5m
@@ -87,11 +128,13 @@ tests:
               action: "On the node, run: sudo statedoctor status"
       - { alertname: StatedoctorHookFailed, eval_time: 10m }
 
-  - name: a crash loop, and not a start that is under way
+  - name: a crash loop, and not a start that is under way or a count that hooks left before they were turned off
     interval: 5m
     input_series:
       - { series: 'statedoctor_last_start_unconfirmed_starts{instance="a"}', values: 1 7 0 }
       - { series: 'statedoctor_last_start_unconfirmed_starts{instance="b"}', values: 1 2 0 }
+      - { series: 'statedoctor_last_start_unconfirmed_starts{instance="c"}', values: 2 7 7 }
+      - { series: 'statedoctor_unprotected{instance="c",reason="off"}', values: 0 1 1 }
     alert_rule_test:
       - alertname: StatedoctorAgentKeepsRestarting
         eval_time: 5m
