@@ -64,7 +64,7 @@ func TestDryRunOnlyRecords(t *testing.T) {
 	})
 }
 
-func TestStagedPrestartHoldsNoStartBack(t *testing.T) {
+func TestObservingPrestartHoldsNoStartBack(t *testing.T) {
 	onFakeClock(t, func(t *testing.T) {
 		b := newBench(t, "1.11.3")
 		b.outage()
