@@ -329,8 +329,11 @@ type Handle struct {
 	DockerLogger Plugin `json:"docker_logger,omitzero"`
 }
 
-// Task returns the task with this name, or nil.
+// Task returns the task with this name, or nil. The allocation may be nil.
 func (a *Alloc) Task(name string) *Task {
+	if a == nil {
+		return nil
+	}
 	i := slices.IndexFunc(a.Tasks, func(t Task) bool { return t.Name == name })
 	if i < 0 {
 		return nil

@@ -23,8 +23,8 @@ func isTaskState(state string) bool {
 
 // checkLiveTask is for a task that the agent will attach to. What is at fault is
 // cleared, so that nothing takes it for a way to the task.
-func (r *allocReader) checkLiveTask(t *Task, bucket string, localState []byte) {
-	if shipperIsAltered(shipperConfig(localState)) {
+func (r *allocReader) checkLiveTask(t *Task, bucket string, localState, logmonConfig []byte) {
+	if shipperIsAltered(logmonConfig) {
 		t.Logmon = Plugin{}
 		r.report(ProblemLogShipper, EffectMisleads, "", bucket, keyLocalState)
 	}
@@ -35,21 +35,6 @@ func (r *allocReader) checkLiveTask(t *Task, bucket string, localState []byte) {
 		t.Handle.Executor, t.Handle.TaskPID, t.Handle.ContainerID = Plugin{}, 0, ""
 		r.report(ProblemAltered, effect, detail, bucket, keyLocalState)
 	}
-}
-
-func shipperConfig(localState []byte) (config []byte) {
-	d := newDecoder(localState, taskRecords[keyLocalState].shape)
-	for name := range d.Members() {
-		if string(name) != "Hooks" {
-			continue
-		}
-		for hook := range d.Entries() {
-			if string(hook) == "logmon" {
-				config = d.hookData("reattach_config")
-			}
-		}
-	}
-	return config
 }
 
 // shipperIsAltered reports whether the agent would fail the task over its log shipper's address.

@@ -85,8 +85,8 @@ func (t *transaction) apply(e Edit) error {
 	return t.applyToTask(e)
 }
 
-// sound returns the record at path if it is there and decodes, or else nil.
-func (t *transaction) sound(path Path) []byte {
+// decodable returns the record at path if it is there and decodes, or else nil.
+func (t *transaction) decodable(path Path) []byte {
 	typ, _ := typeAt(path)
 	value := t.get(path)
 	if checkValue(value, typ.shape) != nil {
@@ -97,7 +97,7 @@ func (t *transaction) sound(path Path) []byte {
 
 // rewrite changes a record that must be sound before, and checks it after.
 func (t *transaction) rewrite(path Path, fn func([]byte) []byte) error {
-	old := t.sound(path)
+	old := t.decodable(path)
 	if old == nil {
 		return errors.New("the record is missing or undecodable")
 	}
@@ -123,7 +123,7 @@ func usableAlloc(allocID string, record []byte) (*Alloc, error) {
 }
 
 func (t *transaction) markStopped(allocID string) error {
-	path := AllocPath(allocID).child(keyAlloc)
+	path := AllocRecordPath(allocID)
 	record := t.get(path)
 	a, err := usableAlloc(allocID, record)
 	if err != nil {
@@ -150,14 +150,14 @@ func (t *transaction) markStopped(allocID string) error {
 }
 
 func (t *transaction) setTaskState(allocID, task, state string) error {
-	if state != TaskPending && state != TaskRunning && state != TaskDead {
+	if !isTaskState(state) {
 		return fmt.Errorf("%q is not a task state", state)
 	}
 	bucket := taskPath(allocID, task)
-	record, local := t.sound(bucket.child(keyTaskState)), t.sound(bucket.child(keyLocalState))
+	record, local := t.decodable(bucket.child(keyTaskState)), t.decodable(bucket.child(keyLocalState))
 	if record == nil {
 		// The server's copy has the task's history, and whether it failed.
-		record = msgpack.Lookup(t.sound(AllocPath(allocID).child(keyAlloc)), "Alloc", "TaskStates", task)
+		record = msgpack.Lookup(t.decodable(AllocRecordPath(allocID)), "Alloc", "TaskStates", task)
 	}
 	if local == nil {
 		local = msgpack.Encode(msgpack.Object{})
@@ -185,9 +185,9 @@ func (t *transaction) writeNetworkStatus(path Path, status *NetworkStatus) error
 	if status == nil {
 		return errors.New("the edit has no status")
 	}
-	record := t.sound(path)
+	record := t.decodable(path)
 	// Only the servers' copy has the name servers that a CNI plugin gave, which a restarted task needs.
-	reported := msgpack.Lookup(t.sound(AllocPath(path[1]).child(keyAlloc)), "Alloc", "NetworkStatus")
+	reported := msgpack.Lookup(t.decodable(AllocRecordPath(path[1])), "Alloc", "NetworkStatus")
 	if record == nil && status.Address != "" && msgpack.StringOf(msgpack.Lookup(reported, "Address")) == status.Address {
 		record = msgpack.Set(nil, reported, "NetworkStatus")
 	}
@@ -195,4 +195,23 @@ func (t *transaction) writeNetworkStatus(path Path, status *NetworkStatus) error
 	record = msgpack.Set(record, msgpack.Encode(status.Address), "NetworkStatus", "Address")
 	record = msgpack.Set(record, msgpack.Encode(status.AddressIPv6), "NetworkStatus", "AddressIPv6")
 	return t.putChecked(path, record)
+}
+
+// named returns the first element of a list that has this Name, as the agent does, or nil.
+func named(list []byte, name string) []byte {
+	for _, element := range msgpack.ElementsOf(list) {
+		if msgpack.StringOf(msgpack.Lookup(element, "Name")) == name {
+			return element
+		}
+	}
+	return nil
+}
+
+// withoutKeys returns a change to a map.
+func withoutKeys(keys []string) func([]byte) []byte {
+	return func(object []byte) []byte {
+		return msgpack.JoinMap(slices.DeleteFunc(msgpack.MembersOf(object), func(m msgpack.Member) bool {
+			return slices.Contains(keys, msgpack.StringOf(m.Key))
+		}))
+	}
 }

@@ -18,7 +18,7 @@ func (t *transaction) applyToTask(e Edit) error {
 		return t.setTaskState(e.AllocID, e.Task, e.State)
 	}
 	at := taskPath(e.AllocID, e.Task).child(keyLocalState)
-	local := t.sound(at)
+	local := t.decodable(at)
 	var err error
 	switch {
 	case e.Op == OpWriteHandle:

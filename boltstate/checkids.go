@@ -161,15 +161,6 @@ func readNomadChecks(a *Alloc, record []byte) *nomadChecks {
 	return checks
 }
 
-// within reads a struct for the sake of one member.
-func (d *decoder) within(member string, read func()) {
-	for name := range d.Members() {
-		if string(name) == member {
-			read()
-		}
-	}
-}
-
 // metaVariables reads a meta block. Each key gives a variable as it is, and one in upper case.
 func (d *decoder) metaVariables() map[string]string {
 	meta := map[string]string{}

@@ -102,7 +102,7 @@ func (s *State) eachWithResults(visit func(*Alloc, []*CheckResult)) {
 	}
 }
 
-// matchResults gives each check at most one result, by the surest sign first. What is left over is stale.
+// matchResults pairs each check with at most one result: by its ID if it can, and otherwise by its name. A result with no check is stale.
 func matchResults(a *Alloc, results []*CheckResult, next NextAgent) {
 	for _, r := range results {
 		r.Mismatch, r.PendingRisk = MismatchStale, ""

@@ -95,9 +95,13 @@ var (
 	knownToEveryRelease = []string{"MemoryMB", "CpuShares", "MaxFiles", "MaxFileSizeMB", "Value", "To"}
 )
 
-// A comparison looks for what damage does: it changes a name or a value where it lies.
-// A value that only one side has is no difference, since every release drops the
-// fields that it does not know, and fills in defaults of its own.
+// A comparison looks for what damage does: it changes a name or a value in place. A healthy record is often not quite
+// the servers' copy, so these are no differences:
+//   - a field that one side lacks or has empty, since each release drops the fields that it does not know, and fills in
+//     defaults of its own. A name that is one byte off, or that runs on into its value, still counts;
+//   - a stored zero, which an agent writes after an upgrade for each field that the release before it dropped;
+//   - a text with a variable, since the agent stores some with their variables filled in;
+//   - an earlier version of the job, since an agent that reconnects takes the servers' index without their job.
 type comparison struct {
 	differences []string
 	// secretsTakeMemory says that the agent has lowered some task's MemoryMB by its SecretsMB.
@@ -123,7 +127,7 @@ func (c *comparison) allocation(stored, server fields) {
 		return
 	}
 	name := msgpack.StringOf(server["TaskGroup"])
-	storedGroup, serverGroup := groupNamed(storedJob, name), groupNamed(serverJob, name)
+	storedGroup, serverGroup := fieldsOf(named(storedJob["TaskGroups"], name)), fieldsOf(named(serverJob["TaskGroups"], name))
 	for _, task := range msgpack.ElementsOf(serverGroup["Tasks"]) {
 		size, _ := msgpack.NumberOf(msgpack.Lookup(task, "Resources", "SecretsMB"))
 		c.secretsTakeMemory = c.secretsTakeMemory || size != 0
@@ -132,16 +136,6 @@ func (c *comparison) allocation(stored, server fields) {
 	c.some("Job", storedJob, serverJob, shapes()["Job"], comparedOfJob)
 	c.all("Group", storedGroup, serverGroup, shapes()["TaskGroup"])
 	c.identities(stored, server)
-}
-
-// groupNamed returns the first group of that name, as the agent does.
-func groupNamed(job fields, name string) fields {
-	for _, group := range msgpack.ElementsOf(job["TaskGroups"]) {
-		if f := fieldsOf(group); msgpack.StringOf(f["Name"]) == name {
-			return f
-		}
-	}
-	return nil
 }
 
 // identities allows for tokens that were signed again while the node was disconnected.
@@ -254,7 +248,7 @@ func (c *comparison) value(path string, ours, theirs []byte, of *msgpack.Shape) 
 	}
 }
 
-// numbersDiffer takes a zero for a default that is yet to be filled in, unless one bit would do that.
+// numbersDiffer treats a zero as a default that has yet to be filled in. But a zero against a power of two may be one flipped bit.
 func numbersDiffer(a, b float64) bool {
 	if a != 0 && b != 0 {
 		return a != b

@@ -215,16 +215,6 @@ func (g *group) applyTo(a *Alloc) {
 	a.StickyDisk, a.MigrateDisk = from.StickyDisk, from.MigrateDisk
 }
 
-// stringMember reads a struct for the sake of one string.
-func (d *decoder) stringMember(want string) (value string) {
-	for name := range d.Members() {
-		if string(name) == want {
-			value = d.Text()
-		}
-	}
-	return value
-}
-
 func (d *decoder) volumes(a *Alloc) {
 	for request := range d.Entries() {
 		v := VolumeRequest{Name: string(request)}

@@ -74,7 +74,7 @@ type localState struct {
 	runComplete, dirBuilt bool
 	// These say that the agent will skip the hook.
 	fetched, secretsRead, bootstrapped bool
-	logmon                             Plugin
+	logmonConfig                       []byte
 	handle                             *Handle
 	network                            DriverNetwork
 	// allocID and task are the owner that the handle names.
@@ -99,7 +99,7 @@ func (d *decoder) localState() (l localState) {
 				case "envoy_bootstrap":
 					l.bootstrapped = d.hookDone()
 				case "logmon":
-					l.logmon = parseLogmon(d.hookData("reattach_config"))
+					l.logmonConfig = d.hookData("reattach_config")
 				}
 			}
 		case "DriverNetwork":
@@ -118,7 +118,7 @@ func (d *decoder) localState() (l localState) {
 	return l
 }
 
-// hookDone reads a HookState for the sake of its PrestartDone.
+// hookDone reads from a HookState only its PrestartDone.
 func (d *decoder) hookDone() (done bool) {
 	for name := range d.Members() {
 		if string(name) == "PrestartDone" {
@@ -128,7 +128,7 @@ func (d *decoder) hookDone() (done bool) {
 	return done
 }
 
-// hookData reads a HookState for the sake of one entry of its Data.
+// hookData reads from a HookState only one entry of its Data.
 func (d *decoder) hookData(want string) (value []byte) {
 	for name := range d.Members() {
 		if string(name) == "Data" {
@@ -228,7 +228,7 @@ func (h *Handle) readDriverState(state []byte) error {
 	return d.Err
 }
 
-// builtinDriver reports whether the driver's state has a known form.
+// builtinDriver reports whether the driver's state has a known form. Package node's table of drivers has the same names.
 func builtinDriver(name string) bool {
 	switch name {
 	case "raw_exec", "exec", "java", "qemu", "docker", "podman":
@@ -237,7 +237,7 @@ func builtinDriver(name string) bool {
 	return false
 }
 
-// eventMessages reads a TaskState for the sake of its messages.
+// eventMessages reads from a TaskState only its messages.
 func (d *decoder) eventMessages() (messages []string) {
 	for name := range d.Members() {
 		if string(name) != "Events" {
@@ -257,4 +257,16 @@ func (d *decoder) eventMessages() (messages []string) {
 		}
 	}
 	return messages
+}
+
+func (d *decoder) driverNetwork() (network DriverNetwork) {
+	for name := range d.Members() {
+		switch string(name) {
+		case "IP":
+			network.IP = d.Text()
+		case "AutoAdvertise":
+			network.AutoAdvertise = d.Bool()
+		}
+	}
+	return network
 }

@@ -37,7 +37,7 @@ func parseDeferral(description string) (mark deferral, found bool) {
 }
 
 func (t *transaction) deferServices(allocID string) error {
-	path := AllocPath(allocID).child(keyAlloc)
+	path := AllocRecordPath(allocID)
 	record := t.get(path)
 	a, err := usableAlloc(allocID, record)
 	if err != nil {

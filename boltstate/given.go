@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 )
 
 // This file reads what the agent gives a task: the files that it writes for it, and what it has the driver mount.
@@ -145,12 +144,4 @@ func (d *decoder) binds() (binds []Bind) {
 		binds = append(binds, b)
 	}
 	return binds
-}
-
-// TokenExpiry reads the expiry claim of a workload identity. It is zero if there is none.
-func TokenExpiry(token string) time.Time {
-	if claims := parseIdentity(strings.TrimSpace(token)); claims != nil {
-		return claims.Expires
-	}
-	return time.Time{}
 }

@@ -32,7 +32,7 @@ func (t *transaction) writeNodeRecord(e Edit) error {
 	if !isVolume && (e.Op != OpWriteNodeMeta || !slices.Equal(e.Path, nodeMetaPath())) {
 		return errors.New("that is not the record's place")
 	}
-	old := t.sound(e.Path)
+	old := t.decodable(e.Path)
 	if isVolume && old != nil {
 		return nil
 	}

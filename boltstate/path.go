@@ -31,6 +31,7 @@ const (
 	keyConsulTokens = "alloc_consul_acl_token_identities"
 	keyTaskState    = "task_state"
 	keyLocalState   = "local_state"
+	keyRegistration = "node_registration"
 	keyIdentity     = "node_identity_state"
 
 	taskPrefix = "task-"
@@ -46,6 +47,49 @@ func taskPath(allocID, task string) Path { return Path{bucketAllocs, allocID, ta
 
 // IdentityPath returns the path of the node's identity token.
 func IdentityPath() Path { return Path{bucketIdentity, keyIdentity} }
+
+// RegistrationPath returns the path of the agent's note that it has registered before. While that
+// is there, the agent offers its identity token or its secret, and never an introduction token.
+func RegistrationPath() Path { return Path{bucketNode, keyRegistration} }
+
+// AllocRecordPath returns the path of an allocation's own record, which has its job.
+func AllocRecordPath(allocID string) Path { return Path{bucketAllocs, allocID, keyAlloc} }
+
+// AcknowledgedPath returns the path of the last report on an allocation that a server accepted.
+func AcknowledgedPath(allocID string) Path { return Path{bucketAllocs, allocID, keyAcknowledged} }
+
+// DeployPath returns the path of the agent's verdict on an allocation's health.
+func DeployPath(allocID string) Path { return Path{bucketAllocs, allocID, keyDeploy} }
+
+// AllocID returns the allocation in whose bucket a record lies, or "".
+func (p Path) AllocID() string {
+	if len(p) > 2 && p[0] == bucketAllocs {
+		return p[1]
+	}
+	return ""
+}
+
+// Task returns the task in whose bucket a record lies, or "".
+func (p Path) Task() string {
+	if len(p) != 4 {
+		return ""
+	}
+	return strings.TrimPrefix(p[2], taskPrefix)
+}
+
+// IsAllocRecord reports whether p is an AllocRecordPath.
+func (p Path) IsAllocRecord() bool { return p.isBesideTasks() && p[2] == keyAlloc }
+
+// IsAcknowledged reports whether p is an AcknowledgedPath.
+func (p Path) IsAcknowledged() bool { return p.isBesideTasks() && p[2] == keyAcknowledged }
+
+// IsSideRecord reports whether p is a record of an allocation other than its own and its tasks'. The agent writes those again.
+func (p Path) IsSideRecord() bool { return p.isBesideTasks() && p[2] != keyAlloc }
+
+// IsLocalState reports whether p is the record with a task's handle.
+func (p Path) IsLocalState() bool { return len(p) == 4 && p[3] == keyLocalState }
+
+func (p Path) isBesideTasks() bool { return len(p) == 3 && p.AllocID() != "" }
 
 // String joins the path with slashes, quoting names that are not plain text.
 func (p Path) String() string {

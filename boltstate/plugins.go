@@ -38,7 +38,7 @@ func (d *decoder) agentPlugins(role PIDRole) (plugins []AgentPlugin) {
 }
 
 func (t *transaction) neutralizePlugin(at Path, name string) error {
-	record := t.sound(at)
+	record := t.decodable(at)
 	if record == nil {
 		return nil // Nomad can read no PID from it.
 	}

@@ -187,7 +187,7 @@ func (r *allocReader) readTask(t *Task, bucket *pages.Item) {
 	if t.HasLocalState = r.decoded(d, EffectSkip, name, keyLocalState); !t.HasLocalState {
 		return
 	}
-	t.RunComplete, t.DirBuilt, t.Logmon, t.Handle = local.runComplete, local.dirBuilt, local.logmon, local.handle
+	t.RunComplete, t.DirBuilt, t.Logmon, t.Handle = local.runComplete, local.dirBuilt, parseLogmon(local.logmonConfig), local.handle
 	t.OwnAddress, t.Advertised = local.network.IP, local.network.AutoAdvertise
 	t.WillFetch = t.FetchesSecrets && !local.fetched
 	t.SecretsRead, t.Envoy.Bootstrapped = t.HasSecrets && local.secretsRead, t.Envoy.Bootstraps && local.bootstrapped
@@ -195,7 +195,7 @@ func (r *allocReader) readTask(t *Task, bucket *pages.Item) {
 		r.readHandle(t, name, local.driverState)
 	}
 	if r.alloc.Usable && t.State != TaskDead {
-		r.checkLiveTask(t, name, record.Value)
+		r.checkLiveTask(t, name, record.Value, local.logmonConfig)
 	}
 }
 

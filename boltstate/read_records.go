@@ -2,8 +2,6 @@ package boltstate
 
 import (
 	"cmp"
-	"encoding/base64"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strconv"
@@ -178,24 +176,6 @@ func (d *decoder) hostVolume() (v HostVolume, hasRequest bool) {
 		}
 	}
 	return v, hasRequest
-}
-
-// parseIdentity gives nil for no token, and no claims for one that is not a JWT.
-func parseIdentity(token string) *NodeIdentity {
-	if token == "" {
-		return nil
-	}
-	var claims struct {
-		NodeID  string  `json:"nomad_node_id"`
-		Expires float64 `json:"exp"`
-	}
-	if parts := strings.Split(token, "."); len(parts) == 3 {
-		payload, err := base64.RawURLEncoding.DecodeString(parts[1])
-		if err == nil && json.Unmarshal(payload, &claims) == nil {
-			return &NodeIdentity{NodeID: claims.NodeID, Expires: unixSeconds(int64(claims.Expires))}
-		}
-	}
-	return &NodeIdentity{}
 }
 
 // absorb takes over the tally of a worker, which sees only allocations.

@@ -63,7 +63,7 @@ var (
 		bucketDevices:  {"plugin_state": {"PluginState", EffectIgnored}},
 		bucketPlugins:  {"registry_state": {"Registry", EffectIgnored}},
 		bucketNodeMeta: {"meta": {"NodeMeta", EffectExit}},
-		bucketNode:     {"node_registration": {"Registration", EffectIgnored}},
+		bucketNode:     {keyRegistration: {"Registration", EffectIgnored}},
 		bucketIdentity: {keyIdentity: {"NodeIdentity", EffectIgnored}},
 	}
 )
@@ -81,4 +81,23 @@ func typeAt(path Path) (t recordType, known bool) {
 		t, known = taskRecords[path[3]]
 	}
 	return t, known
+}
+
+// stringMember reads from a struct only one string.
+func (d *decoder) stringMember(want string) (value string) {
+	for name := range d.Members() {
+		if string(name) == want {
+			value = d.Text()
+		}
+	}
+	return value
+}
+
+// within reads from a struct only one member.
+func (d *decoder) within(member string, read func()) {
+	for name := range d.Members() {
+		if string(name) == member {
+			read()
+		}
+	}
 }

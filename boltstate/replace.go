@@ -124,8 +124,8 @@ func (f *File) Remove() error {
 	return f.retire(func() error { return os.Remove(f.path) })
 }
 
-// retire runs unlink, which takes the file's name away, so that no agent can
-// go on to commit to a file that has no name.
+// retire runs unlink, which takes the file's name away. An agent that is waiting for the lock would go on to commit to
+// a file that has no name. So this refuses while another process has the file open, and then spoils the old file.
 func (f *File) retire(unlink func() error) error {
 	old := f.file
 	info, err := old.Stat()

@@ -53,7 +53,7 @@ func (t *Task) noteTemplates(needs TemplateNeeds) {
 	t.setTemplateNeeds(needs)
 }
 
-// template reads a template block for the sake of what its own text needs. It notes in t a source file, and the file that it renders.
+// template reads from a template block only what its own text needs. It notes in t a source file, and the file that it renders.
 func (d *decoder) template(t *Task, index int) TemplateNeeds {
 	rendered := GivenFile{Kind: FileTemplate, Name: blockNumber(index)}
 	var text, source []byte

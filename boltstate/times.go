@@ -12,7 +12,7 @@ import (
 // Those of acknowledged_state must stay as they are, or the agent would see no reason to send the mended ones.
 func reportsTimes(key string) bool { return key == keyTaskState || key == keyDeploy || key == keyAlloc }
 
-// dropUnusedWildTimes forgets those of the alloc record, unless a task starts from the state that is there.
+// dropUnusedWildTimes forgets the bad times of the alloc record if every task has a state of its own, since the agent then sends none of them.
 func (a *Alloc) dropUnusedWildTimes() {
 	if !slices.ContainsFunc(a.Tasks, func(t Task) bool { return !t.HasTaskState }) {
 		a.WildTimes = slices.DeleteFunc(a.WildTimes, func(p Path) bool { return p[2] == keyAlloc })
@@ -23,7 +23,7 @@ func (a *Alloc) dropUnusedWildTimes() {
 }
 
 func (t *transaction) mendTimes(path Path) error {
-	record := t.sound(path)
+	record := t.decodable(path)
 	if record == nil {
 		return nil
 	}

@@ -37,7 +37,7 @@ func tmpfsPath(dest string) (string, bool) {
 
 // changeByJob changes a task's local_state in a way that depends on the task's block in the stored job.
 func (t *transaction) changeByJob(local []byte, e Edit, change func(local, task []byte) []byte) ([]byte, error) {
-	alloc := msgpack.Lookup(t.sound(AllocPath(e.AllocID).child(keyAlloc)), "Alloc")
+	alloc := msgpack.Lookup(t.decodable(AllocRecordPath(e.AllocID)), "Alloc")
 	group := named(msgpack.Lookup(alloc, "Job", "TaskGroups"), msgpack.StringOf(msgpack.Lookup(alloc, "TaskGroup")))
 	task := named(msgpack.Lookup(group, "Tasks"), e.Task)
 	if task == nil {
@@ -109,23 +109,4 @@ func artifactKeys(artifact []byte) (keys []string) {
 		keys = append(keys, base64.RawStdEncoding.EncodeToString(sum[:]))
 	}
 	return keys
-}
-
-// named returns the element of a list that has this Name, or nil.
-func named(list []byte, name string) []byte {
-	for _, element := range msgpack.ElementsOf(list) {
-		if msgpack.StringOf(msgpack.Lookup(element, "Name")) == name {
-			return element
-		}
-	}
-	return nil
-}
-
-// withoutKeys returns a change to a map.
-func withoutKeys(keys []string) func([]byte) []byte {
-	return func(object []byte) []byte {
-		return msgpack.JoinMap(slices.DeleteFunc(msgpack.MembersOf(object), func(m msgpack.Member) bool {
-			return slices.Contains(keys, msgpack.StringOf(m.Key))
-		}))
-	}
 }

@@ -24,7 +24,7 @@ type atStart struct {
 
 func (d atStart) bearsOn(s Severity) bool { return d.from != "" && s.Compare(d.from) <= 0 }
 
-var startOf = sync.OnceValue(func() map[string]atStart {
+var atStartByID = sync.OnceValue(func() map[string]atStart {
 	declared := map[string]atStart{}
 	for _, c := range All() {
 		declared[c.ID] = c.start
@@ -67,7 +67,7 @@ type harmFunc func(Start, Finding, *node.Alloc) Effect
 
 // Effect is what a finding does to an allocation at this start. known is false if its check does not say.
 func (s Start) Effect(f Finding, a *node.Alloc) (e Effect, known bool) {
-	switch harm := startOf()[f.Check].harm; {
+	switch harm := atStartByID()[f.Check].harm; {
 	case f.AllocID != "" && s.StopsAgent(f):
 		return Effect{Lost, "a bad record makes the agent panic at every start"}, true
 	case harm != nil:
@@ -80,14 +80,14 @@ func (s Start) Effect(f Finding, a *node.Alloc) (e Effect, known bool) {
 
 // StopsAgent reports whether a finding keeps the agent from starting, or from starting as this node.
 func (s Start) StopsAgent(f Finding) bool {
-	stops := startOf()[f.Check].stopsAgent
+	stops := atStartByID()[f.Check].stopsAgent
 	return stops != nil && f.Severity == Error && stops(s.Node, f)
 }
 
 // Remains reports whether a later look, with these findings, still shows a finding's fault.
 func Remains(f Finding, n *node.Node, findings []Finding) bool {
 	// An agent that has only just started is given time before its checks find anything.
-	if mended, a := startOf()[f.Check].mended, n.Alloc(f.AllocID); mended != nil && a != nil && f.Fix != nil && f.Fix.IsRestart() {
+	if mended, a := atStartByID()[f.Check].mended, n.Alloc(f.AllocID); mended != nil && a != nil && f.Fix != nil && f.Fix.IsRestart() {
 		return !mended(a)
 	}
 	return slices.ContainsFunc(findings, func(later Finding) bool {
@@ -99,4 +99,35 @@ func Remains(f Finding, n *node.Node, findings []Finding) bool {
 // clause turns a finding's message into a part of a sentence.
 func clause(message string) string {
 	return strings.ToLower(message[:1]) + strings.TrimSuffix(message[1:], ".")
+}
+
+// ofWholeNode is a stopsAgent for a check whose findings stop the agent unless they name an allocation.
+func ofWholeNode(_ *node.Node, f Finding) bool { return f.AllocID == "" }
+
+func recordPanics(n *node.Node, f Finding) bool {
+	return n.Alloc(f.AllocID).PanicsAgent()
+}
+
+// costsNothing is the harm of a finding that a start puts right by itself, or that hurts only other allocations.
+func costsNothing(Start, Finding, *node.Alloc) Effect { return Effect{} }
+
+// unchangedByStart is the harm of a fault that a start of the agent makes neither better nor worse.
+func unchangedByStart(_ Start, f Finding, _ *node.Alloc) Effect {
+	if f.Severity == Notice {
+		return Effect{}
+	}
+	return Effect{Why: clause(f.Message)}
+}
+
+func lostForThatReason(_ Start, f Finding, _ *node.Alloc) Effect {
+	return Effect{Lost, clause(f.Message)}
+}
+
+func onError(h Harm, why string) harmFunc {
+	return func(_ Start, f Finding, _ *node.Alloc) Effect {
+		if f.Severity != Error {
+			return Effect{}
+		}
+		return Effect{Harm: h, Why: why}
+	}
 }

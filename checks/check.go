@@ -12,7 +12,6 @@ import (
 	"github.com/statedoctor/statedoctor/internal/bundle"
 	"github.com/statedoctor/statedoctor/internal/gate"
 	"github.com/statedoctor/statedoctor/internal/node"
-	"github.com/statedoctor/statedoctor/internal/step"
 )
 
 // Check is one rule. Its texts are the source of `explain`, the checks page and
@@ -31,8 +30,8 @@ type Check struct {
 	start atStart
 	// breaks, if set, is the least severity at which a finding says that a running allocation does not work now.
 	breaks Severity
-	// settled, if set, says that a finding stands although a running agent is at work on its allocation.
-	settled func(*node.Alloc) bool
+	// settled, if set, says when a finding is reported although a running agent may be changing its allocation.
+	settled func(*node.Node, *node.Alloc) bool
 	run     func(n *node.Node, found func(Finding))
 }
 
@@ -115,7 +114,7 @@ func runChecks(n *node.Node, chosen []Check) ([]Finding, []Unchecked) {
 		check.run(n, func(f Finding) {
 			f.Check = check.ID
 			if a := n.Alloc(f.AllocID); a != nil {
-				if a.InMotion() && (check.settled == nil || !check.settled(a)) {
+				if a.InMotion() && (check.settled == nil || !check.settled(n, a)) {
 					return
 				}
 				f.Namespace, f.Job = a.Spec().Namespace, a.Spec().Job
@@ -183,30 +182,6 @@ func eachAlloc(rule func(n *node.Node, a *node.Alloc, found func(Finding))) func
 
 // provesDeath lists the sources that a check needs to find an allocation dead and know that no record needs it.
 const provesDeath = node.State | node.Server | node.Processes
-
-// serverSays words the cluster's view of an allocation.
-func serverSays(a *node.Alloc) string {
-	switch {
-	case a.Gone:
-		return "the servers no longer have an allocation with this ID"
-	case a.Server == nil:
-		return "the server's view of the allocation is unknown"
-	}
-	return "the server has it as " + a.Server.Status()
-}
-
-const nothingAlive = "it has no process or container on the host, and nothing runs in its network namespace"
-
-// deathEvidence is the proof behind Alloc.Dead.
-func deathEvidence(a *node.Alloc, more ...string) []string {
-	return append([]string{serverSays(a), nothingAlive}, more...)
-}
-
-// releaseNetwork is how every fix gives up an allocation's network.
-func releaseNetwork(a *node.Alloc) step.List { return step.ReleaseNetwork(a.Network()) }
-
-// always is the settled of a check that allows by itself for what the agent may be doing.
-func always(*node.Alloc) bool { return true }
 
 // eachTask makes a check's function from a rule about a task that can be inspected. The task is the subject of its findings.
 func eachTask(rule func(*node.Node, *node.Alloc, *boltstate.Task, func(Finding))) func(*node.Node, func(Finding)) {

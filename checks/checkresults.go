@@ -54,8 +54,8 @@ func staleResults(n *node.Node, a *node.Alloc, found func(Finding)) {
 		return
 	}
 	const cost = " The job's next in-place update would then panic the agent."
-	switch _, runs := n.Agent(); {
-	case seen[boltstate.MismatchStale] && runs:
+	switch {
+	case seen[boltstate.MismatchStale] && n.AgentRuns():
 		f.Message = "The agent holds the result of a check that it does not run, and the job's next in-place update will panic it. " +
 			"A restart alone does not mend that: the result must be deleted while the agent is stopped."
 	case seen[boltstate.MismatchStale]:
@@ -75,8 +75,9 @@ var mismatches = map[boltstate.Mismatch]string{
 	boltstate.MismatchPossible: "its check's ID depends on something that only the starting agent knows",
 }
 
-// worthKeeping reports whether deleting a result that may still be right could do harm. Its check is then pending for
-// half an interval, which check_restart counts as a failure. And until the agent has set its checks up, an allocation with no result passes.
+// worthKeeping reports whether it could do harm to delete a result that may still be right. With no result, the check is
+// pending for half an interval, which check_restart counts as a failure. And a deployment would count a failing allocation
+// as healthy until the agent has set its checks up.
 func worthKeeping(a *node.Alloc, result boltstate.CheckResult) bool {
 	if result.Status != "success" {
 		return a.Local.Deploy == nil || a.Local.Deploy.Healthy == nil

@@ -61,3 +61,17 @@ func engineCommand(c node.Container, verb string) string {
 	}
 	return text.Command("docker", verb, c.ID)
 }
+
+func adviseReplacing(a *node.Alloc, f *Finding, why string) {
+	f.Advice, f.Commands = why+" Have the allocation replaced.", []string{stopCommand(a)}
+}
+
+func killCommands(processes []node.Process, containers []node.Container) (commands []string) {
+	if len(processes) > 0 {
+		commands = append(commands, signalCommand("KILL", processes))
+	}
+	for _, c := range containers {
+		commands = append(commands, engineCommand(c, "kill"))
+	}
+	return commands
+}

@@ -55,8 +55,8 @@ var dbDamaged = Check{
 
 const maxDamageLines = 10
 
-// salvage leaves a salvaged allocation out only if it is proved to be over. Freed
-// pages also hold the allocations that the agent deleted.
+// salvage proposes a rebuild of a file that has lost records. Freed pages also hold the allocations that the agent
+// has deleted, so one that is proved to be over is left out. Any other is kept.
 func salvage(n *node.Node, f *Finding) {
 	rebuild := step.Rebuild{Damaged: true, Lossy: true}
 	var unproved []string
@@ -120,7 +120,7 @@ var dbBadRecord = Check{
 		"panic.",
 	Symptom: "error reading dynamic node metadata, or a panic in checksHook or while restoring host volumes",
 	needs:   node.State,
-	settled: (*node.Alloc).JobSettled,
+	settled: jobSettled,
 	start:   atStart{from: Warning, stopsAgent: ofWholeNode, harm: onError(Lost, "a bad record in state.db keeps the agent from starting, or from keeping its tasks")},
 	run: func(n *node.Node, found func(Finding)) {
 		for _, bad := range n.State.BadRecords {
@@ -163,10 +163,6 @@ func badRecordFinding(n *node.Node, bad boltstate.BadRecord) Finding {
 		f.Fix = gate.Propose("delete the record", step.Edits(boltstate.Delete(bad.Path)))
 	}
 	return f
-}
-
-func describeRecord(bad boltstate.BadRecord) string {
-	return strings.TrimSuffix(fmt.Sprintf("%s: %s: %s", bad.Path, bad.Problem, bad.Detail), ": ")
 }
 
 // bloatBytes is the size below which compaction is not worth a rewrite.

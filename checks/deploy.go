@@ -117,16 +117,15 @@ func checkDoubts(n *node.Node, a *node.Alloc, markedAt time.Time) []string {
 	return append(consulDoubts(n, a), doubts...)
 }
 
-// consulDoubts cannot use times, since Consul does not record when a check changed. But a check that Consul has
-// accepted stays registered, and an agent that judged the allocation healthy itself saw the registered ones
-// pass.
+// consulDoubts lists what Consul shows against the verdict. Consul does not record when a check changed, so two things
+// count: a check that is not registered, and a critical one if the agent did not judge the allocation healthy itself.
 func consulDoubts(n *node.Node, a *node.Alloc) (doubts []string) {
 	wanted, ignored, present := 0, 0, 0
 	for _, s := range a.Services("consul") {
 		ignored += s.IgnoredChecks
 	}
 	for _, s := range a.ExpectedServices("consul") {
-		if n.Consul.Covers(s) {
+		if consulCovers(n.Consul, s) {
 			wanted += s.Checks - s.IgnoredChecks
 		}
 	}
@@ -142,11 +141,9 @@ func consulDoubts(n *node.Node, a *node.Alloc) (doubts []string) {
 			}
 		}
 	}
-	// A token that sees none of Nomad's services cannot show that one is absent.
-	blind := n.Consul.MayHide && len(a.ConsulServices) == 0 && len(n.Consul.Services) == 0
 	// The agent takes a group's services away for a restart's shutdown_delay, and records nothing meanwhile.
 	mayBeRestarting := n.Live && a.Local.ShutdownDelay > 0 && len(a.ConsulServices) < len(a.ExpectedServices("consul"))
-	if present < wanted && !blind && !mayBeRestarting {
+	if present < wanted && !mayHideAll(n.Consul) && !mayBeRestarting {
 		doubts = append(doubts, fmt.Sprintf("Consul has %d of its %s", present, text.Count(wanted, "check")))
 	}
 	if verdict := a.Local.Deploy; len(critical) > ignored && (verdict == nil || verdict.Healthy == nil || !*verdict.Healthy) {

@@ -48,7 +48,7 @@ func fullDisk(n *node.Node, dir string, disk node.Disk, onDisk func(node.DirUsag
 	}
 
 	usage := slices.DeleteFunc(m.largest(n.Usage), func(u node.DirUsage) bool { return !onDisk(u) })
-	freeable, inUse := takenUpBy(n, m, usage)
+	freeable, inUse := diskUsers(n, m, usage)
 	if len(freeable) > 0 {
 		f.Message += " The largest thing to free is " + freeable[0].what + "."
 	}
@@ -79,19 +79,19 @@ const (
 	lastInodes = 100
 )
 
-// ordinals has a word for each thing that takenUpBy can give.
+// ordinals has a word for each thing that diskUsers can give.
 var ordinals = []string{"first", "second", "third", "fourth"}
 
-// occupant is something that takes up a disk, and the way to free it.
-type occupant struct {
+// diskUser is something that takes up a disk, and the way to free it.
+type diskUser struct {
 	size        int64
 	state, what string
 	// advice goes on from "The first command", or is a sentence of its own if there is no command.
 	advice, command string
 }
 
-// takenUpBy gives what could be freed, and the other allocations, each with the largest first.
-func takenUpBy(n *node.Node, m measure, usage []node.DirUsage) (freeable []occupant, inUse []node.DirUsage) {
+// diskUsers gives what could be freed, and the other allocations, each with the largest first.
+func diskUsers(n *node.Node, m measure, usage []node.DirUsage) (freeable []diskUser, inUse []node.DirUsage) {
 	var finished, forgotten, runs []node.DirUsage
 	for _, u := range usage {
 		switch a := n.Alloc(u.AllocID); {
@@ -107,10 +107,10 @@ func takenUpBy(n *node.Node, m measure, usage []node.DirUsage) (freeable []occup
 	}
 	add := func(usage []node.DirUsage, what, advice, command string) {
 		if len(usage) > 0 {
-			freeable = append(freeable, occupant{m.total(usage), "can be freed", m.sum(usage...) + " of " + what, advice, command})
+			freeable = append(freeable, diskUser{m.total(usage), "can be freed", m.sum(usage...) + " of " + what, advice, command})
 		}
 	}
-	if what := text.Count(len(finished), "finished allocation"); agentRuns(n) {
+	if what := text.Count(len(finished), "finished allocation"); n.AgentRuns() {
 		add(finished, what, "has the agent delete finished allocations, with their logs.",
 			text.Command("nomad", "operator", "api", "/v1/client/gc?node_id="+n.Identity.ID))
 	} else {
@@ -126,7 +126,7 @@ func takenUpBy(n *node.Node, m measure, usage []node.DirUsage) (freeable []occup
 		add(forgotten, what, "A repair of host.leaked-dir sets the forgotten directories aside in its run, which can then be deleted.", "")
 	}
 	add(runs, "statedoctor's backups and the directories that it set aside", "deletes statedoctor's runs, which then cannot be undone.", removing(runs))
-	slices.SortStableFunc(freeable, func(a, b occupant) int { return cmp.Compare(b.size, a.size) })
+	slices.SortStableFunc(freeable, func(a, b diskUser) int { return cmp.Compare(b.size, a.size) })
 
 	// A task's data is offered only if it is the largest thing, and large enough to end the shortage by itself.
 	if len(inUse) > 0 {
@@ -137,31 +137,26 @@ func takenUpBy(n *node.Node, m measure, usage []node.DirUsage) (freeable []occup
 	return freeable, inUse
 }
 
-func agentRuns(n *node.Node) bool {
-	_, runs := n.Agent()
-	return runs
-}
-
 // liveData is what fills an allocation that may be running: one file, or else its whole directory.
-func liveData(n *node.Node, m measure, u node.DirUsage) occupant {
+func liveData(n *node.Node, m measure, u node.DirUsage) diskUser {
 	const unsafe = " That is not safe: a task may need the data, and no copy is kept. Ask the job's owner, or make the disk larger instead."
 	if file := u.Largest; !m.inodes && file.Bytes*2 >= u.Bytes && strings.HasPrefix(file.Path, u.Path+"/") {
 		name := strconv.Quote(strings.TrimPrefix(file.Path, u.Path+"/"))
-		return occupant{
+		return diskUser{
 			file.Bytes, "in use", "the file " + name + " (" + text.Bytes(file.Bytes) + ") of allocation " + allocOf(n, u),
 			"empties that file." + unsafe, emptying(u.Path, file),
 		}
 	}
-	live := occupant{m.of(u), "in use", m.sum(u) + " of allocation " + allocOf(n, u), "shows what takes up that allocation.", m.du(u.Path)}
-	if a := n.Alloc(u.AllocID); a != nil && a.Server != nil && a.Server.Wanted() && agentRuns(n) {
+	live := diskUser{m.of(u), "in use", m.sum(u) + " of allocation " + allocOf(n, u), "shows what takes up that allocation.", m.du(u.Path)}
+	if a := n.Alloc(u.AllocID); a != nil && a.Server != nil && a.Server.Wanted() && n.AgentRuns() {
 		live.advice = "stops that allocation and has it replaced. The agent then deletes its directory, unless its disk is sticky." + unsafe
 		live.command = stopCommand(a)
 	}
 	return live
 }
 
-// emptying truncates the file, since deleting one that is open frees nothing. The task can put a symlink in its place
-// or above it at any time, so it is reached through find, which follows none, and told by its inode as well as its name.
+// emptying is a command that truncates the file, since deleting one that is open frees nothing. The task could put a
+// symlink in its path at any time, so the command uses find, which follows none, and matches the inode as well as the name.
 func emptying(dir string, file node.FileUsage) string {
 	// Each character that a terminal or find's patterns would act on becomes a wildcard.
 	pattern := strings.Map(func(r rune) rune {
@@ -183,14 +178,10 @@ func removing(usage []node.DirUsage) string {
 }
 
 func allocOf(n *node.Node, u node.DirUsage) string {
-	return text.ShortID(u.AllocID) + jobOf(n.Alloc(u.AllocID))
-}
-
-func jobOf(a *node.Alloc) string {
-	if a == nil || a.Spec().Job == "" {
-		return ""
+	if a := n.Alloc(u.AllocID); a != nil {
+		return text.Alloc(a.ID, a.Spec().Job)
 	}
-	return " (" + a.Spec().Job + ")"
+	return text.ShortID(u.AllocID)
 }
 
 // measure is what a disk is short of: bytes or inodes.

@@ -90,13 +90,13 @@ func mendLogShippers(a *node.Alloc) (edits []boltstate.Edit) {
 // onlyUnusedHandles reports whether all that is changed is handles that lead to nothing anyway.
 func onlyUnusedHandles(a *node.Alloc) bool {
 	return a.Alive() == node.No && len(a.Processes)+len(a.Containers) == 0 &&
-		!slices.ContainsFunc(a.BadRecords, func(b boltstate.BadRecord) bool { return !node.IsLocalState(b.Path) })
+		!slices.ContainsFunc(a.BadRecords, func(b boltstate.BadRecord) bool { return !b.Path.IsLocalState() })
 }
 
 // setAsideDiverged gives up the alloc record only if the agent could not start with it.
 func setAsideDiverged(a *node.Alloc, f *Finding) *gate.Fix {
 	if slices.ContainsFunc(a.BadRecords, func(b boltstate.BadRecord) bool {
-		return node.IsAllocRecord(b.Path) && b.Effect == boltstate.EffectPanic
+		return b.Path.IsAllocRecord() && b.Effect == boltstate.EffectPanic
 	}) {
 		return setAsideCorrupt(a, f)
 	}

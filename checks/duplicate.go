@@ -27,7 +27,7 @@ var taskDuplicate = Check{
 	start:   atStart{harm: copyHarm},
 	breaks:  Error,
 	// A second copy that finds its port taken is restarted over and over.
-	settled: (*node.Alloc).SeenTwice,
+	settled: seenTwice,
 	run: eachTask(func(n *node.Node, a *node.Alloc, t *boltstate.Task, found func(Finding)) {
 		copies, _ := a.Strays(t)
 		if copies.Empty() {
@@ -53,21 +53,21 @@ var taskDuplicate = Check{
 			}
 			switch onlyTheCopyListens(a, t, copies) {
 			case node.Yes:
-				handOver(&f, "Only the copy listens on a port, and the owned run may not try again. End it, and restart the task at once:", copies, restartTaskCommand(a, t.Name))
+				adviseEndingByHand(&f, "Only the copy listens on a port, and the owned run may not try again. End it, and restart the task at once:", copies, restartTaskCommand(a, t.Name))
 			case node.Unknown:
-				handOver(&f, "Their sockets could not be read, so the copy may be the only one that listens on a port. End it, and restart the task at once:", copies, restartTaskCommand(a, t.Name))
+				adviseEndingByHand(&f, "Their sockets could not be read, so the copy may be the only one that listens on a port. End it, and restart the task at once:", copies, restartTaskCommand(a, t.Name))
 			}
 		default:
 			f.Message = fmt.Sprintf("Task %s has lost its executor, so the agent starts it again beside this copy, or fails it: %s.", t.Name, names)
 			if wait := untilRestart(n, t); wait > longRestartDelay {
-				handOver(&f, fmt.Sprintf("The agent will not start the task for %s, so the copy is all that runs. End it, and have the allocation replaced at once:", wait.Round(time.Second)), copies, stopCommand(a))
+				adviseEndingByHand(&f, fmt.Sprintf("The agent will not start the task for %s, so the copy is all that runs. End it, and have the allocation replaced at once:", wait.Round(time.Second)), copies, stopCommand(a))
 			}
 		}
 		found(f)
 	}),
 }
 
-// onlyLostExecutors reports whether each of these tasks has sound records and a copy with no executor, which is this check's to report.
+// onlyLostExecutors reports whether each of these tasks has sound records, and runs on without its executor. task.duplicate reports those.
 func onlyLostExecutors(a *node.Alloc, tasks []string) bool {
 	lost := 0
 	for _, t := range a.InspectableTasks() {
@@ -83,7 +83,7 @@ const longRestartDelay = time.Minute
 
 // untilRestart is how long the running agent still waits before it starts a task again. A new agent does not wait.
 func untilRestart(n *node.Node, t *boltstate.Task) time.Duration {
-	last := node.LastStep(t)
+	last := lastStep(t)
 	if agent, runs := n.Agent(); !runs || last.Time.Before(agent.Started) {
 		return 0
 	}
@@ -103,8 +103,8 @@ func onlyTheCopyListens(a *node.Alloc, t *boltstate.Task, copies node.Strays) no
 	return node.No
 }
 
-// handOver gives commands in place of the fix, which would leave nothing working: only the agent can start the task.
-func handOver(f *Finding, advice string, copies node.Strays, start string) {
+// adviseEndingByHand replaces the fix with commands. The fix would leave nothing working, since only the agent can start the task.
+func adviseEndingByHand(f *Finding, advice string, copies node.Strays, start string) {
 	f.Fix, f.Advice, f.Commands = nil, advice, []string{signalCommand("KILL", copies.Processes), start}
 }
 

@@ -29,9 +29,9 @@ var taskFailing = Check{
 	Symptom: "a task's restarts keep rising, or Setup Failure, Driver Failure or Task hook failed",
 	needs:   node.State,
 	start:   atStart{harm: costsNothing},
-	settled: always,
+	settled: alwaysSettled,
 	run: eachAlloc(func(n *node.Node, a *node.Alloc, found func(Finding)) {
-		if _, runs := n.Agent(); !runs || !n.Live || a.Local == nil || !a.Local.Usable || a.Gone {
+		if !n.AgentRuns() || !n.Live || a.Local == nil || !a.Local.Usable || a.Gone {
 			return
 		}
 		checkFailedByAgent(n, a, found)

@@ -64,7 +64,7 @@ func isExcusedByShutdownDelay(n *node.Node, f Finding) bool {
 		return false
 	}
 	a := n.Alloc(f.AllocID)
-	gaps := a.ConsulGaps()
+	gaps := consulGapsOf(n, a)
 	return len(a.UnregisteredServices())+len(gaps.Services)+len(gaps.Proxies) > 0
 }
 

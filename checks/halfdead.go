@@ -17,9 +17,9 @@ var allocHalfDead = Check{
 	needs:   node.State | node.Server,
 	start:   atStart{harm: costsNothing},
 	breaks:  Error,
-	settled: always,
-	run: eachAlloc(func(_ *node.Node, a *node.Alloc, found func(Finding)) {
-		if !a.Sound() || a.QuietFor() < a.TimeToStop()+syncMargin || a.Server.DesiredStatus != node.DesiredRun {
+	settled: alwaysSettled,
+	run: eachAlloc(func(n *node.Node, a *node.Alloc, found func(Finding)) {
+		if !a.Sound() || quietFor(n, a) < timeToStop(a)+syncMargin || a.Server.DesiredStatus != node.DesiredRun {
 			return
 		}
 		var left, gone []string
@@ -41,7 +41,7 @@ var allocHalfDead = Check{
 			ending = "Its main tasks have ended"
 		}
 		f := Finding{
-			Severity: Error, Evidence: []string{serverSays(a), quietEvidence(a.QuietFor())},
+			Severity: Error, Evidence: []string{serverSays(a), quietEvidence(quietFor(n, a))},
 			Advice: "Stop the allocation. The scheduler replaces it if it is still needed:", Commands: []string{stopCommand(a)},
 		}
 		switch {

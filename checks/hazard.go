@@ -20,7 +20,7 @@ var restartHazard = Check{
 	needs:   node.State | node.Server | node.Processes,
 	start:   atStart{harm: costsNothing},
 	breaks:  Error,
-	settled: always,
+	settled: alwaysSettled,
 	run: eachAlloc(func(n *node.Node, a *node.Alloc, found func(Finding)) {
 		for _, e := range a.Hazards() {
 			agent, _ := n.Agent()

@@ -10,7 +10,7 @@ import (
 	"github.com/statedoctor/statedoctor/internal/text"
 )
 
-// drainMargin is what the servers get to end a drain that has reached its deadline, or has nothing left to move.
+// drainMargin is how long the servers may take to end a drain that has reached its deadline, or has nothing left to move.
 const drainMargin = 2 * time.Minute
 
 var nodeIneligible = Check{

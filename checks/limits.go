@@ -17,7 +17,7 @@ var taskNoLimits = Check{
 	Fixes: "You get the command that restarts the task, or has the allocation replaced.",
 	needs: node.State | node.Processes,
 	run: eachTask(func(n *node.Node, a *node.Alloc, t *boltstate.Task, found func(Finding)) {
-		first, runs := a.FirstProcess(t)
+		first, runs := firstProcess(a, t)
 		if !runs || !isToRun(a, t) {
 			return
 		}

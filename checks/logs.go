@@ -24,7 +24,7 @@ var taskNoLogs = Check{
 	breaks:  Warning,
 	run: eachTask(func(n *node.Node, a *node.Alloc, t *boltstate.Task, found func(Finding)) {
 		path, logged := logPathOf(a, t)
-		if !logged || n.AgentIsNew() {
+		if !logged || agentIsNew(n) {
 			return
 		}
 		if f, faulty := path.fault(n); faulty {
@@ -46,10 +46,10 @@ type logPath struct {
 // logPathOf returns false unless a task runs with its logs on. The agent stores no log shipper if the job or the driver has them off.
 func logPathOf(a *node.Alloc, t *boltstate.Task) (logPath, bool) {
 	p := logPath{alloc: a, task: t}
-	if !isToRun(a, t) || t.Logmon == (boltstate.Plugin{}) || a.StoredPID(t.Name, node.RoleLogShipper).State == node.PIDUnknown {
+	if !isToRun(a, t) || t.Logmon == (boltstate.Plugin{}) || storedPID(a, t.Name, node.RoleLogShipper).State == node.PIDUnknown {
 		return p, false
 	}
-	p.shippers, p.loggers = a.Helpers(t.Name, node.RoleLogShipper), a.Helpers(t.Name, node.RoleDockerLogger)
+	p.shippers, p.loggers = a.ProcessesOf(t.Name, node.RoleLogShipper), a.ProcessesOf(t.Name, node.RoleDockerLogger)
 	p.executor, _ = a.Executor(t.Name)
 	p.container, _ = a.Container(t.Name)
 	return p, p.executor.Plugin.Child != 0 || p.container.Running
@@ -69,7 +69,7 @@ func (p logPath) deadHelper() string {
 	switch {
 	case len(p.shippers) == 0:
 		return "log shipper"
-	case p.inDocker() && len(p.loggers) == 0 && p.alloc.StoredPID(p.task.Name, node.RoleDockerLogger).State != node.PIDUnknown:
+	case p.inDocker() && len(p.loggers) == 0 && storedPID(p.alloc, p.task.Name, node.RoleDockerLogger).State != node.PIDUnknown:
 		return "Docker logger"
 	}
 	return ""
@@ -93,9 +93,9 @@ func (p logPath) fault(n *node.Node) (Finding, bool) {
 	suspended := slices.DeleteFunc(slices.Clone(helpers), func(p node.Process) bool { return !p.Suspended })
 	pipeGone := p.executor.Logs.PipeGone || slices.ContainsFunc(helpers, func(p node.Process) bool { return p.Logs.PipeGone })
 	fileGone := allHave(p.shippers, func(l node.LogFaults) bool { return l.FileGone })
-	_, agentRuns := n.Agent()
+	agentRuns := n.AgentRuns()
 	switch dead := p.deadHelper(); {
-	// This is what the fix leaves for the agent's start.
+	// The fix has stopped both helpers, and the agent's start will make new ones.
 	case !agentRuns && p.inDocker() && len(helpers) == 0:
 		return f, false
 	case len(suspended) > 0:

@@ -9,8 +9,8 @@ import (
 
 // This file has what the checks of a running task's mounts, volumes and files share.
 
-// lacking is a running task that has lost something.
-type lacking struct {
+// damagedTask is a running task that has lost a mount, a volume or a file.
+type damagedTask struct {
 	node.TaskLosses
 	node  *node.Node
 	alloc *node.Alloc
@@ -18,14 +18,14 @@ type lacking struct {
 }
 
 // eachLoss makes a check's function from a rule about one loss. The rule returns a zero Finding for one that is not its own.
-func eachLoss(rule func(lacking, node.Loss) Finding) func(*node.Node, func(Finding)) {
+func eachLoss(rule func(damagedTask, node.Loss) Finding) func(*node.Node, func(Finding)) {
 	return func(n *node.Node, found func(Finding)) {
 		for _, losses := range n.Host.Losses {
 			a := n.Alloc(losses.AllocID)
 			if a == nil || !a.Ours() || !a.MeantToRun() || a.Corrupt() || a.Local.Task(losses.Task) == nil || !a.SeenRunning(losses.Task) {
 				continue
 			}
-			t := lacking{losses, n, a, a.Local.Task(losses.Task)}
+			t := damagedTask{losses, n, a, a.Local.Task(losses.Task)}
 			t.Lost = slices.DeleteFunc(slices.Clone(t.Lost), t.mayYetCome)
 			for _, loss := range t.Lost {
 				if f := rule(t, loss); f.Severity != "" {
@@ -37,8 +37,8 @@ func eachLoss(rule func(lacking, node.Loss) Finding) func(*node.Node, func(Findi
 	}
 }
 
-// mayYetCome reports whether the thing is one that the agent or the task has not had time to make, or that this release does not.
-func (t lacking) mayYetCome(loss node.Loss) bool {
+// mayYetCome reports whether a missing thing is no loss: the agent or the task has not had time to make it, or this release makes none.
+func (t damagedTask) mayYetCome(loss node.Loss) bool {
 	n := t.node
 	agent, runs := n.Agent()
 	settled := runs && n.Live && !agent.Started.IsZero() && n.Now.Sub(agent.Started) >= node.SettleTime
@@ -59,19 +59,19 @@ func (t lacking) mayYetCome(loss node.Loss) bool {
 	return false
 }
 
-// finding is about the task. says follows its name.
-func (t lacking) finding(severity Severity, subject, says string, evidence ...string) Finding {
+// finding makes a finding about the task. Its message is the task's name, and then says.
+func (t damagedTask) finding(severity Severity, subject, says string, evidence ...string) Finding {
 	return Finding{Severity: severity, Subject: t.Task + "/" + subject, Message: "Task " + t.Task + " " + says + ".", Evidence: evidence}
 }
 
 // replace advises a new allocation, for what the agent sets up only once.
-func (t lacking) replace(f Finding, first string) Finding {
+func (t damagedTask) replace(f Finding, first string) Finding {
 	f.Advice, f.Commands = first+"A restart of the task would not mend it, and a new allocation does.", []string{stopCommand(t.alloc)}
 	return f
 }
 
 // restart advises a restart of the task, for what its driver sets up at each start.
-func (t lacking) restart(f Finding, advice string) Finding {
+func (t damagedTask) restart(f Finding, advice string) Finding {
 	f.Advice, f.Commands = advice, []string{restartTaskCommand(t.alloc, t.Task)}
 	return f
 }

@@ -30,7 +30,7 @@ var taskLostFiles = Check{
 	Fixes:   "You get advice. A restart of the agent writes templates, identities and its own sockets again, and a new allocation has everything.",
 	Symptom: "no such file or directory, in a task that has been running; or error renewing workload identities",
 	needs:   node.State | node.Processes,
-	start:   atStart{harm: remains},
+	start:   atStart{harm: unchangedByStart},
 	breaks:  Error,
 	run:     eachLoss(lostFile),
 }
@@ -53,7 +53,7 @@ func fileName(loss node.Loss) string {
 }
 
 // goneWith returns the missing files that were in a folder. The finding about the folder tells of them.
-func (t lacking) goneWith(folder string) []node.Loss {
+func (t damagedTask) goneWith(folder string) []node.Loss {
 	return slices.DeleteFunc(slices.Clone(t.Lost), func(l node.Loss) bool {
 		return l.In != folder || l.How != node.Missing || l.Of == node.AssetMeshSocket
 	})
@@ -66,7 +66,7 @@ func describeGone(files []node.Loss) (evidence []string) {
 	return evidence
 }
 
-func lostFile(t lacking, loss node.Loss) Finding {
+func lostFile(t damagedTask, loss node.Loss) Finding {
 	if loss.Of == node.AssetFolder && !isMountLoss(loss) {
 		return lostFolder(t, loss)
 	}
@@ -114,7 +114,7 @@ func lostFile(t lacking, loss node.Loss) Finding {
 	return f
 }
 
-func lostFolder(t lacking, loss node.Loss) Finding {
+func lostFolder(t damagedTask, loss node.Loss) Finding {
 	what, onHost := folderName(loss.Name), t.folderPath(loss.Name)
 	f := t.finding(Warning, loss.Name, "has lost its "+what, "there is no folder at "+onHost)
 	// A task can change what is in its directory and in the shared folder, but neither of those two.

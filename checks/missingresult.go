@@ -24,7 +24,7 @@ var missingResult = Check{
 		"firewall rules too fails CHECK, and must be replaced.",
 	Symptom: "Required prevResult missing",
 	needs:   node.State | node.Processes | node.Namespaces | node.CNI,
-	settled: (*node.Alloc).NetworkSettled,
+	settled: networkSettled,
 	start:   atStart{from: Warning, harm: resultHarm},
 	run: eachAlloc(func(n *node.Node, a *node.Alloc, found func(Finding)) {
 		loss, lost := lostResult(n, a)
@@ -117,7 +117,7 @@ func offerResult(n *node.Node, a *node.Alloc, loss resultLoss, f *Finding) {
 		ip := address.Addr()
 		reserved := slices.ContainsFunc(a.Reservations, func(r node.Reservation) bool { return r.IP == ip && r.Network == recipe.Network })
 		// A task may have added an address of its own.
-		if hostLocal && !reserved && !n.IsAssigned(a, node.Reservation{Network: recipe.Network, IP: ip}) {
+		if hostLocal && !reserved && !isAssigned(n, a, node.Reservation{Network: recipe.Network, IP: ip}) {
 			continue
 		}
 		if recipe.Addresses = append(recipe.Addresses, address); hostLocal && !reserved {
@@ -125,7 +125,7 @@ func offerResult(n *node.Node, a *node.Alloc, loss resultLoss, f *Finding) {
 			f.Evidence = append(f.Evidence, ip.String()+" is no longer reserved for it")
 		}
 	}
-	switch rival := rivalFor(a, recipe); {
+	switch rival := otherHolderOf(n, a, recipe); {
 	case loss.file != nil && loss.file.Unreadable != "":
 		f.Advice = "Remove what is in that file's place, and scan again."
 	case len(recipe.Addresses) == 0:
@@ -139,13 +139,13 @@ func offerResult(n *node.Node, a *node.Alloc, loss resultLoss, f *Finding) {
 	}
 }
 
-// rivalFor names another allocation that has one of the addresses, or whoever has reserved one that is to be reserved.
-func rivalFor(a *node.Alloc, recipe node.ResultRecipe) string {
-	t := a.AttachedAs(node.CachedResult{Network: recipe.Network})
+// otherHolderOf names another allocation that has one of the addresses, or whoever has reserved one that is to be reserved.
+func otherHolderOf(n *node.Node, a *node.Alloc, recipe node.ResultRecipe) string {
+	t := attachedAs(n, a, node.CachedResult{Network: recipe.Network})
 	for _, address := range recipe.Addresses {
 		t.Result.Addresses = append(t.Result.Addresses, address.Addr())
 	}
-	return t.Rival()
+	return t.otherHolder()
 }
 
 // bridgeReservationDir is where bridge mode's reservation of the allocation is, or belongs. It is empty if that is not known.
@@ -199,12 +199,4 @@ func resultHarm(st Start, _ Finding, a *node.Alloc) Effect {
 		e = Effect{Harm: MayFail, Why: "its cached CNI result is lost, which fails it if the agent and the plugins check its network"}
 	}
 	return e
-}
-
-// unreservedHarm is for an address whose reservation is lost, which host-local's CHECK minds.
-func unreservedHarm(st Start, _ Finding, a *node.Alloc) Effect {
-	if len(a.Reservations) > 0 || a.Alive() == node.No || checksNetworks(st.Node, st.To) != node.Yes {
-		return Effect{}
-	}
-	return Effect{Harm: MayFail, Why: "its address is not reserved, so the agent's CHECK fails, and its tasks are left outside the namespace that it then makes"}
 }

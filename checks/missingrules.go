@@ -27,15 +27,15 @@ var missingRules = Check{
 	Symptom: "after a firewall reload or a reboot, a running allocation's port gets no traffic",
 	needs:   node.State | node.Processes | node.Namespaces | node.Firewall,
 	breaks:  Error,
-	settled: (*node.Alloc).NetworkSettled,
+	settled: networkSettled,
 	start:   atStart{from: Notice, harm: onError(Fails, "the firewall rules do not bring its traffic to it")},
 	run: eachAlloc(func(n *node.Node, a *node.Alloc, found func(Finding)) {
 		if len(a.Rules) > 0 && a.WillRestore() && a.NetworkGone() {
 			found(rulesOfLostNetwork(a))
 		}
 		// A new interface, which cni.broken-sandbox offers, comes with its rules.
-		if t, ok := attachmentOf(n, a); ok && a.MeantToRun() && t.HasAddresses() && !needsInterface(t) {
-			if gaps := t.RuleGaps(); !gaps.None() {
+		if t, ok := attachmentOf(n, a); ok && a.MeantToRun() && t.hasAddresses() && !needsInterface(t) {
+			if gaps := t.ruleGaps(); !gaps.none() {
 				f := describeGaps(gaps)
 				f.Subject = t.Result.Addresses[0].String()
 				if task := a.TaskOutside(); task != "" && len(gaps.Misdirected) > 0 {
@@ -46,10 +46,10 @@ var missingRules = Check{
 					adviseReplacing(a, &f, "With its rules back, it could run without the restrictions of these CNI plugins, "+
 						"whose own rules cannot be checked: "+text.Some(others, 3)+".")
 				} else {
-					offerReconnect(n, a, t, &f, "write its rules again", step.Reconnect{Network: t.Reconnection(false)})
+					offerReconnect(n, a, t, &f, "write its rules again", step.Reconnect{Network: t.reconnection(false)})
 				}
 				found(f)
-			} else if t.LosesReplies() {
+			} else if t.losesReplies() {
 				f := Finding{
 					Severity: Warning, Subject: t.Result.Addresses[0].String(), Evidence: []string{"a rule that leads to " + node.MarkChain + ", or that acts on its mark, is missing"},
 					Message: "Other allocations on this node may get no answer from its ports, because their traffic is no longer masqueraded.",
@@ -68,7 +68,7 @@ var transparentPlugins = []string{
 }
 
 // mayFilter names the plugins that may have restricted the allocation's traffic with rules that are gone too.
-func mayFilter(t node.Attachment) []string {
+func mayFilter(t attachment) []string {
 	return slices.DeleteFunc(slices.Clone(t.Result.Setup.Plugins), func(plugin string) bool { return slices.Contains(transparentPlugins, plugin) })
 }
 
@@ -88,7 +88,7 @@ func rulesOfLostNetwork(a *node.Alloc) Finding {
 }
 
 // describeGaps words the worst gap in the message, and all of them in the evidence.
-func describeGaps(gaps node.RuleGaps) Finding {
+func describeGaps(gaps ruleGaps) Finding {
 	f := Finding{Severity: Error}
 	if gaps.Accepts {
 		f.Message = "The firewall rules that let its traffic through are gone. It is cut off if the host drops other forwarded traffic."

@@ -2,6 +2,7 @@ package checks
 
 import (
 	"path"
+	"strings"
 
 	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/gate"
@@ -35,7 +36,7 @@ var allocLostMounts = Check{
 	},
 }
 
-func lostShared(u unmounted, found func(Finding)) {
+func lostShared(u unmountedTask, found func(Finding)) {
 	point := path.Join(u.Path, "alloc")
 	f := Finding{Severity: Error, Subject: u.Task, Evidence: []string{"nothing is mounted at " + point}}
 	switch {
@@ -57,7 +58,7 @@ func lostShared(u unmounted, found func(Finding)) {
 	found(f)
 }
 
-func lostArtifact(u unmounted, found func(Finding)) {
+func lostArtifact(u unmountedTask, found func(Finding)) {
 	// A file of the task's own on the disk may be the artifact.
 	gone := u.ArtifactGone || u.SecretsUnmounted && u.Secrets.Own == 0
 	if t := u.task; !gone || !t.FetchesSecrets || t.WillFetch || !t.DirBuilt || t.State == boltstate.TaskDead || !u.stopped() {
@@ -91,7 +92,7 @@ var allocSecretsOnDisk = Check{
 	Symptom: "after a reboot, a task's secrets folder is not a tmpfs",
 	needs:   node.State | node.Processes | node.Mounts | node.Directories,
 	start:   atStart{from: Notice, harm: secretsHarm},
-	run: eachUnmounted(func(u unmounted, found func(Finding)) {
+	run: eachUnmounted(func(u unmountedTask, found func(Finding)) {
 		f := Finding{Severity: Warning, Subject: u.Task, Evidence: []string{"no tmpfs is mounted at " + path.Join(u.Path, "secrets")}}
 		switch {
 		case u.Secrets.Files > 0:
@@ -113,15 +114,15 @@ var allocSecretsOnDisk = Check{
 	}),
 }
 
-// unmounted is a task that the agent may run, and whose directory lacks a mount.
-type unmounted struct {
+// unmountedTask is a task that the agent may run, and whose directory lacks a mount.
+type unmountedTask struct {
 	node.TaskDir
 	node  *node.Node
 	alloc *node.Alloc
 	task  *boltstate.Task
 }
 
-func eachUnmounted(rule func(unmounted, func(Finding))) func(*node.Node, func(Finding)) {
+func eachUnmounted(rule func(unmountedTask, func(Finding))) func(*node.Node, func(Finding)) {
 	return eachAlloc(func(n *node.Node, a *node.Alloc, found func(Finding)) {
 		unwanted := a.Finished() || a.Server != nil && !a.Server.Wanted() && !a.Disconnected()
 		if !a.WillRestore() || a.Corrupt() || unwanted {
@@ -130,7 +131,7 @@ func eachUnmounted(rule func(unmounted, func(Finding))) func(*node.Node, func(Fi
 		for _, d := range a.TaskDirs() {
 			// A finished lifecycle task runs again if all tasks are restarted.
 			if t := a.Local.Task(d.Task); t != nil && (t.State != boltstate.TaskDead || !t.RunComplete || d.Secrets.Files > 0) {
-				rule(unmounted{d, n, a, t}, func(f Finding) {
+				rule(unmountedTask{d, n, a, t}, func(f Finding) {
 					f.Task = t.Name
 					found(f)
 				})
@@ -141,20 +142,20 @@ func eachUnmounted(rule func(unmounted, func(Finding))) func(*node.Node, func(Fi
 
 // stopped reports whether neither the agent nor the allocation is seen to run. One that
 // runs may have mounts that cannot be seen from here, in a mount namespace of its own.
-func (u unmounted) stopped() bool {
+func (u unmountedTask) stopped() bool {
 	return u.node.Lacks(node.Stopped) == "" && u.alloc.Alive() != node.Yes
 }
 
-func (u unmounted) adviseReplacing(f *Finding, first string) {
+func (u unmountedTask) adviseReplacing(f *Finding, first string) {
 	f.Advice = first + " A new allocation would have all its mounts."
 	f.Commands = []string{stopCommand(u.alloc)}
 }
 
-func (u unmounted) remountSecrets() step.List {
+func (u unmountedTask) remountSecrets() step.List {
 	return step.RemountSecrets(u.alloc, u.node.SecretsMount(u.TaskDir, u.task.SecretsMB))
 }
 
-func (u unmounted) whyNotMountSecrets() string {
+func (u unmountedTask) whyNotMountSecrets() string {
 	if u.Secrets.Files > 0 && u.alloc.RevivesContainer(u.Task) {
 		return "with recover_stopped, the Podman driver starts the old container before the agent has written its secrets again"
 	}
@@ -162,10 +163,32 @@ func (u unmounted) whyNotMountSecrets() string {
 }
 
 // offer gives a finding its fix, unless there is an obstacle.
-func (u unmounted) offer(f *Finding, obstacle, summary string, parts ...step.List) {
+func (u unmountedTask) offer(f *Finding, obstacle, summary string, parts ...step.List) {
 	if obstacle != "" {
 		u.adviseReplacing(f, "Nothing is mounted for it: "+obstacle+".")
 		return
 	}
 	f.Fix = gate.Propose(summary, parts...)
+}
+
+func mountsHarm(_ Start, f Finding, a *node.Alloc) Effect {
+	v := Effect{Harm: Fails, Why: clause(f.Message)}
+	task, _, _ := strings.Cut(f.Subject, "/")
+	switch {
+	case a.Local.Task(task).State == boltstate.TaskDead:
+		return Effect{}
+	case a.SeenRunning(task):
+		// It has done without them so far.
+		v.Harm = NoHarm
+	case f.Fix == nil:
+		v.Why += ", which the hooks cannot mend"
+	}
+	return v
+}
+
+func secretsHarm(_ Start, f Finding, a *node.Alloc) Effect {
+	if f.Severity == Notice || a.Local.Task(f.Subject).State == boltstate.TaskDead {
+		return Effect{}
+	}
+	return Effect{Why: "its secrets are on the disk and not in memory"}
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/statedoctor/statedoctor/internal/gate"
 	"github.com/statedoctor/statedoctor/internal/node"
+	"github.com/statedoctor/statedoctor/internal/step"
 	"github.com/statedoctor/statedoctor/internal/text"
 )
 
@@ -74,8 +75,8 @@ func portClaims(n *node.Node) map[uint16][]portClaim {
 	return claims
 }
 
-// dormantForward finds a port of a host-network allocation that a dead allocation's rule leaves
-// alone only because traffic no longer reaches the shared chain. portmap would link that chain again.
+// dormantForward finds a port of a host-network allocation for which a dead allocation still has a rule. That rule does
+// no harm while traffic does not reach the shared chain, but running portmap would link the chain again.
 func dormantForward(n *node.Node) (hostPort uint16, ok bool) {
 	if !slices.ContainsFunc(n.Host.IdleChains, func(c node.Chain) bool { return c.Name == node.HostPortChain }) {
 		return 0, false
@@ -120,7 +121,7 @@ var leakedNamespace = Check{
 		"on a bridge of the host that has no process and is not mounted.",
 	needs: provesDeath | node.Namespaces,
 	run: eachAlloc(func(_ *node.Node, a *node.Alloc, found func(Finding)) {
-		if name := sandboxName(a); name != "" && a.Abandoned() && !isNamesake(a) {
+		if name := sandboxName(a); name != "" && a.Abandoned() && !mayNotBeNomads(a) {
 			found(Finding{
 				Severity: Warning, Subject: name, Evidence: deathEvidence(a),
 				Message: "Its network namespace was never removed.",
@@ -130,9 +131,9 @@ var leakedNamespace = Check{
 	}),
 }
 
-// isNamesake reports whether a namespace is wired up though nothing of Nomad's
-// mentions it. Anyone can name one by a UUID, and it can route with no process in it.
-func isNamesake(a *node.Alloc) bool {
+// mayNotBeNomads reports whether a namespace has an interface although nothing of Nomad's mentions it.
+// Anyone can name one by a UUID, and it can route traffic with no process in it.
+func mayNotBeNomads(a *node.Alloc) bool {
 	sandbox, _ := a.Sandbox()
 	return len(sandbox.Interfaces) > 0 && !a.Tied() && len(a.Containers)+len(a.Reservations)+len(a.Rules)+len(a.Results) == 0
 }
@@ -147,3 +148,6 @@ func sandboxName(a *node.Alloc) string {
 	}
 	return ""
 }
+
+// releaseNetwork is how every fix gives up an allocation's network.
+func releaseNetwork(a *node.Alloc) step.List { return step.ReleaseNetwork(a.Network()) }

@@ -8,7 +8,6 @@ import (
 	"github.com/statedoctor/statedoctor/internal/gate"
 	"github.com/statedoctor/statedoctor/internal/node"
 	"github.com/statedoctor/statedoctor/internal/step"
-	"github.com/statedoctor/statedoctor/internal/text"
 )
 
 var orphanProcess = Check{
@@ -48,7 +47,8 @@ var unrecordedLeftovers = eachAlloc(func(_ *node.Node, a *node.Alloc, found func
 	})
 })
 
-// hasLostTrack reports whether something of a stopped allocation has no handle. alloc.missing handles one that the server still wants to run.
+// hasLostTrack reports whether a stopped allocation has a process or a container that no handle leads to.
+// alloc.missing reports one that the servers still want to run.
 func hasLostTrack(a *node.Alloc) bool {
 	if a.Server != nil && a.Server.Wanted() || a.Disconnected() || !a.Gone && !a.Tied() {
 		return false
@@ -89,22 +89,6 @@ func unownedExited(a *node.Alloc) []node.Container {
 	return slices.DeleteFunc(a.ExitedContainers(), func(c node.Container) bool {
 		return a.Local != nil && (a.Gone || a.Local.Task(c.Task) != nil && a.Local.Task(c.Task).Handle != nil)
 	})
-}
-
-// describeStrays names processes and containers, tasks first.
-func describeStrays(processes []node.Process, containers []node.Container) string {
-	var tasks, helpers []string
-	for _, c := range containers {
-		tasks = append(tasks, "container "+c.Name)
-	}
-	for _, p := range processes {
-		if p.Role == node.RoleTask {
-			tasks = append(tasks, fmt.Sprintf("PID %d (%s, task %s)", p.PID, p.Comm, p.Task))
-		} else {
-			helpers = append(helpers, fmt.Sprintf("PID %d (%s)", p.PID, p.Role))
-		}
-	}
-	return text.Some(slices.Concat(tasks, helpers), 8)
 }
 
 // taskLeftovers is the part of host.orphan-process that is about the tasks that state.db has.

@@ -19,9 +19,9 @@ var allocOutOfSync = Check{
 	Symptom: "a finished allocation stays running, an update does not arrive, or a deployment never ends",
 	needs:   node.State | node.Server,
 	start:   atStart{harm: costsNothing},
-	settled: always,
+	settled: alwaysSettled,
 	run: eachAlloc(func(n *node.Node, a *node.Alloc, found func(Finding)) {
-		quiet := a.QuietFor()
+		quiet := quietFor(n, a)
 		if quiet < syncMargin || !a.Sound() {
 			return
 		}
@@ -91,7 +91,8 @@ func unreportedCost(a *node.Alloc) (Severity, string) {
 	return Warning, "The servers have not heard the agent's latest report on this allocation, and schedule and deploy by an older one."
 }
 
-// reportAgain relies on any new event making the agent send the allocation's whole state. A restart alone sends nothing that it takes as received.
+// reportAgain says how to have the agent send the allocation's state again. Any new event does that. A restart of the
+// agent does not, since it never repeats a report that it has stored as received.
 func reportAgain(n *node.Node, a *node.Alloc) (advice string, commands []string) {
 	running := slices.IndexFunc(a.Local.Tasks, func(t boltstate.Task) bool { return t.State == boltstate.TaskRunning })
 	switch {

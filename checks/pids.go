@@ -78,10 +78,9 @@ func pluginPIDs(n *node.Node, state node.PIDState) (pids []node.StoredPID) {
 	return pids
 }
 
-// freedPIDs returns the vanished PIDs of tasks that should be running. Those of finished tasks
-// and of the agent's plugins are normal, and count only if every process has gone, as at a
-// reboot, after which the kernel hands out the same numbers again. Short of a
-// reboot, a task that cannot be seen keeps its handle as it is.
+// freedPIDs returns the stored PIDs that no process has now, of tasks that should be running. If every process has gone,
+// as at a reboot, it returns those of finished tasks and of the agent's plugins too, since the kernel will hand out the
+// same numbers again. Short of a reboot, it leaves out a task that could be running unseen.
 func freedPIDs(n *node.Node) []node.StoredPID {
 	allocs := n.Allocs()
 	var running []node.StoredPID
@@ -110,4 +109,20 @@ func forget(pids ...node.StoredPID) step.List {
 		edits[i] = boltstate.NeutralizeIfStill(p.AllocID, p.Task, p.Reattached(), p.PID)
 	}
 	return step.Edits(edits...)
+}
+
+// crowdedPIDs is how many early PIDs make it likely that one is in use again after a boot.
+const crowdedPIDs = 20
+
+// pidHarm is for an agent that kills whatever has a stored PID. After a reboot that can
+// be any task's new executor, or the agent itself, if the tasks started early in the last boot.
+func pidHarm(st Start, f Finding, _ *node.Alloc) Effect {
+	if !st.Reboot || f.AllocID != "" || st.EarlyPIDs == 0 {
+		return Effect{}
+	}
+	v := Effect{Why: "the agent may kill a new process that has a PID from before the reboot"}
+	if st.EarlyPIDs >= crowdedPIDs {
+		v.Harm, v.Why = MayFail, "the agent is likely to kill some new process, or itself, since many PIDs from before the reboot will be in use again"
+	}
+	return v
 }

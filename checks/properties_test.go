@@ -78,10 +78,10 @@ var harmsOfEdits = map[boltstate.Op]harm{
 
 func harmOfEdit(e boltstate.Edit) (harm, string) {
 	switch {
-	case e.Op == boltstate.OpDelete && node.IsSideRecord(e.Path):
+	case e.Op == boltstate.OpDelete && e.Path.IsSideRecord():
 		return harmless, ""
-	case e.Op == boltstate.OpDelete && node.IsAllocRecord(e.Path):
-		return unmanages, node.RecordOwner(e.Path)
+	case e.Op == boltstate.OpDelete && e.Path.IsAllocRecord():
+		return unmanages, e.Path.AllocID()
 	case e.Op == boltstate.OpSetTaskState && e.Task != "t":
 		return harmless, "" // Only task t is ever alive.
 	case e.Op == boltstate.OpSetTaskState:

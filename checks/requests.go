@@ -29,14 +29,14 @@ func Refetch(n *node.Node, allocID string) (Finding, error) {
 	}
 	// The plan is that for a record which is known to be bad.
 	suspect := *a
-	suspect.BadRecords = append(slices.Clone(a.BadRecords), boltstate.BadRecord{Path: append(boltstate.AllocPath(a.ID), "alloc"), Problem: boltstate.ProblemAltered})
+	suspect.BadRecords = append(slices.Clone(a.BadRecords), boltstate.BadRecord{Path: boltstate.AllocRecordPath(a.ID), Problem: boltstate.ProblemAltered})
 	plan := planRescue(n, &suspect)
 	if plan.unproved != "" {
 		return Finding{}, errors.New(plan.unproved)
 	}
 	// The agent never repeats a report that it has stored as received.
 	if a.Local != nil && a.Local.Acknowledged != nil && len(unreported(a)) > 0 {
-		plan.edits = append(plan.edits, boltstate.Delete(append(boltstate.AllocPath(a.ID), "acknowledged_state")))
+		plan.edits = append(plan.edits, boltstate.Delete(boltstate.AcknowledgedPath(a.ID)))
 	}
 	return judgeRequest(n, a, Finding{
 		Check: "refetch", Message: "Its record will be replaced by the server's copy.", Evidence: plan.evidence(a),
@@ -97,7 +97,7 @@ func Forget(n *node.Node, allocID string, stop bool) (Finding, error) {
 	}
 	if a.Ours() {
 		host := append(leftovers(a), logOut(n, a)...)
-		offer("remove its records and all that it left", host, unlist(a), records)
+		offer("remove its records and all that it left", host, deregisterAll(a), records)
 		offer("remove its records and what it left on the host, but not its services", host, records)
 	}
 	offer("remove its records, and leave the host as it is", records)
@@ -135,7 +135,7 @@ func logOut(n *node.Node, a *node.Alloc) step.List {
 	return step.List{step.LogOut{AllocID: a.ID, Tokens: a.Local.ConsulTokens}}
 }
 
-func unlist(a *node.Alloc) (steps step.List) {
+func deregisterAll(a *node.Alloc) (steps step.List) {
 	for _, r := range a.Registrations {
 		if r.Deletable() {
 			steps = append(steps, step.DeleteService{Registration: r})

@@ -47,7 +47,7 @@ var allocCorrupt = Check{
 		case a.BadRecordCauses(boltstate.EffectSkip):
 			f.Severity, f.Message = Error, "A bad record will keep the agent from restoring this allocation."
 		}
-		// Each fix keeps more than the one before, and the gate takes the first of the safest.
+		// The gate takes the safest of these fixes and, among equally safe ones, the first.
 		f.Fix = gate.Either(discardCorrupt(n, a), dropSideRecordsOnly(a), restoreCorrupt(n, a, &f), setAsideCorrupt(a, &f))
 		found(f)
 	}),
@@ -110,7 +110,7 @@ func setAsideCorrupt(a *node.Alloc, f *Finding) *gate.Fix {
 		f.Advice = "When a server can be reached, it can be restored and keep its tasks."
 	}
 	for _, bad := range a.BadRecords {
-		if node.IsAllocRecord(bad.Path) && bad.Problem != boltstate.ProblemMissing {
+		if bad.Path.IsAllocRecord() && bad.Problem != boltstate.ProblemMissing {
 			return gate.Propose("set the bad record aside and keep its task handles", step.Edits(boltstate.Delete(bad.Path)))
 		}
 	}
@@ -141,7 +141,7 @@ var allocMissing = Check{
 			return
 		}
 		plan := planRescue(n, a)
-		incomplete := !a.HasTaskRecords() || len(plan.rebuilt)+len(plan.ghosts)+len(plan.finished) > 0
+		incomplete := !a.HasTaskRecords() || len(plan.rebuilt)+len(plan.vanished)+len(plan.finished) > 0
 		if len(plan.unmanaged) == 0 && (!incomplete || a.Corrupt()) || !incomplete && onlyLostExecutors(a, plan.unmanaged) {
 			return
 		}
@@ -152,7 +152,7 @@ var allocMissing = Check{
 		switch {
 		case a.Alive() == node.Yes && (len(plan.rebuilt) > 0 || !a.HasTaskRecords()):
 			f.Message = "Its tasks are alive, but the agent has lost track of them: they would outlive a job stop."
-		case len(plan.ghosts) == 0 && len(plan.finished)+len(plan.rebuilt) > 0:
+		case len(plan.vanished) == 0 && len(plan.finished)+len(plan.rebuilt) > 0:
 			f.Message = "A task has finished, but state.db does not show it, so it may run again."
 		}
 		switch {

@@ -7,9 +7,9 @@ import (
 	"github.com/statedoctor/statedoctor/internal/node"
 )
 
-// addSurroundings adds what the allocation needs beyond its own and its tasks' records. All of it is in the one
+// addSharedRecords adds what the allocation needs beyond its own and its tasks' records. All of it is in the one
 // transaction, since the agent would kill a live task that it restored with a part of it missing.
-func (p *rescuePlan) addSurroundings(n *node.Node, a *node.Alloc) {
+func (p *rescuePlan) addSharedRecords(n *node.Node, a *node.Alloc) {
 	if a.Server.Wanted() {
 		p.addVolumes(n, a)
 		p.addNodeMeta(n, a)
@@ -20,14 +20,14 @@ func (p *rescuePlan) addSurroundings(n *node.Node, a *node.Alloc) {
 	}
 	// Left as it is, a record that panics the agent costs every task on the node.
 	if a.Server.Wanted() && !a.BadRecordCauses(boltstate.EffectPanic) {
-		p.addLacks(n, a)
+		p.addUnmetNeeds(n, a)
 	}
 }
 
-// addLacks notes what the agent's hooks will fail without, and no edit can supply.
-func (p *rescuePlan) addLacks(n *node.Node, a *node.Alloc) {
+// addUnmetNeeds notes what the agent's hooks need and will not have, and no edit can supply.
+func (p *rescuePlan) addUnmetNeeds(n *node.Node, a *node.Alloc) {
 	for _, need := range a.RescuePrerequisites() {
-		switch lack := p.lackOf(n, a, need); {
+		switch lack := p.unmetNeed(n, a, need); {
 		case need.On == node.OnUnseen:
 			if p.takesOver(a) {
 				p.unseen = append(p.unseen, need.What)
@@ -41,9 +41,9 @@ func (p *rescuePlan) addLacks(n *node.Node, a *node.Alloc) {
 	}
 }
 
-// lackOf says what a hook will be without. It is empty if the need is seen to be met, or the plan meets it.
+// unmetNeed says what a hook will be without. It is empty if the need is seen to be met, or the plan meets it.
 // The servers are there, since they have just given the copy.
-func (p *rescuePlan) lackOf(n *node.Node, a *node.Alloc, need node.Prerequisite) string {
+func (p *rescuePlan) unmetNeed(n *node.Node, a *node.Alloc, need node.Prerequisite) string {
 	switch need.On {
 	case node.OnVault:
 		i := slices.IndexFunc(n.Vault, func(v node.Health) bool { return v.Cluster == need.Name })
@@ -65,9 +65,9 @@ func (p *rescuePlan) lackOf(n *node.Node, a *node.Alloc, need node.Prerequisite)
 			return "host volume " + need.Name
 		}
 	case node.OnNetwork:
-		return networkLack(n, a, need.Name)
+		return unmetNetworkNeed(n, a, need.Name)
 	case node.OnInputs:
-		if slices.ContainsFunc(a.Server.Tasks, func(t node.ServerTask) bool { return t.Name == need.Task && t.LacksInput }) {
+		if a.ServerTask(need.Task).LacksInput {
 			return "a Consul key, file, variable or Vault secret that task " + need.Task + " reads, which was not found or cannot be looked for"
 		}
 	case node.OnNodeMeta:
@@ -80,7 +80,7 @@ func (p *rescuePlan) lackOf(n *node.Node, a *node.Alloc, need node.Prerequisite)
 	return ""
 }
 
-func networkLack(n *node.Node, a *node.Alloc, network string) string {
+func unmetNetworkNeed(n *node.Node, a *node.Alloc, network string) string {
 	sandbox, _ := a.Sandbox()
 	_, resultLost := lostResult(n, a)
 	switch missing, defined := n.ConfigNeeds.MissingPlugins[network]; {
@@ -130,13 +130,13 @@ func (p *rescuePlan) addNetwork(a *node.Alloc) {
 	}
 }
 
-// dropVerdicts deletes what the agent concluded about the job that the lost record held.
-// The server's copy may be a later one, and the agent will see no change between the two.
+// dropVerdicts deletes the health verdict and the check results that go with the lost record. The servers' copy
+// may be a later version of the job, and the agent would not see it as an update, and so keep them.
 func (p *rescuePlan) dropVerdicts(a *node.Alloc) {
 	// The servers drop their own verdict when an update gives the allocation a new deployment.
 	if a.Local != nil && a.Local.Deploy != nil && a.Local.Deploy.Healthy != nil {
 		if agreed := *a.Local.Deploy.Healthy && !a.Server.HealthyAt.IsZero(); !agreed {
-			p.edits = append(p.edits, boltstate.Delete(append(boltstate.AllocPath(a.ID), "deploy_status")))
+			p.edits = append(p.edits, boltstate.Delete(boltstate.DeployPath(a.ID)))
 		}
 	}
 	// The result of a check that the job no longer has panics the agent.

@@ -11,8 +11,20 @@ import (
 	"github.com/statedoctor/statedoctor/internal/text"
 )
 
-// rescuePlan is how to give an allocation that the server has a set of records
-// from which an agent restores it.
+// rescuePlan is how to give an allocation that the servers have a set of records from which an agent restores it.
+// Each task is stored by what the host shows:
+//
+//	alive, and its handle leads to it         as it was
+//	alive, in one container or executor       running, with a rebuilt handle
+//	alive in any other way                    not at all: its processes are named, and stopping them needs --only
+//	ran once, and the servers have it dead    dead
+//	ran once, and its executor has the result running, with a rebuilt handle, so that the agent collects that
+//	ran once, and its result is unknown       pending, which needs confirming since it runs again
+//	a service's, with nothing alive           pending
+//	may be hidden, as by a stopped Docker     no plan
+//
+// Left alone, a live task with no records goes on running, unmanaged. Handed to an agent whose hooks then fail, it is
+// killed. So a rescue is safe only if each hook that runs again is seen to have what it needs: see addUnmetNeeds.
 type rescuePlan struct {
 	// edits cover everything but the unmanaged tasks.
 	edits []boltstate.Edit
@@ -33,17 +45,17 @@ type rescuePlan struct {
 	kept, rebuilt []string
 	// unmanaged tasks are alive, and no handle leads to them.
 	unmanaged []string
-	// ghosts have nothing alive and no record by which the agent would know it.
-	ghosts []string
+	// vanished have nothing alive and no record by which the agent would know it.
+	vanished []string
 	// finished tasks have done their work, which their records do not show.
 	finished []string
 	// mounts are those that the idle tasks lack. They come after the edits.
 	mounts step.List
 	// reruns are tasks that would start although they may have done their work.
 	reruns []string
-	// anonymous tasks use their default workload identity, which a copy lacks unless it was fetched as the node.
+	// lackIdentity tasks use their default workload identity, which a copy lacks unless it was fetched as the node.
 	// The agent fetches it at its next start, but gives it to tasks only at the one after.
-	anonymous []string
+	lackIdentity []string
 	// doubtful processes may be a task that would be started.
 	doubtful []node.Process
 	// unproved is why there can be no plan.
@@ -59,14 +71,14 @@ func planRescue(n *node.Node, a *node.Alloc) rescuePlan {
 	for _, t := range a.Server.Tasks {
 		plan.addTask(n, newRescuedTask(a, t))
 		if t.UsesIdentity && t.State != boltstate.TaskDead && a.NeedsServerCopy() && !a.Server.CopyIsSigned {
-			plan.anonymous = append(plan.anonymous, t.Name)
+			plan.lackIdentity = append(plan.lackIdentity, t.Name)
 		}
 	}
 	if a.NeedsServerCopy() && !a.Server.HasCopy || len(plan.rebuilt) > 0 && a.Server.CopyMissed {
 		plan.unproved = cmp.Or(plan.unproved, "The server did not give its copy of the allocation. Check the token, and try again.")
 	}
 	if len(plan.edits) > 0 {
-		plan.addSurroundings(n, a)
+		plan.addSharedRecords(n, a)
 	}
 	if plan.takesOver(a) {
 		plan.unknown = a.Server.UnknownFeatures()
@@ -78,7 +90,7 @@ func planRescue(n *node.Node, a *node.Alloc) rescuePlan {
 func dropSideRecords(a *node.Alloc) []boltstate.Edit {
 	var edits []boltstate.Edit
 	for _, bad := range a.BadRecords {
-		if node.IsSideRecord(bad.Path) {
+		if bad.Path.IsSideRecord() {
 			edits = append(edits, boltstate.Delete(bad.Path))
 		}
 	}
@@ -177,7 +189,7 @@ func (p *rescuePlan) addIdleTask(n *node.Node, t rescuedTask) {
 		return
 	}
 	if t.local.State == boltstate.TaskRunning || !t.local.HasTaskState && t.State == boltstate.TaskRunning {
-		p.ghosts = append(p.ghosts, t.Name)
+		p.vanished = append(p.vanished, t.Name)
 	}
 	if spot := t.alloc.BlindSpot(); spot != "" {
 		p.unproved = "Task " + t.Name + " may be alive, since " + spot + ". Correct that, and try again."
@@ -186,7 +198,7 @@ func (p *rescuePlan) addIdleTask(n *node.Node, t rescuedTask) {
 		// A process under a name that the group does not have could be any of its tasks.
 		known := slices.ContainsFunc(t.alloc.Server.Tasks, func(other node.ServerTask) bool { return other.Name == process.Task })
 		// A task that sets NOMAD_TASK_NAME to another task's name is still the child of its own executor.
-		child := slices.ContainsFunc(t.inRole(node.RoleExecutor), func(e node.Process) bool { return e.Plugin.Child == process.PID })
+		child := slices.ContainsFunc(t.alloc.ProcessesOf(t.Name, node.RoleExecutor), func(e node.Process) bool { return e.Plugin.Child == process.PID })
 		if (!known || child || process.Task == t.Name) && !slices.Contains(p.doubtful, process) {
 			p.doubtful = append(p.doubtful, process)
 		}
@@ -215,7 +227,7 @@ func (p *rescuePlan) risks() (acts step.Act) {
 	if len(p.unknown) > 0 {
 		acts |= step.AdoptsUntested
 	}
-	if len(p.unmanaged) > 0 || len(p.lacks)+len(p.unseen) > 0 && p.hasLiveTask() || slices.ContainsFunc(p.anonymous, live) {
+	if len(p.unmanaged) > 0 || len(p.lacks)+len(p.unseen) > 0 && p.hasLiveTask() || slices.ContainsFunc(p.lackIdentity, live) {
 		acts |= step.Endangers
 	}
 	return acts
@@ -233,7 +245,7 @@ func (p *rescuePlan) summary(does string) string {
 	if len(p.meta) > 0 {
 		does += ", and put back the node metadata that it reads: " + strings.Join(p.meta, ", ")
 	}
-	if len(p.anonymous) == 0 {
+	if len(p.lackIdentity) == 0 {
 		return does
 	}
 	return does + " (once the agent has registered, restart it again)"
@@ -271,10 +283,10 @@ func (p *rescuePlan) evidence(a *node.Alloc) []string {
 	}
 	list("can be reattached by the stored handle", p.kept)
 	list("can be reattached by a handle rebuilt from the host", p.rebuilt)
-	list("running according to the servers, but nothing is alive", p.ghosts)
+	list("running according to the servers, but nothing is alive", p.vanished)
 	list("finished, and not to run again", p.finished)
 	list("result unknown, so would run again", p.reruns)
-	list("without its workload identity until the agent's second start, and may fail in minutes", p.anonymous)
+	list("without its workload identity until the agent's second start, and may fail in minutes", p.lackIdentity)
 	list("host volume to record again", p.volumes)
 	list("node metadata that only the servers have, to store as dynamic", p.meta)
 	list("Consul cluster that it logs in to, and that was not seen to have a leader", p.leaderless)

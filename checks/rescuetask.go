@@ -12,37 +12,28 @@ type rescuedTask struct {
 	node.ServerTask
 	alloc *node.Alloc
 	// local is empty, not nil, if state.db has nothing.
-	local *boltstate.Task
-	// processes are those that Nomad started for it, helpers included.
-	processes  []node.Process
+	local      *boltstate.Task
 	containers []node.Container
 }
 
 func newRescuedTask(a *node.Alloc, server node.ServerTask) rescuedTask {
 	t := rescuedTask{ServerTask: server, alloc: a, local: &boltstate.Task{}, containers: a.OwnContainers(server.Name)}
-	if a.Local != nil && a.Local.Task(t.Name) != nil {
+	if a.Local.Task(t.Name) != nil {
 		t.local = a.Local.Task(t.Name)
-	}
-	for _, p := range a.Processes {
-		if p.Strong && p.Task == t.Name {
-			t.processes = append(t.processes, p)
-		}
 	}
 	return t
 }
 
-func (t rescuedTask) inRole(role node.Role) []node.Process {
-	return slices.DeleteFunc(slices.Clone(t.processes), func(p node.Process) bool { return p.Role != role })
+func (t rescuedTask) alive() bool {
+	return len(t.alloc.ProcessesOf(t.Name, node.RoleTask))+len(t.containers) > 0
 }
-
-func (t rescuedTask) alive() bool { return len(t.inRole(node.RoleTask))+len(t.containers) > 0 }
 
 // once reports whether a second run would repeat the task's work.
 func (t rescuedTask) once() bool { return t.alloc.Spec().TaskRunsOnce(t.Hook, t.Sidecar) }
 
 // helper returns the task's helper in that role, if it has exactly one and an agent can reach it.
 func (t rescuedTask) helper(role node.Role) (node.Process, bool) {
-	helpers := t.inRole(role)
+	helpers := t.alloc.ProcessesOf(t.Name, role)
 	if len(helpers) != 1 || helpers[0].Plugin.Socket == "" {
 		return node.Process{}, false
 	}
@@ -57,7 +48,7 @@ func pluginOf(p node.Process) boltstate.Plugin {
 // one may be from an earlier run of it, and the agent would then start a second copy.
 func (t rescuedTask) attached() bool {
 	return t.alive() &&
-		(slices.ContainsFunc(t.containers, t.alloc.HandleNames) || slices.ContainsFunc(t.inRole(node.RoleExecutor), t.alloc.HandleLeadsTo))
+		(slices.ContainsFunc(t.containers, t.alloc.HandleNames) || slices.ContainsFunc(t.alloc.ProcessesOf(t.Name, node.RoleExecutor), t.alloc.HandleLeadsTo))
 }
 
 // adoptable reports whether the driver will take the live task over if the agent starts it.
@@ -138,7 +129,7 @@ func (t rescuedTask) idleState() (state string, rerun bool) {
 		return boltstate.TaskPending, false
 	case t.local.Handle != nil:
 		// With its handle, a running task waits to hear from a server before it starts again.
-		return boltstate.TaskRunning, t.once() && len(t.inRole(node.RoleExecutor)) == 0 && !t.hasExitedContainer()
+		return boltstate.TaskRunning, t.once() && len(t.alloc.ProcessesOf(t.Name, node.RoleExecutor)) == 0 && !t.hasExitedContainer()
 	}
 	return boltstate.TaskPending, t.once()
 }

@@ -3,7 +3,6 @@ package checks
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/statedoctor/statedoctor/internal/gate"
 	"github.com/statedoctor/statedoctor/internal/node"
@@ -53,7 +52,7 @@ var leakedReservation = Check{
 	needs:   node.State | node.Processes | node.Namespaces | node.CNI,
 	start:   atStart{from: Error},
 	run: func(n *node.Node, found func(Finding)) {
-		usage := n.RangeUsage()
+		usage := countRanges(n)
 		for _, r := range n.Host.Reservations {
 			f := Finding{Severity: Warning, Subject: r.IP.String()}
 			// host-local creates the file first and names the owner next.
@@ -102,7 +101,7 @@ var missingReservation = Check{
 		for _, nic := range sandbox.Interfaces {
 			for _, prefix := range nic.Addresses {
 				r := node.Reservation{Network: network.Name, Dir: activeDir(n, network), IP: prefix.Addr(), Owner: a.ID, Interface: nic.Name}
-				if n.IsAssigned(a, r) {
+				if isAssigned(n, a, r) {
 					checkReserved(n, a, r, found)
 				}
 			}
@@ -117,7 +116,7 @@ func activeDir(n *node.Node, network *node.CNINetwork) string {
 		return ""
 	}
 	old := node.ReservationsInRun.In(n.ClientVersion()) == node.No
-	i := slices.IndexFunc(network.Dirs, func(dir string) bool { return strings.HasSuffix(dir, "/run/cni/"+network.Name) != old })
+	i := slices.IndexFunc(network.Dirs, func(dir string) bool { return node.InRun(dir) != old })
 	return network.Dirs[max(i, 0)]
 }
 
@@ -161,4 +160,28 @@ func checkReserved(n *node.Node, a *node.Alloc, want node.Reservation, found fun
 		f.Fix = gate.Propose("reserve the address", step.List{step.Reserve{Reservation: want, Replaces: stale}})
 	}
 	found(f)
+}
+
+func reservationHarm(st Start, _ Finding, a *node.Alloc) Effect {
+	if !st.ownAddressBlocks(a) {
+		return Effect{}
+	}
+	return Effect{Harm: Fails, Why: "its old address is still reserved, so CNI refuses it a new one"}
+}
+
+// ownAddressBlocks reports whether the agent would see one of the allocation's reservations. A few
+// releases keep those of bridge mode in /run, and do not take over what older ones left on the disk.
+func (s Start) ownAddressBlocks(a *node.Alloc) bool {
+	ignoresOld := node.ReservationsInRun.In(s.To) == node.Yes && node.ReservationsMigrated.In(s.To) == node.No
+	return slices.ContainsFunc(a.Reservations, func(r node.Reservation) bool {
+		return !ignoresOld || r.Network != node.BridgeNetwork || node.InRun(r.Dir)
+	})
+}
+
+// unreservedHarm is for an address whose reservation is lost, which host-local's CHECK minds.
+func unreservedHarm(st Start, _ Finding, a *node.Alloc) Effect {
+	if len(a.Reservations) > 0 || a.Alive() == node.No || checksNetworks(st.Node, st.To) != node.Yes {
+		return Effect{}
+	}
+	return Effect{Harm: MayFail, Why: "its address is not reserved, so the agent's CHECK fails, and its tasks are left outside the namespace that it then makes"}
 }

@@ -22,7 +22,7 @@ var taskNotRunning = Check{
 		if !isToRun(a, t) {
 			return
 		}
-		if f, held := heldStill(a, t); held {
+		if f, held := suspendedTask(a, t); held {
 			found(f)
 		} else if why := whyEnded(a, t); why != "" && n.AgentHasRestored() {
 			found(missedExit(a, t, why))
@@ -32,7 +32,7 @@ var taskNotRunning = Check{
 
 // isToRun reports whether state.db has a task as running, and nobody has asked for its stop.
 func isToRun(a *node.Alloc, t *boltstate.Task) bool {
-	return t.State == boltstate.TaskRunning && t.Handle != nil && a.WillRestore() && !a.Gone && (a.Server == nil || a.Server.Wanted())
+	return t.State == boltstate.TaskRunning && t.Handle != nil && a.MeantToRun()
 }
 
 // whyEnded says what shows that a task has ended, or is empty. A task that runs where its handle does not lead has not.
@@ -44,7 +44,7 @@ func whyEnded(a *node.Alloc, t *boltstate.Task) string {
 		return fmt.Sprintf("container %.12s has exited or was removed", t.Handle.ContainerID)
 	}
 	_, named := a.Executor(t.Name)
-	state := a.StoredPID(t.Name, node.RoleTask).State
+	state := storedPID(a, t.Name, node.RoleTask).State
 	if state != node.PIDGone && state != node.PIDOther || !named && len(a.TaskProcesses(t.Name)) > 0 {
 		return ""
 	}
@@ -62,15 +62,15 @@ func missedExit(a *node.Alloc, t *boltstate.Task, why string) Finding {
 	return f
 }
 
-// heldStill is about a task that is paused, frozen or suspended.
-func heldStill(a *node.Alloc, t *boltstate.Task) (Finding, bool) {
+// suspendedTask is about a task that is paused, frozen or suspended.
+func suspendedTask(a *node.Alloc, t *boltstate.Task) (Finding, bool) {
 	f := Finding{Severity: Error, Evidence: []string{serverSays(a)}, Advice: "Unless that is meant, let it go on:"}
 	const idle = ", so it does nothing while the agent has it as running."
 	if c, _ := a.Container(t.Name); c.Paused {
 		f.Message, f.Commands = "The container of task "+t.Name+" is paused"+idle, []string{engineCommand(c, "unpause")}
 		return f, true
 	}
-	first, runs := a.FirstProcess(t)
+	first, runs := firstProcess(a, t)
 	if !runs {
 		return f, false
 	}
@@ -92,4 +92,25 @@ func heldStill(a *node.Alloc, t *boltstate.Task) (Finding, bool) {
 		f.Severity, f.Message = Warning, "A signal has suspended a part of task "+t.Name+"."
 	}
 	return f, true
+}
+
+// storedPID says what holds a task's stored PID in some role. It is zero if none is stored.
+func storedPID(a *node.Alloc, task string, role node.Role) node.StoredPID {
+	if i := slices.IndexFunc(a.StoredPIDs, func(p node.StoredPID) bool { return p.Task == task && p.Role == role }); i >= 0 {
+		return a.StoredPIDs[i]
+	}
+	return node.StoredPID{}
+}
+
+// firstProcess returns the process that the executor or container which a task's handle names has started as the task.
+func firstProcess(a *node.Alloc, t *boltstate.Task) (node.Process, bool) {
+	c, _ := a.Container(t.Name)
+	pid := c.PID
+	if _, ok := a.Executor(t.Name); ok {
+		pid = t.Handle.TaskPID
+	}
+	if i := slices.IndexFunc(a.Processes, func(p node.Process) bool { return p.PID == pid && p.Strong && p.Role == node.RoleTask }); i >= 0 {
+		return a.Processes[i], true
+	}
+	return node.Process{}, false
 }

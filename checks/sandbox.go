@@ -1,6 +1,7 @@
 package checks
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -31,7 +32,7 @@ var brokenSandbox = Check{
 		"statedoctor refuses to stop the agent for any other fix. For the rest you get the commands that mend it.",
 	Symptom: "network already configured but not found in state",
 	needs:   node.State | node.Processes | node.Namespaces,
-	settled: (*node.Alloc).NetworkSettled,
+	settled: networkSettled,
 	breaks:  Error,
 	start:   atStart{from: Notice, harm: networkHarm},
 	run: eachAlloc(func(n *node.Node, a *node.Alloc, found func(Finding)) {
@@ -62,7 +63,7 @@ func checkSandbox(n *node.Node, a *node.Alloc, found func(Finding)) {
 	if status := networkStatus(sandbox); status.Interface != "" {
 		checkRecorded(n, a, status, found)
 		checkVeth(n, a, found)
-	} else if _, hadAddress := a.Attachment(); !custom || hadAddress || len(sandbox.Interfaces) == 0 {
+	} else if _, hadAddress := cachedAttachment(n, a); !custom || hadAddress || len(sandbox.Interfaces) == 0 {
 		found(addresslessSandbox(n, a))
 	}
 }
@@ -81,14 +82,6 @@ func networkHarm(st Start, f Finding, a *node.Alloc) Effect {
 	return sandboxHarm(st, f, a)
 }
 
-// attachmentOf is false unless all that it takes to compare a network with its cached result was read. The
-// firewall is read only in the host's own network namespace, so if it was read, the list of veths is the host's
-// too.
-func attachmentOf(n *node.Node, a *node.Alloc) (node.Attachment, bool) {
-	t, ok := a.Attachment()
-	return t, ok && n.Host.Sources.CNI.Known() && n.Host.Sources.Firewall.Status == node.ReadOK
-}
-
 // stranded says how an allocation's tasks have come to be outside the namespace that the agent
 // will look at. It is empty if they have not.
 func stranded(n *node.Node, a *node.Alloc) string {
@@ -98,7 +91,7 @@ func stranded(n *node.Node, a *node.Alloc) string {
 		return "its pause container is not running"
 	}
 	t, ok := attachmentOf(n, a)
-	if ok && t.Sandbox.ContainerID != "" && !t.HasInterface() && a.RunsTasks() && (t.InOtherNamespace() || !t.Occupied()) {
+	if ok && t.Sandbox.ContainerID != "" && !t.hasInterface() && a.RunsTasks() && (t.inOtherNamespace() || !t.occupied()) {
 		return "its pause container was started again, with a new namespace, while a task ran on in the old one"
 	}
 	return ""
@@ -128,7 +121,7 @@ func addresslessSandbox(n *node.Node, a *node.Alloc) Finding {
 	}
 	// A starting agent makes a new network for tasks that have ended. One that runs starts them in this one.
 	switch alive := a.Alive(); {
-	case a.NetworkSettled() && (alive == node.Yes || n.Live):
+	case networkSettled(n, a) && (alive == node.Yes || n.Live):
 		f.Message = "It has no network: its namespace has lost its address."
 		offerInterface(n, a, &f)
 	case alive == node.No:
@@ -145,7 +138,7 @@ func addresslessSandbox(n *node.Node, a *node.Alloc) Finding {
 // checkVeth looks at the host's end of a namespace that has its addresses.
 func checkVeth(n *node.Node, a *node.Alloc, found func(Finding)) {
 	t, ok := attachmentOf(n, a)
-	if !ok || !a.MeantToRun() || !t.HasAddresses() || !needsInterface(t) {
+	if !ok || !a.MeantToRun() || !t.hasAddresses() || !needsInterface(t) {
 		return
 	}
 	f := Finding{
@@ -161,13 +154,13 @@ func checkVeth(n *node.Node, a *node.Alloc, found func(Finding)) {
 }
 
 // needsInterface reports whether a network of the standard plugins has lost its veth, or its place on the bridge.
-func needsInterface(t node.Attachment) bool {
+func needsInterface(t attachment) bool {
 	link := t.Result.Setup.Link
 	return (link == node.LinkOffBridge || link == node.LinkGone) && len(untriedPlugins(t)) == 0
 }
 
 // untriedPlugins are those that are not known to give the same network when they are run a second time.
-func untriedPlugins(t node.Attachment) []string {
+func untriedPlugins(t attachment) []string {
 	return slices.DeleteFunc(slices.Clone(t.Result.Setup.Plugins), func(plugin string) bool {
 		return slices.Contains([]string{"loopback", "bridge", "firewall", "portmap"}, plugin)
 	})
@@ -182,7 +175,7 @@ func offerInterface(n *node.Node, a *node.Alloc, f *Finding) {
 		adviseReplacing(a, f, "Its network uses CNI plugins that are not known to be safe to run again: "+text.Some(untriedPlugins(t), 3)+".")
 	case !t.Result.Setup.HostLocal || t.Result.Setup.Link == "":
 		adviseReplacing(a, f, "Only a network of the bridge and host-local plugins can be given the same address again.")
-	case t.InOtherNamespace():
+	case t.inOtherNamespace():
 		adviseReplacing(a, f, "Its old interface still has the address, in another namespace.")
 	case t.Result.Setup.Link == node.LinkOnBridge:
 		// Only something inside the namespace can have removed the address, and the interface may still carry its traffic.
@@ -190,18 +183,18 @@ func offerInterface(n *node.Node, a *node.Alloc, f *Finding) {
 		f.Advice = "A task may have handed the address on, as to a virtual machine, which a new interface would cut off. If it gets no traffic, have it replaced."
 		f.Commands = []string{stopCommand(a)}
 	default:
-		works := t.HasAddresses() && t.Result.Setup.Link == node.LinkGone
-		offerReconnect(n, a, t, f, "connect it again, with the same address", step.Reconnect{Network: t.Reconnection(true), Interrupts: works})
+		works := t.hasAddresses() && t.Result.Setup.Link == node.LinkGone
+		offerReconnect(n, a, t, f, "connect it again, with the same address", step.Reconnect{Network: t.reconnection(true), Interrupts: works})
 	}
 }
 
 // offerReconnect proposes a step for addresses that are the allocation's own, and reserves those that are free.
-func offerReconnect(n *node.Node, a *node.Alloc, t node.Attachment, f *Finding, summary string, reconnect step.Reconnect) {
+func offerReconnect(n *node.Node, a *node.Alloc, t attachment, f *Finding, summary string, reconnect step.Reconnect) {
 	if task := a.TaskOutside(); task != "" {
 		adviseReplacing(a, f, "Its task "+task+" runs outside the allocation's namespace, so a repair of that namespace would not reach it.")
 		return
 	}
-	if rival := t.Rival(); rival != "" {
+	if rival := t.otherHolder(); rival != "" {
 		adviseReplacing(a, f, "Its address is held by "+rival+" too.")
 		return
 	}
@@ -214,7 +207,7 @@ func offerReconnect(n *node.Node, a *node.Alloc, t node.Attachment, f *Finding, 
 	}
 	var steps step.List
 	for _, ip := range t.Result.Addresses {
-		if !t.Result.Setup.HostLocal || t.Reserves(ip) {
+		if !t.Result.Setup.HostLocal || t.reserves(ip) {
 			continue
 		}
 		network := n.Network(t.Result.Network)
@@ -227,10 +220,6 @@ func offerReconnect(n *node.Node, a *node.Alloc, t node.Attachment, f *Finding, 
 		}})
 	}
 	f.Fix = gate.Propose(summary, append(steps, reconnect))
-}
-
-func adviseReplacing(a *node.Alloc, f *Finding, why string) {
-	f.Advice, f.Commands = why+" Have the allocation replaced.", []string{stopCommand(a)}
 }
 
 func checkRecorded(n *node.Node, a *node.Alloc, status boltstate.NetworkStatus, found func(Finding)) {
@@ -268,4 +257,22 @@ func networkStatus(sandbox node.Namespace) (status boltstate.NetworkStatus) {
 		status.Address = status.AddressIPv6
 	}
 	return status
+}
+
+func sandboxHarm(st Start, f Finding, a *node.Alloc) Effect {
+	plugin := cmp.Or(st.Node.Outlook, &node.Outlook{}).BridgePlugin
+	broken := Effect{Harm: Fails, Why: "its network namespace has no address, and the agent does not make a new one"}
+	switch {
+	case f.Severity != Error:
+		return Effect{}
+	case len(a.Addresses()) > 0:
+		return Effect{Harm: Fails, Why: "state.db does not record its network"}
+	case a.Alive() == node.Yes || node.ChecksNetwork.In(st.To) == node.No || st.ownAddressBlocks(a):
+		return broken
+	case plugin == nil || node.ChecksNetwork.In(st.From) != node.Yes:
+		return Effect{Harm: MayFail, Why: "its network namespace has no address, and the agent makes a new one only with CNI plugins of " + node.CheckingBridge + " or later"}
+	case !node.AtLeast(*plugin, node.CheckingBridge):
+		return broken
+	}
+	return Effect{}
 }

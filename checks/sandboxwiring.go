@@ -20,6 +20,7 @@ type wiringFault struct {
 	failsCheck, failsStart bool
 }
 
+// wiringFaults finds what is wrong between the allocation's running tasks and the host.
 func wiringFaults(n *node.Node, a *node.Alloc) (faults []wiringFault) {
 	if !a.MeantToRun() || !a.RunsTasks() {
 		return nil
@@ -46,7 +47,7 @@ func groupFaults(n *node.Node, a *node.Alloc) []wiringFault {
 	if len(sandbox.Addresses()) == 0 {
 		return nil
 	}
-	if fault, ok := outsider(n, a, sandbox); ok {
+	if fault, ok := taskOutsideFault(n, a, sandbox); ok {
 		return []wiringFault{fault}
 	}
 	return connectionFaults(n, a, sandbox)
@@ -56,9 +57,9 @@ func groupFaults(n *node.Node, a *node.Alloc) []wiringFault {
 func connectionFaults(n *node.Node, a *node.Alloc, ns node.Namespace) []wiringFault {
 	want := connection{ns: ns, subject: ns.Path, byCNI: true, loopback: a.Spec().CNINetwork() == node.BridgeNetwork, forwarded: true, renew: stopCommand(a)}
 	if len(a.Results) == 1 && a.Results[0].Setup != nil && a.Results[0].Network == a.Spec().CNINetwork() {
-		t := a.AttachedAs(a.Results[0])
+		t := attachedAs(n, a, a.Results[0])
 		// checkVeth offers a new interface.
-		if _, named := attachmentOf(n, a); named && t.HasAddresses() && needsInterface(t) {
+		if _, named := attachmentOf(n, a); named && t.hasAddresses() && needsInterface(t) {
 			return nil
 		}
 		setup := t.Result.Setup
@@ -73,7 +74,7 @@ func connectionFaults(n *node.Node, a *node.Alloc, ns node.Namespace) []wiringFa
 	return want.faults(n)
 }
 
-// unnamedFaults is for an allocation whose tasks run although no path leads to its namespace.
+// unnamedFaults is for an allocation whose tasks run although its namespace is mounted nowhere.
 func unnamedFaults(n *node.Node, a *node.Alloc) []wiringFault {
 	for _, p := range a.TaskProcesses("") {
 		ns, known := n.NamespaceOf(p)
@@ -96,7 +97,7 @@ func unnamedFaults(n *node.Node, a *node.Alloc) []wiringFault {
 		}
 		return faults
 	}
-	if fault, ok := outsider(n, a, node.Namespace{}); ok && !a.NeedsDocker() && len(a.Namespaces) == 0 {
+	if fault, ok := taskOutsideFault(n, a, node.Namespace{}); ok && !a.NeedsDocker() && len(a.Namespaces) == 0 {
 		return []wiringFault{fault}
 	}
 	return nil
@@ -119,21 +120,15 @@ func joinsGroup(a *node.Alloc, name string) bool {
 	})
 }
 
-// outsider finds a task that has no process in the allocation's namespace.
-func outsider(n *node.Node, a *node.Alloc, sandbox node.Namespace) (fault wiringFault, ok bool) {
+// taskOutsideFault finds a task that has no process in the allocation's namespace.
+func taskOutsideFault(n *node.Node, a *node.Alloc, sandbox node.Namespace) (fault wiringFault, ok bool) {
 	// A task that is being started may have yet to enter it.
 	if a.InMotion() || n.Host.Own == nil {
 		return fault, false
 	}
-	tasks := slices.DeleteFunc(a.TaskProcesses(""), func(p node.Process) bool { return !p.Strong || p.Task == "" || p.NetNS == "" })
-	inside := map[string]bool{}
-	for _, p := range tasks {
-		if p.NetNS == sandbox.ID {
-			inside[p.Task] = true
-		}
-	}
-	for _, p := range tasks {
-		if inside[p.Task] || !joinsGroup(a, p.Task) {
+	outside, anyInside := a.ProcessesOutside(sandbox)
+	for _, p := range outside {
+		if !joinsGroup(a, p.Task) {
 			continue
 		}
 		f := Finding{
@@ -150,7 +145,7 @@ func outsider(n *node.Node, a *node.Alloc, sandbox node.Namespace) (fault wiring
 			adviseReplacing(a, &f, "The agent has no namespace to start it in.")
 		case moved || sandbox.Mounted && inSameSubnet(theirs, sandbox):
 			f.Evidence = append(f.Evidence, "the agent has made a new namespace since the task started")
-		case len(inside) > 0 || len(a.Local.Ports) == 0 || p.NetNS == n.Host.NetNS:
+		case anyInside || len(a.Local.Ports) == 0 || p.NetNS == n.Host.NetNS:
 			f.Severity, f.Advice = Notice, "The task may have left on purpose. If not, restart it:"
 		}
 		if fault, ok = (wiringFault{Finding: f}), true; f.Severity == Error {
@@ -210,13 +205,13 @@ type wiringGaps struct {
 	evidence, commands []string
 	// cutOff says that no packet passes. Otherwise some do.
 	cutOff bool
-	// inside says that a gap is in the namespace or its veth, and beyond that no command mends one.
-	inside, beyond bool
+	// inside says that a gap is in the namespace or its veth. needsNewNetwork says that no command closes one.
+	inside, needsNewNetwork bool
 }
 
 func (g *wiringGaps) add(evidence string, command ...string) {
 	g.evidence = append(g.evidence, evidence)
-	if g.beyond = g.beyond || len(command) == 0; len(command) > 0 {
+	if g.needsNewNetwork = g.needsNewNetwork || len(command) == 0; len(command) > 0 {
 		g.commands = append(g.commands, text.Command(command...))
 	}
 }
@@ -248,7 +243,7 @@ func (c connection) faults(n *node.Node) []wiringFault {
 	if g.cutOff {
 		f.Message = "It has no network: " + g.evidence[0] + "."
 	}
-	if g.beyond {
+	if g.needsNewNetwork {
 		f.Advice, f.Commands = "It needs a new network, which its tasks must restart for:", []string{c.renew}
 	}
 	return []wiringFault{{Finding: f, failsCheck: c.byCNI && g.inside}}
@@ -311,7 +306,7 @@ func (c connection) checkHostEnd(n *node.Node, nic node.Interface, g *wiringGaps
 		g.add("bridge "+bridge.Name+" is down", "ip", "link", "set", "dev", bridge.Name, "up")
 	}
 	g.cutOff = g.cutOff || len(g.evidence) > before
-	if twin := n.Twin(veth, c.addresses[0]); twin != nil {
+	if twin := n.LinkWithSameAddress(veth, c.addresses[0]); twin != nil {
 		g.add("another namespace on its bridge, behind "+twin.Name+", has its address too", "ip", "link", "set", "dev", twin.Name, "down")
 		g.commands = append(g.commands, text.Command("ip", "neighbour", "flush", "to", c.addresses[0].String()))
 	}

@@ -56,7 +56,7 @@ var willStop = Check{
 		"reschedule.",
 	Symptom: "a healthy allocation is stopped as its node reconnects",
 	needs:   node.Server | node.Jobs,
-	start:   atStart{harm: lostAsItSays},
+	start:   atStart{harm: lostForThatReason},
 	run: eachAlloc(func(n *node.Node, a *node.Alloc, found func(Finding)) {
 		expired := a.Server != nil && a.Server.ClientStatus == node.Lost && a.Server.LostAfter > 0 && a.WillRestore() && a.Alive() == node.Yes
 		if !a.Disconnected() && !expired {
@@ -97,7 +97,7 @@ func reconnectOutcome(n *node.Node, a *node.Alloc) Finding {
 			continue
 		}
 		if other.ClientStatus == node.Failed {
-			if f := doomedByFailure(n, a, job, other); f.Message != "" {
+			if f := stoppedForFailedReplacement(n, a, job, other); f.Message != "" {
 				return f
 			}
 		}
@@ -108,9 +108,9 @@ func reconnectOutcome(n *node.Node, a *node.Alloc) Finding {
 	return Finding{}
 }
 
-// doomedByFailure is about an original that will give way to a replacement that
-// has failed. It has no message if the scheduler will know better.
-func doomedByFailure(n *node.Node, a *node.Alloc, job *node.Job, failed *node.ServerAlloc) Finding {
+// stoppedForFailedReplacement is the finding for an allocation that the scheduler will stop in favour of a
+// replacement that has failed. It has no message if the scheduler will keep the original.
+func stoppedForFailedReplacement(n *node.Node, a *node.Alloc, job *node.Job, failed *node.ServerAlloc) Finding {
 	release := n.Cluster.ServerVersion
 	f := Finding{
 		Severity: Error,
@@ -120,7 +120,7 @@ func doomedByFailure(n *node.Node, a *node.Alloc, job *node.Job, failed *node.Se
 	switch {
 	case mishandlesFailedReplacement(release):
 		f.Evidence = append(f.Evidence, "the servers run "+release+", which does so then or at the job's next evaluation")
-		offerRescue(&f, job, failed)
+		offerToSaveOriginal(&f, job, failed)
 	case a.Server.Reconcile == "keep_replacement":
 		f.Evidence = append(f.Evidence, "the reconcile strategy keeps even a failed replacement")
 	case outscores(failed, a.Server) && release != "" && !node.Before(release, "1.11.0"):
@@ -139,10 +139,9 @@ func doomedByFailure(n *node.Node, a *node.Alloc, job *node.Job, failed *node.Se
 	return f
 }
 
-// offerRescue saves the original by getting the failed replacement out of the
-// scheduler's count. That holds only if no node can take another replacement,
-// which could fail in its turn.
-func offerRescue(f *Finding, job *node.Job, failed *node.ServerAlloc) {
+// offerToSaveOriginal proposes to have the scheduler stop counting the failed replacement. That works only
+// if no node can take another replacement, which could fail too.
+func offerToSaveOriginal(f *Finding, job *node.Job, failed *node.ServerAlloc) {
 	if job.OpenNodes == nil || *job.OpenNodes > 0 {
 		f.Advice = "To save it, upgrade the servers first, or make the other nodes of the job's datacenters ineligible " +
 			"until this one is back and run statedoctor repair."

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/node"
 	"github.com/statedoctor/statedoctor/internal/text"
 )
@@ -24,14 +23,14 @@ var wrongAddress = Check{
 	Symptom: "a running allocation's service gets no traffic after the machine's address has changed",
 	needs:   node.State | node.Processes,
 	breaks:  Error,
-	settled: (*node.Alloc).NetworkSettled,
-	start:   atStart{harm: remains},
+	settled: networkSettled,
+	start:   atStart{harm: unchangedByStart},
 	run: eachAlloc(func(n *node.Node, a *node.Alloc, found func(Finding)) {
 		// Before its tasks run, the machine may still be waiting for its address.
 		if n.Host.Own == nil || !a.Serves() || a.Corrupt() {
 			return
 		}
-		listings := a.Listings()
+		listings := listingsOf(a)
 		var lost []netip.Addr
 		for _, port := range a.Local.Ports {
 			if ip := node.ParseAddress(port.HostIP); n.HostLacks(ip) && !slices.Contains(lost, ip) {
@@ -44,14 +43,14 @@ var wrongAddress = Check{
 			return
 		}
 		for _, l := range listings {
-			if f, wrong := misplaced(n, a, l); wrong && !slices.Contains(lost, l.Address) {
+			if f, wrong := wrongPlace(n, a, l); wrong && !slices.Contains(lost, l.Address) {
 				found(f)
 			}
 		}
 	}),
 }
 
-func lostHostAddress(n *node.Node, a *node.Alloc, ip netip.Addr, listings []node.Listing) Finding {
+func lostHostAddress(n *node.Node, a *node.Alloc, ip netip.Addr, listings []listing) Finding {
 	f := Finding{Severity: Error, Subject: ip.String(), Evidence: []string{"no interface of the host has " + ip.String()}}
 	var labels, names []string
 	for _, port := range a.Local.Ports {
@@ -95,25 +94,25 @@ func bindsTo(n *node.Node, a *node.Alloc, ip netip.Addr) bool {
 		slices.ContainsFunc(a.OwnContainers(""), func(c node.Container) bool { return slices.ContainsFunc(c.Net.Published, there) })
 }
 
-// misplaced is false for a registration that is right, or whose right place is unknown.
-func misplaced(n *node.Node, a *node.Alloc, l node.Listing) (f Finding, wrong bool) {
-	places := a.Places(l)
+// wrongPlace is false for a registration that is right, or whose right place is unknown.
+func wrongPlace(n *node.Node, a *node.Alloc, l listing) (f Finding, wrong bool) {
+	places := placesOf(a, l)
 	for i, p := range places {
-		if p.Whose == node.OfHost && n.InCloud(l.Address) {
+		if p.Whose == ofHost && n.InCloud(l.Address) {
 			places[i].Addresses = nil
 		}
 	}
-	if len(places) == 0 || slices.ContainsFunc(places, func(p node.Place) bool { return p.Fits(l) }) {
+	if len(places) == 0 || slices.ContainsFunc(places, func(p place) bool { return p.fits(l) }) {
 		return f, false
 	}
-	right := places[max(0, slices.IndexFunc(places, func(p node.Place) bool { return p.Port == l.Port }))]
+	right := places[max(0, slices.IndexFunc(places, func(p place) bool { return p.Port == l.Port }))]
 	f = Finding{
 		Severity: Error, Subject: l.ID, Task: l.Services[0].Task,
 		Message:  fmt.Sprintf("%s sends the clients of %s to %s, which is not where it runs.", providerName(l), l.Name, listedAt(l)),
 		Advice:   "The agent registers a service afresh when its tasks restart:",
 		Commands: []string{restartTaskCommand(a, l.Services[0].Task)},
 	}
-	if !right.FitsAddress(l) {
+	if !right.fitsAddress(l) {
 		var has []string
 		for _, ip := range right.Addresses {
 			has = append(has, ip.String())
@@ -124,66 +123,23 @@ func misplaced(n *node.Node, a *node.Alloc, l node.Listing) (f Finding, wrong bo
 		f.Evidence = append(f.Evidence, "its port is "+strconv.Itoa(right.Port))
 	}
 	// The agent keeps the address that the group's network had when it was made.
-	if status := a.Local.Network; right.Whose == node.OfAlloc && status != nil && !right.FitsAddress(l) &&
+	if status := a.Local.Network; right.Whose == ofAlloc && status != nil && !right.fitsAddress(l) &&
 		(node.ParseAddress(status.Address) == l.Address || node.ParseAddress(status.AddressIPv6) == l.Address) {
 		adviseReplacing(a, &f, "The agent has the same old address for it.")
 	}
 	return f, true
 }
 
-func providerName(l node.Listing) string {
+func providerName(l listing) string {
 	if l.Provider == "consul" {
 		return "Consul"
 	}
 	return "Nomad"
 }
 
-func listedAt(l node.Listing) string {
+func listedAt(l listing) string {
 	if !l.Address.IsValid() {
 		return "port " + strconv.Itoa(l.Port)
 	}
 	return net.JoinHostPort(l.Address.String(), strconv.Itoa(l.Port))
-}
-
-var extraService = Check{
-	ID:    "service.extra",
-	Title: "a running allocation has a registration that it should not have",
-	Finds: "Nomad or Consul lists a service of a running allocation that its job no longer has, lists it a second time, or " +
-		"lists it for a task that has ended. Clients are sent where nothing may listen. It runs only beside an agent that has " +
-		"been ready for 10 s.",
-	Fixes: "You get the command that removes the registration. The agent puts Consul's right by itself within 30 s, so that " +
-		"finding may pass.",
-	Symptom: "a service lists an allocation twice, or one whose job no longer has that service",
-	needs:   node.State | node.Server | node.Processes,
-	start:   atStart{harm: costsNothing},
-	run: eachAlloc(func(n *node.Node, a *node.Alloc, found func(Finding)) {
-		// A job that is deferred, damaged or behind the servers' is not the one that the services came from.
-		if n.InTouchFor() < node.SettleTime || !a.Serves() || a.Deferred() || a.Corrupt() || a.Server == nil || len(a.Server.Differences) > 0 {
-			return
-		}
-		report := func(l node.Listing, severity Severity, task, why string) {
-			f := Finding{
-				Severity: severity, Subject: l.ID, Task: task, Evidence: []string{serverSays(a)},
-				Message: fmt.Sprintf("%s still sends the clients of %s to %s, although %s.", providerName(l), l.Name, listedAt(l), why),
-				Advice:  "Remove the registration:", Commands: []string{text.Command("consul", "services", "deregister", "-id="+l.ID)},
-			}
-			if l.Provider == "nomad" {
-				f.Commands = []string{text.Command("nomad", "service", "delete", "-namespace="+a.Local.Namespace, "--", l.Name, l.ID)}
-			}
-			found(f)
-		}
-		for _, l := range a.ExtraListings() {
-			report(l, Warning, "", "the allocation's job has no such service")
-		}
-		for _, l := range a.Listings() {
-			if len(l.Services) > 0 && !slices.ContainsFunc(l.Services, func(s boltstate.Service) bool { return !taskHasEnded(a, s.Task) }) {
-				report(l, Error, l.Services[0].Task, "task "+l.Services[0].Task+" has ended")
-			}
-		}
-	}),
-}
-
-func taskHasEnded(a *node.Alloc, name string) bool {
-	task := a.Local.Task(name)
-	return task != nil && task.State == boltstate.TaskDead && !a.HasRunner(name)
 }

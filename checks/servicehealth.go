@@ -66,7 +66,7 @@ var failingCheck = Check{
 // consulFailures names the checks that get no result, and the others that are critical.
 func consulFailures(a *node.Alloc) (lapsed, critical []string) {
 	expected := a.ExpectedServices("consul")
-	for _, l := range a.Listings() {
+	for _, l := range listingsOf(a) {
 		i := slices.IndexFunc(l.Services, func(s boltstate.Service) bool { return slices.Contains(expected, s) })
 		if i < 0 {
 			continue

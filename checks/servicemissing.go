@@ -33,7 +33,7 @@ var serviceMissing = Check{
 		if n.InTouchFor() < node.SettleTime || a.Server == nil || !a.Server.Wanted() || a.Server.ClientStatus != node.Running || a.Alive() == node.No {
 			return
 		}
-		checkConsulListings(a, found)
+		checkConsulListings(n, a, found)
 		f := Finding{Severity: Error, Evidence: []string{serverSays(a)}}
 		switch missing := a.UnregisteredServices(); {
 		case a.Deferred() && n.AgentRegistered() && n.InTouchFor() >= deferralTime:
@@ -82,8 +82,8 @@ func allowForRestart(a *node.Alloc, missing []boltstate.Service, f *Finding) {
 	}
 }
 
-func checkConsulListings(a *node.Alloc, found func(Finding)) {
-	gaps := a.ConsulGaps()
+func checkConsulListings(n *node.Node, a *node.Alloc, found func(Finding)) {
+	gaps := consulGapsOf(n, a)
 	report := func(severity Severity, services []boltstate.Service, cost string) {
 		if len(services) == 0 {
 			return

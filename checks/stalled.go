@@ -1,7 +1,6 @@
 package checks
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -9,13 +8,6 @@ import (
 	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/node"
 	"github.com/statedoctor/statedoctor/internal/text"
-)
-
-const (
-	// syncMargin is what a busy agent gets to act on the servers' word, or to send them its own.
-	syncMargin = 2 * node.SettleTime
-	// longWait is Nomad's default healthy_deadline, by which a deployment has given an allocation up.
-	longWait = 5 * time.Minute
 )
 
 var allocStalled = Check{
@@ -30,17 +22,17 @@ var allocStalled = Check{
 	Symptom: "an allocation stays pending",
 	needs:   node.State | node.Server,
 	start:   atStart{harm: costsNothing},
-	settled: always,
+	settled: alwaysSettled,
 	run: eachAlloc(func(n *node.Node, a *node.Alloc, found func(Finding)) {
 		switch {
 		case a.Server == nil || a.Server.Finished() || n.InTouchFor() < syncMargin:
 		case a.Local == nil:
-			// alloc.missing has one that has run.
-			if a.Server.ClientStatus == node.Pending && a.Alive() != node.Yes && a.QuietFor() >= syncMargin {
+			// alloc.missing reports one that has run.
+			if a.Server.ClientStatus == node.Pending && a.Alive() != node.Yes && quietFor(n, a) >= syncMargin {
 				found(neverTakenUp(n, a))
 			}
-		// alloc.stuck has one that the servers have stopped, and that still runs.
-		case a.Sound() && (a.Server.Wanted() && a.WillRestore() || a.LocalStatus() == node.Pending && a.QuietFor() >= a.TimeToStop()):
+		// alloc.stuck reports one that the servers have stopped, and that still runs.
+		case a.Sound() && (a.Server.Wanted() && a.WillRestore() || a.LocalStatus() == node.Pending && quietFor(n, a) >= timeToStop(a)):
 			for i := range a.Local.Tasks {
 				if f, stalled := stalledTask(n, a, &a.Local.Tasks[i]); stalled {
 					found(f)
@@ -51,13 +43,9 @@ var allocStalled = Check{
 	}),
 }
 
-func quietEvidence(quiet time.Duration) string {
-	return fmt.Sprintf("nothing has happened to it for at least %s", quiet.Round(time.Second))
-}
-
 func neverTakenUp(n *node.Node, a *node.Alloc) Finding {
 	f := Finding{
-		Severity: Error, Evidence: []string{serverSays(a), "state.db does not have it", quietEvidence(a.QuietFor())},
+		Severity: Error, Evidence: []string{serverSays(a), "state.db does not have it", quietEvidence(quietFor(n, a))},
 		Message: "The servers have placed this allocation here, and the running agent has not taken it up.",
 		Advice:  restartAdvice, Commands: restartCommands(n),
 	}
@@ -78,7 +66,7 @@ type holdup struct {
 }
 
 func stalledTask(n *node.Node, a *node.Alloc, t *boltstate.Task) (Finding, bool) {
-	last := node.LastStep(t)
+	last := lastStep(t)
 	if t.State == boltstate.TaskRunning {
 		return stalledRestart(n, a, t, last)
 	}
@@ -86,14 +74,14 @@ func stalledTask(n *node.Node, a *node.Alloc, t *boltstate.Task) (Finding, bool)
 	if t.State != boltstate.TaskPending || last.Type == "Pausing" || a.SeenRunning(t.Name) {
 		return Finding{}, false
 	}
-	waited := n.AgentHasHad(a.Server.Created, last.Time.Add(last.Delay))
+	waited := agentHasHad(n, a.Server.Created, last.Time.Add(last.Delay))
 	for i := range a.Local.Tasks {
 		switch other := &a.Local.Tasks[i]; {
 		case phaseOf(other) >= phaseOf(t):
 		case other.State == boltstate.TaskPending, node.Lifecycle(t.Hook) == node.Poststop && other.State != boltstate.TaskDead:
 			return Finding{}, false
 		default:
-			waited = min(waited, n.AgentHasHad(other.StartedAt, other.FinishedAt))
+			waited = min(waited, agentHasHad(n, other.StartedAt, other.FinishedAt))
 		}
 	}
 	if waited < syncMargin {
@@ -118,9 +106,9 @@ func stalledTask(n *node.Node, a *node.Alloc, t *boltstate.Task) (Finding, bool)
 // stalledRestart is about a task that this agent began to stop or restart, and still has as running.
 func stalledRestart(n *node.Node, a *node.Alloc, t *boltstate.Task, last boltstate.Event) (Finding, bool) {
 	agent, _ := n.Agent()
-	waited := n.AgentHasHad(last.Time)
+	waited := agentHasHad(n, last.Time)
 	if !slices.Contains([]string{"Restart Signaled", "Killing", "Terminated"}, last.Type) || !last.Time.After(agent.Started.Add(time.Second)) ||
-		waited < a.TimeToStop()+stopMargin || len(a.SuspendedExecutors()) > 0 {
+		waited < timeToStop(a)+stopMargin || len(a.SuspendedExecutors()) > 0 {
 		return Finding{}, false
 	}
 	return Finding{
@@ -137,11 +125,12 @@ func phaseOf(t *boltstate.Task) int {
 
 // hasBegun reports whether the agent has got as far as the task's own hooks.
 func hasBegun(t boltstate.Task) bool {
-	step := node.LastStep(&t).Type
+	step := lastStep(&t).Type
 	return t.State != boltstate.TaskPending || t.HasLocalState || step != "" && step != "Received"
 }
 
-// unseenHoldup has a restart follow the stop, since an agent cannot stop an allocation while one of its hooks hangs.
+// unseenHoldup is a wait whose cause cannot be seen. It advises a stop and then a restart of the agent, which cannot
+// stop an allocation while one of its hooks hangs.
 func unseenHoldup(n *node.Node, a *node.Alloc, what string, late Severity) holdup {
 	return holdup{
 		what, late, "If it does not go on, have it replaced. Then restart the agent, which cannot stop it otherwise:",
@@ -175,7 +164,7 @@ func allocHoldup(n *node.Node, a *node.Alloc) holdup {
 	return unseenHoldup(n, a, "nothing that can be seen", Error)
 }
 
-// taskHoldup goes by the kind of the task's last event, and then by which of the hooks that follow it has.
+// taskHoldup finds what a task waits for, from its last event and from the hooks that its job turns on.
 func taskHoldup(n *node.Node, a *node.Alloc, t *boltstate.Task) holdup {
 	shown := func(what string, late Severity, advice string) holdup {
 		return holdup{what, late, advice, []string{allocCommand(a, "status")}}
@@ -185,7 +174,7 @@ func taskHoldup(n *node.Node, a *node.Alloc, t *boltstate.Task) holdup {
 			return holdup{"prestart task " + other.Name + " to finish", Notice, "This shows what that is doing:", []string{allocCommand(a, "logs", "-task="+other.Name)}}
 		}
 	}
-	last, runtime := node.LastStep(t).Type, node.DriverNamed(t.Driver).Runtime
+	last, runtime := lastStep(t).Type, node.DriverNamed(t.Driver).Runtime
 	switch {
 	case last == "Template":
 		return shown("a key, secret, variable or service that a template reads", Warning, "The task starts once that is there. Its last event names it:")

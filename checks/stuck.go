@@ -12,9 +12,6 @@ import (
 	"github.com/statedoctor/statedoctor/internal/text"
 )
 
-// stopMargin is what a busy agent gets to stop an allocation, beyond the time that its job asks for.
-const stopMargin = 30 * time.Second
-
 var allocStuck = Check{
 	ID:    "alloc.stuck",
 	Title: "the agent does not stop an allocation, or cannot control its task",
@@ -99,14 +96,13 @@ func overdueStop(n *node.Node, a *node.Alloc) (Finding, bool) {
 		f.Subject = text.Some(running, 5)
 		f.Message = "The server has stopped this allocation, but the agent still has these tasks as running: " + f.Subject + "."
 	}
-	const restart = "Restart the agent, which keeps the other tasks running unless drain_on_shutdown is set."
 	switch {
 	// The agent stops an allocation that the servers have deleted without recording that it should.
 	case a.Local.DesiredStatus == string(node.DesiredRun) && !a.Gone:
 		f.Evidence = append(f.Evidence, "state.db still says to run it, so the agent has missed the stop")
-		f.Fix, f.Advice = gate.ProposeRestart(), restart
+		f.Fix, f.Advice = gate.ProposeRestart(), restartAdvice
 	default:
-		f.Advice = "The agent knows of the stop, so its driver or executor may be hung. " + restart
+		f.Advice = "The agent knows of the stop, so its driver or executor may be hung. " + restartAdvice
 		for _, p := range a.Processes {
 			if p.Role == node.RoleExecutor && p.Strong && slices.Contains(running, p.Task) {
 				processes = append(processes, p)
@@ -117,14 +113,4 @@ func overdueStop(n *node.Node, a *node.Alloc) (Finding, bool) {
 		}
 	}
 	return f, true
-}
-
-func killCommands(processes []node.Process, containers []node.Container) (commands []string) {
-	if len(processes) > 0 {
-		commands = append(commands, signalCommand("KILL", processes))
-	}
-	for _, c := range containers {
-		commands = append(commands, engineCommand(c, "kill"))
-	}
-	return commands
 }

@@ -42,7 +42,7 @@ func lostSocket(n *node.Node, a *node.Alloc, t *boltstate.Task) Finding {
 		Message: "The socket of the executor of task " + t.Name + " was deleted, so the next start of the agent will run the task twice, or fail it.",
 		Advice:  "Restart the task before you restart the agent:", Commands: []string{restartTaskCommand(a, t.Name)},
 	}
-	if _, runs := n.Agent(); !runs {
+	if !n.AgentRuns() {
 		f.Advice, f.Commands = "Scan again once the agent has started, to find what is left of this run.", nil
 	}
 	return f

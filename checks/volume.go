@@ -159,3 +159,10 @@ func mountedCSIVolumes(a *node.Alloc) (ids []string) {
 	}
 	return ids
 }
+
+func volumeHarm(_ Start, f Finding, a *node.Alloc) Effect {
+	if a.Server == nil || !slices.Contains(a.Server.HostVolumes, f.Subject) {
+		return Effect{}
+	}
+	return Effect{Harm: Fails, Why: "the agent has lost its record of host volume " + f.Subject}
+}

@@ -51,7 +51,7 @@ func agentExits(n *node.Node, missing node.Needed) Finding {
 		f.Advice = "Put the file back, or correct the setting."
 	}
 	f.Message = "The agent will exit at its next start: " + cause + "."
-	if _, runs := n.Agent(); runs {
+	if n.AgentRuns() {
 		f.Advice += " Until then, do not restart the agent."
 	}
 	return f
@@ -72,7 +72,7 @@ func checkPlugins(n *node.Node, a *node.Alloc, found func(Finding)) {
 		f.Advice = "Install the CNI plugins there, or correct client.cni_path."
 	}
 	switch {
-	case keepsPlace(a):
+	case a.MeantToRun():
 		f.Message = "It will fail when its network is next set up, as after a reboot: " + cause + "."
 	case failedAtNetwork(a):
 		f.Severity, f.Message = Warning, "Its network could not be set up, and nor can a replacement's: "+cause+"."
@@ -80,11 +80,6 @@ func checkPlugins(n *node.Node, a *node.Alloc, found func(Finding)) {
 		return
 	}
 	found(f)
-}
-
-// keepsPlace reports whether the agent will restore the allocation, and is not known to stop it then.
-func keepsPlace(a *node.Alloc) bool {
-	return a.WillRestore() && !a.Gone && (a.Server == nil || a.Server.Wanted())
 }
 
 func failedAtNetwork(a *node.Alloc) bool {
@@ -101,7 +96,7 @@ func failedAtNetwork(a *node.Alloc) bool {
 
 // checkConfiguredVolumes finds a volume that the agent offered when it last registered, and no longer will.
 func checkConfiguredVolumes(n *node.Node, a *node.Alloc, found func(Finding)) {
-	if a.Server == nil || !keepsPlace(a) || !n.ConfigNeeds.Reading.Known() {
+	if a.Server == nil || !a.MeantToRun() || !n.ConfigNeeds.Reading.Known() {
 		return
 	}
 	for _, name := range a.Server.HostVolumes {
@@ -114,4 +109,17 @@ func checkConfiguredVolumes(n *node.Node, a *node.Alloc, found func(Finding)) {
 			})
 		}
 	}
+}
+
+func configHarm(_ Start, f Finding, a *node.Alloc) Effect {
+	_, hasNetwork := a.Sandbox()
+	switch {
+	case f.Severity != Error:
+		return Effect{}
+	case f.AllocID == "":
+		return Effect{Harm: Lost, Why: clause(f.Message)}
+	case f.Subject == a.Spec().NetworkMode && hasNetwork && a.Alive() == node.Yes:
+		return Effect{Harm: MayFail, Why: clause(f.Message)}
+	}
+	return Effect{Harm: Fails, Why: clause(f.Message)}
 }

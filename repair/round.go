@@ -204,7 +204,7 @@ func (rd *round) reprove(steps []*roundStep) {
 	for i, t := range steps {
 		list[i] = t.Step
 	}
-	for i, err := range step.Reprove(rd.env, list) {
+	for i, err := range step.Recheck(rd.env, list) {
 		rd.fail(steps[i], err)
 	}
 }

@@ -120,15 +120,6 @@ func (f *Fix) Does(acts step.Act) bool { return actsOf(f)&acts != 0 }
 // That is a part of any restart, and no reason for one.
 func (f *Fix) OnlyDefers() bool { return actsOf(f) == step.DefersServices }
 
-func actsOf(f *Fix) (acts step.Act) {
-	for _, s := range f.steps {
-		for _, e := range s.Effects() {
-			acts |= e.Act
-		}
-	}
-	return acts
-}
-
 // WithoutBackup returns the fix with its edits marked as made with no backup.
 func (f *Fix) WithoutBackup() *Fix {
 	unsaved := *f

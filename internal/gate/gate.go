@@ -112,33 +112,3 @@ func (v *verdict) applyRules(n *node.Node, f *Fix, e step.Effect) {
 		v.note(needs, why, r.advice)
 	}
 }
-
-// effectsOf gives one effect for each allocation that a fix touches.
-func effectsOf(f *Fix) []step.Effect {
-	var effects []step.Effect
-	index := map[string]int{}
-	for _, s := range f.steps {
-		for _, e := range s.Effects() {
-			if i, seen := index[e.AllocID]; seen {
-				effects[i].Act |= e.Act
-			} else if e.Act != 0 {
-				index[e.AllocID], effects = len(effects), append(effects, e)
-			}
-		}
-	}
-	return effects
-}
-
-func (r rule) judge(n *node.Node, e step.Effect) (level, string) {
-	if r.acts&e.Act == 0 {
-		return unattended, ""
-	}
-	why := n.Protects(e.AllocID, r.protections)
-	if why == "" {
-		return unattended, ""
-	}
-	if a := n.Alloc(e.AllocID); r.reliesOnAgent && a != nil && a.Unrestorable() {
-		return confirmed, why + ", but the agent cannot restore it as it is"
-	}
-	return r.needs, why
-}

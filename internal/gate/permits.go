@@ -27,7 +27,7 @@ var permits = []permit{
 	{acts: step.Restores | step.Evaluates, given: knownToServers},
 	{acts: step.Reserves | step.Reconnects | step.Remounts, given: toBeRestored},
 	{acts: step.MakesDir, given: dirGone},
-	{acts: step.ReleasesOwned | step.ReleasesUnowned, given: addressFree},
+	{acts: step.Releases, given: addressFree},
 
 	{acts: step.StoresDead, given: taskOver},
 	{acts: step.StoresDead, given: knownToServers, needs: confirmed, why: "a task that may be alive is stored as dead, and the agent will not manage it"},
@@ -120,7 +120,7 @@ func permitFor(act step.Act, c claim) (needs level, why, advice string) {
 
 // permitRestart is the permit of a fix that has no steps. Whether the unit can be stopped safely is judged as it is about to be.
 func permitRestart(n *node.Node) (needs level, why, advice string) {
-	if _, runs := n.Agent(); !runs {
+	if !n.AgentRuns() {
 		return never, "nothing shows that the agent is running", lookAgain
 	}
 	if why := n.StopWouldHang(); why != "" {
@@ -139,5 +139,3 @@ func bits[S ~uint | ~uint64](set S) iter.Seq[S] {
 		}
 	}
 }
-
-var drainedItself = &proof{"only its own shutdown made the node ineligible", func(c claim) bool { return c.n.DrainedItself() }}

@@ -32,7 +32,7 @@ func (p Policy) Selects(check string) bool {
 func (p Policy) WhyHeld(f *Fix) string {
 	check := f.Origin.Check
 	named := f.requested || slices.Contains(p.Only, check)
-	// No choice among the checks leaves out a change that no check led to, or one that protects what a restart puts at risk.
+	// --only does not leave out a change that belongs to no check, nor the deferral of services that a restart needs.
 	chosen := named || check == "" || p.Restarts && f.OnlyDefers()
 	allowed := slices.Contains(p.Allow, check)
 	switch {

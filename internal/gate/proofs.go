@@ -28,7 +28,7 @@ func (c claim) fixHas(op boltstate.Op, task string) bool {
 	})
 }
 
-// proof is something that the facts must show. What is absent or was not read shows nothing.
+// proof is something that the facts must show. A fact that is absent, or was not read, proves nothing.
 type proof struct {
 	// that completes "nothing shows that".
 	that  string
@@ -146,7 +146,7 @@ func isBad(c claim) bool {
 func attachesToItsOwn(c claim) bool {
 	e := c.edit
 	hasHelper := func(role node.Role, pid int) bool {
-		return slices.ContainsFunc(c.a.Processes, func(p node.Process) bool { return p.Strong && p.Task == e.Task && p.Role == role && p.PID == pid })
+		return slices.ContainsFunc(c.a.ProcessesOf(e.Task, role), func(p node.Process) bool { return p.PID == pid })
 	}
 	if e.Live == nil {
 		return hasHelper(node.RoleLogShipper, e.Shipper.PID)
@@ -155,3 +155,24 @@ func attachesToItsOwn(c claim) bool {
 		return own.ID == e.Live.ContainerID || e.Live.ByName && own.Adoptable()
 	})
 }
+
+// nothingOwns never holds for an executor that still has a result to give, since its task is not yet dead in state.db.
+// A dead task needs an answer from the servers too, since state.db may be out of date.
+var nothingOwns = ofAlloc("the task has no use for them", func(c claim) bool {
+	end, ok := c.step.(step.EndStrays)
+	if !ok || !c.a.Ours() {
+		return false
+	}
+	return slices.ContainsFunc(c.a.InspectableTasks(), func(t *boltstate.Task) bool {
+		if t.Name != end.Task || t.State == boltstate.TaskDead && c.a.Server == nil && !c.a.Gone {
+			return false
+		}
+		copies, leftovers := c.a.Strays(t)
+		among := func(s node.Strays) bool {
+			return !s.Empty() && step.Key(step.End(c.a.ID, t.Name, s)[0]) == step.Key(end)
+		}
+		return among(copies) || among(leftovers)
+	})
+})
+
+var drainedItself = &proof{"only its own shutdown made the node ineligible", func(c claim) bool { return c.n.DrainedItself() }}

@@ -5,12 +5,12 @@ import (
 	"github.com/statedoctor/statedoctor/internal/step"
 )
 
-// outweighed are the protections that only keep an allocation's work or results. They
+// waivable are the protections that only keep an allocation's work or results. They
 // become warnings when an operator names the allocation. The others still refuse.
-const outweighed = node.Disconnected | node.Unfinished | node.MayBeWanted | node.UnsentResult |
+const waivable = node.Disconnected | node.Unfinished | node.MayBeWanted | node.UnsentResult |
 	node.UncollectedResult | node.UndoneWork | node.PoststopOwed | node.PoststopNetwork | node.CSIMount | node.AwaitedDisk | node.ConsulToken
 
-// applyRulesToRequest gives every warning, where a check's fix gets the first of each rule.
+// applyRulesToRequest is applyRules for refetch and forget. It warns of every protection, and not only of each rule's first.
 func (v *verdict) applyRulesToRequest(n *node.Node, e step.Effect) {
 	waived := waivedFor(n, e)
 	for _, r := range rules {
@@ -35,7 +35,7 @@ func met(e step.Effect) node.Protection {
 
 // waivedFor is the protections that do not forbid an effect which was asked for.
 func waivedFor(n *node.Node, e step.Effect) node.Protection {
-	a, waived := n.Alloc(e.AllocID), outweighed
+	a, waived := n.Alloc(e.AllocID), waivable
 	if a == nil {
 		return waived
 	}
@@ -43,7 +43,7 @@ func waivedFor(n *node.Node, e step.Effect) node.Protection {
 	if e.Act&step.StopsTask != 0 && a.Stoppable() {
 		waived |= node.Alive
 	}
-	// Where no further look could show its tasks, its records may go, and nothing that a task uses.
+	// If its tasks can never be seen from here, its records may be removed, but nothing that a task could be using.
 	if e.Act&step.Destructive == step.DropsRecords && (n.Copied != "" || n.Protects(a.ID, node.Unread) == "") {
 		waived |= node.MayBeAlive
 	}

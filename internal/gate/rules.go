@@ -78,3 +78,17 @@ var rules = []rule{
 	{acts: step.EmptiesDir, protections: node.DataMayReturn, needs: confirmed},
 	{acts: step.EmptiesDir, protections: node.Alive | node.MayBeAlive | node.FinishedTask, needs: confirmed},
 }
+
+func (r rule) judge(n *node.Node, e step.Effect) (level, string) {
+	if r.acts&e.Act == 0 {
+		return unattended, ""
+	}
+	why := n.Protects(e.AllocID, r.protections)
+	if why == "" {
+		return unattended, ""
+	}
+	if a := n.Alloc(e.AllocID); r.reliesOnAgent && a != nil && a.Unrestorable() {
+		return confirmed, why + ", but the agent cannot restore it as it is"
+	}
+	return r.needs, why
+}

@@ -39,6 +39,12 @@ func (n *Node) Agent() (Agent, bool) {
 	return n.Host.Agents[i], true
 }
 
+// AgentRuns reports whether this client's agent was seen running.
+func (n *Node) AgentRuns() bool {
+	_, runs := n.Agent()
+	return runs
+}
+
 // Down reports whether the servers have given up on the node. One that they
 // keep as disconnected, for the sake of its jobs' settings, is not down.
 func (n *Node) Down() bool { return n.distrust == "" && n.Cluster.Node.Status == NodeDown }
@@ -59,4 +65,30 @@ func (n *Node) AgentRegistered() bool {
 	agent, _ := n.Agent()
 	// Both times are rounded down to the second.
 	return n.InTouchFor() > 0 && !agent.Started.IsZero() && n.Cluster.Node.StatusUpdatedAt.After(agent.Started.Add(-time.Second))
+}
+
+// Agent is a running "nomad agent". Its paths are absolute.
+type Agent struct {
+	PID int `json:"pid"`
+	// Started is zero if it is not known.
+	Started time.Time `json:"started,omitzero"`
+	// StartTicks is the same moment, to compare with a Process.
+	StartTicks uint64 `json:"start_ticks,omitempty"`
+	// StateDB is the client state.db that it has open, if any.
+	StateDB  string   `json:"state_db,omitempty"`
+	Configs  []string `json:"configs,omitempty"`
+	DataDir  string   `json:"data_dir,omitempty"`
+	StateDir string   `json:"state_dir,omitempty"`
+	// Unreadable says that its open files could not be listed, so StateDB is unknown.
+	Unreadable bool `json:"unreadable,omitempty"`
+}
+
+// longestRestore is how long an agent may take to restore its tasks, where no server shows that it has.
+const longestRestore = 5 * time.Minute
+
+// AgentHasRestored reports whether an agent runs, and has had time to find out which of its tasks are alive. It registers only after that.
+func (n *Node) AgentHasRestored() bool {
+	agent, runs := n.Agent()
+	return n.Live && runs && !agent.Started.IsZero() &&
+		(n.Now.Sub(agent.Started) >= longestRestore || n.AgentRegistered() && n.InTouchFor() >= SettleTime)
 }

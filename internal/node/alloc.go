@@ -89,56 +89,15 @@ func (a *Alloc) Services(provider string) []boltstate.Service {
 	return services
 }
 
-// TaskProcesses returns the processes that count as its tasks, or as one
-// task if name is given. Executors and log shippers do not count.
-func (a *Alloc) TaskProcesses(name string) []Process {
-	var found []Process
-	for _, p := range a.Processes {
-		if p.Role == RoleTask && (name == "" || p.Task == name) {
-			found = append(found, p)
-		}
-	}
-	return found
-}
-
-// TaskContainers is TaskProcesses for running containers. A pause container does not count.
-func (a *Alloc) TaskContainers(name string) []Container {
-	var found []Container
-	for _, c := range a.Containers {
-		if c.Running && !c.Pause && (name == "" || c.Task == name) {
-			found = append(found, c)
-		}
-	}
-	return found
-}
-
-// OwnContainers are those of TaskContainers that Nomad started, and so the only
-// ones to attach to or stop. The others still count as alive.
-func (a *Alloc) OwnContainers(name string) []Container {
-	return slices.DeleteFunc(a.TaskContainers(name), Container.Derived)
-}
-
-// Dir returns its own directory under alloc_dir.
-func (a *Alloc) Dir() (Directory, bool) {
-	i := slices.IndexFunc(a.Dirs, func(d Directory) bool { return d.Kind == DirAlloc })
-	if i < 0 {
-		return Directory{}, false
-	}
-	return a.Dirs[i], true
-}
-
 // HasRunner reports whether a task has an executor, or a running container that Nomad started.
 func (a *Alloc) HasRunner(task string) bool {
-	return len(a.OwnContainers(task)) > 0 ||
-		slices.ContainsFunc(a.Processes, func(p Process) bool { return p.Strong && p.Task == task && p.Role == RoleExecutor })
+	return len(a.OwnContainers(task))+len(a.ProcessesOf(task, RoleExecutor)) > 0
 }
 
 // RecordedAsEnded reports whether state.db or the servers have a task as dead.
 func (a *Alloc) RecordedAsEnded(task string) bool {
-	if a.Local != nil && a.Local.Task(task) != nil && a.Local.Task(task).State == boltstate.TaskDead {
-		return true
-	}
-	return a.Server != nil && slices.ContainsFunc(a.Server.Tasks, func(t ServerTask) bool { return t.Name == task && t.State == boltstate.TaskDead })
+	stored := a.Local.Task(task)
+	return stored != nil && stored.State == boltstate.TaskDead || a.ServerTask(task).State == boltstate.TaskDead
 }
 
 // ServerTask returns the servers' view of a task. It is zero if they gave none.

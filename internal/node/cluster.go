@@ -1,6 +1,7 @@
 package node
 
 import (
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -99,9 +100,6 @@ const (
 	// OtherAgentNotAsked is for a node whose own agent is running, and for a copied directory.
 	OtherAgentNotAsked OtherAgent = "not-asked"
 )
-
-// EndingVault is a task that could not get its Vault token or secrets.
-const EndingVault Ending = "vault"
 
 // Job returns a job that was looked up, or nil.
 func (v *Cluster) Job(namespace, id string) *Job {
@@ -321,4 +319,21 @@ func (j *Job) Outdated() int {
 		}
 	}
 	return n
+}
+
+// Fingerprint is what the node tells the scheduler that it can run.
+type Fingerprint struct {
+	// Drivers are those that are detected and healthy.
+	Drivers []string `json:"drivers,omitempty"`
+	// NetworkModes are such as "bridge" and "cni/NAME".
+	NetworkModes []string `json:"network_modes,omitempty"`
+	Consul       bool     `json:"consul,omitempty"`
+}
+
+// NodeAddresses are the addresses in the servers' record of the node.
+type NodeAddresses struct {
+	// Offered are those that the scheduler gives to ports, in any host_network.
+	Offered []netip.Addr `json:"offered,omitempty"`
+	// Cloud are those that a cloud's metadata named. No interface need have them.
+	Cloud []netip.Addr `json:"cloud,omitempty"`
 }

@@ -26,8 +26,3 @@ func (a *Alloc) Disagreement() string {
 	}
 	return ""
 }
-
-// Listed returns the allocations that state.db has, and the others that are this client's.
-func (n *Node) Listed() []*Alloc {
-	return slices.DeleteFunc(slices.Clone(n.AllAllocs()), func(a *Alloc) bool { return a.Local == nil && !a.Ours() })
-}

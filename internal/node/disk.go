@@ -1,5 +1,17 @@
 package node
 
+// Disk is the size of a filesystem, in bytes. It is zero if it is unknown.
+type Disk struct {
+	// Free is what a task can still write: it leaves out the space that is reserved for root.
+	Free  int64 `json:"free"`
+	Total int64 `json:"total"`
+	// Inodes is zero if there is no limit on them.
+	FreeInodes int64 `json:"free_inodes,omitempty"`
+	Inodes     int64 `json:"inodes,omitempty"`
+	// Device tells one filesystem from another.
+	Device uint64 `json:"device,omitempty"`
+}
+
 // Spare is how much can be written to the filesystem without leaving running tasks
 // short. A tenth of it stays free, or 1 GiB of a larger one. It is negative if less
 // than that is free already, and as good as unlimited if the size is not known.

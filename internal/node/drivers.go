@@ -84,7 +84,7 @@ func (a *Alloc) HandleNames(c Container) bool {
 }
 
 func (a *Alloc) handle(task string) *boltstate.Handle {
-	if a.Local == nil || a.Local.Task(task) == nil {
+	if a.Local.Task(task) == nil {
 		return nil
 	}
 	return a.Local.Task(task).Handle
@@ -95,3 +95,6 @@ func (a *Alloc) HasLooseTask() bool {
 	return slices.ContainsFunc(a.Processes, func(p Process) bool { return p.Role == RoleExecutor && !a.HandleLeadsTo(p) }) ||
 		slices.ContainsFunc(a.OwnContainers(""), func(c Container) bool { return !a.HandleNames(c) && !a.WillAdopt(c) })
 }
+
+// LimitsRawExec puts a raw_exec task in a cgroup with its memory limit.
+var LimitsRawExec = Change{"1.7.0", nil}

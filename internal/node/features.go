@@ -91,7 +91,7 @@ func (a *ServerAlloc) UnknownFeatures() []string {
 	return names
 }
 
-// needsNewerFacts reports whether the feature has a need that a bundle with no Record does not show to be met.
+// needsNewerFacts reports whether judging the feature takes facts that a bundle with no Record, from an earlier release, lacks.
 func (f Feature) needsNewerFacts() bool {
 	if name, ok := strings.CutPrefix(string(f), "function."); ok {
 		needs, _ := boltstate.FunctionNeeds(name)
@@ -101,7 +101,7 @@ func (f Feature) needsNewerFacts() bool {
 		strings.HasPrefix(string(f), "secret.Provider=") && f != "secret.Provider=nomad"
 }
 
-// olderRecord has what a bundle with no Record says of the hooks that its job turns on.
+// olderRecord stands in for Record in a bundle of an earlier release, which has only the Consul logins and the Vault clusters.
 func (a *ServerAlloc) olderRecord() *boltstate.Alloc {
 	record := &boltstate.Alloc{}
 	for _, cluster := range a.ConsulLogins {

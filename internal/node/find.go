@@ -23,7 +23,7 @@ func (n *Node) FindAllocOrJob(name string) ([]*Alloc, error) {
 		return []*Alloc{a}, nil
 	case len(ofJob) > 0:
 		slices.SortStableFunc(ofJob, func(a, b *Alloc) int {
-			return cmp.Or(a.restRank()-b.restRank(), cmp.Compare(b.placedAt(), a.placedAt()))
+			return cmp.Or(a.finishedLast()-b.finishedLast(), cmp.Compare(b.placedAt(), a.placedAt()))
 		})
 		return ofJob, nil
 	case !slices.ContainsFunc(n.sorted, func(a *Alloc) bool { return strings.HasPrefix(a.ID, strings.ToLower(name)) }):
@@ -32,8 +32,8 @@ func (n *Node) FindAllocOrJob(name string) ([]*Alloc, error) {
 	return nil, err
 }
 
-// restRank is 0 for an allocation that runs or should, and 1 for one that is over.
-func (a *Alloc) restRank() int {
+// finishedLast is 0 for an allocation that runs or should, and 1 for one that is over.
+func (a *Alloc) finishedLast() int {
 	if a.WillRestore() || a.Server != nil && a.Server.Wanted() {
 		return 0
 	}
@@ -49,4 +49,26 @@ func (a *Alloc) placedAt() uint64 {
 		return a.Local.CreateIndex
 	}
 	return 0
+}
+
+// Find returns the one allocation whose ID starts with prefix.
+func (n *Node) Find(prefix string) (*Alloc, error) {
+	var ids []string
+	for _, a := range n.sorted {
+		if strings.HasPrefix(a.ID, strings.ToLower(prefix)) {
+			ids = append(ids, a.ID)
+		}
+	}
+	switch len(ids) {
+	case 0:
+		return nil, fmt.Errorf("no allocation's ID starts with %q; `statedoctor allocs` lists them", prefix)
+	case 1:
+		return n.allocs[ids[0]], nil
+	}
+	return nil, fmt.Errorf("%q could be any of %s", prefix, text.Some(ids, 3))
+}
+
+// Listed returns the allocations that state.db has, and the others that are this client's.
+func (n *Node) Listed() []*Alloc {
+	return slices.DeleteFunc(slices.Clone(n.AllAllocs()), func(a *Alloc) bool { return a.Local == nil && !a.Ours() })
 }

@@ -29,7 +29,7 @@ func (n *Node) Command(words ...string) string {
 	return text.Command(words...)
 }
 
-// TokenHelp says how to come by these rights.
+// TokenHelp tells the operator how to give statedoctor a token with these rights.
 func (n *Node) TokenHelp(rights string) string {
 	if n.Given.Token {
 		return "use a token that has " + rights
@@ -37,7 +37,7 @@ func (n *Node) TokenHelp(rights string) string {
 	return "pass --token-file with a token that has " + rights
 }
 
-// serverHelp says what would let the servers' word count.
+// serverHelp says what the operator can do so that the servers can be used.
 func (n *Node) serverHelp() string {
 	switch {
 	case n.Offline:

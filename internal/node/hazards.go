@@ -26,7 +26,7 @@ type Hazard struct {
 	hasBug func(a *Alloc, t *boltstate.Task, release string) bool
 }
 
-// lasting says how long a bug waits after the agent's start.
+// lasting says for how long after the agent's start a bug can still hit a task.
 type lasting int
 
 const (
@@ -48,7 +48,7 @@ func hasDriver(names ...string) func(*Alloc, *boltstate.Task, string) bool {
 
 func runsScripts(_ *Alloc, t *boltstate.Task, _ string) bool { return t.RunsScripts }
 
-// executorSurvivesSIGPIPE mends a write to the pipe of the agent that started the executor.
+// executorSurvivesSIGPIPE lets an executor log although the agent that started it has gone. Before, that write kills it.
 var executorSurvivesSIGPIPE = Change{"2.0.0", []string{"1.11.4+ent", "1.10.10+ent"}}
 
 // KilledAtRestore reports whether the next agent's first script check ends a running task. Its executor logs a warning for each
@@ -207,9 +207,10 @@ func (a *Alloc) Hazards() []Exposure {
 	})
 }
 
-// restoredFor says whether the agent took over, from an earlier one, what the bug depends on. again says that it has started the task since.
+// restoredFor says whether this agent inherited, from an earlier one, the task or the network that the bug depends on.
+// again says that it has started the task since.
 func (a *Alloc) restoredFor(h *Hazard, agent Agent, t *boltstate.Task, again bool) Truth {
-	own := a.outlived(agent, t)
+	own := a.ranAtAgentStart(agent, t)
 	switch h.lasts {
 	case forTask:
 		// The hooks have secret blocks read again after a reboot, as they mount the task's tmpfs.
@@ -223,7 +224,7 @@ func (a *Alloc) restoredFor(h *Hazard, agent Agent, t *boltstate.Task, again boo
 		case inSandbox && t.Handle.HostsAddress != "":
 			return No
 		case inSandbox && a.Local.CreateTime.Before(agent.Started),
-			slices.ContainsFunc(a.Local.Tasks, func(other boltstate.Task) bool { return a.outlived(agent, &other) == Yes }):
+			slices.ContainsFunc(a.Local.Tasks, func(other boltstate.Task) bool { return a.ranAtAgentStart(agent, &other) == Yes }):
 			return Yes
 		}
 		return own
@@ -234,8 +235,8 @@ func (a *Alloc) restoredFor(h *Hazard, agent Agent, t *boltstate.Task, again boo
 	return own
 }
 
-// outlived says whether the task was there as the agent started, which it is not after a reboot.
-func (a *Alloc) outlived(agent Agent, t *boltstate.Task) Truth {
+// ranAtAgentStart says whether the task was running when the agent started. After a reboot it was not.
+func (a *Alloc) ranAtAgentStart(agent Agent, t *boltstate.Task) Truth {
 	olderShipper := func(p Process) bool {
 		return p.Role == RoleLogShipper && p.PID == t.Logmon.PID && p.StartTicks < agent.StartTicks
 	}
@@ -250,7 +251,7 @@ func (a *Alloc) outlived(agent Agent, t *boltstate.Task) Truth {
 	case first == 0 && len(t.Events) >= keptEvents:
 		return Unknown
 	}
-	// It did if the first run that this agent saw end is one that it did not start.
+	// It was running if this agent saw it end before it started it.
 	for _, e := range t.Events[first:] {
 		switch e.Type {
 		case "Started", "Failed Restoring Task":

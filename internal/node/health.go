@@ -25,8 +25,11 @@ const (
 	HealthDown HealthState = "down"
 )
 
-// DefaultVault is the name of the cluster in a vault block that has no name.
-const DefaultVault = "default"
+// The names of the clusters of a vault block and of a consul block that have no name.
+const (
+	DefaultVault  = "default"
+	DefaultConsul = "default"
+)
 
 // Health is what one of the agent's Vault or Consul clusters said about its health.
 type Health struct {

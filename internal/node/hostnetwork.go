@@ -3,6 +3,7 @@ package node
 import (
 	"net/netip"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 )
@@ -158,4 +159,45 @@ type Rule struct {
 	// Spec is the rule as its back end prints it: iptables' arguments after the chain's
 	// name, or nft's JSON.
 	Spec string `json:"spec"`
+}
+
+// Network returns a CNI network of Nomad's by name, or nil.
+func (n *Node) Network(name string) *CNINetwork {
+	i := slices.IndexFunc(n.Host.Networks, func(network CNINetwork) bool { return network.Name == name })
+	if i < 0 {
+		return nil
+	}
+	return &n.Host.Networks[i]
+}
+
+// FamilyOf is "ip" or "ip6".
+func FamilyOf(ip netip.Addr) string {
+	if ip.Is4() {
+		return "ip"
+	}
+	return "ip6"
+}
+
+// HasAll reports whether each of the addresses is on one of the namespace's interfaces.
+func (ns Namespace) HasAll(ips []netip.Addr) bool {
+	has := ns.Addresses()
+	return !slices.ContainsFunc(ips, func(ip netip.Addr) bool { return !slices.Contains(has, ip) })
+}
+
+// Addresses returns those on its interfaces.
+func (ns Namespace) Addresses() (ips []netip.Addr) {
+	for _, nic := range ns.Interfaces {
+		for _, prefix := range nic.Addresses {
+			ips = append(ips, prefix.Addr())
+		}
+	}
+	return ips
+}
+
+// Name is how a message refers to it.
+func (ns Namespace) Name() string {
+	if ns.Path == "" {
+		return "the namespace with " + ns.ID
+	}
+	return "the namespace at " + ns.Path
 }

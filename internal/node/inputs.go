@@ -39,13 +39,6 @@ type MetaReads struct {
 	Unknown bool `json:"unknown,omitempty"`
 }
 
-// DefaultConsul is the name of the only Consul cluster that is asked.
-const DefaultConsul = "default"
-
-// HoldsConsulToken reports whether the agent would log it out of Consul at the next start. It reads
-// the tokens only as it sets an allocation up, and nothing else ever revokes them.
-func (a *Alloc) HoldsConsulToken() bool { return a.WillRestore() && len(a.Local.ConsulTokens) > 0 }
-
 // MayRereadSecrets reports whether a task with a secret block has lost its tmpfs, and so the block's values.
 func (a *Alloc) MayRereadSecrets() bool {
 	return slices.ContainsFunc(a.TasksToRun(), func(t *boltstate.Task) bool {
@@ -55,6 +48,4 @@ func (a *Alloc) MayRereadSecrets() bool {
 }
 
 // SecretGone reports whether the servers have said that the variable of one of a task's secret blocks is gone.
-func (a *Alloc) SecretGone(task string) bool {
-	return a.Server != nil && slices.ContainsFunc(a.Server.Tasks, func(t ServerTask) bool { return t.Name == task && t.SecretGone })
-}
+func (a *Alloc) SecretGone(task string) bool { return a.ServerTask(task).SecretGone }

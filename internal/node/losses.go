@@ -65,7 +65,7 @@ const (
 // Lapse is how a thing was lost.
 type Lapse string
 
-// The lapses. The host is as the agent sees it, which may have a mount namespace of its own.
+// The ways to lose something. The host is as the agent sees it, which may have a mount namespace of its own.
 const (
 	// Missing is not on the host.
 	Missing Lapse = "missing"

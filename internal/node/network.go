@@ -3,9 +3,6 @@ package node
 import (
 	"net/netip"
 	"slices"
-	"strings"
-
-	"github.com/statedoctor/statedoctor/boltstate"
 )
 
 // Network is everything that an allocation's network has left on the host.
@@ -76,6 +73,9 @@ func (n *Node) Holders(ip netip.Addr) []*Alloc { return n.addresses.holders[ip] 
 // ReservationsOf returns the files that reserve an address, in any network.
 func (n *Node) ReservationsOf(ip netip.Addr) []Reservation { return n.addresses.reservations[ip] }
 
+// AcceptRules returns the firewall plugin's rules for an address, which name no owner.
+func (n *Node) AcceptRules(ip netip.Addr) []RuleGroup { return n.addresses.accepts[ip] }
+
 // Sandbox returns the allocation's network namespace, if it has one now.
 func (a *Alloc) Sandbox() (Namespace, bool) {
 	i := slices.IndexFunc(a.Namespaces, func(ns Namespace) bool { return ns.Mounted })
@@ -123,36 +123,6 @@ func (a *Alloc) Network() Network {
 	return net
 }
 
-// restartsWithoutServers reports whether an exited container is what lets the agent restart its task while no server
-// answers. With the container gone, the task spends no restart attempt, but waits until the agent has reached a server.
-func (a *Alloc) restartsWithoutServers(c Container) bool {
-	return a.node.Cluster == nil && a.WillRestore() && a.Local.Task(c.Task) != nil && !a.Local.Task(c.Task).NeverRestarts
-}
-
-// ExitedContainers returns its stopped task containers, unless it is over and
-// the agent is configured to keep them. One that holds a result is left out.
-func (a *Alloc) ExitedContainers() []Container {
-	return slices.DeleteFunc(slices.Clone(a.Containers), func(c Container) bool {
-		kept := a.node.Settings.KeepContainers
-		if c.Podman != "" {
-			kept = a.node.Settings.Podman.KeepContainers
-		}
-		// Under another name it is an operator's: `docker commit` and `docker rename` keep Nomad's label.
-		return c.Running || c.Pause || kept && a.Finished() || !strings.HasSuffix(c.Name, a.ID) || c.Derived() || a.holdsResult(c)
-	})
-}
-
-// holdsResult reports whether the agent has yet to learn from an exited container how a
-// task that runs once has ended. If it finds the container gone, it runs the task again.
-func (a *Alloc) holdsResult(c Container) bool {
-	return a.Local != nil && slices.ContainsFunc(a.Local.Tasks, func(t boltstate.Task) bool {
-		once := a.Spec().TaskRunsOnce(Lifecycle(t.Hook), t.Sidecar)
-		// A poststop task runs even in an allocation that has failed or is forgotten.
-		due := t.Hook == "poststop" || a.WillRestore() && !a.Gone
-		return once && due && t.State == boltstate.TaskRunning && t.Handle != nil && t.Handle.ContainerID == c.ID
-	})
-}
-
 // acceptRules returns the comment-less rules for its addresses, except where
 // the address may since have gone to someone else.
 func (a *Alloc) acceptRules() []RuleGroup {
@@ -167,7 +137,7 @@ func (a *Alloc) acceptRules() []RuleGroup {
 	var groups []RuleGroup
 	for _, ip := range slices.Compact(ips) {
 		reserved := slices.ContainsFunc(n.ReservationsOf(ip), func(r Reservation) bool { return stranger(n.Alloc(r.Owner)) })
-		if !reserved && !slices.ContainsFunc(n.Holders(ip), stranger) && n.strangerWith(ip, a) == "" {
+		if !reserved && !slices.ContainsFunc(n.Holders(ip), stranger) && n.unknownUserOf(ip, a) == "" {
 			groups = append(groups, n.addresses.accepts[ip]...)
 		}
 	}

@@ -7,15 +7,11 @@ package node
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
-	"path"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/statedoctor/statedoctor/boltstate"
-	"github.com/statedoctor/statedoctor/internal/text"
 	"github.com/statedoctor/statedoctor/internal/uuid"
 )
 
@@ -213,23 +209,6 @@ func (n *Node) Allocs() []*Alloc { return n.ours }
 // AllAllocs returns every allocation that anything names, by ID.
 func (n *Node) AllAllocs() []*Alloc { return n.sorted }
 
-// Find returns the one allocation whose ID starts with prefix.
-func (n *Node) Find(prefix string) (*Alloc, error) {
-	var ids []string
-	for _, a := range n.sorted {
-		if strings.HasPrefix(a.ID, strings.ToLower(prefix)) {
-			ids = append(ids, a.ID)
-		}
-	}
-	switch len(ids) {
-	case 0:
-		return nil, fmt.Errorf("no allocation's ID starts with %q; `statedoctor allocs` lists them", prefix)
-	case 1:
-		return n.allocs[ids[0]], nil
-	}
-	return nil, fmt.Errorf("%q could be any of %s", prefix, text.Some(ids, 3))
-}
-
 // ClientVersion is the release that last registered, if the servers said. An
 // upgrade may come with this very restart, so it may change a finding's
 // severity and advice, but never the proof of a fix.
@@ -246,19 +225,4 @@ func (n *Node) Name() string {
 		return n.Cluster.Node.Name
 	}
 	return n.Host.Hostname
-}
-
-// AllocPath is where an allocation's directory belongs. It is a path on the
-// node, whatever system is reading the evidence.
-func (n *Node) AllocPath(id string) string { return path.Join(n.Layout.AllocDir, id) }
-
-// AllocDiskMayBeUnmounted reports whether alloc_dir looks like a mount point
-// with nothing on it: it is missing, or it is empty and apart from the
-// data directory, and the mount table does not show a disk for it.
-func (n *Node) AllocDiskMayBeUnmounted() bool {
-	dir := n.Host.AllocDir
-	if dir.Disk != "" {
-		return dir.Disk == DiskUnmounted
-	}
-	return !dir.Exists || dir.Entries == 0 && path.Dir(n.Layout.AllocDir) != n.Layout.DataDir
 }

@@ -60,7 +60,7 @@ func (a *Alloc) Unmet(on Dependency, outage time.Duration) (all []Unmet) {
 				continue
 			}
 			p.Leader = p.Leader || a.meetsFreshConsul(p, h)
-			if p.FailsOn(h) && p.FailsWithin(outage) {
+			if p.FailsOn(h) && p.failsWithin(outage) {
 				all = append(all, Unmet{p, h, rescue})
 			}
 		}
@@ -88,4 +88,18 @@ func (n *Node) ConsulClustersInUse(tokensKept bool) (names []string) {
 		names = append(names, ClustersOf(&record, OnConsul)...)
 	}
 	return Unasked(nil, names)
+}
+
+// VaultClusters names the Vault clusters that the stored allocations' tasks log in to.
+// It needs no Link.
+func (n *Node) VaultClusters() []string {
+	var names []string
+	for _, a := range n.State.Allocs {
+		for i := range a.Tasks {
+			if t := &a.Tasks[i]; t.VaultCluster != "" && t.State != boltstate.TaskDead && !slices.Contains(names, t.VaultCluster) {
+				names = append(names, t.VaultCluster)
+			}
+		}
+	}
+	return names
 }

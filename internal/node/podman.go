@@ -15,11 +15,6 @@ type PodmanSettings struct {
 	RecoverStopped bool `json:"recover_stopped,omitempty"`
 }
 
-// NeedsPodman reports whether a starting agent will look for one of its tasks in Podman.
-func (a *Alloc) NeedsPodman() bool {
-	return slices.ContainsFunc(a.TasksToRun(), func(t *boltstate.Task) bool { return DriverNamed(t.Driver).Runtime == InPodman })
-}
-
 // Adoptable reports whether the Podman driver would take the container over if it were asked to start its task.
 func (c Container) Adoptable() bool {
 	return c.Podman != "" && c.Running && c.Name == c.Task+"-"+c.AllocID

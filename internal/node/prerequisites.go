@@ -50,8 +50,8 @@ const (
 	AnyOutage = Forever - 1
 )
 
-// FailsWithin reports whether the hook gives up in an outage that lasts this long.
-func (p Prerequisite) FailsWithin(outage time.Duration) bool { return p.Retries <= outage }
+// failsWithin reports whether the hook gives up in an outage that lasts this long.
+func (p Prerequisite) failsWithin(outage time.Duration) bool { return p.Retries <= outage }
 
 // Prerequisites lists what the next start of the agent needs of one dependency to restore the stored allocation.
 func (a *Alloc) Prerequisites(on Dependency) []Prerequisite {

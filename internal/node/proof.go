@@ -8,6 +8,15 @@ import (
 	"github.com/statedoctor/statedoctor/boltstate"
 )
 
+// This file defines the proof rule: an allocation is dead only if the cluster says so and the host agrees.
+//
+// The cluster says so if it knows this node and is not behind it (see reasonToDistrust), and a consistent read gives
+// a final client status or Nomad's own "alloc not found". Absence from a list proves nothing, because ACLs filter lists
+// silently. Nor does a timeout, a 403, a 500, a proxy's 404, or a desired status of stop.
+//
+// The host agrees if the allocation has no process or container, and nothing runs in its network namespace.
+// A source that could not be read, or a driver that cannot be inspected, leaves the answer unknown.
+
 // Truth is the answer to a question that the evidence may not settle.
 // Unknown never becomes a fix.
 type Truth int
@@ -30,8 +39,8 @@ func (n *Node) seesOtherClient() bool {
 		slices.ContainsFunc(n.Host.Containers, func(c Container) bool { return n.isForeignDir(c.AllocDir) })
 }
 
-// Tied reports whether something shows that the allocation was placed on this
-// very client. A reservation, a rule or a namespace alone does not.
+// Tied reports whether something shows that the allocation was placed on this client, and not on another on the
+// same host. A reservation, a rule or a namespace alone does not, since all clients share those.
 func (a *Alloc) Tied() bool {
 	here := a.node.Layout.AllocDir
 	return a.Local != nil || a.Server != nil || len(a.Registrations) > 0 ||
@@ -44,8 +53,8 @@ func (a *Alloc) inOtherPool() bool {
 	return a.node.Cluster != nil && slices.Contains(a.node.Cluster.OtherPool, a.ID)
 }
 
-// Ours reports whether the allocation is this client's to judge. One that
-// nothing ties to any client is, unless the host has a second client, or may have.
+// Ours reports whether the allocation belongs to this client. If nothing shows whose it is, it counts as this
+// client's unless the host has a second client, or may have one.
 func (a *Alloc) Ours() bool {
 	n := a.node
 	switch {
@@ -64,7 +73,7 @@ func (a *Alloc) Ours() bool {
 // the allocation. An executor, log shipper or pause container alone is no task.
 func (a *Alloc) Alive() Truth {
 	switch {
-	case a.node.elsewhere() != "":
+	case a.node.whyNotThisHost() != "":
 		return Unknown
 	case a.SeenRunning(""):
 		return Yes
@@ -74,9 +83,9 @@ func (a *Alloc) Alive() Truth {
 	return No
 }
 
-// idleBehindDocker reports whether only Docker's silence, as during a boot, leaves it unknown whether a task
-// runs, and the processes show that none does: no container runs without a shim.
-func (a *Alloc) idleBehindDocker() bool {
+// idleThoughDockerIsDown reports whether no task runs, although Docker does not answer, as during a boot. Every running
+// container has a shim process, so the process table can show that.
+func (a *Alloc) idleThoughDockerIsDown() bool {
 	h := &a.node.Host
 	mayRun := func(t boltstate.Task) bool {
 		return t.Handle != nil && slices.Contains(h.Shimmed, t.Handle.ContainerID)
@@ -85,7 +94,7 @@ func (a *Alloc) idleBehindDocker() bool {
 		a.Local != nil && !slices.ContainsFunc(a.Local.Tasks, mayRun)
 }
 
-// BlindSpot names what could hide a live task of the allocation, or is empty.
+// BlindSpot says why a live task of the allocation could go unseen. It is empty if none could.
 func (a *Alloc) BlindSpot() string { return cmp.Or(a.unreadSource(), a.hiddenDriver()) }
 
 func (a *Alloc) hiddenDriver() string {
@@ -107,7 +116,7 @@ func (a *Alloc) unreadDocker() string {
 func (a *Alloc) unreadBesideDocker() string {
 	h := &a.node.Host
 	switch {
-	case a.node.elsewhere() != "":
+	case a.node.whyNotThisHost() != "":
 		return "the directory is not this host's"
 	case !h.Sources.Processes.Known():
 		return "the process table could not be read"
@@ -132,8 +141,8 @@ func (a *Alloc) WillRestore() bool {
 	return a.Local != nil && a.Local.Usable && !a.Local.TerminalAtRestore()
 }
 
-// Abandoned reports whether the allocation is dead, nothing has a use for its network, and
-// Nomad will never tear that down, which it does only for one that it restored as live.
+// Abandoned reports whether the allocation is dead and its network is a leftover: nothing uses it, and Nomad will never
+// remove it. Nomad removes the network only of an allocation that it restored as a live one.
 func (a *Alloc) Abandoned() bool {
 	return a.Dead() && !a.WillRestore() && !a.poststopNeedsNetwork() && a.networkUser() == ""
 }
@@ -155,8 +164,8 @@ func (a *Alloc) Reported() bool { return a.Server != nil && a.Server.ClientStatu
 // SettleTime is how long a running agent may take to finish starting or stopping an allocation.
 const SettleTime = 10 * time.Second
 
-// InMotion reports whether a running agent may be at work on the allocation,
-// so that a disagreement between the sources means nothing yet.
+// InMotion reports whether a running agent may be starting, stopping or changing the allocation just now.
+// The sources are read at different moments, so they can then disagree although nothing is wrong.
 func (a *Alloc) InMotion() bool {
 	n := a.node
 	if !n.Live {
@@ -164,16 +173,33 @@ func (a *Alloc) InMotion() bool {
 	}
 	recent := func(t time.Time) bool { return n.Now.Sub(t).Abs() < SettleTime }
 	// Being pending has no time limit, so it counts only while an agent runs.
-	_, seen := n.Agent()
-	working := seen || !n.Host.Sources.Processes.Known()
+	working := n.AgentRuns() || !n.Host.Sources.Processes.Known()
 	if working && a.justReconnected() {
 		return true
 	}
-	if slices.Contains(n.Changing, a.ID) || a.Server != nil && (recent(a.Server.Modified) || working && a.Server.ClientStatus == Pending) {
+	if !a.SeenTwice() || a.Server != nil && (recent(a.Server.Modified) || working && a.Server.ClientStatus == Pending) {
 		return true
 	}
 	return a.Local != nil && slices.ContainsFunc(a.Local.Tasks, func(t boltstate.Task) bool {
-		return working && t.State == boltstate.TaskPending && a.WillRestore() && t.Hook != "poststop" ||
+		return working && t.State == boltstate.TaskPending && a.WillRestore() && Lifecycle(t.Hook) != Poststop ||
 			len(t.Events) > 0 && recent(t.Events[len(t.Events)-1].Time)
 	})
+}
+
+// SeenTwice reports whether two looks beside the agent gave the allocation the same findings.
+func (a *Alloc) SeenTwice() bool { return !slices.Contains(a.node.Changing, a.ID) }
+
+// MeantToRun reports whether the agent runs the allocation, and no server is known to want that to end.
+func (a *Alloc) MeantToRun() bool {
+	return a.WillRestore() && !a.Finished() && (a.Server == nil || a.Server.Wanted())
+}
+
+// RunsTasks reports whether a task that Nomad started is alive. An operator's shell does not count.
+func (a *Alloc) RunsTasks() bool {
+	return len(a.OwnContainers("")) > 0 || slices.ContainsFunc(a.TaskProcesses(""), func(p Process) bool { return p.Strong })
+}
+
+// SeenRunning reports whether the host shows a process or container of a task, or of any task if the name is empty.
+func (a *Alloc) SeenRunning(task string) bool {
+	return len(a.TaskProcesses(task))+len(a.TaskContainers(task)) > 0
 }

@@ -9,21 +9,21 @@ import (
 	"github.com/statedoctor/statedoctor/internal/text"
 )
 
-// Protection is a set of reasons to hold back from an allocation, or from the
-// whole node. Package gate says which steps each one forbids. Where the facts
-// that would rule one out could not be read, it holds.
+// Protection is a set of reasons not to change an allocation, or the node. Package gate says which steps each one
+// forbids. A protection applies unless the facts show that it does not, so one whose facts could not be read applies.
 type Protection uint
 
 // The protections of an allocation.
 const (
 	Alive Protection = 1 << iota
 	MayBeAlive
-	// MayUseMounts is MayBeAlive, unless no task runs behind a silent Docker, and a mount would take no file from one that Docker then starts by itself.
+	// MayUseMounts is MayBeAlive with one exception: Docker does not answer, the process table shows no container of it, and
+	// it has no secret on the disk. The fix would take that from a container that Docker then starts by itself.
 	MayUseMounts
-	// Unread is a source that would show its tasks and could not be read.
+	// Unread says that a source which would show its tasks could not be read.
 	Unread
 	Disconnected
-	// Unfinished is the lack of a final status from the servers.
+	// Unfinished says that no server has given it a final status.
 	Unfinished
 	MayBeWanted
 	UnsentResult
@@ -34,9 +34,9 @@ const (
 	CSIMount
 	ForeignMount
 	AwaitedDisk
-	// Unrecorded is the lack of a bucket in state.db.
+	// Unrecorded says that state.db does not have it.
 	Unrecorded
-	// Untied is the lack of any sign that it ran on this node.
+	// Untied says that nothing shows that it ran on this node.
 	Untied
 	// OtherRuntime is the chance that it is no allocation, but another runtime's container.
 	OtherRuntime
@@ -65,7 +65,7 @@ const (
 	MayBeClone
 	// OtherCluster is a cluster that does not know this node.
 	OtherCluster
-	// DataMayReturn is the lack of proof that alloc_dir's disk was wiped.
+	// DataMayReturn says that alloc_dir's disk may only be unmounted, and not wiped.
 	DataMayReturn
 )
 
@@ -80,7 +80,7 @@ var allocProtections = []struct {
 	}},
 	{MayUseMounts, func(a *Alloc) string {
 		hasFiles := slices.ContainsFunc(a.taskDirs, func(d TaskDir) bool { return d.Secrets.Files > 0 })
-		return when(a.Alive() == Unknown && (hasFiles || !a.idleBehindDocker()), "its tasks may be alive, since "+a.BlindSpot())
+		return when(a.Alive() == Unknown && (hasFiles || !a.idleThoughDockerIsDown()), "its tasks may be alive, since "+a.BlindSpot())
 	}},
 	{Unread, (*Alloc).unreadSource},
 	{Disconnected, func(a *Alloc) string { return when(a.Disconnected(), "the servers are waiting for it to reconnect") }},
@@ -135,7 +135,7 @@ var allocProtections = []struct {
 	{UnseenDir, (*Alloc).unseenDir},
 	{DirMayBeElsewhere, (*Alloc).dirMayBeElsewhere},
 	{ConsulToken, func(a *Alloc) string {
-		return when(a.HoldsConsulToken(), "its record holds a Consul token, which would stay valid for good")
+		return when(a.holdsConsulToken(), "its record holds a Consul token, which would stay valid for good")
 	}},
 	{FinishedTask, (*Alloc).lostOutput},
 }
@@ -198,7 +198,7 @@ func (a *Alloc) HoldsUnsentResult() bool {
 	case l.Acknowledged != nil:
 		return !ClientStatus(l.Acknowledged.ClientStatus).IsResult()
 	}
-	return slices.ContainsFunc(a.BadRecords, func(b boltstate.BadRecord) bool { return IsReceipt(b.Path) })
+	return slices.ContainsFunc(a.BadRecords, func(b boltstate.BadRecord) bool { return b.Path.IsAcknowledged() })
 }
 
 // holdsUncollectedResult reports whether an executor or a container can still say
@@ -257,14 +257,14 @@ func (a *Alloc) foreignMounts() string {
 	if !a.node.Host.Sources.Mounts.Known() {
 		return "a volume may be mounted in its directory"
 	}
-	if paths := ForeignMounts(a.Dirs); len(paths) > 0 {
+	if paths := foreignMountPaths(a.Dirs); len(paths) > 0 {
 		return "to be unmounted, with their data left whole: " + text.Some(paths, 5)
 	}
 	return ""
 }
 
-// ForeignMounts lists the mounts in an allocation's own directories that Nomad did not make for itself.
-func ForeignMounts(dirs []Directory) []string {
+// foreignMountPaths lists the mounts in an allocation's own directories that Nomad did not make for itself.
+func foreignMountPaths(dirs []Directory) []string {
 	var paths []string
 	for _, d := range dirs {
 		for _, m := range d.Mounts {
@@ -304,8 +304,8 @@ func (n *Node) predecessorsOfPending() map[string]bool {
 	return awaited
 }
 
-// mayBeOtherRuntimes reports whether it may really be a container of a runtime that uses UUIDs
-// and shares a custom network. Its namespace could be anywhere, so the host would not show it alive.
+// mayBeOtherRuntimes reports whether this may be no allocation, but a container of another runtime that uses UUIDs
+// and shares a custom network. Its namespace could be anywhere, so it could be alive and go unseen.
 func (a *Alloc) mayBeOtherRuntimes() bool {
 	return !a.Tied() && len(a.Namespaces)+len(a.Containers) == 0 &&
 		!slices.ContainsFunc(a.Reservations, func(r Reservation) bool { return r.Network == BridgeNetwork }) &&
@@ -328,3 +328,7 @@ func (a *Alloc) rollingUpdate() string {
 	}
 	return ""
 }
+
+// holdsConsulToken reports whether the agent would log it out of Consul at the next start. It reads
+// the tokens only as it sets an allocation up, and nothing else ever revokes them.
+func (a *Alloc) holdsConsulToken() bool { return a.WillRestore() && len(a.Local.ConsulTokens) > 0 }

@@ -2,7 +2,6 @@ package node
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/statedoctor/statedoctor/boltstate"
 	"github.com/statedoctor/statedoctor/internal/text"
@@ -27,7 +26,7 @@ func (a *Alloc) Unrestorable() bool {
 // NeedsServerCopy reports whether the agent can restore it only from a new alloc record.
 func (a *Alloc) NeedsServerCopy() bool {
 	return a.Local == nil || !a.Local.Usable ||
-		slices.ContainsFunc(a.BadRecords, func(b boltstate.BadRecord) bool { return IsAllocRecord(b.Path) })
+		slices.ContainsFunc(a.BadRecords, func(b boltstate.BadRecord) bool { return b.Path.IsAllocRecord() })
 }
 
 // Diverged reports whether it is Corrupt only by records that still decode, and that the agent will believe.
@@ -44,7 +43,7 @@ func (a *Alloc) linkDifferences() {
 		return
 	}
 	a.BadRecords = append(a.BadRecords, boltstate.BadRecord{
-		Path: append(boltstate.AllocPath(a.ID), "alloc"), Problem: boltstate.ProblemAltered, Effect: boltstate.EffectMisleads,
+		Path: boltstate.AllocRecordPath(a.ID), Problem: boltstate.ProblemAltered, Effect: boltstate.EffectMisleads,
 		Detail: "it differs from the server's copy in " + text.Some(a.Server.Differences, 5),
 	})
 }
@@ -52,39 +51,17 @@ func (a *Alloc) linkDifferences() {
 // TasksWith names the tasks that have a record with this problem.
 func (a *Alloc) TasksWith(problem boltstate.Problem) (names []string) {
 	for _, b := range a.BadRecords {
-		if b.Problem == problem && len(b.Path) == 4 {
-			names = append(names, strings.TrimPrefix(b.Path[2], "task-"))
+		if b.Problem == problem && b.Path.Task() != "" {
+			names = append(names, b.Path.Task())
 		}
 	}
 	return names
 }
-
-// IsLocalState reports whether path is that of the record with a task's handle.
-func IsLocalState(path boltstate.Path) bool { return len(path) == 4 && path[3] == "local_state" }
 
 // HasTaskRecords reports whether any task has a record. Nomad restores nothing without one.
 func (a *Alloc) HasTaskRecords() bool {
 	return a.Local != nil && slices.ContainsFunc(a.Local.Tasks, func(t boltstate.Task) bool { return t.HasTaskState || t.HasLocalState })
 }
 
-// RecordOwner returns the allocation in whose bucket a record lies, or "".
-func RecordOwner(path boltstate.Path) string {
-	if len(path) > 2 && slices.Equal(path[:2], boltstate.AllocPath(path[1])) {
-		return path[1]
-	}
-	return ""
-}
-
-// IsAllocRecord reports whether path is that of an allocation's own record, with its job.
-func IsAllocRecord(path boltstate.Path) bool { return isBesideTasks(path) && path[2] == "alloc" }
-
-// IsSideRecord reports whether path is that of a record beside the allocation's own
-// and its tasks', which the agent writes afresh.
-func IsSideRecord(path boltstate.Path) bool { return isBesideTasks(path) && path[2] != "alloc" }
-
-// IsReceipt reports whether path is that of the record of what a server last accepted of an allocation.
-func IsReceipt(path boltstate.Path) bool {
-	return isBesideTasks(path) && path[2] == "acknowledged_state"
-}
-
-func isBesideTasks(path boltstate.Path) bool { return len(path) == 3 && RecordOwner(path) != "" }
+// Sound reports whether state.db has the allocation, with no bad record.
+func (a *Alloc) Sound() bool { return a.Local != nil && a.Local.Usable && !a.Corrupt() }

@@ -31,8 +31,6 @@ var (
 	SparesReusedPID = Change{"1.9.2", []string{"1.8.6+ent", "1.7.15+ent"}}
 	// ServerRemovesServices has the server delete the services of a finished allocation.
 	ServerRemovesServices = Change{"1.8.0", []string{"1.7.8+ent", "1.6.11+ent"}}
-	// ReconnectIgnoresFailed ends the second known fault with failed replacements when a node reconnects.
-	ReconnectIgnoresFailed = Change{"1.9.1", []string{"1.8.6+ent", "1.7.14+ent"}}
 	// HasTaskAPI has the agent listen on a socket in each task's secrets folder.
 	HasTaskAPI = Change{"1.5.0", nil}
 	// DynamicMeta lets an operator set node metadata beside the running agent, which keeps it in state.db.

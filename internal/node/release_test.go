@@ -17,7 +17,6 @@ func TestChangeIn(t *testing.T) {
 		{NetworkMustBeRecorded, []string{"1.11.0", "1.10.6+ent", "1.8.18+ent"}, []string{"1.10.5", "1.9.13+ent", "1.8.17+ent"}, []string{"1.11.0-beta.1"}},
 		{SparesReusedPID, []string{"1.9.2", "1.8.6+ent", "1.7.15+ent"}, []string{"1.9.1", "1.8.5+ent", "1.7.14+ent"}, nil},
 		{ServerRemovesServices, []string{"1.8.0", "1.7.8+ent", "1.6.11+ent"}, []string{"1.7.7", "1.6.10", "1.5.17"}, nil},
-		{ReconnectIgnoresFailed, []string{"1.9.1", "1.8.6+ent", "1.7.14+ent"}, []string{"1.9.0", "1.8.5+ent", "1.7.13+ent"}, nil},
 		{ChecksNetwork, []string{"1.9.5", "1.8.10+ent", "1.7.18+ent"}, []string{"1.9.4", "1.8.9+ent", "1.7.17+ent"}, nil},
 		{RemountsSecrets, []string{"2.0.5", "1.11.9+ent", "1.10.15+ent"}, []string{"2.0.4", "1.11.8+ent", "1.10.14+ent"}, nil},
 	} {

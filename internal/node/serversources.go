@@ -55,8 +55,8 @@ func hiddenProblem(ours []*Alloc) string {
 	return ""
 }
 
-// judgeWantsToken names what went unread for want of a token. A healthy node
-// needs none of it, so it is skipped, not unavailable.
+// judgeWantsToken reports what could not be read without an ACL token. A healthy node
+// needs none of it, so it counts as skipped, not as unavailable.
 func (n *Node) judgeWantsToken() {
 	skip := func(name string, provides Need, problem, help string, wanted bool) {
 		n.usable &^= provides

@@ -79,3 +79,8 @@ func ServiceNames(services []boltstate.Service) (names []string) {
 	}
 	return names
 }
+
+// Serves reports whether a task runs, and is not being stopped or restarted.
+func (a *Alloc) Serves() bool {
+	return a.MeantToRun() && a.RunsTasks() && slices.ContainsFunc(a.Local.Tasks, func(t boltstate.Task) bool { return isServing(&t) })
+}

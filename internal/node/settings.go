@@ -38,3 +38,11 @@ type Settings struct {
 	// differ by release, so until ForRelease it has only the limits that a file sets.
 	TemplateRetries TemplateRetries `json:"template_retries,omitzero"`
 }
+
+// keepsContainers reports whether Docker's driver, or Podman's, is set to leave an ended task's container in place.
+func (s Settings) keepsContainers(podman bool) bool {
+	if podman {
+		return s.Podman.KeepContainers
+	}
+	return s.KeepContainers
+}

@@ -71,7 +71,7 @@ func (n *Node) Lacks(needs Need) string {
 	return ""
 }
 
-// note records a source: read if problem is empty, and else missed.
+// note adds a source to the report. With a problem, it is unavailable if it was wanted, and otherwise skipped.
 func (n *Node) note(s Source, problem string, wanted bool) {
 	switch {
 	case problem == "":
@@ -149,7 +149,7 @@ func (n *Node) judgeSources() {
 		n.usable = Stopped
 	}
 	// Facts of another machine say nothing of this directory, so one source stands for them all.
-	elsewhere := n.elsewhere()
+	elsewhere := n.whyNotThisHost()
 	host := Source{Name: "host", Help: n.hostHelp()}
 	for _, rule := range sourceRules {
 		switch {
@@ -226,7 +226,7 @@ func dockerOutcome(n *Node) Reading {
 	return Reading{Status: ReadFailed, Detail: problem, Help: cmp.Or(docker.Help, "start Docker")}
 }
 
-// driversOutcome speaks up only where an unknown driver has held back a verdict.
+// driversOutcome is zero unless a driver that cannot be inspected leaves it unknown whether an allocation is alive.
 func driversOutcome(n *Node) Reading {
 	var unknown []string
 	for _, a := range n.Allocs() {
@@ -240,4 +240,14 @@ func driversOutcome(n *Node) Reading {
 		return Reading{}
 	}
 	return Reading{Status: ReadFailed, Detail: "cannot tell whether tasks are alive for: " + text.Some(unknown, 5)}
+}
+
+// vaultOutcome is zero unless an allocation uses Vault. A sealed Vault has been read all the same.
+func vaultOutcome(n *Node) (r Reading) {
+	for _, v := range n.Vault {
+		if r = (Reading{Status: ReadOK, Detail: v.Address}); v.State == HealthUnknown {
+			return Reading{Status: ReadFailed, Detail: v.Problem}
+		}
+	}
+	return r
 }

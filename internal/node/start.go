@@ -15,7 +15,7 @@ func (a *Alloc) NeedsServer() []string { return a.NeedsServerWithin(AnyOutage) }
 // NeedsServerWithin is NeedsServer for an outage that lasts no longer than this.
 func (a *Alloc) NeedsServerWithin(outage time.Duration) (needs []string) {
 	for _, p := range a.Prerequisites(OnServers) {
-		if p.FailsWithin(outage) && !slices.Contains(needs, p.What) {
+		if p.failsWithin(outage) && !slices.Contains(needs, p.What) {
 			needs = append(needs, p.What)
 		}
 	}
@@ -32,17 +32,6 @@ func (a *Alloc) mountedCSIVolumes() (count int) {
 		}
 	}
 	return count
-}
-
-// waitsForServers reports whether the agent holds a task back until it has heard from a
-// server, as it does one that died while it was away. A system job's starts at once.
-func (a *Alloc) waitsForServers(t *boltstate.Task) bool {
-	return t.Handle != nil && a.Spec().Type != SystemJob && a.BlindSpot() == "" && !a.SeenRunning(t.Name) && !a.hasStoppedPodmanContainer(t.Name)
-}
-
-// SeenRunning reports whether the host shows a process or container of a task, or of any task if the name is empty.
-func (a *Alloc) SeenRunning(task string) bool {
-	return len(a.TaskProcesses(task))+len(a.TaskContainers(task)) > 0
 }
 
 // toBeStopped reports whether the agent will stop it as soon as it hears from the servers.
@@ -62,15 +51,14 @@ func (a *Alloc) TasksToRun() []*boltstate.Task {
 	return tasks
 }
 
-// CanDefer reports whether its Nomad services can be left out of the restore, for the agent
-// to register once it has fetched the job again. One that is to be stopped never gets its services
-// back, so the agent would leave them registered through its shutdown_delay, and beyond.
+// CanDefer reports whether its Nomad services can be left out of the restore, for the agent to register once it has
+// fetched the job again. Not if it is to be stopped: the agent would not fetch the job, and so never deregister them.
 func (a *Alloc) CanDefer() bool {
 	return a.WillRestore() && !a.NeedsServerCopy() && !a.toBeStopped() && !a.mayReconnect() && len(a.Services("nomad")) > 0
 }
 
-// mayReconnect reports whether the servers may have it as unknown when the agent reaches them. The agent
-// then takes their index without their job, and gets the job only if the scheduler happens to update it.
+// mayReconnect reports whether the servers may have the allocation as unknown when the agent reaches them. The agent
+// then stores their index but not their job, so it would get deferred services back only at the job's next update.
 func (a *Alloc) mayReconnect() bool {
 	d := a.Local.Disconnect
 	return d.LostAfter > 0 || d.Replace != nil && !*d.Replace || a.Disconnected() || a.Server != nil && a.Server.LostAfter > 0
@@ -79,37 +67,18 @@ func (a *Alloc) mayReconnect() bool {
 // Deferred reports whether its stored job is without its Nomad services for now.
 func (a *Alloc) Deferred() bool { return a.WillRestore() && len(a.Local.DeferredServices) > 0 }
 
-// NeedsDocker reports whether a starting agent will look for one of its tasks in Docker.
-func (a *Alloc) NeedsDocker() bool {
-	return slices.ContainsFunc(a.TasksToRun(), func(t *boltstate.Task) bool { return DriverNamed(t.Driver).Runtime == InDocker })
-}
-
 // AwaitsRescue reports whether a task of it is alive that the agent would lose track
 // of, and only the servers' copy of the allocation can prevent that.
 func (a *Alloc) AwaitsRescue() bool {
 	return a.RunsTasks() && a.Tied() && a.Server == nil && !a.Gone && (a.Local == nil || a.Unrestorable())
 }
 
-// VaultClusters names the Vault clusters that the stored allocations' tasks log in to.
-// It needs no Link.
-func (n *Node) VaultClusters() []string {
-	var names []string
-	for _, a := range n.State.Allocs {
-		for i := range a.Tasks {
-			if t := &a.Tasks[i]; t.VaultCluster != "" && t.State != boltstate.TaskDead && !slices.Contains(names, t.VaultCluster) {
-				names = append(names, t.VaultCluster)
-			}
-		}
-	}
-	return names
-}
+// NeedsDocker reports whether a starting agent will look for one of its tasks in Docker.
+func (a *Alloc) NeedsDocker() bool { return a.willRunIn(InDocker) }
 
-// vaultOutcome is zero unless an allocation uses Vault. A sealed Vault has been read all the same.
-func vaultOutcome(n *Node) (r Reading) {
-	for _, v := range n.Vault {
-		if r = (Reading{Status: ReadOK, Detail: v.Address}); v.State == HealthUnknown {
-			return Reading{Status: ReadFailed, Detail: v.Problem}
-		}
-	}
-	return r
+// NeedsPodman is NeedsDocker for Podman.
+func (a *Alloc) NeedsPodman() bool { return a.willRunIn(InPodman) }
+
+func (a *Alloc) willRunIn(runtime Runtime) bool {
+	return slices.ContainsFunc(a.TasksToRun(), func(t *boltstate.Task) bool { return DriverNamed(t.Driver).Runtime == runtime })
 }

@@ -34,18 +34,12 @@ func CheckIDForm(release string) boltstate.IDForm {
 	return boltstate.FormLiteral
 }
 
-// PanicsAgent reports whether one of its records makes the release that ran last panic at every start. With no word of the release, any may.
+// PanicsAgent reports whether one of its records makes the release that ran last panic at every start.
+// If that release is unknown, a record that panics any release counts.
 func (a *Alloc) PanicsAgent() bool {
 	return slices.ContainsFunc(a.BadRecords, func(b boltstate.BadRecord) bool {
 		return b.Effect == boltstate.EffectPanic && (b.Problem != boltstate.ProblemNoJob || SurvivesNoJob.In(a.node.ClientVersion()) != Yes)
 	})
-}
-
-// JobSettled reports whether the agent has had time to act on the job that it has stored.
-func (a *Alloc) JobSettled() bool {
-	l := a.Local
-	return l != nil && l.Usable && !slices.Contains(a.node.Changing, a.ID) &&
-		(l.AllocModifyIndex == l.CreateIndex || a.node.Now.Sub(l.ModifyTime) >= SettleTime)
 }
 
 // stubLifetime allows for the agent storing every allocation again each minute.

@@ -16,7 +16,7 @@ type Strays struct {
 // Empty reports whether there are none.
 func (s Strays) Empty() bool { return len(s.Processes)+len(s.Containers) == 0 }
 
-// Roots returns the helpers, and the eldest process of each session. They stay the same while a task forks, and [Kin] finds the rest.
+// Roots returns the helpers, and the oldest process of each session. They stay the same while a task forks, and [Kin] finds the rest.
 func (s Strays) Roots() (roots []Process) {
 	byAge := slices.SortedFunc(slices.Values(s.Processes), func(a, b Process) int { return cmp.Or(cmp.Compare(a.StartTicks, b.StartTicks), a.PID-b.PID) })
 	seen, sessions := map[int]bool{}, map[int]bool{}
@@ -29,8 +29,9 @@ func (s Strays) Roots() (roots []Process) {
 	return roots
 }
 
-// Kin returns the PIDs of the seeds, and of all that descend from them or share a session with those, but for the spared.
-// An executor starts a session, and a process can leave one only for a new one, so two runs of a task have no kin in common.
+// Kin returns the PIDs of the processes that seed picks, of their descendants, and of all that share a session with one of those.
+// It leaves out the spared. An executor starts a session, and a process can leave one only for a new one, so two runs
+// of a task have no kin in common.
 func Kin(processes []Process, seed func(Process) bool, spared map[int]bool) map[int]bool {
 	children, sessions := map[int][]Process{}, map[int][]Process{}
 	var queue []Process
@@ -53,38 +54,9 @@ func Kin(processes []Process, seed func(Process) bool, spared map[int]bool) map[
 	return kin
 }
 
-// Helpers returns a task's executors, log shippers or Docker loggers.
-func (a *Alloc) Helpers(task string, role Role) (found []Process) {
-	for _, p := range a.Processes {
-		if p.Strong && p.Task == task && p.Role == role {
-			found = append(found, p)
-		}
-	}
-	return found
-}
-
-// Executor returns the live executor that a task's handle names.
-func (a *Alloc) Executor(task string) (Process, bool) {
-	executors := a.Helpers(task, RoleExecutor)
-	if i := slices.IndexFunc(executors, a.HandleLeadsTo); i >= 0 {
-		return executors[i], true
-	}
-	return Process{}, false
-}
-
-// Container returns the running container that a task's handle names.
-func (a *Alloc) Container(task string) (Container, bool) {
-	if h := a.handle(task); h != nil {
-		if i := slices.IndexFunc(a.Containers, func(c Container) bool { return c.Running && c.ID == h.ContainerID }); i >= 0 {
-			return a.Containers[i], true
-		}
-	}
-	return Container{}, false
-}
-
 // InspectableTasks returns the stored tasks whose records are sound, and whose processes or containers could all be seen.
 func (a *Alloc) InspectableTasks() (tasks []*boltstate.Task) {
-	if a.Local == nil || !a.Local.Usable || a.Corrupt() || a.unreadSource() != "" {
+	if !a.Sound() || a.unreadSource() != "" {
 		return nil
 	}
 	for i := range a.Local.Tasks {
@@ -95,15 +67,15 @@ func (a *Alloc) InspectableTasks() (tasks []*boltstate.Task) {
 	return tasks
 }
 
-// TaskEnded reports whether state.db has a task as dead, so that the agent has collected its result, and no server
-// has it otherwise in an allocation that is to run.
-func (a *Alloc) TaskEnded(t *boltstate.Task) bool {
-	return t.State == boltstate.TaskDead && (a.Server == nil || !a.Server.Wanted() ||
-		slices.ContainsFunc(a.Server.Tasks, func(s ServerTask) bool { return s.Name == t.Name && s.State == boltstate.TaskDead }))
+// taskEnded reports whether state.db has a task as dead, so that the agent has collected its result. While the
+// servers want the allocation to run, they must have the task as dead too.
+func (a *Alloc) taskEnded(t *boltstate.Task) bool {
+	return t.State == boltstate.TaskDead && (a.Server == nil || !a.Server.Wanted() || a.ServerTask(t.Name).State == boltstate.TaskDead)
 }
 
-// Strays returns what nothing owns of a task. copies are runs of the task that its handle does not lead to, with
-// all that they may have started. leftovers are helpers, an ended task's last run, and the daemons of an allocation that has ended.
+// Strays returns the processes and containers of a task that the agent does not manage. copies are runs of the task that its
+// handle does not lead to, with all that they may have started. leftovers are spare helpers, the last run of a task that has
+// ended, and the daemons of an allocation that has ended.
 func (a *Alloc) Strays(t *boltstate.Task) (copies, leftovers Strays) {
 	copies, leftovers, _ = a.strays(t)
 	return copies, leftovers
@@ -116,7 +88,7 @@ func (a *Alloc) Daemons(t *boltstate.Task) Strays {
 }
 
 func (a *Alloc) strays(t *boltstate.Task) (copies, leftovers, daemons Strays) {
-	ended := a.TaskEnded(t)
+	ended := a.taskEnded(t)
 	switch {
 	case len(a.Processes)+len(a.Containers) == 0, !ended && t.State == boltstate.TaskDead:
 		return copies, leftovers, daemons
@@ -137,21 +109,18 @@ func (a *Alloc) strays(t *boltstate.Task) (copies, leftovers, daemons Strays) {
 			}
 		}
 		if ended && t.Handle != nil {
-			leftovers.Containers = append(leftovers.Containers, a.unremoved(t)...)
+			leftovers.Containers = append(leftovers.Containers, a.unremovedContainers(t)...)
 		}
 	}
 	leftovers.Processes = append(leftovers.Processes, a.strayLogHelpers(t, ended)...)
 	return copies, leftovers, daemons
 }
 
-// unremoved returns the exited container of an ended task, if the agent's config is to remove those. The
+// unremovedContainers returns the exited container of an ended task, if the agent's config is to remove those. The
 // agent does so before it stores the task as dead, and again at each start.
-func (a *Alloc) unremoved(t *boltstate.Task) []Container {
+func (a *Alloc) unremovedContainers(t *boltstate.Task) []Container {
 	n := a.node
-	kept := n.Settings.KeepContainers
-	if DriverNamed(t.Driver).Runtime == InPodman {
-		kept = n.Settings.Podman.KeepContainers
-	}
+	kept := n.Settings.keepsContainers(DriverNamed(t.Driver).Runtime == InPodman)
 	if len(a.Containers) == 0 || kept || n.Lacks(Config) != "" || !n.AgentHasRestored() || a.Gone {
 		return nil
 	}
@@ -161,7 +130,7 @@ func (a *Alloc) unremoved(t *boltstate.Task) []Container {
 // strayProcesses goes by lineage and age, since the runs of a task share a cgroup and an environment. A daemon that
 // has left its parent and its session is a stray only if it is older than the executor: a younger one may be the owned run's.
 func (a *Alloc) strayProcesses(t *boltstate.Task, ended bool) (copies, leftovers, daemons []Process) {
-	executors := a.Helpers(t.Name, RoleExecutor)
+	executors := a.ProcessesOf(t.Name, RoleExecutor)
 	owner, named := a.Executor(t.Name)
 	if !named && len(executors) > 0 {
 		// The agent may have one that it has yet to record.
@@ -213,8 +182,8 @@ func (a *Alloc) strayProcesses(t *boltstate.Task, ended bool) (copies, leftovers
 	return nil, leftovers, daemons
 }
 
-// isRunOf tells what an executor has started as the task from a daemon, a script check or an `alloc exec`. The task
-// has a process group of its own in an executor's session, and those do not. In a chroot, nothing outlives the task.
+// isRunOf reports whether an executor started a process as the task, and not as a script check or an `alloc exec`, and it is
+// no daemon. Only the task has a process group of its own inside an executor's session. In a chroot, nothing outlives the task.
 func isRunOf(t *boltstate.Task, p Process, taskLeadsSession bool) bool {
 	l := p.Lineage
 	if t.Handle == nil || l.Session == 0 || p.Role != RoleTask {
@@ -230,7 +199,7 @@ func isRunOf(t *boltstate.Task, p Process, taskLeadsSession bool) bool {
 // strayLogHelpers returns all but the log shipper and the Docker logger that a task has a use for. The
 // agent keeps a dead task's log shipper until the allocation ends, in case the task is restarted.
 func (a *Alloc) strayLogHelpers(t *boltstate.Task, ended bool) []Process {
-	shippers, loggers := a.Helpers(t.Name, RoleLogShipper), a.Helpers(t.Name, RoleDockerLogger)
+	shippers, loggers := a.ProcessesOf(t.Name, RoleLogShipper), a.ProcessesOf(t.Name, RoleDockerLogger)
 	if !ended || !t.RunComplete {
 		shippers = besides(shippers, t.Logmon.PID)
 	}

@@ -74,12 +74,6 @@ type DiskSecrets struct {
 	Digest string `json:"digest,omitempty"`
 }
 
-// The roles of the agent's own plugins. Their [StoredPID] has no AllocID, and the plugin's name as its Task.
-const (
-	RoleDriverPlugin Role = "driver_plugin"
-	RoleDevicePlugin Role = "device_plugin"
-)
-
 // The changes in Nomad that concern directories.
 var (
 	// HasPrivateDir gives each task a second tmpfs, which the task cannot see.
@@ -90,28 +84,7 @@ var (
 	RemountsSecrets = Change{"2.0.5", []string{"1.11.9+ent", "1.10.15+ent"}}
 )
 
-// Cgroup is a control group that is named after an allocation's task.
-type Cgroup struct {
-	AllocID string `json:"alloc_id"`
-	Path    string `json:"path"`
-}
-
-// DiskState says whether the disk that should hold alloc_dir is there. It is empty if that cannot be told.
-type DiskState string
-
-const (
-	// DiskMounted means that alloc_dir is the top of a mounted filesystem, or would be made at the top of one.
-	DiskMounted DiskState = "mounted"
-	// DiskUnmounted means that /etc/fstab has a filesystem for it that is not mounted.
-	DiskUnmounted DiskState = "unmounted"
-	// DiskApart means that it is a folder on a filesystem apart from the root's and state.db's.
-	DiskApart DiskState = "apart"
-)
-
-// AllocDiskWiped reports whether alloc_dir's own disk is mounted and holds nothing, so that no data can come back.
-func (n *Node) AllocDiskWiped() bool { return n.Host.AllocDir.Disk == DiskMounted }
-
-// lostOutput says why a new allocation would do better than this one with an empty directory.
+// lostOutput names a finished task whose files an empty directory would lack, since it does not run again. It is empty if there is none.
 func (a *Alloc) lostOutput() string {
 	if a.Local == nil {
 		return ""
@@ -129,8 +102,7 @@ func (a *Alloc) TaskDirs() []TaskDir { return a.taskDirs }
 // TaskDir returns a task's directory, if it is known to be there and to have been built.
 func (a *Alloc) TaskDir(task string) (TaskDir, bool) {
 	if i := slices.IndexFunc(a.taskDirs, func(d TaskDir) bool { return d.Task == task }); i >= 0 {
-		ran := a.Server != nil && slices.ContainsFunc(a.Server.Tasks, func(t ServerTask) bool { return t.Name == task && t.HasRun() })
-		return a.taskDirs[i], !a.taskDirs[i].Bare || ran || a.DirBuilt(task) || a.SeenRunning(task)
+		return a.taskDirs[i], !a.taskDirs[i].Bare || a.ServerTask(task).HasRun() || a.DirBuilt(task) || a.SeenRunning(task)
 	}
 	dir, _ := a.Dir()
 	mounted := slices.ContainsFunc(dir.Mounts, func(m Mount) bool { return strings.HasSuffix(m.Path, "/"+a.ID+"/"+task+"/secrets") })
@@ -139,13 +111,10 @@ func (a *Alloc) TaskDir(task string) (TaskDir, bool) {
 
 // DirBuilt reports whether state.db has a task's directory as built.
 func (a *Alloc) DirBuilt(task string) bool {
-	return a.Local != nil && a.Local.Task(task) != nil && a.Local.Task(task).DirBuilt
+	return a.Local.Task(task) != nil && a.Local.Task(task).DirBuilt
 }
 
-// Cgroups returns the control groups that are named after it.
-func (a *Alloc) Cgroups() []Cgroup { return a.cgroups }
-
-// startsAfresh reports whether new records would have the agent start a task that state.db knows nothing built of.
+// startsAfresh reports whether the agent, given new records, would start a task and build its directory first.
 func (a *Alloc) startsAfresh(task string) bool {
 	return !a.Finished() && !a.DirBuilt(task) && !a.RecordedAsEnded(task) && !a.SeenRunning(task)
 }

@@ -35,11 +35,11 @@ func (n *Node) TokenExpired() bool {
 		!n.Credentials().TokenAcceptedAt.After(token.Expires.Add(tokenLeeway+clockSlack))
 }
 
-// TokenSpent reports whether the servers refuse the stored identity token, or are about to. Their word
-// comes first: a machine that was switched off may come back with the time at which it stopped.
+// TokenSpent reports whether the servers refuse the stored identity token, or are about to. Their answer counts
+// for more than this machine's clock, which after a night switched off may still have the time at which it stopped.
 func (n *Node) TokenSpent() bool {
 	said := n.Credentials()
-	_, agentRuns := n.Agent()
+	agentRuns := n.AgentRuns()
 	switch {
 	case n.State.Identity == nil || n.Lacks(State) != "":
 		return false

@@ -8,11 +8,16 @@ import (
 	"github.com/statedoctor/statedoctor/internal/text"
 )
 
-// Distrust is why the servers' word does not count, or empty if it does.
+// Distrust says why nothing that the servers say may be used, or is empty if it may.
 func (n *Node) Distrust() string { return n.distrust }
 
-// reasonToDistrust is why the servers' word does not count, or empty if it does:
-// the cluster must know this node, and must not be behind what the node has seen.
+// reasonToDistrust says why nothing that the servers say may be used, or is empty if it may. The cluster must know
+// this node, and must not be behind it, as it is after a restore from a snapshot. It is behind if:
+//   - its allocations table is at a lower Raft index than an allocation that the node has stored;
+//   - its copy of a stored allocation is older than the node's; or
+//   - it does not know an allocation that ran here, and its last update from the node is older than that allocation.
+//
+// Once the agent has reconnected, none of these shows any more. The last needs servers from 1.3.10 or 1.4.5.
 func (n *Node) reasonToDistrust() string {
 	switch {
 	case n.Offline:
@@ -59,39 +64,38 @@ func (n *Node) StoredIndex() uint64 {
 			continue
 		}
 		highest = max(highest, createIndex(local), updateIndex(local))
-		if local.ModifyIndex > highest && !n.knowsAllAbout(local) {
+		if local.ModifyIndex > highest && !n.serversAreCurrentOn(local) {
 			highest = local.ModifyIndex
 		}
 	}
 	return highest
 }
 
-// No server sends an allocation with an index above its ModifyIndex. So such an index
-// is damage, however many allocations there are, and says nothing about the cluster.
-func isWild(index uint64, local *boltstate.Alloc) bool {
+// isImpossible reports whether a stored index is above the record's own ModifyIndex, which no server sends. Such an
+// index is damage, and must not be taken for a cluster that is behind. No other allocation is needed to tell.
+func isImpossible(index uint64, local *boltstate.Alloc) bool {
 	return local.ModifyIndex != 0 && index > local.ModifyIndex
 }
 
 // createIndex is the stored CreateIndex, or the most that it can really be.
 func createIndex(local *boltstate.Alloc) uint64 {
-	if isWild(local.CreateIndex, local) {
+	if isImpossible(local.CreateIndex, local) {
 		return local.ModifyIndex
 	}
 	return local.CreateIndex
 }
 
-// updateIndex is the stored AllocModifyIndex, or 0 if that is wild.
+// updateIndex is the stored AllocModifyIndex, or 0 if that is impossible.
 func updateIndex(local *boltstate.Alloc) uint64 {
-	if isWild(local.AllocModifyIndex, local) {
+	if isImpossible(local.AllocModifyIndex, local) {
 		return 0
 	}
 	return local.AllocModifyIndex
 }
 
-// knowsAllAbout reports whether the stored ModifyIndex, which no other index bounds, can
-// show nothing new. Either the servers' copy is as recent by their own clock, or they
-// have none, and CreateIndex then tells whether they ever had.
-func (n *Node) knowsAllAbout(local *boltstate.Alloc) bool {
+// serversAreCurrentOn reports whether a high stored ModifyIndex can be ignored as damage. It can if the servers' copy is
+// at least as recent by their own clock. It can too if they have no copy, since CreateIndex then tells whether they ever had.
+func (n *Node) serversAreCurrentOn(local *boltstate.Alloc) bool {
 	if n.Cluster == nil {
 		return false
 	}
@@ -118,8 +122,9 @@ func (n *Node) CloneEvidence() string {
 	return cmp.Or(n.Cluster.OtherAgentDetail, "the server has the node as ready on that host")
 }
 
-// elsewhere is why this host's facts say nothing about this directory, or empty if they do.
-func (n *Node) elsewhere() string {
+// whyNotThisHost says why the data directory belongs to another machine, whose processes and networks cannot be seen
+// from here. It is empty if the directory is this host's.
+func (n *Node) whyNotThisHost() string {
 	if n.Copied == "" && n.Cloned() {
 		return "the node is running on host " + n.Cluster.Node.Hostname
 	}

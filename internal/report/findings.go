@@ -86,7 +86,7 @@ func (p *Page) alike(findings []checks.Finding) {
 	shown := p.fold(len(findings))
 	for i, f := range findings[:shown] {
 		p.wrap("  "+text.Plain(label(f)), "    ", f.Message)
-		// Whoever must decide needs the evidence; a safe fix has been decided.
+		// The evidence is shown where the operator has something to decide, which a safe fix does not ask for.
 		if p.Verbose || f.Severity != checks.Notice && (f.Fix == nil || f.Fix.Safety != gate.Safe) {
 			for _, line := range f.Evidence {
 				p.item("    - ", line)

@@ -19,7 +19,7 @@ func (p *Page) Next(d *Document, findings []checks.Finding, repair func(flags ..
 		}
 		return ""
 	})
-	// The command for the worst finding is enough to go on with. A notice's is for whoever asks to see everything.
+	// After the first command, those for notices are shown only with --verbose.
 	for i, way := range ways {
 		f, how := way[0], ""
 		if restarts := slices.IndexFunc(way, func(f checks.Finding) bool { return f.Fix.NeedsRestart() }); restarts >= 0 {

@@ -111,7 +111,7 @@ func NewStory(r *result.Result, a *node.Alloc, others []*node.Alloc, messages Me
 
 // causeOf prefers the node's own events, which are never older than the servers'. A bundle has them without messages.
 func causeOf(a *node.Alloc, task string, messages Messages) (cause string) {
-	if a.Local != nil && a.Local.Task(task) != nil {
+	if a.Local.Task(task) != nil {
 		if _, cause = symptom.Ending(messages.events(*a.Local.Task(task))); len(messages.ByTask[task]) > 0 {
 			return cause
 		}

@@ -9,7 +9,7 @@ import (
 	"github.com/statedoctor/statedoctor/internal/node"
 )
 
-// gaps says which evidence was not had, which checks that held back, and what would help.
+// gaps writes which sources could not be read, which checks did not run for that reason, and what would help.
 // A check that had nothing to judge, or that never runs beside an agent, is named only with --verbose.
 func (p *Page) gaps(d *Document) {
 	rest := slices.Clone(d.Unchecked)

@@ -13,8 +13,8 @@ type Batcher interface {
 	ApplyAll(ctx context.Context, env *Env, fixes []List) []error
 }
 
-// alone is Apply for a Batcher.
-func alone(ctx context.Context, env *Env, s Batcher) error {
+// applyAlone is a Batcher's Apply: a batch of one.
+func applyAlone(ctx context.Context, env *Env, s Batcher) error {
 	return s.ApplyAll(ctx, env, []List{{s}})[0]
 }
 

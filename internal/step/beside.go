@@ -9,8 +9,8 @@ import (
 	"github.com/statedoctor/statedoctor/internal/node"
 )
 
-// Reprove says, for each step, why what a running agent has done since the plan now rules it out.
-func Reprove(env *Env, steps List) []error {
+// Recheck gives, for each step, an error if a running agent has since started or ended its allocation, so that it must not be applied.
+func Recheck(env *Env, steps List) []error {
 	errs := make([]error, len(steps))
 	if env.Running == nil {
 		return errs
@@ -52,8 +52,8 @@ func networkOwner(s Step) (allocID string, reserves bool) {
 
 // removeRulesBeside removes rules while the agent may be starting allocations.
 //
-// Accept rules name only an address. The firewall plugin takes those that it finds for the next holder's
-// own, so they are removed under host-local's lock, and stay if the address has gone to someone else.
+// Accept rules name only an address. If the firewall plugin finds them when that address is given out again, it writes
+// no new ones. So they are removed under host-local's lock, and stay if the address has a new owner.
 func removeRulesBeside(ctx context.Context, env *Env, steps []RemoveRules) []error {
 	fail := func(err error) []error { return slices.Repeat([]error{err}, len(steps)) }
 	unlock, err := env.Host.LockAddresses(ctx)
@@ -67,7 +67,7 @@ func removeRulesBeside(ctx context.Context, env *Env, steps []RemoveRules) []err
 	}
 	groups := make([]node.RuleGroup, len(steps))
 	for i, s := range steps {
-		if !s.serveAnother(before) {
+		if !s.areForAnother(before) {
 			groups[i] = s.Rules
 		}
 	}
@@ -75,15 +75,15 @@ func removeRulesBeside(ctx context.Context, env *Env, steps []RemoveRules) []err
 	// A network's first allocation makes its directory, so there was no lock to hold it back.
 	after, err := env.Host.Reservations()
 	for i, s := range steps {
-		if errs[i] == nil && s.Rules.Owner == "" && len(groups[i].Rules) > 0 && (err != nil || s.serveAnother(after)) {
+		if errs[i] == nil && s.Rules.Owner == "" && len(groups[i].Rules) > 0 && (err != nil || s.areForAnother(after)) {
 			errs[i] = env.Host.RestoreRules(context.WithoutCancel(ctx), s.Rules)
 		}
 	}
 	return errs
 }
 
-// serveAnother reports whether these are accept rules for an address that someone else has reserved.
-func (s RemoveRules) serveAnother(reservations []node.Reservation) bool {
+// areForAnother reports whether these are accept rules for an address that someone else has reserved.
+func (s RemoveRules) areForAnother(reservations []node.Reservation) bool {
 	return s.Rules.Owner == "" && slices.ContainsFunc(reservations, func(r node.Reservation) bool {
 		return slices.Contains(s.Rules.Addresses, r.IP) && (r.Owner == "" || r.Owner != s.Of)
 	})

@@ -9,7 +9,7 @@ import (
 	"github.com/statedoctor/statedoctor/internal/text"
 )
 
-// onNomad is a part of the steps that write to the cluster.
+// onNomad is embedded in the steps that write to the cluster.
 type onNomad struct{ final }
 
 func (onNomad) Phase() Phase { return phaseCluster }

@@ -21,8 +21,7 @@ func WriteServers(path string, peers []string, asked bool) (WriteConfig, error) 
 	return WriteConfig{Path: path, Content: content, NamesServers: true, Asked: asked}, err
 }
 
-// WriteConfig writes one of the agent's config files. It replaces only a regular
-// file that Env.MayReplace gives up.
+// WriteConfig writes one of the agent's config files. It replaces only a regular file, and only if Env.MayReplace allows that.
 type WriteConfig struct {
 	Path         string `json:"path"`
 	Content      []byte `json:"content"`
@@ -128,7 +127,7 @@ func (s WriteConfig) Reversal(*Env) Reversal {
 	return r
 }
 
-// RemoveConfig deletes a servers file, if it is a regular file that Env.MayReplace gives up.
+// RemoveConfig deletes a servers file, if it is a regular file and Env.MayReplace allows that.
 type RemoveConfig struct {
 	Path  string           `json:"path"`
 	Saved fsutil.SavedFile `json:"saved,omitzero"`

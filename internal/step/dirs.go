@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"os"
 	"path/filepath"
 
 	"github.com/statedoctor/statedoctor/internal/fsutil"
@@ -23,8 +24,8 @@ const (
 	SizeEntries = 20_000
 )
 
-// SetAsideOf is SetAsideAll for a fix that takes the allocation's record too. Its directories then last
-// no longer than they would have with the agent.
+// SetAsideOf is SetAsideAll for a fix that removes the allocation's record too. Directories that the agent would have
+// deleted at its start are then kept only until it has started.
 func SetAsideOf(a *node.Alloc) List {
 	steps := SetAsideAll(a.Dirs)
 	for i, s := range steps {
@@ -143,4 +144,42 @@ func (s RemoveEmpty) Effects() []Effect { return effect(MovesDir, s.Dir.AllocID)
 
 func (s RemoveEmpty) Apply(_ context.Context, env *Env) error {
 	return env.Host.RemoveEmptyTree(s.Dir.Path)
+}
+
+// MakeAllocDir makes an allocation's directory, empty. From 2.0.3 Nomad does not restore one that has none.
+type MakeAllocDir struct {
+	AllocID string `json:"alloc_id"`
+	Path    string `json:"path"`
+}
+
+var _ = declare[MakeAllocDir]("make-alloc-dir", agentStopped)
+
+func (s MakeAllocDir) String() string    { return "create " + s.Path }
+func (s MakeAllocDir) Effects() []Effect { return effect(MakesDir, s.AllocID) }
+func (s MakeAllocDir) MayBeMade() bool   { return mayExist(s.Path) }
+
+// Phase comes after the edits: the missing directory is the only sign that they are needed.
+func (MakeAllocDir) Phase() Phase { return phaseConfig }
+
+func (s MakeAllocDir) Apply(_ context.Context, env *Env) error { return env.Host.MakeAllocDir(s.Path) }
+
+const errNotEmpty = Kept("it is no longer empty")
+
+func (s MakeAllocDir) Reversal(*Env) Reversal {
+	r := Reversal{Verb: verbRemove, Object: "the empty directory " + s.Path}
+	if entries, _ := os.ReadDir(s.Path); len(entries) > 0 {
+		r.Refusal = errNotEmpty
+	}
+	return r
+}
+
+func (s MakeAllocDir) Revert(context.Context, *Env) error {
+	switch err := os.Remove(s.Path); {
+	case errors.Is(err, fs.ErrExist):
+		return errNotEmpty
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	default:
+		return err
+	}
 }

@@ -9,7 +9,9 @@ type Effect struct {
 func effect(act Act, allocID string) []Effect { return []Effect{{act, allocID}} }
 
 // Act is a set of things that a step does. The gate refuses a step that has none.
-// The values are stored in journals, so new ones go at the end.
+//
+// Journals store the acts that are given to RiskyEdits, so a new one goes at the end. There is room for 63, so
+// give a new step an existing act if its permit and its rules would be the same.
 type Act uint64
 
 // The acts.
@@ -44,9 +46,8 @@ const (
 	// RemovesStray ends or removes something for which state.db has no handle.
 	RemovesStray
 	StopsTask
-	// ReleasesUnowned frees an address whose file names nobody.
-	ReleasesUnowned
-	// ReleasesShared does so in a network that another runtime may use.
+	// Releases frees an address, and ReleasesShared one with no owner in a network that another runtime may use.
+	Releases
 	ReleasesShared
 
 	Deregisters
@@ -116,15 +117,13 @@ const (
 	// Reconnects writes an allocation's firewall rules, or makes its interface.
 	Reconnects
 	RemovesServersFile
-	// ReleasesOwned frees an address whose file names an allocation.
-	ReleasesOwned
 	// Resumes lets a suspended executor go on.
 	Resumes
 	// WritesResult writes a cached CNI result, and reserves its addresses.
 	WritesResult
 	// MakesEligible lets the scheduler place work on the node.
 	MakesEligible
-	// StopsStrayTask ends a run of a task that the agent has no hold on, and EndsStrayHelper only such helpers.
+	// StopsStrayTask ends a run of a task that the agent does not manage, and EndsStrayHelper only such helpers.
 	StopsStrayTask
 	EndsStrayHelper
 
@@ -137,4 +136,4 @@ const AllActs = endOfActs - 1
 
 // Destructive are the acts that take something away from an allocation.
 const Destructive = DropsRecords | LeavesOut | MarksStopped | MovesDir | RemovesNetwork | RemovesContainer | EndsHelper |
-	RemovesStray | StopsTask | StopsStrayTask | EndsStrayHelper | ReleasesOwned | ReleasesUnowned | ReleasesShared | Deregisters | DeregistersFromConsul
+	RemovesStray | StopsTask | StopsStrayTask | EndsStrayHelper | Releases | ReleasesShared | Deregisters | DeregistersFromConsul

@@ -44,7 +44,7 @@ func (s RemoveNamespace) String() string    { return "remove namespace " + s.Nam
 func (RemoveNamespace) Phase() Phase        { return phaseNamespaces }
 func (s RemoveNamespace) Effects() []Effect { return effect(RemovesNetwork, s.Namespace.AllocID) }
 
-func (s RemoveNamespace) Apply(ctx context.Context, env *Env) error { return alone(ctx, env, s) }
+func (s RemoveNamespace) Apply(ctx context.Context, env *Env) error { return applyAlone(ctx, env, s) }
 
 // ApplyAll shares one look for occupants.
 func (RemoveNamespace) ApplyAll(ctx context.Context, env *Env, fixes []List) []error {
@@ -70,7 +70,7 @@ func (s RemoveRules) String() string {
 func (RemoveRules) Phase() Phase        { return phaseRules }
 func (s RemoveRules) Effects() []Effect { return effect(RemovesNetwork, cmp.Or(s.Rules.Owner, s.Of)) }
 
-func (s RemoveRules) Apply(ctx context.Context, env *Env) error { return alone(ctx, env, s) }
+func (s RemoveRules) Apply(ctx context.Context, env *Env) error { return applyAlone(ctx, env, s) }
 
 // ApplyAll changes each firewall table once.
 func (RemoveRules) ApplyAll(ctx context.Context, env *Env, fixes []List) []error {
@@ -90,7 +90,7 @@ func removeRules(ctx context.Context, env *Env, steps []RemoveRules) []error {
 }
 
 func (s RemoveRules) Reversal(env *Env) Reversal {
-	r := Reversal{Verb: verbRestore, Object: fmt.Sprintf("the firewall rules of %s on network %s", env.Name(s.Rules.Owner), s.Rules.Network)}
+	r := Reversal{Verb: verbRestore, Object: fmt.Sprintf("the firewall rules of %s on network %s", env.name(s.Rules.Owner), s.Rules.Network)}
 	if s.Rules.Owner == "" && len(s.Rules.Addresses) > 0 {
 		r.Object = fmt.Sprintf("the accept rules for %s", s.Rules.Addresses[0])
 	}
@@ -137,7 +137,7 @@ func (s RemoveResult) Prepare(*Env) (_ Step, err error) {
 	return s, err
 }
 
-func (s RemoveResult) Apply(ctx context.Context, env *Env) error { return alone(ctx, env, s) }
+func (s RemoveResult) Apply(ctx context.Context, env *Env) error { return applyAlone(ctx, env, s) }
 
 // ApplyAll syncs the directory once.
 func (RemoveResult) ApplyAll(ctx context.Context, env *Env, fixes []List) []error {
@@ -166,9 +166,9 @@ func (s Release) MayBeMade() bool { return !surelyExists(s.Saved.Path) }
 func (s Release) Effects() []Effect {
 	switch r := s.Reservation; {
 	case r.Owner != "":
-		return effect(RemovesNetwork|ReleasesOwned, r.Owner)
+		return effect(RemovesNetwork|Releases, r.Owner)
 	case r.Network == node.BridgeNetwork:
-		return effect(ReleasesUnowned, "")
+		return effect(Releases, "")
 	}
 	return effect(ReleasesShared, "")
 }
@@ -178,7 +178,7 @@ func (s Release) Prepare(*Env) (_ Step, err error) {
 	return s, err
 }
 
-func (s Release) Apply(ctx context.Context, env *Env) error { return alone(ctx, env, s) }
+func (s Release) Apply(ctx context.Context, env *Env) error { return applyAlone(ctx, env, s) }
 
 // ApplyAll locks and syncs each directory once.
 func (Release) ApplyAll(ctx context.Context, env *Env, fixes []List) []error {
@@ -195,10 +195,10 @@ func (s Release) Reversal(env *Env) Reversal {
 	if owner == "" {
 		return restoring(s.Saved, object)
 	}
-	r := restoring(s.Saved, object+" for "+env.Name(owner))
+	r := restoring(s.Saved, object+" for "+env.name(owner))
 	if env.Running != nil {
 		if running, _ := env.Running(); running[owner] {
-			r.Cost, r.CostTo = "A stale address comes back, which can fail its allocation at the agent's next start: %s.", []string{env.Name(owner)}
+			r.Cost, r.CostTo = "A stale address comes back, which can fail its allocation at the agent's next start: %s.", []string{env.name(owner)}
 		}
 	}
 	return r
@@ -237,7 +237,7 @@ func (s Reserve) Apply(ctx context.Context, env *Env) error {
 
 // Revert leaves the address reserved for as long as any namespace has it.
 func (s Reserve) Revert(ctx context.Context, env *Env) error {
-	if err := alone(ctx, env, Release{Reservation: s.Reservation}); err != nil && ctx.Err() == nil {
+	if err := applyAlone(ctx, env, Release{Reservation: s.Reservation}); err != nil && ctx.Err() == nil {
 		return Kept(err.Error())
 	}
 	return ctx.Err()
@@ -245,20 +245,10 @@ func (s Reserve) Revert(ctx context.Context, env *Env) error {
 
 func (s Reserve) Reversal(env *Env) Reversal {
 	held := s.Reservation
-	r := Reversal{Verb: verbRelease, Object: fmt.Sprintf("%s on network %s from %s", held.IP, held.Network, env.Name(held.Owner))}
+	r := Reversal{Verb: verbRelease, Object: fmt.Sprintf("%s on network %s from %s", held.IP, held.Network, env.name(held.Owner))}
 	used, _ := env.Host.AddressesInUse()
 	if ns, inUse := used[held.IP]; inUse {
 		r.Refusal = Kept(fmt.Sprintf("%s is in use in %s", held.IP, ns.Name()))
 	}
 	return r
-}
-
-func surelyExists(path string) bool {
-	present, _ := fsutil.Exists(path)
-	return present
-}
-
-func mayExist(path string) bool {
-	present, err := fsutil.Exists(path)
-	return present || err != nil
 }

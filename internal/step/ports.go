@@ -19,8 +19,8 @@ type Ports interface {
 	Closed([]netip.AddrPort) map[netip.AddrPort]error
 }
 
-// portGuard is the last guard of a change to an allocation's network: a port that
-// accepted a connection before the change must accept one after it.
+// portGuard is the last guard of a change to an allocation's network: a TCP port that accepted a connection before
+// the change must accept one after it. It connects from this host and sends nothing. UDP ports are not tried.
 type portGuard struct {
 	env *Env
 	// open are the places that accepted one before.

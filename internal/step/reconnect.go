@@ -63,7 +63,7 @@ func (s Reconnect) Prepare(*Env) (_ Step, err error) {
 	return s, err
 }
 
-func (s Reconnect) Apply(ctx context.Context, env *Env) error { return alone(ctx, env, s) }
+func (s Reconnect) Apply(ctx context.Context, env *Env) error { return applyAlone(ctx, env, s) }
 
 // lockedTogether is how many allocations are reconnected under one hold of the
 // lock. An allocation that is starting or stopping waits for that long.
@@ -82,13 +82,13 @@ func (Reconnect) ApplyAll(ctx context.Context, env *Env, fixes []List) []error {
 				errs = append(errs, some[i].verify(ctx, guard, err))
 			}
 		}
-		onSound(ctx, steps, errs, env.Host.CheckNetworks)
+		forUnfailed(ctx, steps, errs, env.Host.CheckNetworks)
 		return errs
 	})
 }
 
-// onSound calls do for the steps that have no error yet, and notes its errors.
-func onSound(ctx context.Context, steps []Reconnect, errs []error, do func(context.Context, []node.Reconnection) []error) {
+// forUnfailed calls do for the steps that have no error yet, and notes its errors.
+func forUnfailed(ctx context.Context, steps []Reconnect, errs []error, do func(context.Context, []node.Reconnection) []error) {
 	var places []int
 	var networks []node.Reconnection
 	for i, s := range steps {
@@ -107,12 +107,12 @@ func reconnect(ctx context.Context, env *Env, steps []Reconnect) []error {
 		return slices.Repeat([]error{err}, len(steps))
 	}
 	defer unlock()
-	errs := stillTheirs(env, steps)
+	errs := checkStillOwned(env, steps)
 	refused := slices.Clone(errs)
-	onSound(ctx, steps, errs, env.Host.Reconnect)
+	forUnfailed(ctx, steps, errs, env.Host.Reconnect)
 	// The agent takes a network down once the last task has ended. If that began meanwhile,
 	// it may have passed the rules that were just written, and they would outlive the allocation.
-	for i, err := range stillTheirs(env, steps) {
+	for i, err := range checkStillOwned(env, steps) {
 		if refused[i] == nil && errors.Is(err, fsutil.ErrChanged) {
 			errs[i] = errors.Join(err, steps[i].removeRulesBut(context.WithoutCancel(ctx), env, steps[i].Network.Had))
 		}
@@ -120,8 +120,8 @@ func reconnect(ctx context.Context, env *Env, steps []Reconnect) []error {
 	return errs
 }
 
-// stillTheirs proves that each allocation still runs and holds its addresses. It needs the lock on them.
-func stillTheirs(env *Env, steps []Reconnect) []error {
+// checkStillOwned proves that each allocation still runs and holds its addresses. It needs the lock on them.
+func checkStillOwned(env *Env, steps []Reconnect) []error {
 	reservations, err := env.Host.Reservations()
 	var running map[string]bool
 	if err == nil && env.Running != nil {
@@ -150,7 +150,7 @@ var errEnded = fmt.Errorf("the allocation has ended: %w", fsutil.ErrChanged)
 const errInterfaceGone = Kept("the interface that it replaced cannot be put back")
 
 func (s Reconnect) Reversal(env *Env) Reversal {
-	owner, network := env.Name(s.Network.Result.Owner), s.Network.Result.Network
+	owner, network := env.name(s.Network.Result.Owner), s.Network.Result.Network
 	r := Reversal{
 		Verb: verbRemove, Object: fmt.Sprintf("the firewall rules that the run wrote for %s on network %s", owner, network),
 		Cost: "A running allocation loses its traffic: %s.", CostTo: []string{owner},
@@ -160,7 +160,7 @@ func (s Reconnect) Reversal(env *Env) Reversal {
 	}
 	if s.Interrupts {
 		r.Refusal = errInterfaceGone
-	} else if err := cmp.Or(stillTheirs(env, []Reconnect{s})[0], env.Host.SameNetwork(s.Network.Result)); errors.Is(err, fsutil.ErrChanged) {
+	} else if err := cmp.Or(checkStillOwned(env, []Reconnect{s})[0], env.Host.SameNetwork(s.Network.Result)); errors.Is(err, fsutil.ErrChanged) {
 		r.Refusal = err
 	}
 	return r
@@ -176,7 +176,7 @@ func (s Reconnect) Revert(ctx context.Context, env *Env) error {
 		return err
 	}
 	defer unlock()
-	if err := stillTheirs(env, []Reconnect{s})[0]; err != nil {
+	if err := checkStillOwned(env, []Reconnect{s})[0]; err != nil {
 		return err
 	}
 	if err := env.Host.SameNetwork(s.Network.Result); err != nil {

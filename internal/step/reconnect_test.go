@@ -180,12 +180,12 @@ func TestAcceptRulesStayForTheNextHolderOfTheirAddress(t *testing.T) {
 	}
 }
 
-func TestReproveFollowsTheAgent(t *testing.T) {
+func TestRecheckFollowsTheAgent(t *testing.T) {
 	address := node.Reservation{Network: "nomad", IP: ownIP, Owner: id}
 	steps := List{Release{Reservation: address}, RemoveContainer{Container: node.Container{AllocID: id}}, Reserve{Reservation: address}, Deregister{AllocID: id}}
 	for runs, want := range map[bool][]bool{true: {true, true, false, false}, false: {false, false, true, false}} {
 		machine := &busyStage{runs: []bool{runs}}
-		for i, err := range Reprove(machine.env(t), steps) {
+		for i, err := range Recheck(machine.env(t), steps) {
 			if errors.Is(err, fsutil.ErrChanged) != want[i] {
 				t.Errorf("runs %t: %s: %v", runs, steps[i], err)
 			}

@@ -115,7 +115,7 @@ func (s WriteResult) Revert(_ context.Context, env *Env) error {
 const errResultReplaced = Kept("its network has been taken down or set up again since")
 
 func (s WriteResult) Reversal(env *Env) Reversal {
-	owner := env.Name(s.Recipe.Owner)
+	owner := env.name(s.Recipe.Owner)
 	r := Reversal{Verb: verbRemove, Object: "the cached CNI result that the run wrote for " + owner}
 	if s.Replaces {
 		r.Verb, r.Object = verbRestore, "the garbled CNI result of "+owner

@@ -44,13 +44,7 @@ func RemovingStateDB() Reversal {
 	return Reversal{Verb: verbRemove, Object: "state.db, which the run created"}
 }
 
-// Name gives an allocation as "a8b24236 (web)", or without its job if that is unknown.
-func (env *Env) Name(allocID string) string {
-	if job := env.Jobs[allocID]; job != "" {
-		return text.ShortID(allocID) + " (" + job + ")"
-	}
-	return text.ShortID(allocID)
-}
+func (env *Env) name(allocID string) string { return text.Alloc(allocID, env.Jobs[allocID]) }
 
 // restoring is the reversal of a step that removed or replaced a small file.
 func restoring(f fsutil.SavedFile, object string) Reversal {
@@ -78,3 +72,13 @@ type readOnce struct {
 
 func (h readOnce) AddressesInUse() (map[netip.Addr]node.Namespace, error) { return h.addresses() }
 func (h readOnce) Reservations() ([]node.Reservation, error)              { return h.reservations() }
+
+func surelyExists(path string) bool {
+	present, _ := fsutil.Exists(path)
+	return present
+}
+
+func mayExist(path string) bool {
+	present, err := fsutil.Exists(path)
+	return present || err != nil
+}

@@ -9,13 +9,12 @@ import (
 	"syscall"
 
 	"github.com/statedoctor/statedoctor/boltstate"
-	"github.com/statedoctor/statedoctor/internal/node"
 )
 
 // Edits changes records of state.db.
 func Edits(edits ...boltstate.Edit) List { return RiskyEdits(0, edits...) }
 
-// RiskyEdits is Edits for those that do more, in their setting, than their kind shows.
+// RiskyEdits is Edits with acts that the caller knows of and the edits do not show, such as that a task may run twice.
 func RiskyEdits(risks Act, edits ...boltstate.Edit) List {
 	steps := make(List, len(edits))
 	for i, e := range edits {
@@ -101,7 +100,7 @@ func (s Edit) Effects() []Effect {
 	case e.Op == boltstate.OpDelete && boltstate.Misplaced(e.Path):
 		return effect(DropsSpare|s.Risks, "")
 	case e.Op == boltstate.OpDelete:
-		return effect(deletionAct(e.Path)|s.Risks, node.RecordOwner(e.Path))
+		return effect(deletionAct(e.Path)|s.Risks, e.Path.AllocID())
 	case known:
 		return effect(act|actsOfState[e.State]|s.Risks, e.AllocID)
 	}
@@ -110,13 +109,13 @@ func (s Edit) Effects() []Effect {
 
 func deletionAct(path boltstate.Path) Act {
 	switch {
-	case node.IsAllocRecord(path):
+	case path.IsAllocRecord():
 		return DropsBadAlloc
-	case node.IsReceipt(path):
+	case path.IsAcknowledged():
 		return DropsReceipt | DropsSpare
-	case node.IsSideRecord(path):
+	case path.IsSideRecord():
 		return DropsSpare
-	case node.RecordOwner(path) != "":
+	case path.AllocID() != "":
 		return DropsRecords
 	case len(path) == 2 && (path[0] == "allocations" || path[0] == "check_results"):
 		// A plain key where the agent reads only buckets, or a stored check result.
@@ -146,15 +145,15 @@ func (s Edit) Reversal(env *Env) Reversal {
 	r := Reversal{Verb: verbRestore, Object: path.String() + " in state.db as it was before the run"}
 	if len(path) >= 2 && slices.Equal(path[:2], boltstate.AllocPath(path[1])) {
 		id := path[1]
-		r.Object = "the records of " + env.Name(id) + " in state.db as they were before the run"
+		r.Object = "the records of " + env.name(id) + " in state.db as they were before the run"
 		if actsOf[s.Edit.Op]&(Restores|Attaches) != 0 {
-			r.Cost, r.CostTo = "The agent may kill or abandon tasks at its next start, as the run mended their records: %s.", []string{env.Name(id)}
+			r.Cost, r.CostTo = "The agent may kill or abandon tasks at its next start, as the run mended their records: %s.", []string{env.name(id)}
 		}
 	}
 	return r
 }
 
-func (s Edit) Apply(ctx context.Context, env *Env) error { return alone(ctx, env, s) }
+func (s Edit) Apply(ctx context.Context, env *Env) error { return applyAlone(ctx, env, s) }
 
 // ApplyAll makes the edits in one transaction. If a record refuses its edit, it
 // tries each half of the fixes again, so that one bad record does not block the rest.

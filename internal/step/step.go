@@ -47,7 +47,7 @@ type Kept string
 
 func (k Kept) Error() string { return string(k) }
 
-// final is a part of the steps that can never be taken back.
+// final is embedded in the steps that can never be taken back.
 type final struct{}
 
 const errFinal = Kept("cannot be put back")
@@ -56,8 +56,8 @@ func (final) Revert(context.Context, *Env) error { return errFinal }
 func (final) Reversal(*Env) Reversal             { return Reversal{Refusal: errFinal} }
 func (final) MayBeMade() bool                    { return false }
 
-// Phase orders the steps of all fixes. Whatever names a leftover goes after the
-// leftover, so that a run killed at any point leaves a trail for the next.
+// Phase orders the steps of all fixes. A record is removed after the things that it names, so that if a run is
+// killed at any point, the next run can still find them.
 type Phase int
 
 const (

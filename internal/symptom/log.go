@@ -179,8 +179,8 @@ func (l *logReader) readLine(input *bufio.Reader) error {
 	return err
 }
 
-// note passes over what a healthy agent logs too, unless the line is asked about: any debugging
-// line but those of known, and any other line below a warning that shows no symptom.
+// note records one line. Unless it is askedAbout, it skips what a healthy agent logs too: a debug or trace line
+// that is not in the table named known, and an info line that shows no symptom.
 func (l *logReader) note(line string, askedAbout bool) {
 	level := ""
 	if !askedAbout {

@@ -67,8 +67,8 @@ func Match(line string) *Symptom {
 	return m.first(wrappers)
 }
 
-// endingOf is the ending that an event's message shows, if any. poststart acts on
-// that, so only known decides it, and a row of another table changes no more than words.
+// endingOf is the ending that an event's message shows, if any. poststart acts on that, so only the table named
+// known decides it. Adding a row to another table changes an explanation, and never what a hook does.
 func endingOf(line string) node.Ending {
 	if s := newMessage(line).first(known); s != nil {
 		return s.ending
@@ -112,9 +112,6 @@ func (m *message) first(table []Symptom) *Symptom {
 	}
 	return nil
 }
-
-// All returns every symptom.
-func All() []Symptom { return slices.Concat(lookalikes, known, causes, wrappers) }
 
 // CheckFor names the check that foresees a task's ending, or is empty.
 func CheckFor(ending node.Ending) string {

@@ -73,6 +73,14 @@ func Sentence(clause string) string {
 // ShortID is the first eight characters of an ID, as Nomad shows them.
 func ShortID(id string) string { return id[:min(len(id), 8)] }
 
+// Alloc names an allocation as "a8b24236 (web)", or without its job if that is empty.
+func Alloc(id, job string) string {
+	if job == "" {
+		return ShortID(id)
+	}
+	return ShortID(id) + " (" + job + ")"
+}
+
 // Count gives "1 error" or "2 errors".
 func Count(n int, noun string) string {
 	switch {

@@ -209,14 +209,6 @@ func (d *Decoder) Elements() iter.Seq[int] {
 	}
 }
 
-// Count passes over a list and returns its length.
-func (d *Decoder) Count() (n int) {
-	for range d.Elements() {
-		n++
-	}
-	return n
-}
-
 // Bytes reads a string. The result is part of the record's buffer.
 func (d *Decoder) Bytes() []byte {
 	// Most tokens of a record are short strings.

@@ -77,6 +77,8 @@ const (
 	EndingNetwork           Ending = "network"
 	EndingCSI               Ending = "csi"
 	EndingNoServers         Ending = "no-servers"
+	// EndingVault is a task that could not get its Vault token or secrets.
+	EndingVault Ending = "vault"
 	// EndingConsul is a task that failed for want of Consul: at a login, in a template or as a sidecar.
 	EndingConsul Ending = "consul"
 	// EndingSetup is any other failure before the task started.

@@ -65,7 +65,7 @@ func indexPortRules(n *node.Node) portRules {
 		}
 		for _, group := range a.Rules {
 			for _, forward := range group.Ports {
-				if n.InForce(forward) {
+				if inForce(n, forward) {
 					r.forwards[forward.HostPort] = append(r.forwards[forward.HostPort], portClaim{a, &forward})
 				}
 			}
@@ -80,7 +80,8 @@ func indexPortRules(n *node.Node) portRules {
 	return r
 }
 
-// taker looks only at TCP. Nomad reserves a port for UDP too, whether or not the task uses that.
+// taker finds a rule that takes a port's traffic first. It looks only at TCP: Nomad reserves each port for UDP too,
+// whether or not the task uses that.
 func (r portRules) taker(n *node.Node, a *node.Alloc, port boltstate.Port) (Finding, bool) {
 	own := node.MappedPort{Protocol: "tcp", HostIP: node.ParseAddress(port.HostIP), HostPort: uint16(port.Value)}
 	if !own.HostIP.IsValid() {

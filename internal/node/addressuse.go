@@ -4,28 +4,9 @@ import (
 	"cmp"
 	"net/netip"
 	"slices"
-	"strings"
 
 	"github.com/statedoctor/statedoctor/internal/text"
 )
-
-// Addresses returns those on its interfaces.
-func (ns Namespace) Addresses() (ips []netip.Addr) {
-	for _, nic := range ns.Interfaces {
-		for _, prefix := range nic.Addresses {
-			ips = append(ips, prefix.Addr())
-		}
-	}
-	return ips
-}
-
-// Name is how a message refers to it.
-func (ns Namespace) Name() string {
-	if ns.Path == "" {
-		return "the namespace with " + ns.ID
-	}
-	return "the namespace at " + ns.Path
-}
 
 // AddressesUnread says what could hide a namespace that has an address. It is empty if every namespace was read.
 func (n *Node) AddressesUnread() string { return cmp.Or(n.namespacesUnread(), n.addresses.unread) }
@@ -39,7 +20,7 @@ func (n *Node) UserOf(ip netip.Addr, owner *Alloc) string {
 	if other := n.holderBesides(ip, owner); other != nil {
 		return "the namespace of allocation " + text.ShortID(other.ID)
 	}
-	return n.strangerWith(ip, owner)
+	return n.unknownUserOf(ip, owner)
 }
 
 func (n *Node) holderBesides(ip netip.Addr, owner *Alloc) *Alloc {
@@ -51,18 +32,18 @@ func (n *Node) holderBesides(ip netip.Addr, owner *Alloc) *Alloc {
 	return nil
 }
 
-// strangerWith is UserOf for the namespaces that no allocation names. One that holds
-// only the owner's processes is the owner's, as after its pause container has died.
-func (n *Node) strangerWith(ip netip.Addr, owner *Alloc) string {
+// unknownUserOf is UserOf for the namespaces that belong to no known allocation. One that has only the owner's
+// processes in it counts as the owner's, as after its pause container has died.
+func (n *Node) unknownUserOf(ip netip.Addr, owner *Alloc) string {
 	for _, ns := range n.addresses.others[ip] {
-		if owner == nil || !owner.fills(ns) {
+		if owner == nil || !owner.isOnlyUserOf(ns) {
 			return ns.Name()
 		}
 	}
 	return ""
 }
 
-func (a *Alloc) fills(ns Namespace) bool {
+func (a *Alloc) isOnlyUserOf(ns Namespace) bool {
 	own := 0
 	for _, p := range a.Processes {
 		if p.Strong && p.NetNS == ns.ID {
@@ -86,12 +67,12 @@ func (a *Alloc) givenAddresses() (ips []netip.Addr) {
 	return ips
 }
 
-// networkUser says which namespace of no known owner its reservations and rules are serving, or is empty.
-// The ID may be another runtime's or another client's, or a task may have shed every other clue.
+// networkUser names a namespace of no known allocation that has one of this allocation's addresses, or is empty. The
+// reservations and rules may then serve another runtime's container, another client's task, or a task that went unrecognized.
 func (a *Alloc) networkUser() string {
 	n := a.node
 	for _, ip := range a.givenAddresses() {
-		user := n.strangerWith(ip, a)
+		user := n.unknownUserOf(ip, a)
 		if user == "" {
 			continue
 		}
@@ -118,16 +99,8 @@ func (a *Alloc) poststopNeedsNetwork() bool {
 // or give its container another. That counts only if no task is inside.
 func (a *Alloc) TaskOutside() string {
 	sandbox, _ := a.Sandbox()
-	tasks := slices.DeleteFunc(a.TaskProcesses(""), func(p Process) bool { return !p.Strong || p.Task == "" || p.NetNS == "" })
-	inside := map[string]bool{}
-	for _, p := range tasks {
-		inside[p.Task] = inside[p.Task] || p.NetNS == sandbox.ID
-	}
-	anyInside := slices.ContainsFunc(tasks, func(p Process) bool { return inside[p.Task] })
-	for _, p := range tasks {
-		if inside[p.Task] {
-			continue
-		}
+	outside, anyInside := a.ProcessesOutside(sandbox)
+	for _, p := range outside {
 		onPurpose := p.NetNS == a.node.Host.NetNS ||
 			slices.ContainsFunc(a.OwnContainers(p.Task), func(c Container) bool { return c.Podman == "" && !c.Joined() })
 		if !onPurpose || !anyInside {
@@ -137,11 +110,20 @@ func (a *Alloc) TaskOutside() string {
 	return ""
 }
 
-// Joined reports whether the container runs in another container's network namespace.
-func (c Container) Joined() bool { return strings.HasPrefix(c.NetworkMode, "container:") }
+// ProcessesOutside returns the processes of those tasks that have none in a namespace, and whether any task has one there.
+func (a *Alloc) ProcessesOutside(ns Namespace) (outside []Process, anyInside bool) {
+	all := slices.DeleteFunc(a.TaskProcesses(""), func(p Process) bool { return !p.Strong || p.Task == "" || p.NetNS == "" })
+	inside := map[string]bool{}
+	for _, p := range all {
+		if p.NetNS == ns.ID {
+			inside[p.Task] = true
+		}
+	}
+	return slices.DeleteFunc(all, func(p Process) bool { return inside[p.Task] }), len(inside) > 0
+}
 
-// mayBeOtherClients reports whether it may belong to a client of another cluster that is stopped, and whose directory was
-// not found. That client would come back to a namespace, or to a cached result, which CNI removes as it takes a network down.
+// mayBeOtherClients reports whether the allocation may belong to a second client that is stopped, and whose data directory
+// was not found. Such a client would use the namespace or the cached result again. With neither, CNI has taken the network down.
 func (a *Alloc) mayBeOtherClients() bool {
 	return !a.Tied() && (len(a.Results)+len(a.Containers) > 0 || len(a.Addresses()) > 0)
 }

@@ -49,7 +49,7 @@ func (c ChangeV1) Entry() (Entry, bool) {
 	return e, e.Step != nil
 }
 
-// past is a part of the steps that only an earlier release's journal has.
+// past is embedded in the steps that only an earlier release's journal has.
 type past struct{}
 
 func (past) String() string    { return "a change by an earlier release" }

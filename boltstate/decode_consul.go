@@ -3,12 +3,14 @@ package boltstate
 import (
 	"bytes"
 	"cmp"
+	"encoding/base64"
+	"encoding/json"
 	"strings"
 
 	"github.com/statedoctor/statedoctor/boltstate/internal/msgpack"
 )
 
-// This file reads the parts of a job that have the agent call on Consul when it restores an allocation.
+// This file reads what makes the agent call Consul when it restores an allocation, and the tokens that it got there.
 
 // ConsulLogin is a workload identity of a service or a task, with which the agent logs in to Consul.
 type ConsulLogin struct {
@@ -57,7 +59,7 @@ func serviceLogins(services []Service) (logins []ConsulLogin) {
 	return logins
 }
 
-// image reads a driver's config for the sake of the image that it names.
+// image reads from a driver's config only the image that it names.
 func (d *decoder) image() (image []byte) {
 	for key := range d.Entries() {
 		if string(key) == "image" && d.Peek() == msgpack.TokenString {
@@ -76,4 +78,72 @@ func envoyOf(kind, image []byte) Envoy {
 		return Envoy{Bootstraps: true, AsksVersion: asks}
 	}
 	return Envoy{}
+}
+
+// ConsulToken is a token that the agent got by logging an allocation in to Consul, and has not revoked.
+type ConsulToken struct {
+	Cluster string `json:"cluster"`
+	// These are what a logout needs, and are not in the JSON form.
+	SecretID  string `json:"-"`
+	Namespace string `json:"-"`
+	Partition string `json:"-"`
+}
+
+// consulTokens leaves out a token that does not decode, as the agent does. It marks the logins that have one.
+func (d *decoder) consulTokens(logins []ConsulLogin) (tokens []ConsulToken) {
+	for range d.Elements() {
+		var cluster, id string
+		var stored struct{ SecretID, Namespace, Partition string }
+		for name := range d.Members() {
+			switch string(name) {
+			case "Cluster":
+				cluster = d.Text()
+			case "TokenID":
+				id = d.Text()
+			case "ACLToken":
+				text, _ := base64.StdEncoding.AppendDecode(nil, d.Bytes())
+				_ = json.Unmarshal(text, &stored)
+			}
+		}
+		if stored.SecretID == "" {
+			continue
+		}
+		tokens = append(tokens, ConsulToken{cluster, stored.SecretID, stored.Namespace, stored.Partition})
+		for i, login := range logins {
+			logins[i].Stored = login.Stored || login.Cluster == cluster && login.TokenID == id
+		}
+	}
+	return tokens
+}
+
+// consulBlock is the consul block of a group or a task.
+type consulBlock struct{ namespace, cluster string }
+
+func (d *decoder) consulBlock() (block consulBlock) {
+	for name := range d.Members() {
+		switch string(name) {
+		case "Namespace":
+			block.namespace = d.Text()
+		case "Cluster":
+			block.cluster = namedCluster(d.Text())
+		}
+	}
+	return block
+}
+
+// namedCluster is empty for the default cluster, whose name only newer releases fill in.
+func namedCluster(name string) string {
+	if name == defaultCluster {
+		return ""
+	}
+	return name
+}
+
+// applyTo fills in what the Consul services do not say themselves.
+func (block consulBlock) applyTo(services []Service) {
+	for i := range services {
+		if s := &services[i]; s.Provider == "consul" {
+			s.ConsulNamespace, s.ConsulCluster = cmp.Or(s.ConsulNamespace, block.namespace), cmp.Or(s.ConsulCluster, block.cluster)
+		}
+	}
 }

@@ -17,10 +17,6 @@ import (
 
 const tokenSubject = "identity token"
 
-// registrationPath is the agent's note that it has registered before. While it
-// stands, the agent offers its identity token or its secret, and never an introduction token.
-var registrationPath = boltstate.Path{"node", "node_registration"}
-
 func knownNode(n *node.Node) bool { return n.Cluster != nil && n.Cluster.Node != nil }
 
 func checkNodeToken(n *node.Node, found func(Finding)) {
@@ -31,7 +27,7 @@ func checkNodeToken(n *node.Node, found func(Finding)) {
 		Severity: Warning, Subject: tokenSubject, Evidence: tokenEvidence(n),
 		Message: "The node's identity token has expired, so the servers will refuse its requests until it has registered again.",
 	}
-	_, agentRuns := n.Agent()
+	agentRuns := n.AgentRuns()
 	drop := step.Edits(boltstate.Delete(boltstate.IdentityPath()))
 	if knownNode(n) {
 		switch {
@@ -59,7 +55,7 @@ func checkNodeToken(n *node.Node, found func(Finding)) {
 		f.Evidence = append(f.Evidence, "if the agent is given an introduction token, that one must still be valid")
 	}
 	// Servers that have forgotten the node refuse its secret too. Registering afresh works whether they have or not.
-	f.Fix = gate.Propose("drop the token, and have the node register as it did at first", drop, step.Edits(boltstate.Delete(registrationPath)))
+	f.Fix = gate.Propose("drop the token, and have the node register as it did at first", drop, step.Edits(boltstate.Delete(boltstate.RegistrationPath())))
 	found(f)
 }
 
@@ -81,7 +77,7 @@ func tokenEvidence(n *node.Node) (evidence []string) {
 
 func asksAsTheNode(a *node.Alloc) bool { return len(a.NeedsServer()) > 0 }
 
-// stopsAsThisNode leaves out the token of a node that the servers know, which still registers.
+// stopsAsThisNode is true of every error of node.identity but one: a node that the servers know can still register with an expired token.
 func stopsAsThisNode(n *node.Node, f Finding) bool { return f.Subject != tokenSubject || !knownNode(n) }
 
 func identityHarm(st Start, f Finding, a *node.Alloc) Effect {

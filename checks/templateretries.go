@@ -3,7 +3,6 @@ package checks
 import (
 	"fmt"
 	"path"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -87,47 +86,4 @@ func allocsWithTask(n *node.Node, test func(*boltstate.Task) bool) (ids []string
 		}
 	}
 	return ids
-}
-
-var slowDiscovery = Check{
-	ID:    "start.slow-discovery",
-	Title: "the agent may restore allocations before it has found a server",
-	Finds: "The config lists no servers, so the agent finds them with a retry_join query or through Consul. If that takes more " +
-		"than a few seconds, the allocations that cannot be restored without a server fail.",
-	Fixes: "The servers' addresses are written to statedoctor-servers.hcl in the agent's config directory. This needs confirming. " +
-		"prestart --write-servers keeps such a file up to date.",
-	Symptom: `group_services" failed: no servers`,
-	needs:   node.State,
-	run: func(n *node.Node, found func(Finding)) {
-		var exposed []string
-		for _, a := range n.Allocs() {
-			if len(a.NeedsServer()) > 0 || a.Deferred() {
-				exposed = append(exposed, text.ShortID(a.ID))
-			}
-		}
-		if n.Settings.Discovery == "" || len(exposed) == 0 {
-			return
-		}
-		f := Finding{
-			Severity: Warning, Subject: "client.servers",
-			Message: fmt.Sprintf("Servers are found only through %s. If that is slow, %s will fail.",
-				n.Settings.Discovery, text.Count(len(exposed), "allocation")),
-			Evidence: []string{"their setup needs a server: " + text.Some(exposed, 10)},
-		}
-		if f.Fix = writeServers(n); f.Fix == nil {
-			f.Advice = "Add client { servers = [...] } to the agent's config. prestart --write-servers FILE keeps such a file fresh."
-		}
-		found(f)
-	},
-}
-
-func writeServers(n *node.Node) *gate.Fix {
-	if n.Settings.ConfigDir == "" || n.Lacks(node.Server|node.Directories) != "" {
-		return nil
-	}
-	write, err := step.WriteServers(filepath.Join(n.Settings.ConfigDir, "statedoctor-servers.hcl"), n.Cluster.Peers, false)
-	if err != nil {
-		return nil
-	}
-	return gate.Propose("write the servers' addresses to "+write.Path, step.List{write})
 }

@@ -32,7 +32,7 @@ var nodeDown = Check{
 			if lost++; a.Alive() == node.No {
 				continue
 			}
-			doomed, certain = append(doomed, text.ShortID(a.ID)+" ("+a.Spec().Job+")"), certain && a.Alive() == node.Yes
+			doomed, certain = append(doomed, text.Alloc(a.ID, a.Spec().Job)), certain && a.Alive() == node.Yes
 			if status := jobCommand(a, "status"); a.Server != nil && len(jobs) < 5 && !slices.Contains(jobs, status) {
 				jobs = append(jobs, status)
 			}
@@ -49,8 +49,8 @@ var nodeDown = Check{
 		if len(doomed) > 0 {
 			f.Evidence = append(f.Evidence, "lost: "+text.Some(doomed, 10))
 		}
-		switch _, runs := n.Agent(); {
-		case runs:
+		switch {
+		case n.AgentRuns():
 			f.Message = "The agent is running, but its heartbeats do not reach the servers, so they have marked the node down."
 			if len(doomed) > 0 {
 				f.Message += " Once it reconnects, it will stop " + text.Count(len(doomed), "allocation") + " " + still + " here."

@@ -10,14 +10,22 @@ import (
 	"github.com/statedoctor/statedoctor/internal/uuid"
 )
 
-// A carver recognizes Nomad's records in what a salvager turns up.
-type carver struct {
+// A recordFinder recognizes Nomad's records in the pages that a salvager finds.
+type recordFinder struct {
 	*pages.Salvager
 	fileSize int64
 }
 
+// findSalvage looks for the records in the key ranges that damage has cut off. It searches, best first:
+//   - pages that are neither reachable nor free, which the last transaction still had;
+//   - the tree of the older meta page, which is at most one transaction old;
+//   - free pages, of any age. Among those, the copy with the latest time in it wins.
+//
+// A page does not say which bucket it belongs to. So a loose record is used only if it decodes and its owner is
+// certain: it names its allocation, or a surviving parent does. Free pages also hold deleted allocations, so the caller
+// decides which to keep. A record whose bucket's name is scrambled too is not found.
 func findSalvage(damaged *pages.Tree) (pages.Salvage, error) {
-	s := carver{pages.NewSalvager(damaged), damaged.Snapshot.Size}
+	s := recordFinder{pages.NewSalvager(damaged), damaged.Snapshot.Size}
 	err := s.SearchOlderTree(func(name pages.EntryName, entry *pages.Item) { s.offerEntry(name[:], entry, pages.TrustOlder) })
 	if err != nil {
 		return nil, err
@@ -29,7 +37,7 @@ func findSalvage(damaged *pages.Tree) (pages.Salvage, error) {
 }
 
 // offerRecord offers a copy unless it is one that must not be trusted.
-func (s carver) offerRecord(f pages.Find) {
+func (s recordFinder) offerRecord(f pages.Find) {
 	name := pages.EntryName(f.Path)
 	// Nothing can confirm an old copy of the node's own records, and a deleted
 	// host volume would be created again. The version only ever goes up.
@@ -47,7 +55,7 @@ func (s carver) offerRecord(f pages.Find) {
 
 // searchFragment tells from the keys of some part of a bucket which bucket it
 // is, and offers its records.
-func (s carver) searchFragment(part pages.Fragment) error {
+func (s recordFinder) searchFragment(part pages.Fragment) error {
 	var ofAlloc, ofTask clues
 	rank := part.Trust
 	err := part.Each(func(it *pages.Item) error {
@@ -91,7 +99,7 @@ func isCheckKey(key string) bool {
 }
 
 // offerEntry offers the records of an entry whose path is known.
-func (s carver) offerEntry(path Path, entry *pages.Item, rank pages.Trust) {
+func (s recordFinder) offerEntry(path Path, entry *pages.Item, rank pages.Trust) {
 	if !s.Misses(pages.EntryName(path)) {
 		return
 	}

@@ -1,81 +1,74 @@
-package node
+package checks
 
 import (
 	"math/big"
 	"net/netip"
 	"slices"
+
+	"github.com/statedoctor/statedoctor/internal/node"
 )
 
-// Network returns a CNI network of Nomad's by name, or nil.
-func (n *Node) Network(name string) *CNINetwork {
-	i := slices.IndexFunc(n.Host.Networks, func(network CNINetwork) bool { return network.Name == name })
-	if i < 0 {
-		return nil
-	}
-	return &n.Host.Networks[i]
-}
-
 // rangeOf returns the host-local range of a network that an address lies in.
-func (n *Node) rangeOf(network string, ip netip.Addr) (Range, bool) {
-	var ranges []Range
+func rangeOf(n *node.Node, network string, ip netip.Addr) (node.Range, bool) {
+	var ranges []node.Range
 	if known := n.Network(network); known != nil {
 		ranges = slices.Clone(known.Ranges)
 	}
 	for _, subnet := range n.Settings.Subnets {
-		if prefix, err := netip.ParsePrefix(subnet); err == nil && network == BridgeNetwork {
-			ranges = append(ranges, Range{Subnet: prefix})
+		if prefix, err := netip.ParsePrefix(subnet); err == nil && network == node.BridgeNetwork {
+			ranges = append(ranges, node.Range{Subnet: prefix})
 		}
 	}
-	i := slices.IndexFunc(ranges, func(r Range) bool { return r.Subnet.Contains(ip) })
+	i := slices.IndexFunc(ranges, func(r node.Range) bool { return r.Subnet.Contains(ip) })
 	if i < 0 {
-		return Range{}, false
+		return node.Range{}, false
 	}
 	return ranges[i], true
 }
 
-// IsAssigned reports whether an address in the allocation's namespace came from
+// isAssigned reports whether an address in the allocation's namespace came from
 // host-local, and not from another IPAM plugin or from the task itself.
-func (n *Node) IsAssigned(a *Alloc, r Reservation) bool {
-	if _, ok := n.rangeOf(r.Network, r.IP); ok {
+func isAssigned(n *node.Node, a *node.Alloc, r node.Reservation) bool {
+	if _, ok := rangeOf(n, r.Network, r.IP); ok {
 		return true
 	}
 	// The bridge's subnet may be set in a config that was not given.
-	return r.Network == BridgeNetwork && slices.ContainsFunc(a.Results, func(result CachedResult) bool {
+	return r.Network == node.BridgeNetwork && slices.ContainsFunc(a.Results, func(result node.CachedResult) bool {
 		return slices.Contains(result.Addresses, r.IP)
 	})
 }
 
-// Usage is how full a range is.
-type Usage struct {
+// rangeUsage is how full a range is.
+type rangeUsage struct {
 	Subnet      netip.Prefix
 	Taken, Size uint64
 }
 
-// RangeUsage counts the reservations, and returns a function that gives the
+// countRanges counts the reservations, and returns a function that gives the
 // usage of the range that one of them lies in.
-func (n *Node) RangeUsage() func(Reservation) (Usage, bool) {
+func countRanges(n *node.Node) func(node.Reservation) (rangeUsage, bool) {
 	type key struct {
 		dir    string
 		subnet netip.Prefix
 	}
 	taken := map[key]uint64{}
 	for _, r := range n.Host.Reservations {
-		if in, ok := n.rangeOf(r.Network, r.IP); ok {
+		if in, ok := rangeOf(n, r.Network, r.IP); ok {
 			taken[key{r.Dir, in.Subnet}]++
 		}
 	}
-	return func(r Reservation) (Usage, bool) {
-		in, ok := n.rangeOf(r.Network, r.IP)
+	return func(r node.Reservation) (rangeUsage, bool) {
+		in, ok := rangeOf(n, r.Network, r.IP)
 		if !ok {
-			return Usage{}, false
+			return rangeUsage{}, false
 		}
-		return Usage{in.Subnet, taken[key{r.Dir, in.Subnet}], rangeSize(in)}, true
+		return rangeUsage{in.Subnet, taken[key{r.Dir, in.Subnet}], rangeSize(in)}, true
 	}
 }
 
 // rangeSize leaves out the network and broadcast addresses and the gateway,
 // and stops counting at what no node could fill.
-func rangeSize(r Range) uint64 {
+func rangeSize(r node.Range) uint64 {
 	number := func(ip netip.Addr) *big.Int { return new(big.Int).SetBytes(ip.AsSlice()) }
 	base := number(r.Subnet.Masked().Addr())
 	first := new(big.Int).Add(base, big.NewInt(2))

@@ -52,15 +52,6 @@ type Route struct {
 	Gateway     netip.Addr   `json:"gateway,omitzero"`
 }
 
-// ContainerNet is what the engine has set up for a running container.
-type ContainerNet struct {
-	Published []MappedPort `json:"published,omitempty"`
-	// Gateways are the host's addresses in the container's network, each with its subnet. An internal network has none.
-	Gateways []netip.Prefix `json:"gateways,omitempty"`
-	// Emulated says that its runtime has a network stack of its own, and may take the addresses off the interface.
-	Emulated bool `json:"emulated,omitempty"`
-}
-
 // Diversion is a rule, not an allocation's, that is the first to take a host port's traffic from other machines.
 type Diversion struct {
 	MappedPort
@@ -69,12 +60,6 @@ type Diversion struct {
 	Chain  Chain      `json:"chain"`
 	// Words are iptables' arguments after the chain's name.
 	Words []string `json:"words"`
-}
-
-// Overlaps reports whether some traffic is for both ports.
-func (p MappedPort) Overlaps(q MappedPort) bool {
-	everywhere := func(ip netip.Addr) bool { return !ip.IsValid() || ip.IsUnspecified() }
-	return p.Protocol == q.Protocol && p.HostPort == q.HostPort && (everywhere(p.HostIP) || everywhere(q.HostIP) || p.HostIP == q.HostIP)
 }
 
 // Has reports whether the interface has an address.
@@ -133,9 +118,9 @@ func (n *Node) HostEnd(ns Namespace, nic Interface) *Link {
 	return nil
 }
 
-// Twin returns the host's end of another veth in the same bridge that leads to the same address, or nil.
+// LinkWithSameAddress returns the host's end of another veth in the same bridge that leads to the same address, or nil.
 // Two allocations that both live are left to the check of their reservations.
-func (n *Node) Twin(veth *Link, ip netip.Addr) *Link {
+func (n *Node) LinkWithSameAddress(veth *Link, ip netip.Addr) *Link {
 	others := slices.Clone(n.addresses.others[ip])
 	for _, a := range n.Holders(ip) {
 		if a.Abandoned() {
