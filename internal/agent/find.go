@@ -285,12 +285,15 @@ func (f *finder) isInUse(installed *source, running []*source) bool {
 	})
 }
 
+// ErrSeveral says that the host has more than one client, and nothing shows which is meant.
+var ErrSeveral = errors.New("several Nomad clients run here")
+
 func errSeveral(clients []*source) error {
 	var dirs []string
 	for _, s := range clients {
 		dirs = append(dirs, cmp.Or(s.config.DataDir, s.clientDir()))
 	}
-	return fmt.Errorf("several Nomad clients run here, in %s: pass one of those as DIR", strings.Join(dirs, " and "))
+	return fmt.Errorf("%w, in %s: pass one of those as DIR", ErrSeveral, strings.Join(dirs, " and "))
 }
 
 // withTold lays what the operator has said over the agent's own account.
