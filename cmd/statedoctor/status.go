@@ -23,16 +23,23 @@ import (
 
 func (p *program) statusCommand() *cli.Command {
 	return &cli.Command{
-		Name: "status", Usage: "say whether the hooks protect this node", ArgsUsage: "[DIR]",
-		Description: "It asks the servers as the hooks would, without your NOMAD_* variables,\nunless it is given DIR or a connection flag. It also shows what the hooks\ndid at the last start. It changes nothing.",
-		Flags:       nodeFlags(formatFlag(), timeoutFlag(statusTimeout, "give up after `TIME`"), verboseFlag(), noColorFlag()),
-		Action:      p.action(p.status),
+		Name: "status", Usage: "say if the hooks protect this node, or wait for it", ArgsUsage: "[DIR]",
+		Description: "It asks the servers as the hooks would, without your NOMAD_* variables,\nunless it is given DIR or a connection flag. It also shows what the hooks\ndid at the last start. It changes nothing." + waitHelp,
+		Flags: nodeFlags(switchFlag("wait", "wait until all that should run here works"),
+			switchFlag("allow-ineligible", "with --wait, let an ineligible node pass"), formatFlag(),
+			&cli.DurationFlag{Name: "timeout", Value: statusTimeout, Usage: "give up after `TIME`", DefaultText: "30s; 5m with --wait"}, verboseFlag(), noColorFlag()),
+		Action: p.action(p.status),
 	}
 }
 
 const statusTimeout = 30 * time.Second
 
 func (p *program) status(ctx context.Context, o *options) error {
+	if o.given["wait"] == "true" {
+		return p.statusWait(ctx, o)
+	} else if o.has("allow-ineligible") {
+		return errors.New("--allow-ineligible needs --wait")
+	}
 	f := p.statusFacts(ctx, o)
 	d := report.NewStatus(status.Judge(f), programVersion())
 	p.code = d.ExitCode
@@ -42,9 +49,21 @@ func (p *program) status(ctx context.Context, o *options) error {
 func (p *program) statusFacts(ctx context.Context, o *options) *status.Facts {
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(o.timeout, statusTimeout))
 	defer cancel()
-	own := o.dir != "" || slices.ContainsFunc(slices.Collect(maps.Keys(o.given)), func(name string) bool {
-		return !slices.Contains([]string{"unit", "format", "timeout", "verbose", "no-color"}, name)
+	f, asker := p.hookFacts(ctx, o)
+	p.readNodeFacts(ctx, asker, f)
+	return f
+}
+
+// namesNode reports whether the command line says which node is meant, or how to reach its servers.
+func namesNode(o *options) bool {
+	return o.dir != "" || slices.ContainsFunc(slices.Collect(maps.Keys(o.given)), func(name string) bool {
+		return !slices.Contains([]string{"unit", "format", "timeout", "verbose", "no-color", "wait", "allow-ineligible"}, name)
 	})
+}
+
+// hookFacts reads the unit and the hooks. It also returns the options with which to ask the servers.
+func (p *program) hookFacts(ctx context.Context, o *options) (*status.Facts, *options) {
+	own := namesNode(o)
 	if !own {
 		forgetClusterVariables()
 	}
@@ -59,8 +78,7 @@ func (p *program) statusFacts(ctx context.Context, o *options) *status.Facts {
 			asker = hook
 		}
 	}
-	p.readNodeFacts(ctx, asker, f)
-	return f
+	return f, asker
 }
 
 func (p *program) readUnitFacts(ctx context.Context, f *status.Facts) {
