@@ -11,7 +11,6 @@ import (
 
 	"github.com/statedoctor/statedoctor/internal/doctor"
 	"github.com/statedoctor/statedoctor/internal/forecast"
-	"github.com/statedoctor/statedoctor/internal/laststart"
 	"github.com/statedoctor/statedoctor/internal/node"
 	"github.com/statedoctor/statedoctor/internal/report"
 )
@@ -28,7 +27,7 @@ func (p *program) forecastCommand() *cli.Command {
 func eventFlags() []cli.Flag {
 	return []cli.Flag{
 		switchFlag("reboot", "forecast a reboot of the machine"),
-		&cli.DurationFlag{Name: "downtime", Usage: "`TIME` until the agent is back", DefaultText: "assumed"},
+		&cli.DurationFlag{Name: "downtime", Usage: "`TIME` until the agent is back", DefaultText: "as last boot"},
 		&cli.StringFlag{Name: "to", Usage: "forecast an upgrade to Nomad `RELEASE`, such as 1.11.3"},
 	}
 }
@@ -69,10 +68,7 @@ func forecastEvent(o *options) (forecast.Event, error) {
 	return e, nil
 }
 
-// addOutlook adds the facts that only a forecast needs. It reads prestart's line and settings as that would.
+// addOutlook adds the facts that only a forecast needs.
 func (p *program) addOutlook(ctx context.Context, d *doctor.Doctor, n *node.Node) {
-	h, _ := p.readHook(d.LookAhead(ctx, d.Usual, n, cmp.Or(n.AgentStatus.Unit, d.Agent.UnitName)), laststart.Prestart)
-	// A shell's line cannot be parsed, and may still show the flag.
-	observes := h.DryRun || h.Opaque && strings.Contains(strings.Join(h.Line.Args, " "), "-dry-run")
-	n.Outlook.Prestart = node.HookLimits{Broken: h.Err != nil, Observes: observes, Offline: h.Offline, Only: h.Only, Skip: h.Skip, Allow: h.Allow}
+	d.LookAhead(ctx, d.Usual, n, cmp.Or(n.AgentStatus.Unit, d.Agent.UnitName))
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -23,10 +24,10 @@ func (o outcome) forecast() (d report.ForecastDocument) {
 	return d
 }
 
-// fates gives each allocation's two fates, sorted as the report is.
+// fates gives each allocation's fate with the hooks on and without, sorted as the report is.
 func fates(d report.ForecastDocument) (all []string) {
 	for _, a := range d.Forecast {
-		all = append(all, string(a.Fate+"/"+a.FateWithoutHooks))
+		all = append(all, string(a.FateWithHooksOn+"/"+a.FateWithoutHooks))
 	}
 	return all
 }
@@ -40,16 +41,16 @@ func TestForecastOfTheDemo(t *testing.T) {
 				return b.run(append(append([]string{"forecast"}, source...), args...)...)
 			}
 			d := run("--reboot", "--downtime=5s", "--format=json").exits(report.ExitFindings).forecast()
-			if diff := cmp.Diff([]string{"reruns/reruns", "restarts/fails"}, fates(d)); diff != "" {
+			if diff := cmp.Diff([]string{"restarts/fails", "reruns/reruns"}, fates(d)); diff != "" {
 				t.Errorf("%v: %s", source, diff)
 			}
-			text := run("--reboot", "--downtime=5s").exits(report.ExitFindings, "after a reboot", "RESTARTS with the hooks, FAILS without", "(cni.stale-reservation)", "default heartbeat_grace (10s)")
+			text := run("--reboot", "--downtime=5s").exits(report.ExitFindings, "after a reboot", "FAILS without the hooks, RESTARTS with them on", "(cni.stale-reservation)", "default heartbeat_grace (10s)")
 			for line := range strings.Lines(text.stdout) {
 				if len(line) > 81 {
 					t.Errorf("too wide: %s", line)
 				}
 			}
-			run("--reboot").exits(report.ExitFindings, "outlasts the node's heartbeat", "With the hooks: 2 lost", "The reboot takes 1m30s")
+			run("--reboot").exits(report.ExitFindings, "outlasts the node's heartbeat", "With the hooks: 2 lost", "The reboot takes 1m30s", `max_client_disconnect = "1h"`)
 			run("--downtime=5m").exits(report.ExitFindings, "With the hooks: 2 lost")
 			run("--to=v1.9.5").exits(report.ExitFindings, "into Nomad 1.9.5", "Without the hooks: 1 reruns, 1 restarts")
 		}
@@ -101,7 +102,7 @@ func TestForecastReadsTheHeartbeatSettings(t *testing.T) {
 				_, _ = io.WriteString(w, self)
 				return true
 			})
-			if d := b.run("forecast", "--downtime=5m", "--format=json").forecast(); d.Forecast[0].Fate != want || d.Basis.HeartbeatsAssumed != (want == forecast.Lost) {
+			if d := b.run("forecast", "--downtime=5m", "--format=json").forecast(); !slices.ContainsFunc(d.Forecast, func(a forecast.Alloc) bool { return a.Fate == want }) || d.Basis.HeartbeatsAssumed != (want == forecast.Lost) {
 				t.Errorf("%s: %+v, %+v", self, d.Forecast, d.Basis)
 			}
 		}

@@ -43,7 +43,8 @@ func (s *scene) unwatched() string {
 }
 
 func (s *scene) downtimeVerdict(a *node.Alloc) verdict {
-	downtime := s.Downtime
+	// What is not known of the downtime counts like what is not known of the heartbeat.
+	downtime, doubt := s.longestDowntime, s.longestDowntime-s.Downtime
 	earliest, latest := s.heartbeats().Window()
 	switch {
 	case a.Gone:
@@ -53,11 +54,11 @@ func (s *scene) downtimeVerdict(a *node.Alloc) verdict {
 	case s.unwatched() != "":
 		return verdict{}
 	case a.Disconnected():
-		return s.reconnect(a, s.now.Now.Add(downtime).Sub(cmp.Or(a.Server.DisconnectedAt, s.now.Now)), 0)
+		return s.reconnect(a, s.now.Now.Add(downtime).Sub(cmp.Or(a.Server.DisconnectedAt, s.now.Now)), doubt)
 	case downtime <= earliest:
 		return verdict{}
 	}
-	v := s.reconnect(a, downtime-earliest, latest-earliest)
+	v := s.reconnect(a, downtime-earliest, latest-earliest+doubt)
 	if downtime <= latest && v.fate == Lost {
 		return verdict{fate: Unknown, why: "it is lost if the servers mark the node down, which they do " + span(earliest) + " to " + span(latest) + " after the agent stops"}
 	}
@@ -73,28 +74,36 @@ func (s *scene) serverRelease() string {
 
 // reconnect is the fate of an allocation whose node the servers have counted as absent for away, or for up to slack less.
 func (s *scene) reconnect(a *node.Alloc, away, slack time.Duration) verdict {
-	d := disconnectOf(a)
+	d := s.disconnectOf(a)
 	replaced := d.Replace == nil || *d.Replace
 	if v, spared := s.sparedForAnotherJob(a, away, slack); spared {
 		return v
 	}
 	switch {
+	case d.LostAfter == 0 && storedDisconnect(a).LostAfter > 0:
+		return verdict{fate: Lost, why: "the servers mark the node down before the agent is back, and from Nomad " + node.IgnoresOlderDisconnect.Since() + " they ignore its max_client_disconnect"}
 	case d.LostAfter == 0 && replaced:
 		return verdict{fate: Lost, why: "the servers mark the node down before the agent is back, and give the allocation up"}
 	case away-slack > d.LostAfter && replaced:
 		return verdict{fate: Lost, why: "the node is away for longer than the " + span(d.LostAfter) + " that its job allows"}
+	case away > d.LostAfter && replaced && s.longestDowntime > s.Downtime:
+		return verdict{fate: Unknown, why: "a reboot of unknown length may outlast the " + span(d.LostAfter) + " that its job allows"}
 	case away > d.LostAfter && replaced:
 		return verdict{fate: Unknown, why: "the node is away for about as long as the " + span(d.LostAfter) + " that its job allows"}
 	case away > d.LostAfter:
 		return verdict{fate: Unknown, why: "the node is marked down, and its job forbids a replacement; whether it is then kept depends on the servers' release"}
 	}
 	const waits = "the servers wait for the node to reconnect"
+	keepsOriginal := d.Reconcile == "keep_original" || d.Reconcile == "longest_running" && !s.Reboot
 	switch others := s.outlook.OtherNodes; {
-	case !replaced || a.Spec().Type == node.SystemJob:
+	// In the older form only the reschedule block holds a replacement back while the servers wait.
+	case onEveryNode(a), d.OlderForm && d.NeverRescheduled, !d.OlderForm && !replaced && node.HasDisconnectBlock.In(s.serverRelease()) != node.No:
 		return verdict{why: waits + ", and do not replace it"}
 	case others != nil && *others == 0:
 		return verdict{why: waits + ", and have no other node for a replacement"}
-	case d.Reconcile == "keep_original" || d.Reconcile == "longest_running" && !s.Reboot:
+	case keepsOriginal && node.AlwaysReconciles.In(s.serverRelease()) != node.Yes:
+		return verdict{fate: Unknown, why: waits + ", but before Nomad " + node.AlwaysReconciles.String() + " they can ignore its reconcile, and keep the replacement"}
+	case keepsOriginal:
 		return verdict{why: waits + ", and then stop its replacement"}
 	case d.Reconcile == "keep_replacement":
 		return verdict{fate: Lost, why: waits + ", but its job then keeps the replacement"}
@@ -109,19 +118,32 @@ func (s *scene) sparedForAnotherJob(a *node.Alloc, away, slack time.Duration) (v
 	kind, servers, longest := a.Spec().Type, s.serverRelease(), s.longestWindow
 	const waits = "the servers wait for the node because another job asks them to"
 	switch {
-	case disconnectOf(a).LostAfter > 0 || longest == 0 || away-slack > longest,
-		kind != node.SystemJob && kind != node.SysbatchJob,
+	case s.disconnectOf(a).LostAfter > 0 || longest == 0 || away-slack > longest, !onEveryNode(a),
 		kind == node.SystemJob && node.AtLeast(servers, "1.11.0"):
 		return verdict{}, false
 	case away > longest:
-		return verdict{fate: Unknown, why: waits + ", but the node is away for about as long as the " + span(longest) + " that job allows"}, true
+		return verdict{fate: Unknown, why: waits + ", but the node may be away for longer than the " + span(longest) + " that job allows"}, true
 	case kind == node.SystemJob && !node.Before(servers, "1.10.0"):
 		return verdict{fate: Unknown, why: waits + "; whether they keep a system job too depends on their release"}, true
 	}
 	return verdict{why: waits + ", and leave this one alone"}, true
 }
 
-func disconnectOf(a *node.Alloc) boltstate.Disconnect {
+// onEveryNode reports whether an allocation belongs to its node, so that no other takes a replacement.
+func onEveryNode(a *node.Alloc) bool {
+	return a.Spec().Type == node.SystemJob || a.Spec().Type == node.SysbatchJob
+}
+
+// disconnectOf returns the settings that the servers go by.
+func (s *scene) disconnectOf(a *node.Alloc) boltstate.Disconnect {
+	d := storedDisconnect(a)
+	if d.OlderForm && node.IgnoresOlderDisconnect.In(cmp.Or(s.serverRelease(), s.release)) == node.Yes {
+		return boltstate.Disconnect{}
+	}
+	return d
+}
+
+func storedDisconnect(a *node.Alloc) boltstate.Disconnect {
 	switch {
 	case a.Local != nil && a.Local.Usable:
 		return a.Local.Disconnect
@@ -129,26 +151,6 @@ func disconnectOf(a *node.Alloc) boltstate.Disconnect {
 		return boltstate.Disconnect{LostAfter: a.Server.LostAfter, Reconcile: a.Server.Reconcile}
 	}
 	return boltstate.Disconnect{}
-}
-
-// endsVaultTokens is the release that took away the Vault login in which the servers issue a task's token.
-const endsVaultTokens = "1.10.0"
-
-// releaseVerdict has what another release does that no check looks for.
-func (s *scene) releaseVerdict(a *node.Alloc) verdict {
-	from := s.now.ClientVersion()
-	if s.To == "" {
-		return verdict{}
-	}
-	if node.OlderLine(s.To, from) {
-		return verdict{fate: Unknown, why: "Nomad does not support a downgrade from " + from + " to " + s.To + " with allocations on the node"}
-	}
-	for _, t := range a.TasksToRun() {
-		if t.HasVault && !t.HasIdentities && !node.AtLeast(from, endsVaultTokens) && node.AtLeast(s.To, endsVaultTokens) {
-			return verdict{fate: Unknown, why: "task " + t.Name + " has no workload identity for Vault, and Nomad " + endsVaultTokens + " removed the other way to log in"}
-		}
-	}
-	return verdict{}
 }
 
 // span words a duration without its trailing zeros: 1h, not 1h0m0s.

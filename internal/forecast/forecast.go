@@ -14,8 +14,8 @@ import (
 // Event is what is about to happen to the agent. The zero value is a quick restart.
 type Event struct {
 	Reboot bool
-	// Downtime runs from the agent's stop until it is back. Zero means that it was not given: a restart
-	// is then taken to end before the servers miss the agent, and a reboot after.
+	// Downtime runs from the agent's stop until it is back. Zero means that it was not given: a restart is then
+	// taken to end before the servers miss the agent, and a reboot to take as long as the last one.
 	Downtime time.Duration
 	// To is the release of Nomad that will start, if that is another.
 	To string
@@ -50,12 +50,15 @@ func (f Fate) Harmful() bool { return f.Compare(Restarts) > 0 }
 
 // Alloc is the forecast for one allocation.
 type Alloc struct {
-	AllocID          string `json:"alloc_id"`
-	Namespace        string `json:"namespace,omitempty"`
-	Job              string `json:"job,omitempty"`
-	Fate             Fate   `json:"fate"`
-	FateWithoutHooks Fate   `json:"fate_without_hooks"`
-	// Reason explains both fates, and Checks are those that it names.
+	AllocID   string `json:"alloc_id"`
+	Namespace string `json:"namespace,omitempty"`
+	Job       string `json:"job,omitempty"`
+	// Fate is with the hooks as this node has them. The other two are with hooks
+	// that repair, within the limits that they have here, and with none.
+	Fate             Fate `json:"fate"`
+	FateWithHooksOn  Fate `json:"fate_with_hooks_on"`
+	FateWithoutHooks Fate `json:"fate_without_hooks"`
+	// Reason explains them, and Checks are those that it names.
 	Reason string   `json:"reason"`
 	Checks []string `json:"checks,omitempty"`
 }
@@ -69,44 +72,60 @@ type Result struct {
 	Plan     *Plan    `json:"plan,omitempty"`
 }
 
-// Harmful reports whether any allocation fares worse than a restart, even with the hooks.
-func (r Result) Harmful() bool {
-	return slices.ContainsFunc(r.Forecast, func(a Alloc) bool { return a.Fate.Harmful() })
+// Harmed returns the allocations that fare worse than a restart.
+func (r Result) Harmed() []Alloc {
+	return slices.DeleteFunc(slices.Clone(r.Forecast), func(a Alloc) bool { return !a.Fate.Harmful() })
 }
 
-// Harmed returns the allocations that fare worse than a restart on the node as it is. Unless its
-// hooks are known to repair, Fate is the worse of an allocation's two fates.
-func (r Result) Harmed() (allocs []Alloc) {
-	for _, a := range r.Forecast {
-		if !r.Basis.HooksOn && a.FateWithoutHooks.Compare(a.Fate) > 0 {
-			a.Fate = a.FateWithoutHooks
+// Harmful reports whether there is one.
+func (r Result) Harmful() bool { return len(r.Harmed()) > 0 }
+
+// HooksWouldDo reports whether turning the hooks on would leave none of those that there are.
+func (r Result) HooksWouldDo() bool {
+	return r.Harmful() && !slices.ContainsFunc(r.Forecast, func(a Alloc) bool { return a.FateWithHooksOn.Harmful() })
+}
+
+// Warnings returns the reasons not to go ahead that a drain does not remove.
+func (r Result) Warnings() []Warning { return cmp.Or(r.Plan, &Plan{}).Warnings }
+
+// Current gives a stored report today's meaning. In one with no FateWithHooksOn,
+// Fate was that with the hooks on, whether or not the node had them.
+func (r Result) Current() Result {
+	r.Forecast = slices.Clone(r.Forecast)
+	for i, a := range r.Forecast {
+		if a.FateWithHooksOn != "" {
+			continue
 		}
-		if a.Fate.Harmful() {
-			allocs = append(allocs, a)
+		r.Forecast[i].FateWithHooksOn = a.Fate
+		if r.Basis != nil && !r.Basis.HooksOn && a.FateWithoutHooks.Compare(a.Fate) > 0 {
+			r.Forecast[i].Fate = a.FateWithoutHooks
 		}
 	}
-	return allocs
+	return r
 }
 
 // Predict forecasts an event. It does not change n.
 func Predict(n *node.Node, e Event) Result {
 	s := newScene(n, e)
-	bare := s.startWithoutHooks()
-	hooked := s.startWithHooks(bare)
-	r := Result{Forecast: []Alloc{}}
-	for _, a := range n.Allocs() {
-		if !atStake(a) || a.IsFleetScan() {
-			continue
-		}
-		cluster := []verdict{s.stopVerdict(a), s.downtimeVerdict(a), s.releaseVerdict(a), bare.consulVerdict(a.ID)}
-		r.Forecast = append(r.Forecast, describe(a, decide(cluster, hooked.verdicts(a.ID)), decide(cluster, bare.verdicts(a.ID))))
-	}
-	slices.SortStableFunc(r.Forecast, func(a, b Alloc) int {
-		return cmp.Or(b.Fate.Compare(a.Fate), b.FateWithoutHooks.Compare(a.FateWithoutHooks), cmp.Compare(a.Job, b.Job))
-	})
-	r.Hazards, r.Basis = s.hazards(), s.basis()
+	r := Result{Forecast: s.fates(), Hazards: s.hazards(), Basis: s.basis()}
 	r.Plan = s.plan(r)
 	return r
+}
+
+// fates has the worst first.
+func (s *scene) fates() []Alloc {
+	bare := s.startWithoutHooks()
+	hooked := s.startWithHooks(bare)
+	rows := []Alloc{}
+	for _, a := range s.now.Allocs() {
+		if atStake(a) && !a.IsFleetScan() {
+			rows = append(rows, s.describe(a, hooked.outcome(a), bare.outcome(a)))
+		}
+	}
+	slices.SortStableFunc(rows, func(a, b Alloc) int {
+		return cmp.Or(b.Fate.Compare(a.Fate), b.FateWithHooksOn.Compare(a.FateWithHooksOn), b.FateWithoutHooks.Compare(a.FateWithoutHooks), cmp.Compare(a.Job, b.Job))
+	})
+	return rows
 }
 
 // atStake reports whether an allocation runs or is about to. One that has ended, or that
@@ -147,8 +166,12 @@ func decide(groups ...[]verdict) outcome {
 
 func (o outcome) fate() Fate { return o[0].fate }
 
-func describe(a *node.Alloc, with, without outcome) Alloc {
-	row := Alloc{AllocID: a.ID, Namespace: a.Spec().Namespace, Job: a.Spec().Job, Fate: with.fate(), FateWithoutHooks: without.fate()}
+func (s *scene) describe(a *node.Alloc, with, without outcome) Alloc {
+	actual, other, otherwise := with, without, "without the hooks, "
+	if !s.hooksOn() {
+		actual, other, otherwise = without, with, "with the hooks on, "
+	}
+	row := Alloc{AllocID: a.ID, Namespace: a.Spec().Namespace, Job: a.Spec().Job, Fate: actual.fate(), FateWithHooksOn: with.fate(), FateWithoutHooks: without.fate()}
 	var sentences []string
 	say := func(lead string, v verdict) {
 		sentence := lead + v.why
@@ -159,12 +182,12 @@ func describe(a *node.Alloc, with, without outcome) Alloc {
 		}
 		sentences = append(sentences, capitalized(sentence)+".")
 	}
-	for _, v := range with {
+	for _, v := range actual {
 		say("", v)
 	}
-	for _, v := range without {
-		if !slices.Contains(with, v) {
-			say("without the hooks, ", v)
+	for _, v := range other {
+		if !slices.Contains(actual, v) {
+			say(otherwise, v)
 		}
 	}
 	row.Reason = strings.Join(sentences, " ")
@@ -173,7 +196,7 @@ func describe(a *node.Alloc, with, without outcome) Alloc {
 
 // capitalized is for clauses that begin with an English word.
 func capitalized(clause string) string {
-	if strings.HasPrefix(clause, "state.db") {
+	if strings.HasPrefix(clause, "state.db") || strings.HasPrefix(clause, "statedoctor") {
 		return clause
 	}
 	return strings.ToUpper(clause[:1]) + clause[1:]

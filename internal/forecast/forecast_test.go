@@ -57,8 +57,9 @@ func newMachine() *machine {
 		},
 		Outlook: &node.Outlook{
 			Heartbeats: new(node.DefaultHeartbeats), BridgePlugin: new("v1.5.0"),
-			Unit: &node.UnitStop{Unit: "nomad.service", KillMode: "process", Signals: []int{2}}, Hooked: true,
+			Unit: &node.UnitStop{Unit: "nomad.service", KillMode: "process", Signals: []int{2}},
 		},
+		Hooks: &node.Hooks{Mode: node.HooksRepair, Unit: "nomad.service"},
 		Host: node.Host{
 			Sources: node.HostReadings{Processes: ok, Mounts: ok, Namespaces: ok, CNI: ok, Docker: ok, Firewall: ok, Directories: ok},
 			Agents:  []node.Agent{{PID: 50, StateDB: "/data/client/state.db"}},
@@ -115,7 +116,16 @@ func jobType(kind string) bend {
 	return func(m *machine) { m.local.JobType, m.server.JobType = kind, node.JobType(kind) }
 }
 
-func limited(l node.HookLimits) bend { return func(m *machine) { m.Outlook.Prestart = l } }
+func limited(h node.Hooks) bend {
+	return func(m *machine) { h.Mode, m.Hooks = node.HooksRepair, &h }
+}
+
+func hooks(mode node.HookMode, gaps ...node.Gap) bend {
+	return func(m *machine) { m.Hooks.Mode, m.Hooks.Unprotected = mode, gaps }
+}
+
+func servers(release string) bend { return func(m *machine) { m.Cluster.ServerVersion = release } }
+func onlyServer(m *machine)       { m.Settings.IsServer = true }
 
 func disconnect(d boltstate.Disconnect) bend { return func(m *machine) { m.local.Disconnect = d } }
 
@@ -181,6 +191,7 @@ func storedPIDs(first int) bend {
 
 func TestFates(t *testing.T) {
 	hour := boltstate.Disconnect{LostAfter: time.Hour}
+	older := boltstate.Disconnect{LostAfter: time.Hour, Replace: new(false), OlderForm: true}
 	reconcile := func(how string) bend { return disconnect(boltstate.Disconnect{LostAfter: time.Hour, Reconcile: how}) }
 	secretBlock := func(m *machine) { m.task.HasSecrets = true }
 	oldPlugins := func(m *machine) { m.Outlook.BridgePlugin = new("v1.2.0") }
@@ -252,44 +263,55 @@ func TestFates(t *testing.T) {
 		"Vault sealed":                {[]bend{withVault(node.HealthSealed)}, "keeps-running keeps-running", ""},
 		"Vault sealed at boot":        {[]bend{withVault(node.HealthSealed), reboot}, "fails fails", "start.vault"},
 		"Vault on Nomad 2.0.4":        {[]bend{withVault(node.HealthReady), to("2.0.4")}, "keeps-running keeps-running", "outlive"},
-		"Vault on Nomad 2.0.6":        {[]bend{withVault(node.HealthReady), to("2.0.6")}, "keeps-running keeps-running", "outlive"},
+		"Vault on Nomad 2.0.6":        {[]bend{withVault(node.HealthReady), on("2.0.6")}, "keeps-running keeps-running", "outlive"},
 		"Vault's change_mode is noop": {
 			[]bend{withVault(node.HealthReady), to("2.0.5"), func(m *machine) { m.task.VaultNeverRestarts = true }}, "keeps-running keeps-running", "outlive",
 		},
-		"Vault on Nomad 2.0.5": {[]bend{withVault(node.HealthReady), to("2.0.5")}, "restarts restarts", "vault block"},
-		"Vault's old login":    {[]bend{withVault(node.HealthReady), on("1.9.7"), to("1.10.0")}, "unknown unknown", "workload identity"},
-		"downgrade":            {[]bend{to("1.9.7")}, "unknown unknown", "downgrade"},
-		"patch downgrade":      {[]bend{to("1.11.1")}, "keeps-running keeps-running", ""},
+		"Vault on Nomad 2.0.5":   {[]bend{withVault(node.HealthReady), to("2.0.5")}, "restarts restarts", "vault block"},
+		"Vault's old login":      {[]bend{withVault(node.HealthReady), on("1.9.7"), to("1.10.0")}, "unknown unknown", "workload identity"},
+		"downgrade":              {[]bend{to("1.9.7")}, "unknown unknown", "downgrade"},
+		"a newer line":           {[]bend{to("2.1.0")}, "unknown unknown", "does not know"},
+		"a newer patch":          {[]bend{to("2.0.6")}, "unknown unknown", "does not know"},
+		"a line that never was":  {[]bend{to("1.12.0")}, "unknown unknown", "does not know"},
+		"a patch that never was": {[]bend{to("1.11.40")}, "unknown unknown", "does not know"},
+		"a beta":                 {[]bend{to("2.0.0-beta.1")}, "unknown unknown", "does not know"},
+		"an Enterprise patch":    {[]bend{to("1.11.9+ent")}, "keeps-running keeps-running", ""},
+		"patch downgrade":        {[]bend{to("1.11.1")}, "keeps-running keeps-running", ""},
 
 		"a reboot with no time given": {[]bend{untimedReboot}, "lost lost", "mark the node down"},
 		"the same, a long grace":      {[]bend{untimedReboot, func(m *machine) { m.Outlook.Heartbeats.Grace = time.Hour }}, "lost lost", ""},
 		"the same, waited for":        {[]bend{untimedReboot, reconcile("keep_original")}, "restarts restarts", "wait for the node"},
 		"the same, a short window":    {[]bend{untimedReboot, disconnect(boltstate.Disconnect{LostAfter: 30 * time.Second})}, "lost lost", "30s"},
+		"the same, a fair window":     {[]bend{untimedReboot, disconnect(boltstate.Disconnect{LostAfter: 3 * time.Minute, Reconcile: "keep_original"})}, "unknown unknown", "unknown length"},
 		"the same, the only server":   {[]bend{untimedReboot, func(m *machine) { m.Settings.IsServer = true }}, "restarts restarts", ""},
 
-		"a skipped fix":    {[]bend{outage, limited(node.HookLimits{Skip: []string{"start.no-servers"}})}, "fails fails", ""},
-		"only another fix": {[]bend{outage, limited(node.HookLimits{Only: []string{"db.damaged"}})}, "fails fails", ""},
-		"only this fix":    {[]bend{outage, limited(node.HookLimits{Only: []string{"start.no-servers"}})}, "keeps-running fails", ""},
-		"an allowed fix":   {[]bend{stopped, damaged(true), limited(node.HookLimits{Allow: []string{"db.damaged"}})}, "keeps-running unknown", ""},
+		"a skipped fix":    {[]bend{outage, limited(node.Hooks{Skip: []string{"start.no-servers"}})}, "fails fails", ""},
+		"only another fix": {[]bend{outage, limited(node.Hooks{Only: []string{"db.damaged"}})}, "fails fails", ""},
+		"only this fix":    {[]bend{outage, limited(node.Hooks{Only: []string{"start.no-servers"}})}, "keeps-running fails", ""},
+		"an allowed fix":   {[]bend{stopped, damaged(true), limited(node.Hooks{Allow: []string{"db.damaged"}})}, "keeps-running unknown", ""},
 
-		"within the grace":   {[]bend{away(10 * time.Second)}, "keeps-running keeps-running", ""},
-		"within the window":  {[]bend{away(20 * time.Second)}, "unknown unknown", "10s to 30s"},
-		"beyond the window":  {[]bend{away(31 * time.Second)}, "lost lost", "mark the node down"},
-		"a longer grace":     {[]bend{away(5 * time.Minute), func(m *machine) { m.Outlook.Heartbeats.Grace = time.Hour }}, "keeps-running keeps-running", ""},
-		"the only server":    {[]bend{away(time.Hour), func(m *machine) { m.Settings.IsServer = true }}, "keeps-running keeps-running", ""},
-		"one server of many": {[]bend{away(time.Hour), func(m *machine) { m.Settings.IsServer, m.Cluster.Peers = true, []string{"a", "b", "c"} }}, "lost lost", ""},
-		"already lost":       {[]bend{stopped, func(m *machine) { m.server.DesiredStatus, m.server.ClientStatus = "stop", node.Lost }}, "lost lost", "already"},
-		"best_score":         {[]bend{away(time.Minute), disconnect(hour)}, "unknown unknown", "best_score"},
-		"no other node":      {[]bend{away(time.Minute), disconnect(hour), func(m *machine) { m.Outlook.OtherNodes = new(0) }}, "keeps-running keeps-running", "no other node"},
-		"keep_original":      {[]bend{away(time.Minute), reconcile("keep_original"), reboot}, "restarts restarts", "stop its replacement"},
-		"keep_replacement":   {[]bend{away(time.Minute), reconcile("keep_replacement")}, "lost lost", ""},
-		"longest_running":    {[]bend{away(time.Minute), reconcile("longest_running")}, "keeps-running keeps-running", ""},
-		"the same, rebooted": {[]bend{away(time.Minute), reconcile("longest_running"), reboot}, "unknown unknown", ""},
-		"no replacement":     {[]bend{away(time.Minute), disconnect(boltstate.Disconnect{LostAfter: time.Hour, Replace: new(false)})}, "keeps-running keeps-running", ""},
-		"a system job waits": {[]bend{away(time.Minute), disconnect(hour), jobType("system")}, "keeps-running keeps-running", ""},
-		"a system job alone": {[]bend{away(time.Minute), jobType("system")}, "lost lost", ""},
-		"lost_after is near": {[]bend{away(time.Hour + 20*time.Second), reconcile("keep_original")}, "unknown unknown", "about as long"},
-		"lost_after is over": {[]bend{away(2 * time.Hour), reconcile("keep_original")}, "lost lost", "the 1h that"},
+		"within the grace":          {[]bend{away(10 * time.Second)}, "keeps-running keeps-running", ""},
+		"within the window":         {[]bend{away(20 * time.Second)}, "unknown unknown", "10s to 30s"},
+		"beyond the window":         {[]bend{away(31 * time.Second)}, "lost lost", "mark the node down"},
+		"a longer grace":            {[]bend{away(5 * time.Minute), func(m *machine) { m.Outlook.Heartbeats.Grace = time.Hour }}, "keeps-running keeps-running", ""},
+		"the only server":           {[]bend{away(time.Hour), func(m *machine) { m.Settings.IsServer = true }}, "keeps-running keeps-running", ""},
+		"one server of many":        {[]bend{away(time.Hour), func(m *machine) { m.Settings.IsServer, m.Cluster.Peers = true, []string{"a", "b", "c"} }}, "lost lost", ""},
+		"already lost":              {[]bend{stopped, func(m *machine) { m.server.DesiredStatus, m.server.ClientStatus = "stop", node.Lost }}, "lost lost", "already"},
+		"best_score":                {[]bend{away(time.Minute), disconnect(hour)}, "unknown unknown", "best_score"},
+		"no other node":             {[]bend{away(time.Minute), disconnect(hour), func(m *machine) { m.Outlook.OtherNodes = new(0) }}, "keeps-running keeps-running", "no other node"},
+		"keep_original":             {[]bend{away(time.Minute), reconcile("keep_original"), reboot}, "restarts restarts", "stop its replacement"},
+		"the same, before 1.10.2":   {[]bend{away(time.Minute), reconcile("keep_original"), servers("1.9.7")}, "unknown unknown", "ignore its reconcile"},
+		"the older form, ignored":   {[]bend{away(time.Minute), disconnect(older), jobType("system")}, "lost lost", "ignore its max_client_disconnect"},
+		"the older form":            {[]bend{away(time.Minute), disconnect(older), servers("1.7.7")}, "unknown unknown", "best_score"},
+		"the same, not rescheduled": {[]bend{away(time.Minute), disconnect(older), servers("1.7.7"), func(m *machine) { m.local.Disconnect.NeverRescheduled = true }}, "keeps-running keeps-running", ""},
+		"keep_replacement":          {[]bend{away(time.Minute), reconcile("keep_replacement")}, "lost lost", ""},
+		"longest_running":           {[]bend{away(time.Minute), reconcile("longest_running")}, "keeps-running keeps-running", ""},
+		"the same, rebooted":        {[]bend{away(time.Minute), reconcile("longest_running"), reboot}, "unknown unknown", ""},
+		"no replacement":            {[]bend{away(time.Minute), disconnect(boltstate.Disconnect{LostAfter: time.Hour, Replace: new(false)})}, "keeps-running keeps-running", ""},
+		"a system job waits":        {[]bend{away(time.Minute), disconnect(hour), jobType("system")}, "keeps-running keeps-running", ""},
+		"a system job alone":        {[]bend{away(time.Minute), jobType("system")}, "lost lost", ""},
+		"lost_after is near":        {[]bend{away(time.Hour + 20*time.Second), reconcile("keep_original")}, "unknown unknown", "about as long"},
+		"lost_after is over":        {[]bend{away(2 * time.Hour), reconcile("keep_original")}, "lost lost", "the 1h that"},
 		"disconnected, and then too late": {[]bend{away(20 * time.Minute), reconcile("keep_original"), stopped, func(m *machine) {
 			m.server.ClientStatus, m.server.DisconnectedAt = node.StatusUnknown, m.Now.Add(-50*time.Minute)
 		}}, "lost lost", ""},
@@ -351,60 +373,6 @@ func TestWhatHasEndedHasNoFate(t *testing.T) {
 	} {
 		if r := predict(t, b, reboot, away(time.Hour)); len(r.Forecast) > 0 || r.Harmful() || r.Plan.DrainFirst {
 			t.Errorf("%s: %+v", name, r)
-		}
-	}
-}
-
-func TestAdvice(t *testing.T) {
-	const drain = "nomad node drain -enable -yes " + nodeID
-	unhooked := func(m *machine) { m.Outlook.Hooked = false }
-	for name, c := range map[string]struct {
-		bends      []bend
-		drainFirst bool
-		// says is a part of the only piece of advice, or empty if there must be none.
-		says string
-	}{
-		"a restart":             {nil, false, ""},
-		"a reboot":              {[]bend{untimedReboot}, true, drain},
-		"a quick reboot":        {[]bend{reboot, away(5 * time.Second)}, false, ""},
-		"a reboot it waits out": {[]bend{untimedReboot, disconnect(boltstate.Disconnect{LostAfter: time.Hour, Replace: new(false)})}, false, ""},
-		"a slow reboot":         {[]bend{reboot, away(time.Minute)}, true, drain},
-		"too late to drain":     {[]bend{away(time.Minute), stopped}, false, ""},
-		"it drains itself":      {[]bend{drainsOnStop}, false, "nomad node eligibility -enable " + nodeID},
-		"an outage":             {[]bend{outage, func(m *machine) { m.task.HasSecrets = true }}, false, "until the servers are back"},
-		"hooks would help":      {[]bend{outage, unhooked}, false, "statedoctor hooks on"},
-		"hooks would not":       {[]bend{unhooked}, false, ""},
-		"newer than servers":    {[]bend{to("2.0.5")}, false, "Upgrade the servers first"},
-	} {
-		plan, said := predict(t, c.bends...).Plan, ""
-		for _, step := range plan.Advice {
-			said += step.Text + " " + step.Command
-		}
-		if plan.DrainFirst != c.drainFirst || len(plan.Advice) != min(len(c.says), 1) || !strings.Contains(said, c.says) {
-			t.Errorf("%s: %+v", name, plan)
-		}
-	}
-}
-
-func TestOnlyHooksThatRepairProtect(t *testing.T) {
-	for name, c := range map[string]struct {
-		bend bend
-		// advice is empty if the hooks protect.
-		advice string
-	}{
-		"repairing":             {func(*machine) {}, ""},
-		"off":                   {func(m *machine) { m.Outlook.Hooked = false }, "hooks are off"},
-		"not seen":              {func(m *machine) { m.Outlook.Hooked, m.Outlook.Unit = false, nil }, "Make sure"},
-		"observing by settings": {func(m *machine) { m.Given.Observing = true }, "only observe"},
-		"observing by a flag":   {limited(node.HookLimits{Observes: true}), "keeps it from repairing"},
-		"unable to run":         {limited(node.HookLimits{Broken: true}), "keeps it from repairing"},
-		"offline":               {limited(node.HookLimits{Offline: true}), "keeps it from repairing"},
-	} {
-		r := predict(t, reboot, on("1.7.7"), bridged(onDisk), c.bend)
-		protects := c.advice == ""
-		advised := slices.ContainsFunc(r.Plan.Advice, func(s Step) bool { return strings.Contains(s.Text, c.advice) })
-		if r.Harmful() || r.Basis.HooksOn != protects || (len(r.Harmed()) == 0) != protects || r.Plan.DrainFirst == protects || advised == protects {
-			t.Errorf("%s: %+v, %+v, %+v", name, r.Forecast, r.Basis, r.Plan)
 		}
 	}
 }

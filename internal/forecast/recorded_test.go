@@ -32,7 +32,7 @@ func TestNoPromiseWhereStoredPIDsAreInUseAgain(t *testing.T) {
 		t.Fatalf("want the whole zoo: %+v", rows)
 	}
 	for _, a := range rows {
-		if a.FateWithoutHooks.Compare(Unknown) < 0 || (a.Fate == Fails) != strings.HasPrefix(a.Job, "secret-artifact") {
+		if a.FateWithoutHooks.Compare(Unknown) < 0 || (a.FateWithHooksOn == Fails) != strings.HasPrefix(a.Job, "secret-artifact") {
 			t.Errorf("%+v", a)
 		}
 	}

@@ -15,8 +15,14 @@ type scene struct {
 	now     *node.Node
 	outlook node.Outlook
 	stop    node.StopEffect
-	// downtimeAssumed says that Downtime was not given, and is that of a slow reboot.
-	downtimeAssumed bool
+	hooks   node.Hooks
+	// asked is the event as it was given. The scene's own has the Downtime that is taken.
+	asked Event
+	// source is where that came from, and timing says so in words, for a reboot.
+	source DowntimeSource
+	timing string
+	// longestDowntime is more than Downtime if that is a guess.
+	longestDowntime time.Duration
 	// release is the one that will start. It is empty if that is unknown.
 	release string
 	// agentRuns says that the agent has yet to be stopped.
@@ -30,36 +36,31 @@ type scene struct {
 // bootPIDs is about how many PIDs a machine has handed out by the time that its tasks are back.
 const bootPIDs = 10_000
 
-// slowReboot is how long a reboot is taken to go on after the servers have marked the node down.
-const slowReboot = time.Minute
+const notLookedAt = "the bundle is from a release of statedoctor that did not look"
 
 func newScene(n *node.Node, e Event) *scene {
-	s := &scene{Event: e, now: n, release: cmp.Or(e.To, n.ClientVersion())}
-	const old = "the bundle is from a release of statedoctor that did not look"
-	s.outlook = *cmp.Or(n.Outlook, &node.Outlook{HeartbeatProblem: old, UnitProblem: old})
-	if s.downtimeAssumed = e.Reboot && e.Downtime == 0; s.downtimeAssumed {
-		_, latest := s.heartbeats().Window()
-		s.Downtime = latest + slowReboot
-	}
+	s := &scene{Event: e, asked: e, now: n, hooks: n.HooksNow(), release: cmp.Or(e.To, n.ClientVersion())}
+	s.outlook = *cmp.Or(n.Outlook, &node.Outlook{HeartbeatProblem: notLookedAt, UnitProblem: notLookedAt})
 	s.earlyPIDs = count(n.Host.StoredPIDs, func(p node.StoredPID) bool { return p.Role != node.RoleTask && p.PID < bootPIDs })
 	for _, a := range n.Allocs() {
 		if atStake(a) {
-			s.longestWindow = max(s.longestWindow, disconnectOf(a).LostAfter)
+			s.longestWindow = max(s.longestWindow, s.disconnectOf(a).LostAfter)
 		}
 	}
 	_, seen := n.Agent()
 	if s.agentRuns = seen || n.Live && n.Copied == "" && !n.Host.Sources.Processes.Known(); s.agentRuns {
 		s.stop = n.Settings.StopEffect(s.outlook.Unit)
 	}
+	s.timeDowntime()
 	return s
 }
 
 // hooksOn reports whether prestart is known to run at the next start, and to repair.
 func (s *scene) hooksOn() bool {
-	return s.outlook.Hooked && !s.observing() && !s.outlook.Prestart.Broken && !s.outlook.Prestart.Offline
+	return s.hooks.Mode == node.HooksRepair && !s.hooks.Offline && !s.hasGap(node.GapConfig)
 }
 
-func (s *scene) observing() bool { return s.now.Given.Observing || s.outlook.Prestart.Observes }
+func (s *scene) hasGap(gap node.Gap) bool { return slices.Contains(s.hooks.Unprotected, gap) }
 
 // after returns the facts as prestart would find them once the event is over.
 func (s *scene) after() *node.Node {

@@ -46,9 +46,9 @@ func (s *scene) startOn(n *node.Node) checks.Start {
 	return checks.Start{Node: n, Reboot: s.Reboot, From: s.now.ClientVersion(), To: s.release, EarlyPIDs: s.earlyPIDs}
 }
 
-// hooksMend reports whether prestart would apply a finding's fix.
+// hooksMend reports whether a prestart that repairs would apply a finding's fix.
 func (s *scene) hooksMend(f checks.Finding) bool {
-	limits := s.outlook.Prestart
+	limits := s.hooks
 	return f.Fix != nil && gate.Policy{SafeOnly: true, Only: limits.Only, Skip: limits.Skip, Allow: limits.Allow}.WhyHeld(f.Fix) == ""
 }
 
@@ -98,6 +98,11 @@ func (s *scene) startWithHooks(bare *start) *start {
 
 var fateOf = map[checks.Harm]Fate{checks.MayFail: Unknown, checks.Fails: Fails, checks.Lost: Lost}
 
+// outcome is what becomes of an allocation of the node as it is now.
+func (st *start) outcome(a *node.Alloc) outcome {
+	return decide([]verdict{st.stopVerdict(a), st.downtimeVerdict(a), st.releaseVerdict(a), st.consulVerdict(a.ID)}, st.verdicts(a.ID))
+}
+
 // verdicts returns everything that the start has in store for one allocation.
 func (st *start) verdicts(allocID string) (all []verdict) {
 	a := st.facts.Alloc(allocID)
@@ -132,20 +137,6 @@ func (st *start) unseen(a *node.Alloc) verdict {
 
 // reattaches reports whether the tasks that state.db has as running are so, and will still be.
 func (s *scene) reattaches() bool { return s.agentRuns && !s.Reboot && s.stop.KillsTasks == "" }
-
-// csiVerdict is for the two deadlines that a CSI plugin must meet after a reboot. Both run from the
-// agent's start, through the plugin's restart delay and while every other task starts too.
-func (st *start) csiVerdict(a *node.Alloc) verdict {
-	inContainer := func(t *boltstate.Task) bool { return t.IsCSIPlugin && hasContainer(a, t.Name) }
-	switch {
-	case !st.Reboot || a.Local == nil:
-	case len(a.Local.CSIRequested) > 0:
-		return verdict{fate: Unknown, why: "it fails unless the plugin of its CSI volume is back within a minute of the agent's start"}
-	case slices.ContainsFunc(a.TasksToRun(), inContainer):
-		return verdict{fate: Unknown, why: "it is a CSI plugin, and fails unless its restart delay and its start both fit in its health_timeout"}
-	}
-	return verdict{}
-}
 
 func (st *start) outageVerdict(a *node.Alloc) verdict {
 	if st.facts.Reach.Outage == "" || a.Local == nil || a.Local.Disconnect.StopOnClientAfter == 0 {

@@ -16,18 +16,16 @@ import (
 // outlookTime bounds LookAhead.
 const outlookTime = 20 * time.Second
 
-// LookAhead adds what a forecast needs to a Node that has been gathered. unit is the agent's
-// systemd unit. It returns the unit, or nil if that could not be read.
-func (g *Gatherer) LookAhead(ctx context.Context, r Request, n *node.Node, unit string) (read *systemd.Unit) {
+// LookAhead adds what a forecast needs to a Node that has been gathered. unit is the agent's systemd unit.
+func (g *Gatherer) LookAhead(ctx context.Context, r Request, n *node.Node, unit string) {
 	ctx, cancel := context.WithTimeout(ctx, min(r.Budget, outlookTime))
 	defer cancel()
 	o := &node.Outlook{}
 	var wg conc.WaitGroup
 	wg.Go(func() { g.askAhead(ctx, n, o) })
-	wg.Go(func() { read = g.readUnit(ctx, n, unit, o) })
+	wg.Go(func() { g.readUnit(ctx, n, unit, o) })
 	wg.Wait()
 	n.Outlook = o
-	return read
 }
 
 func (g *Gatherer) askAhead(ctx context.Context, n *node.Node, o *node.Outlook) {
@@ -54,22 +52,24 @@ func (g *Gatherer) askAhead(ctx context.Context, n *node.Node, o *node.Outlook) 
 	}
 }
 
-func (g *Gatherer) readUnit(ctx context.Context, n *node.Node, name string, o *node.Outlook) *systemd.Unit {
+func (g *Gatherer) readUnit(ctx context.Context, n *node.Node, name string, o *node.Outlook) {
 	if g.Host.Root != "" || n.Copied != "" {
 		o.UnitProblem = "the directory is not this host's"
-		return nil
+		return
 	}
 	unit, err := systemd.Read(ctx, name)
 	if err != nil {
 		o.UnitProblem = err.Error()
-		return nil
+		return
 	}
 	// A wrapper script may be the unit's main process, so only an idle unit is known not to be the agent's.
 	if unit.MainPID == 0 && slices.ContainsFunc(n.Host.Agents, g.agent.Owns) {
 		o.UnitProblem = "the agent is running, and " + unit.Name + " is not"
-		return nil
+		return
 	}
-	o.Unit, o.Hooked = &unit.Stop, unit.Hook("prestart") != nil
+	o.Unit = &unit.Stop
 	o.OwnMounts = mounts.HasOwn(strconv.Itoa(unit.MainPID))
-	return unit
+	if o.LastBoot, err = systemd.LastBoot(ctx, unit.Name); err != nil {
+		o.LastBootProblem = err.Error()
+	}
 }

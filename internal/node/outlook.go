@@ -21,6 +21,9 @@ type Outlook struct {
 	// Unit is nil if the agent's systemd unit could not be read, and UnitProblem is why.
 	Unit        *UnitStop `json:"unit,omitempty"`
 	UnitProblem string    `json:"unit_problem,omitempty"`
+	// LastBoot is nil if the last reboot tells nothing about the next, and LastBootProblem is why.
+	LastBoot        *LastBoot `json:"last_boot,omitempty"`
+	LastBootProblem string    `json:"last_boot_problem,omitempty"`
 	// OwnMounts says that the unit's main process has a mount namespace of its own, as prestart then will.
 	OwnMounts bool `json:"own_mounts,omitempty"`
 	// Hooked and Prestart are what a bundle of an earlier release has in place of Node.Hooks.

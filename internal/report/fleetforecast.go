@@ -20,14 +20,15 @@ const (
 
 // judgeForecast gives the node the verdict of its forecast. Its findings have no say.
 func (n *FleetNode) judgeForecast() {
+	n.report.Result = n.report.Current()
 	n.Result = n.report.Result
 	switch {
 	case n.Basis == nil:
 		n.Verdict, n.ExitCode, n.Problem = VerdictNotChecked, ExitCannotRun, cmp.Or(n.report.Error, "the report has no forecast")
+	case n.HooksWouldDo():
+		n.Verdict, n.ExitCode = VerdictNeedsHooks, ExitFindings
 	case n.Harmful():
 		n.Verdict, n.ExitCode = VerdictDrainFirst, ExitFindings
-	case len(n.Harmed()) > 0:
-		n.Verdict, n.ExitCode = VerdictNeedsHooks, ExitFindings
 	case n.Basis.Event == "reboot" && n.Basis.DowntimeSeconds == 0:
 		n.Verdict, n.ExitCode = VerdictNotChecked, ExitIncomplete
 		n.Problem = "its older statedoctor assumed that a reboot takes no time; pass --downtime"

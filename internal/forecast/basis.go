@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/statedoctor/statedoctor/internal/node"
-	"github.com/statedoctor/statedoctor/internal/text"
 )
 
 // Basis is the event that was forecast, and what was taken for granted.
@@ -16,8 +15,9 @@ type Basis struct {
 	Summary         string  `json:"summary"`
 	DowntimeSeconds float64 `json:"downtime_seconds"`
 	// DowntimeAssumed says that no downtime was given for a reboot.
-	DowntimeAssumed bool   `json:"downtime_assumed"`
-	To              string `json:"to,omitempty"`
+	DowntimeAssumed bool           `json:"downtime_assumed"`
+	DowntimeSource  DowntimeSource `json:"downtime_source,omitempty"`
+	To              string         `json:"to,omitempty"`
 	// HooksOn says that the agent's unit is known to run prestart, and not only to observe.
 	HooksOn bool `json:"hooks_on"`
 
@@ -30,24 +30,12 @@ type Basis struct {
 	Assumptions []string `json:"assumptions"`
 }
 
-// Plan is what to do before the event.
-type Plan struct {
-	DrainFirst bool   `json:"drain_first"`
-	Advice     []Step `json:"advice"`
-}
-
-// Step is one piece of advice, with the command that follows it, if there is one.
-type Step struct {
-	Text    string `json:"text"`
-	Command string `json:"command,omitempty"`
-}
-
 func (s *scene) basis() *Basis {
 	beats := s.heartbeats()
 	b := &Basis{
 		Event: "restart", Summary: "a restart of the agent", DowntimeSeconds: s.Downtime.Seconds(), To: s.To,
 		HeartbeatGraceSeconds: beats.Grace.Seconds(), MinHeartbeatTTLSeconds: beats.MinTTL.Seconds(), HeartbeatsAssumed: s.outlook.Heartbeats == nil,
-		Assumptions: s.assumptions(), HooksOn: s.hooksOn(), DowntimeAssumed: s.downtimeAssumed,
+		Assumptions: s.assumptions(), HooksOn: s.hooksOn(), DowntimeAssumed: s.Reboot && s.source != DowntimeGiven, DowntimeSource: s.source,
 	}
 	if s.Reboot {
 		b.Event, b.Summary = "reboot", "a reboot"
@@ -55,10 +43,13 @@ func (s *scene) basis() *Basis {
 	if s.To != "" {
 		b.Summary += " into Nomad " + s.To
 	}
-	if s.downtimeAssumed && s.unwatched() == "" {
-		b.Summary += " that outlasts the node's heartbeat"
-	} else if s.Downtime > 0 && !s.downtimeAssumed {
+	switch {
+	case s.source == DowntimeGiven:
 		b.Summary += " that takes " + span(s.Downtime)
+	case s.source == DowntimeLastBoot:
+		b.Summary += " that takes " + span(s.Downtime) + ", going by the last one"
+	case s.Reboot && s.unwatched() == "":
+		b.Summary += " that outlasts the node's heartbeat"
 	}
 	earliest, latest := beats.Window()
 	b.Deadline = fmt.Sprintf("The servers mark a node down %s to %s after its agent stops.", span(earliest), span(latest))
@@ -81,7 +72,7 @@ func (s *scene) assumptions() []string {
 	assume(watched && s.outlook.Heartbeats == nil, fmt.Sprintf("The servers have the default heartbeat_grace (%s) and min_heartbeat_ttl (%s). Their settings were not read: %s.",
 		span(beats.Grace), span(beats.MinTTL), s.outlook.HeartbeatProblem))
 	assume(watched && s.Downtime == 0, "The agent is back within "+span(beats.Grace)+". For a longer time, pass --downtime.")
-	assume(watched && s.downtimeAssumed, "The reboot takes "+span(s.Downtime)+", which is longer than the servers wait. To give its real time, pass --downtime.")
+	assume(s.timing != "" && (watched || s.source == DowntimeLastBoot), s.timing)
 	assume(n.Reach.Outage != "", "The servers stay out for longer than prestart waits.")
 	assume(n.Reach.Outage == "" && n.Distrust() != "", "The servers are up, and still want every allocation in state.db to run.")
 	assume(slices.ContainsFunc(n.Vault, node.Health.Out), "Vault stays out for longer than prestart waits.")
@@ -95,54 +86,11 @@ func (s *scene) assumptions() []string {
 	if s.Reboot {
 		assume(true, "The disks keep their data, and no saved firewall rules are loaded at boot.")
 		assume(len(n.Host.Containers) > 0, "Docker is up by the time that the agent starts.")
+		assume(slices.ContainsFunc(n.Allocs(), func(a *node.Alloc) bool { return atStake(a) && a.Local != nil && len(a.Local.CSIRequested) > 0 }),
+			"A CSI plugin starts and answers within "+span(pluginStart)+", and its storage is there.")
 		assume(len(n.Host.Containers) > 0 && n.Outlook == nil, "Every task's restart policy allows an attempt, and none is a CSI plugin. This bundle does not say.")
 	}
 	return all
-}
-
-func (s *scene) plan(r Result) *Plan {
-	p := &Plan{Advice: []Step{}}
-	advise := func(command, format string, args ...any) {
-		p.Advice = append(p.Advice, Step{fmt.Sprintf(format, args...), command})
-	}
-	harmed := len(r.Harmed())
-	drain := ""
-	if s.now.Identity.ID != "" {
-		drain = text.Command("nomad", "node", "drain", "-enable", "-yes", s.now.Identity.ID)
-	}
-	// A drain needs the servers, and the agent to stop what they move.
-	canDrain := s.agentRuns && s.now.Reach.Outage == ""
-	switch {
-	case s.stop.Drains != "":
-		advise(text.Command("nomad", "node", "eligibility", "-enable", s.now.Identity.ID),
-			"Stopping the agent drains the node by itself, and leaves it ineligible. Afterwards, this lets it take work again:")
-	case harmed > 0 && canDrain:
-		p.DrainFirst = true
-		advise(drain, "Drain the node first, unless you can remove the cause: %s may fare worse than a restart.", text.Count(harmed, "allocation"))
-	case r.Harmful() && s.agentRuns:
-		advise("", "Leave the agent running until the servers are back.")
-	}
-	saved := count(r.Forecast, func(a Alloc) bool { return a.FateWithoutHooks.Harmful() && a.FateWithoutHooks.Compare(a.Fate) > 0 })
-	switch helped := text.Count(saved, "allocation"); {
-	case saved == 0 || s.hooksOn():
-	case s.outlook.Hooked && s.now.Given.Observing:
-		advise("sudo statedoctor hooks on", "The hooks only observe, and would help %s. Let them repair first:", helped)
-	case s.outlook.Hooked:
-		advise("sudo statedoctor status", "The unit runs prestart in a way that keeps it from repairing, and it would help %s. This says what to correct first:", helped)
-	case s.outlook.Unit != nil:
-		advise("sudo statedoctor hooks on", "The hooks are off for %s, and would help %s. Turn them on first:", s.outlook.Unit.Unit, helped)
-	case s.observing():
-		advise("", "Set dry_run = false in the settings, and make sure that `statedoctor prestart` runs before the agent starts: it helps %s.", helped)
-	default:
-		advise("", "Make sure that `statedoctor prestart` runs before the agent starts: it helps %s.", helped)
-	}
-	if s.stop.Server != "" {
-		advise("", "%s.", capitalized(s.stop.Server))
-	}
-	if servers := s.serverRelease(); node.OlderLine(servers, s.To) {
-		advise("", "Upgrade the servers first: the oldest runs Nomad %s.", servers)
-	}
-	return p
 }
 
 func count[T any](items []T, counts func(T) bool) (n int) {
