@@ -147,7 +147,6 @@ type Disconnect struct {
 
 // CSIPlugin is what decides whether a CSI plugin's task is back in time after a reboot.
 type CSIPlugin struct {
-	ID            string        `json:"id"`
 	HealthTimeout time.Duration `json:"health_timeout,omitempty"`
 	RestartDelay  time.Duration `json:"restart_delay,omitempty"`
 }
@@ -231,6 +230,8 @@ type Task struct {
 	SecretProviders []string `json:"secret_providers,omitempty"`
 	// SecretsRead is true if its record has the agent skip those blocks, as before Nomad 2.0.5.
 	SecretsRead bool `json:"secrets_read,omitempty"`
+	// ConnectTokenWritten is true if its record has the agent skip writing its Connect service's Consul token to secrets/.
+	ConnectTokenWritten bool `json:"connect_token_written,omitempty"`
 	// ConsulCluster is empty unless the task or its group names one.
 	ConsulCluster string `json:"consul_cluster,omitempty"`
 	Envoy         Envoy  `json:"envoy,omitzero"`

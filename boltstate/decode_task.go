@@ -73,10 +73,10 @@ func (d *decoder) event() (e Event) {
 type localState struct {
 	runComplete, dirBuilt bool
 	// These say that the agent will skip the hook.
-	fetched, secretsRead, bootstrapped bool
-	logmonConfig                       []byte
-	handle                             *Handle
-	network                            DriverNetwork
+	fetched, secretsRead, bootstrapped, connectToken bool
+	logmonConfig                                     []byte
+	handle                                           *Handle
+	network                                          DriverNetwork
 	// allocID and task are the owner that the handle names.
 	allocID, task []byte
 	driverState   []byte
@@ -96,6 +96,8 @@ func (d *decoder) localState() (l localState) {
 					l.fetched = d.hookDone()
 				case "secrets":
 					l.secretsRead = d.hookDone()
+				case "consul_si_token":
+					l.connectToken = d.hookDone()
 				case "envoy_bootstrap":
 					l.bootstrapped = d.hookDone()
 				case "logmon":

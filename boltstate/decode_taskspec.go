@@ -58,10 +58,7 @@ func (d *decoder) taskSpec(g *group) (t Task, services []Service) {
 		case "CSIPluginConfig":
 			t.IsCSIPlugin = !d.AtNil()
 			for name := range d.Members() {
-				switch string(name) {
-				case "ID":
-					plugin.ID = d.Text()
-				case "HealthTimeout":
+				if string(name) == "HealthTimeout" {
 					plugin.HealthTimeout = d.Duration()
 				}
 			}

@@ -190,6 +190,7 @@ func (r *allocReader) readTask(t *Task, bucket *pages.Item) {
 	t.RunComplete, t.DirBuilt, t.Logmon, t.Handle = local.runComplete, local.dirBuilt, parseLogmon(local.logmonConfig), local.handle
 	t.OwnAddress, t.Advertised = local.network.IP, local.network.AutoAdvertise
 	t.WillFetch = t.FetchesSecrets && !local.fetched
+	t.ConnectTokenWritten = local.connectToken
 	t.SecretsRead, t.Envoy.Bootstrapped = t.HasSecrets && local.secretsRead, t.Envoy.Bootstraps && local.bootstrapped
 	if t.Handle != nil && (!r.alloc.Usable || builtinDriver(t.Driver)) {
 		r.readHandle(t, name, local.driverState)

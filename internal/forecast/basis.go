@@ -86,8 +86,6 @@ func (s *scene) assumptions() []string {
 	if s.Reboot {
 		assume(true, "The disks keep their data, and no saved firewall rules are loaded at boot.")
 		assume(len(n.Host.Containers) > 0, "Docker is up by the time that the agent starts.")
-		assume(slices.ContainsFunc(n.Allocs(), func(a *node.Alloc) bool { return atStake(a) && a.Local != nil && len(a.Local.CSIRequested) > 0 }),
-			"A CSI plugin starts and answers within "+span(pluginStart)+", and its storage is there.")
 		assume(len(n.Host.Containers) > 0 && n.Outlook == nil, "Every task's restart policy allows an attempt, and none is a CSI plugin. This bundle does not say.")
 	}
 	return all

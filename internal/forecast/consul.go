@@ -30,3 +30,21 @@ func (st *start) consulVerdict(allocID string) verdict {
 	}
 	return verdict{}
 }
+
+// connectVerdict is for the files that the agent writes to a Connect task's secrets folder only once.
+func (st *start) connectVerdict(a *node.Alloc) verdict {
+	for _, t := range a.TasksToRun() {
+		_, remounted := st.remounted[taskKey{a.ID, t.Name}]
+		if !t.ConnectTokenWritten && !t.Envoy.Bootstrapped || remounted || runs(a, t.Name) {
+			continue
+		}
+		// A task that runs with its secrets on the disk finds them there again.
+		emptied := func(d node.TaskDir) bool {
+			return d.AllocID == a.ID && d.Task == t.Name && d.SecretsUnmounted && (d.Secrets.Files == 0 || !runs(st.now.Alloc(a.ID), t.Name))
+		}
+		if slices.ContainsFunc(st.facts.Host.TaskDirs, emptied) {
+			return verdict{fate: Fails, why: "its Connect task has lost the Consul token or the bootstrap file in its secrets folder, which the agent writes only once", check: "alloc.secrets-on-disk"}
+		}
+	}
+	return verdict{}
+}

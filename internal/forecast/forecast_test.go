@@ -194,6 +194,12 @@ func TestFates(t *testing.T) {
 	older := boltstate.Disconnect{LostAfter: time.Hour, Replace: new(false), OlderForm: true}
 	reconcile := func(how string) bend { return disconnect(boltstate.Disconnect{LostAfter: time.Hour, Reconcile: how}) }
 	secretBlock := func(m *machine) { m.task.HasSecrets = true }
+	connectToken := func(m *machine) { m.task.ConnectTokenWritten = true }
+	csiPlugin := func(timeout time.Duration) bend {
+		return func(m *machine) {
+			m.task.IsCSIPlugin, m.task.CSIPlugin = true, boltstate.CSIPlugin{HealthTimeout: timeout, RestartDelay: 15 * time.Second}
+		}
+	}
 	oldPlugins := func(m *machine) { m.Outlook.BridgePlugin = new("v1.2.0") }
 	damaged := func(lossy bool) bend {
 		return func(m *machine) { m.State.Damage = []boltstate.Damage{{Text: "bad page", Lossy: lossy}} }
@@ -234,6 +240,11 @@ func TestFates(t *testing.T) {
 		"chroot that has no mounts":            {[]bend{reboot, driver("exec"), func(m *machine) { m.Host.Directories[0].Mounts = nil }}, "restarts restarts", ""},
 		"artifact in secrets":                  {[]bend{reboot, func(m *machine) { m.task.FetchesSecrets = true }}, "fails fails", "artifact"},
 		"secret block":                         {[]bend{reboot, secretBlock}, "restarts fails", "secret blocks"},
+		"Connect with ACLs":                    {[]bend{reboot, connectToken}, "restarts fails", "Consul token"},
+		"the same, restarted":                  {[]bend{connectToken}, "keeps-running keeps-running", ""},
+		"Connect without ACLs":                 {[]bend{reboot, func(m *machine) { m.task.Envoy.Bootstraps = true }}, "restarts restarts", ""},
+		"a patient CSI plugin":                 {[]bend{reboot, inDocker, csiPlugin(2 * time.Minute)}, "restarts restarts", ""},
+		"a usual CSI plugin":                   {[]bend{reboot, inDocker, csiPlugin(30 * time.Second)}, "unknown unknown", "2m or more"},
 		"CSI volume":                           {[]bend{reboot, func(m *machine) { m.local.CSIRequested = []string{"data"} }}, "unknown unknown", "CSI"},
 		"CSI plugin":                           {[]bend{reboot, inDocker, func(m *machine) { m.task.IsCSIPlugin = true }}, "unknown unknown", "health_timeout"},
 		"one early PID":                        {[]bend{reboot, on("1.7.7")}, "restarts restarts", "may kill a new process"},

@@ -113,7 +113,7 @@ func (st *start) verdicts(allocID string) (all []verdict) {
 		e, _ := st.atStart.Effect(f, a)
 		all = append(all, verdict{fate: fateOf[e.Harm], why: e.Why, check: f.Check})
 	}
-	return slices.Concat(all, []verdict{st.unseen(a), st.csiVerdict(a), st.outageVerdict(a)}, st.taskVerdicts(a))
+	return slices.Concat(all, []verdict{st.unseen(a), st.csiVerdict(a), st.connectVerdict(a), st.outageVerdict(a)}, st.taskVerdicts(a))
 }
 
 // unseen is for an allocation that the checks could not judge, so that their silence proves nothing.
