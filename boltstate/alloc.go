@@ -369,6 +369,9 @@ func (a *Alloc) LocalStatus() string {
 	return "pending"
 }
 
+// WillRestore reports whether a starting agent sets the allocation up and runs it.
+func (a *Alloc) WillRestore() bool { return a.Usable && !a.TerminalAtRestore() }
+
 // TerminalAtRestore reports whether a starting agent treats the allocation as
 // finished, and so runs neither its setup hooks nor its tasks.
 func (a *Alloc) TerminalAtRestore() bool {

@@ -94,7 +94,7 @@ func (s *State) eachWithResults(visit func(*Alloc, []*CheckResult)) {
 	}
 	for id, results := range byAlloc {
 		a := s.Alloc(id)
-		if a == nil || !a.Usable || a.TerminalAtRestore() || slices.ContainsFunc(results, func(r *CheckResult) bool { return len(r.CheckID) > 2*md5.Size }) {
+		if a == nil || !a.WillRestore() || slices.ContainsFunc(results, func(r *CheckResult) bool { return len(r.CheckID) > 2*md5.Size }) {
 			continue
 		}
 		slices.SortStableFunc(results, func(a, b *CheckResult) int { return b.Timestamp.Compare(a.Timestamp) })

@@ -34,7 +34,7 @@ func (t *tally) add(top, entry *pages.Item) error {
 	case bucket == bucketAllocs && entry.IsBucket:
 		r := readAlloc(entry)
 		r.alloc.dropUnusedWildTimes()
-		if a := r.alloc; a.Usable && !a.TerminalAtRestore() && slices.ContainsFunc(a.Services, func(s Service) bool { return s.Provider == "nomad" && s.Checks > 0 }) {
+		if a := r.alloc; a.WillRestore() && slices.ContainsFunc(a.Services, func(s Service) bool { return s.Provider == "nomad" && s.Checks > 0 }) {
 			a.nomadChecks = readNomadChecks(a, entry.Record(keyAlloc).Value)
 		}
 		t.addMisplacedIn(AllocPath(r.alloc.ID), entry)

@@ -83,7 +83,7 @@ func (t *Target) running() (map[string]bool, error) {
 	}
 	running := make(map[string]bool, len(state.Allocs))
 	for _, a := range state.Allocs {
-		running[a.ID] = a.Usable && !a.TerminalAtRestore()
+		running[a.ID] = a.WillRestore()
 	}
 	return running, nil
 }

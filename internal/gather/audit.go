@@ -46,7 +46,7 @@ func runningTasks(n *node.Node) (tasks []mounts.RunningTask) {
 		}
 	}
 	for _, a := range n.State.Allocs {
-		if !a.Usable || a.TerminalAtRestore() {
+		if !a.WillRestore() {
 			continue
 		}
 		for i := range a.Tasks {

@@ -38,7 +38,7 @@ func (g *Gatherer) hints(state *boltstate.State) []machine.Hint {
 
 // taskHints names the tasks whose directories matter: those of an allocation that the agent will restore.
 func taskHints(a *boltstate.Alloc) (hints []machine.TaskHint) {
-	if !a.Usable || a.TerminalAtRestore() {
+	if !a.WillRestore() {
 		return nil
 	}
 	for i := range a.Tasks {

@@ -75,8 +75,8 @@ type Request struct {
 	Progress func(what string, done, total int)
 }
 
-// Counter returns a function that reports the progress of one kind of work, or nil.
-func (r Request) Counter(what string) func(done, total int) {
+// counter returns a function that reports the progress of one kind of work, or nil.
+func (r Request) counter(what string) func(done, total int) {
 	if r.Progress == nil {
 		return nil
 	}

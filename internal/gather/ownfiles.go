@@ -100,7 +100,7 @@ func (l *look) readStateDB() (db stateDB, err error) {
 	if file == nil {
 		return db, nil
 	}
-	if db.state, err = file.Read(boltstate.ReadOptions{Progress: l.Counter("reading state.db")}); err != nil {
+	if db.state, err = file.Read(boltstate.ReadOptions{Progress: l.counter("reading state.db")}); err != nil {
 		return db, err
 	}
 	damaged := len(db.state.Damage) > 0
@@ -118,7 +118,7 @@ func (l *look) readStateDB() (db stateDB, err error) {
 	if !damaged {
 		var ids []string
 		for _, a := range db.state.Allocs {
-			if a.Usable && !a.TerminalAtRestore() {
+			if a.WillRestore() {
 				ids = append(ids, a.ID)
 			}
 		}

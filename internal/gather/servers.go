@@ -166,7 +166,7 @@ func (l *look) question(n *node.Node) cluster.Question {
 	q := cluster.Question{
 		NodeID: n.Identity.ID, StoredIndex: n.StoredIndex(), AgentStopped: n.Copied == "" && !mayRun,
 		StoredVolumes: n.State.VolumeNames, AllocIDs: slices.Clone(l.Follow), JobsOf: l.Follow,
-		Stored: map[string]cluster.StoredServices{}, SkipServices: l.Services == NoServices, Progress: l.Counter("asking the server"),
+		Stored: map[string]cluster.StoredServices{}, SkipServices: l.Services == NoServices, Progress: l.counter("asking the server"),
 	}
 	if l.Services == WholeCatalog {
 		q.Catalog = &l.catalog

@@ -26,11 +26,8 @@ func (l Log) Printf(p Priority, format string, args ...any) { l(p, fmt.Sprintf(f
 
 // About names an allocation at the start of a line, or is empty if there is none.
 func About(allocID, job string) string {
-	switch {
-	case allocID == "":
+	if allocID == "" {
 		return ""
-	case job == "":
-		return "allocation " + text.ShortID(allocID) + ": "
 	}
-	return "allocation " + text.ShortID(allocID) + " (" + job + "): "
+	return "allocation " + text.Alloc(allocID, job) + ": "
 }

@@ -138,7 +138,7 @@ func (a *Alloc) Dead() bool { return a.Finished() && a.Ours() && a.Alive() == No
 // WillRestore reports whether a starting agent will set the allocation up and
 // run it, which it does before it hears from any server.
 func (a *Alloc) WillRestore() bool {
-	return a.Local != nil && a.Local.Usable && !a.Local.TerminalAtRestore()
+	return a.Local != nil && a.Local.WillRestore()
 }
 
 // Abandoned reports whether the allocation is dead and its network is a leftover: nothing uses it, and Nomad will never
