@@ -49,6 +49,9 @@ compile() { "$GO" build -trimpath -ldflags "-s -w -X main.version=$version" -o "
 # What every platform but Windows gets, laid out as under /usr.
 share=$work/share
 mkdir -p "$share/man/man1" "$share/bash-completion/completions" "$share/zsh/site-functions" "$share/fish/vendor_completions.d"
+# The runbook, and every page for operators that it leads to. The rest is for contributors.
+install -D -m 644 -t "$share/doc/statedoctor" docs/*.md
+rm "$share/doc/statedoctor/architecture.md" "$share/doc/statedoctor/lab.md"
 gzip -9n <packaging/statedoctor.1 >"$share/man/man1/statedoctor.1.gz"
 compile "$work/native"
 "$work/native/statedoctor" completion bash >"$share/bash-completion/completions/statedoctor"
@@ -64,7 +67,7 @@ for target in $TARGETS; do
 	(export GOOS="$os" GOARCH="$arch" && compile "$tree/bin")
 	[ "$os" = windows ] || cp -R "$share" "$tree"
 	if [ "$os" = linux ]; then
-		install -D -m 644 -t "$tree/share/statedoctor" packaging/statedoctor.conf packaging/*.hcl packaging/alerts.yml
+		install -D -m 644 -t "$tree/share/statedoctor" packaging/statedoctor.conf packaging/*.hcl packaging/alerts.yml packaging/rolling-patch.yml
 		install -D -m 644 -t "$tree/lib/systemd/system" packaging/statedoctor-metrics.service packaging/statedoctor-metrics.timer
 		install -D -m 644 -t "$tree/lib/systemd/system-preset" packaging/80-statedoctor.preset
 		# To dpkg and rpm, 1.2.0~rc1 comes before 1.2.0.

@@ -18,6 +18,8 @@ contents:
   # A node whose hooks are on has a symlink to statedoctor.conf in this folder.
   - { dst: /usr/share/statedoctor, type: dir }
   - { src: share/statedoctor/*, dst: /usr/share/statedoctor/ }
+  - { dst: /usr/share/doc/statedoctor, type: dir }
+  - { src: share/doc/statedoctor/*, dst: /usr/share/doc/statedoctor/ }
   - { src: lib/systemd/system/*, dst: /usr/lib/systemd/system/ }
   - { src: lib/systemd/system-preset/*, dst: /usr/lib/systemd/system-preset/ }
   - { src: share/man/man1/statedoctor.1.gz, dst: /usr/share/man/man1/statedoctor.1.gz }
