@@ -6,7 +6,7 @@ GOLANGCI_LINT ?= golangci-lint
 LABS ?= 5
 FUZZTIME ?= 10m
 
-.PHONY: build install demo test race lint docs lab e2e vm zoo soak invariants in-time long-outage forecast-score fixtures sweep fuzz bench package clean
+.PHONY: build install demo test race lint docs lab e2e vm zoo soak invariants in-time long-outage playbook forecast-score fixtures sweep fuzz bench package clean
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/statedoctor ./cmd/statedoctor
@@ -66,6 +66,9 @@ in-time: lab
 
 long-outage: lab
 	$(GO) test -tags e2e,soak -v -count 1 -timeout 30m -run '^TestTemplatesOutlastALongOutage$$' ./fixtures/e2e
+
+playbook: lab
+	$(GO) test -tags e2e,soak -v -count 1 -parallel 3 -timeout 60m -run '^TestPlaybook' ./fixtures/e2e
 
 # One lab at a time: a whole zoo must boot before its node is marked down.
 forecast-score: lab
