@@ -45,7 +45,7 @@ type sweep struct {
 
 type sweepCount struct{ files, noticed int }
 
-// TestDamageSweep is described in docs/damage.md.
+// TestDamageSweep is described in docs/measurements.md.
 func TestDamageSweep(t *testing.T) {
 	if testing.Short() {
 		t.Skip("scans hundreds of files")
