@@ -17,18 +17,18 @@ type Damage struct {
 }
 
 // DamageKind classifies a Damage.
-type DamageKind string
+type DamageKind = pages.DamageKind
 
 // The kinds of damage.
 const (
-	DamageEmpty       DamageKind = "empty"       // the file has no bytes
-	DamageTruncated   DamageKind = "truncated"   // the file ends before its last page
-	DamageMeta        DamageKind = "meta"        // a meta page is unusable
-	DamageFallback    DamageKind = "fallback"    // bbolt would silently use an older transaction
-	DamageFreelist    DamageKind = "freelist"    // the freelist is unreadable or names a live page
-	DamagePage        DamageKind = "page"        // a page of the tree is zeroed, scrambled or out of order
-	DamagePointer     DamageKind = "pointer"     // a pointer leaves the file or makes a cycle
-	DamageUnreachable DamageKind = "unreachable" // pages that are neither in use nor free
+	DamageEmpty       = pages.DamageEmpty       // the file has no bytes
+	DamageTruncated   = pages.DamageTruncated   // the file ends before its last page
+	DamageMeta        = pages.DamageMeta        // a meta page is unusable
+	DamageFallback    = pages.DamageFallback    // bbolt would silently use an older transaction
+	DamageFreelist    = pages.DamageFreelist    // the freelist is unreadable or names a live page
+	DamagePage        = pages.DamagePage        // a page of the tree is zeroed, scrambled or out of order
+	DamagePointer     = pages.DamagePointer     // a pointer leaves the file or makes a cycle
+	DamageUnreachable = pages.DamageUnreachable // pages that are neither in use nor free
 )
 
 // Loss is a range of keys that cannot be reached. Whatever the bucket held
@@ -49,7 +49,7 @@ func covered(lost []Loss, path Path) bool {
 func (s *State) noteDamage(t *pages.Tree) {
 	damage, lost := t.Report()
 	for _, d := range damage {
-		s.Damage = append(s.Damage, Damage{Kind: DamageKind(d.Kind), Page: d.Page, Text: d.Text, Lossy: d.Lossy})
+		s.Damage = append(s.Damage, Damage{Kind: d.Kind, Page: d.Page, Text: d.Text, Lossy: d.Lossy})
 	}
 	for _, l := range lost {
 		s.Lost = append(s.Lost, Loss{Bucket: l.Bucket, From: l.From, To: l.To})

@@ -242,3 +242,14 @@ func attachmentOf(n *node.Node, a *node.Alloc) (attachment, bool) {
 	t, ok := cachedAttachment(n, a)
 	return t, ok && n.Host.Sources.CNI.Known() && n.Host.Sources.Firewall.Status == node.ReadOK
 }
+
+// transparentPlugins have no rules in the host's firewall, apart from those that a repair writes again.
+var transparentPlugins = []string{
+	"loopback", "bridge", "ptp", "macvlan", "ipvlan", "vlan", "host-device", "dummy", "tap",
+	"firewall", "portmap", "bandwidth", "tuning", "sbr", "vrf", "consul-cni",
+}
+
+// mayFilter names the plugins that may have restricted the allocation's traffic with rules that are gone too.
+func mayFilter(t attachment) []string {
+	return slices.DeleteFunc(slices.Clone(t.Result.Setup.Plugins), func(plugin string) bool { return slices.Contains(transparentPlugins, plugin) })
+}

@@ -2,7 +2,6 @@ package checks
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/statedoctor/statedoctor/internal/gate"
 	"github.com/statedoctor/statedoctor/internal/node"
@@ -59,17 +58,6 @@ var missingRules = Check{
 			}
 		}
 	}),
-}
-
-// transparentPlugins have no rules in the host's firewall, apart from those that a repair writes again.
-var transparentPlugins = []string{
-	"loopback", "bridge", "ptp", "macvlan", "ipvlan", "vlan", "host-device", "dummy", "tap",
-	"firewall", "portmap", "bandwidth", "tuning", "sbr", "vrf", "consul-cni",
-}
-
-// mayFilter names the plugins that may have restricted the allocation's traffic with rules that are gone too.
-func mayFilter(t attachment) []string {
-	return slices.DeleteFunc(slices.Clone(t.Result.Setup.Plugins), func(plugin string) bool { return slices.Contains(transparentPlugins, plugin) })
 }
 
 func rulesOfLostNetwork(a *node.Alloc) Finding {

@@ -59,6 +59,7 @@ func TestStalledTask(t *testing.T) {
 		verdict{name: "a template", bend: lastEvent("Template", time.Hour), want: "warning advice", says: "a template reads"},
 		verdict{name: "a template, for a minute", bend: lastEvent("Template", time.Minute), want: "notice advice"},
 		verdict{name: "a template, for a moment", bend: lastEvent("Template", time.Second)},
+		verdict{name: "a template, past the deployment's deadline", bend: events(time.Hour, "Template", "Alloc Unhealthy"), want: "warning advice", says: "a template reads"},
 		verdict{name: "an artifact", bend: lastEvent("Downloading Artifacts", time.Hour), want: "notice advice", says: "artifact"},
 		verdict{name: "an image", bend: both(driver("docker"), lastEvent("Driver", time.Hour)), want: "notice advice", says: "image"},
 		verdict{name: "Vault", bend: both(built, mainTask(func(t *boltstate.Task) { t.HasVault = true })), want: "warning advice", says: "Vault"},

@@ -31,7 +31,7 @@ func frame(meaning, checks string, signs ...string) Symptom {
 
 const noSpace = " + no space left on device"
 
-// lookalikes have the words of a row of known, and mean something else.
+// lookalikes have the words of a row of primary, and mean something else.
 var lookalikes = []Symptom{
 	row("the kernel refused a change to a cgroup, as when a cpuset would have no core, or there are too many cgroups. No disk is full", "task.no-limits",
 		"/sys/fs/cgroup"+noSpace, "cpuset"+noSpace, "cgroup."+noSpace, "cgroup:"+noSpace, "cgroup "+noSpace, "cgroups"+noSpace, "cgroupslib"+noSpace),
@@ -53,7 +53,7 @@ var lookalikes = []Symptom{
 		"listen unix + address already in use"),
 }
 
-// causes are more specific than a general row of known, or than any of wrappers. In each part, and
+// causes are more specific than a general row of primary, or than any of wrappers. In each part, and
 // from part to part, the inner error of a wrapped one stands first.
 var causes = slices.Concat(crashes, hostCauses, networkCauses, logCauses, dockerCauses, executorCauses, restoreCauses, hookCauses, nodeCauses)
 

@@ -57,14 +57,14 @@ func TestEverySignCanMatch(t *testing.T) {
 	}
 }
 
-func TestOnlyKnownDecidesAnEnding(t *testing.T) {
+func TestOnlyThePrimaryTableDecidesAnEnding(t *testing.T) {
 	for _, s := range slices.Concat(lookalikes, causes, wrappers) {
 		for _, phrases := range s.signs {
 			for wrapper, want := range map[string]node.Ending{`pre-run hook "network" failed: `: node.EndingNetwork, "": node.EndingSetup} {
 				event := Event{Message: wrapper + strings.Join(phrases, " ")}
 				event.Type = "Setup Failure"
-				// A row of known that stands before the wrapper's has always decided.
-				if before := newMessage(strings.Join(phrases, " ")).first(known); before != nil {
+				// A row of primary that stands before the wrapper's has always decided.
+				if before := newMessage(strings.Join(phrases, " ")).first(primary); before != nil {
 					continue
 				}
 				if got, _ := Ending([]Event{event}); got != want {

@@ -3,4 +3,4 @@ package symptom
 import "slices"
 
 // All returns every symptom.
-func All() []Symptom { return slices.Concat(lookalikes, known, causes, wrappers) }
+func All() []Symptom { return slices.Concat(lookalikes, primary, causes, wrappers) }

@@ -180,14 +180,14 @@ func (l *logReader) readLine(input *bufio.Reader) error {
 }
 
 // note records one line. Unless it is askedAbout, it skips what a healthy agent logs too: a debug or trace line
-// that is not in the table named known, and an info line that shows no symptom.
+// that is not in the primary table, and an info line that shows no symptom.
 func (l *logReader) note(line string, askedAbout bool) {
 	level := ""
 	if !askedAbout {
 		level = lowLevel(line)
 	}
 	var s *Symptom
-	if level == "" || level == "info" || newMessage(line).first(known) != nil {
+	if level == "" || level == "info" || newMessage(line).first(primary) != nil {
 		s = Match(line)
 	}
 	inLastStack := l.crashedAt > 0 && l.lines <= l.crashedAt+maxStack

@@ -57,7 +57,7 @@ func Match(line string) *Symptom {
 	if s := m.first(lookalikes); s != nil {
 		return s
 	}
-	s := m.first(known)
+	s := m.first(primary)
 	if s != nil && !s.general {
 		return s
 	}
@@ -67,10 +67,10 @@ func Match(line string) *Symptom {
 	return m.first(wrappers)
 }
 
-// endingOf is the ending that an event's message shows, if any. poststart acts on that, so only the table named
-// known decides it. Adding a row to another table changes an explanation, and never what a hook does.
+// endingOf is the ending that an event's message shows, if any. poststart acts on that, so only the
+// primary table decides it. Adding a row to another table changes an explanation, and never what a hook does.
 func endingOf(line string) node.Ending {
-	if s := newMessage(line).first(known); s != nil {
+	if s := newMessage(line).first(primary); s != nil {
 		return s.ending
 	}
 	return ""
@@ -115,9 +115,9 @@ func (m *message) first(table []Symptom) *Symptom {
 
 // CheckFor names the check that foresees a task's ending, or is empty.
 func CheckFor(ending node.Ending) string {
-	i := slices.IndexFunc(known, func(s Symptom) bool { return s.ending == ending && s.Next == Prevent })
+	i := slices.IndexFunc(primary, func(s Symptom) bool { return s.ending == ending && s.Next == Prevent })
 	if i < 0 || ending == "" {
 		return ""
 	}
-	return known[i].Checks[0]
+	return primary[i].Checks[0]
 }

@@ -4,9 +4,9 @@ import "github.com/statedoctor/statedoctor/internal/node"
 
 const consulLogin = "failed to derive consul token"
 
-// known has the errors from which a task's ending is told, and poststart acts on that: a row that only
+// primary has the errors from which a task's ending is told, and poststart acts on that: a row that only
 // explains belongs in causes. It is searched in order, so a cause stands before the error that wraps it. Phrases are in lower case.
-var known = []Symptom{
+var primary = []Symptom{
 	// The agent does not start.
 	{
 		Meaning: "the agent cannot read state.db, which is damaged", Checks: []string{"db.damaged"}, Next: Repair,
