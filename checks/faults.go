@@ -35,8 +35,14 @@ type Suspect struct {
 // has only just started, so that a node with no suspect need not be waited for. The early ones come last.
 func Suspects(n *node.Node) (suspects []Suspect) {
 	later := *n
-	// No check holds a fault back for longer. The margin is for servers whose clock is ahead.
+	// No check holds a fault back for longer.
 	later.Now = n.Now.Add(deferralTime + node.SettleTime)
+	if n.Distrust() == "" {
+		// By then the agent has registered, whatever the servers' clock makes of that.
+		later.Cluster = new(*n.Cluster)
+		later.Cluster.Node = new(*n.Cluster.Node)
+		later.Cluster.Node.StatusUpdatedAt = n.Now
+	}
 	later.Link()
 	ahead := slices.DeleteFunc(findingsOf(&later, faultChecks()), func(f Finding) bool { return !isFault(f) && !isExcusedByShutdownDelay(n, f) })
 	// Only a check that has found something need run again.
@@ -66,6 +72,11 @@ func isExcusedByShutdownDelay(n *node.Node, f Finding) bool {
 	a := n.Alloc(f.AllocID)
 	gaps := consulGapsOf(n, a)
 	return len(a.UnregisteredServices())+len(gaps.Services)+len(gaps.Proxies) > 0
+}
+
+// LacksNomadServices reports whether a finding is about the allocation's missing or deferred Nomad services, and not Consul's.
+func LacksNomadServices(a *node.Alloc, f Finding) bool {
+	return f.Check == serviceMissing.ID && (a.Deferred() || len(a.UnregisteredServices()) > 0)
 }
 
 // Zombies returns the findings of service.zombie.

@@ -120,8 +120,6 @@ func (p *program) readNodeFacts(ctx context.Context, o *options, f *status.Facts
 		return
 	}
 	store.DataDir = d.Layout.DataDir
-	process, _, _ := d.Agent.Process(ctx) // One that is not seen has no start to compare.
-	f.AgentStarted = process.Started
 	glance := d.Usual
 	glance.Access, glance.Services = gather.Beside, gather.NoServices
 	n, err := d.Look(ctx, glance)

@@ -33,7 +33,7 @@ func IsWorkDone(s *node.ServerAlloc) bool {
 	return s.ClientStatus == node.Complete && s.DesiredStatus == node.DesiredRun
 }
 
-// FailureCauses says why its tasks have failed, as far as the servers know.
+// FailureCauses says why an allocation's tasks have failed, as far as the servers know.
 func FailureCauses(a *node.Alloc) string {
 	var causes []string
 	for _, t := range a.Server.Tasks {

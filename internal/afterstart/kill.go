@@ -63,10 +63,15 @@ func (k Kill) Why(a *node.Alloc) string {
 	if k.Failed == nil {
 		return dying + ": the agent is killing its tasks"
 	}
-	events := make([]symptom.Event, len(k.Failed.Events))
-	for i, e := range k.Failed.Events {
+	return dying + ": " + WhyFailed(k.Failed)
+}
+
+// WhyFailed goes by state.db alone, which has no event's message.
+func WhyFailed(t *boltstate.Task) string {
+	events := make([]symptom.Event, len(t.Events))
+	for i, e := range t.Events {
 		events[i].Event = e
 	}
 	_, cause := symptom.Ending(events)
-	return dying + ": task " + k.Failed.Name + ": " + cmp.Or(cause, "it has failed")
+	return "task " + t.Name + ": " + cmp.Or(cause, "it has failed")
 }

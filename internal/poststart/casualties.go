@@ -91,7 +91,7 @@ func (w *watch) fateOf(s *snapshot, a *node.Alloc) (fate, string) {
 		return stillStarting, "the servers have not yet reconnected it"
 	case w.beingRestored(s, a):
 		return stillStarting, afterstart.WhyBeingRestored(s.Node, a)
-	case faulty && fault.stands:
+	case faulty && fault.confirmed:
 		return notSurvived, "it runs with a fault: " + fault.reason()
 	case faulty:
 		return stillStarting, "it has yet to settle, and may have a fault: " + fault.reason()

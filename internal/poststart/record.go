@@ -1,14 +1,11 @@
 package poststart
 
 import (
-	"cmp"
-
-	"github.com/statedoctor/statedoctor/boltstate"
+	"github.com/statedoctor/statedoctor/internal/afterstart"
 	"github.com/statedoctor/statedoctor/internal/laststart"
 	"github.com/statedoctor/statedoctor/internal/logs"
 	"github.com/statedoctor/statedoctor/internal/node"
 	"github.com/statedoctor/statedoctor/internal/result"
-	"github.com/statedoctor/statedoctor/internal/symptom"
 )
 
 // recordFates notes the allocations that did not survive, and those from before the start that still may not.
@@ -34,20 +31,11 @@ func (w *watch) recordOwnFates(record *laststart.Recorder) {
 			continue
 		}
 		if task, at := node.FirstFailure(a); at.After(w.since()) {
-			why := whyFailed(task)
+			why := afterstart.WhyFailed(task)
 			w.log.Printf(logs.Warning, "%sdid not survive the restart: %s", logs.About(a.ID, a.JobID), why)
 			record.Lost(node.LostAlloc{AllocID: a.ID, Namespace: a.Namespace, Job: a.JobID, Reason: why})
 		} else if task == nil && !a.TerminalAtRestore() {
 			record.Unsettled(a.ID)
 		}
 	}
-}
-
-func whyFailed(t *boltstate.Task) string {
-	events := make([]symptom.Event, len(t.Events))
-	for i, e := range t.Events {
-		events[i].Event = e
-	}
-	_, cause := symptom.Ending(events)
-	return "task " + t.Name + ": " + cmp.Or(cause, "it has failed")
 }

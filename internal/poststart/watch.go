@@ -139,8 +139,9 @@ func (w *watch) decide(s *snapshot) (next move, err error) {
 	inDoubt := false
 	// Until the agent has reached the servers, it can have registered nothing.
 	if settled && w.registered {
-		inDoubt, next.mend = w.noteFaults(s)
-		next.fix = w.checkServices(s)
+		faults, unregistered := w.suspects(s)
+		inDoubt, next.mend = w.noteFaults(s, faults)
+		next.fix = w.checkServices(s, unregistered)
 		next.services = !w.services.done
 	}
 	if w.calm++; !settled || w.reviving() {

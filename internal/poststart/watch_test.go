@@ -221,8 +221,11 @@ func TestRevivalOfAStrandedGroup(t *testing.T) {
 }
 
 func hasServices(v *view) {
+	v.Host.Agents = []node.Agent{{PID: 9, Started: agentStarted, StateDB: v.Layout.StateDB}}
 	v.server.Services = []string{"web", "admin"}
-	v.local.Services = []boltstate.Service{{Name: "web", Provider: "nomad"}, {Name: "admin", Provider: "nomad", Task: "t"}, {Name: "other", Provider: "consul"}}
+	v.local.Services = []boltstate.Service{{Name: "web", Provider: "nomad"}, {Name: "admin", Provider: "nomad", Task: "t"}}
+	// Consul hides this one from the agent's token, so it does not count as missing.
+	v.local.Services, v.Consul.MayHide = append(v.local.Services, boltstate.Service{Name: "other", Provider: "consul"}), true
 }
 
 func registeredAs(names ...string) twist {
@@ -249,9 +252,9 @@ func TestWatchChecksServices(t *testing.T) {
 		plot{name: "a variable", change: twists(named("a-${node.class}-z"), registeredAs("web", "a-big-z")), says: []string{noWarnings}, to: 1},
 		plot{name: "a variable, missing", change: twists(named("a-${node.class}-z"), registeredAs("web")), says: []string{"not registered: a-$"}, to: 13},
 		plot{name: "its task has ended", says: []string{noWarnings}, to: 1, change: twists(registeredAs("web"), func(v *view) {
-			v.local.Tasks, v.local.Services[1].Task = append(v.local.Tasks, boltstate.Task{Name: "init", State: boltstate.TaskDead}), "init"
+			v.local.Tasks, v.local.Services[1].Task = append(v.local.Tasks, boltstate.Task{Name: "init", Hook: "prestart", State: boltstate.TaskDead}), "init"
 		})},
-		plot{name: "still deferred", change: twists(deferred, both), says: []string{"has not fetched back its deferred Nomad services: admin", mend}, to: 13},
+		plot{name: "still deferred", change: twists(deferred, both), says: []string{"neither registers nor checks them: admin", mend}, to: 13},
 		plot{name: "the agent tries again late", change: twists(between(0, 30, deferred, unheard), between(30, 99, both)), says: []string{noWarnings}, from: 30, to: 36},
 		plot{name: "the agent never gets through", change: twists(deferred, unheard), says: []string{"could not be checked", "!" + mend}, from: 35, to: 41},
 		plot{name: "no leader comes", change: twists(deferred, leaderless), says: []string{"of 1 allocation were deferred, and could not be checked"}, to: 45},
@@ -295,7 +298,7 @@ func TestWatchRemembersWhatIsRegistered(t *testing.T) {
 		v, w := newView(time.Minute), newWatch(agentStarted, nil)
 		twists(hasServices, c.change)(v)
 		new(story).show(v, true)
-		if w.checkServices(v.snapshot); w.services.registered[watchedID] != c.want {
+		if w.checkServices(v.snapshot, nil); w.services.registered[watchedID] != c.want {
 			t.Errorf("%s: got %v", name, w.services.registered)
 		}
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/statedoctor/statedoctor/internal/node"
 )
 
-// doubtTimeout bounds the wait for a fault to stand or go, as with a task that keeps restarting.
+// doubtTimeout bounds the wait for a fault to be confirmed or go, as with a task that keeps restarting.
 // It outlasts the time for which the checks hold back after a task or the agent has started.
 const doubtTimeout = 2 * node.SettleTime
 
@@ -20,9 +20,9 @@ type fault struct {
 	checks.Finding
 	// since is when the allocation first seemed to have a fault.
 	since time.Time
-	// stands says that the checks no longer hold it back, and that the look before showed it too.
-	stands bool
-	// fixTried says that the network fixes were made since it first stood.
+	// confirmed says that the checks no longer hold it back, and that the look before showed it too.
+	confirmed bool
+	// fixTried says that the network fixes were made since it was confirmed.
 	fixTried bool
 }
 
@@ -33,30 +33,38 @@ func (f fault) hasNetworkFix() bool {
 	return f.Fix != nil && f.Fix.Safety == gate.Safe && slices.Contains(networkChecks, f.Check)
 }
 
-// noteFaults keeps each running allocation's worst fault. It reports whether one needs another look, and whether
-// the network fixes are due before that. A node that seems to have no fault is not kept waiting.
-func (w *watch) noteFaults(s *snapshot) (inDoubt, mend bool) {
-	before := w.faults
-	w.faults = map[string]fault{}
+// suspects runs the fault checks, once for each look. It leaves out the allocations that are ending, which the watch follows
+// in another way. One that only lacks Nomad services has survived, so those findings come apart, by allocation.
+func (w *watch) suspects(s *snapshot) (faults []checks.Suspect, unregistered map[string]checks.Finding) {
+	unregistered = map[string]checks.Finding{}
 	for _, suspect := range checks.Suspects(s.Node) {
-		finding := suspect.Finding
-		a := s.Alloc(finding.AllocID)
-		if _, noted := w.faults[a.ID]; noted || !w.judgesFault(a, finding) {
-			continue
+		switch a := s.Alloc(suspect.AllocID); {
+		case a.Server == nil || !a.Server.Wanted() || a.Server.ClientStatus != node.Running || a.Alive() == node.No || w.dying[a.ID]:
+		case checks.LacksNomadServices(a, suspect.Finding):
+			unregistered[a.ID] = suspect.Finding
+		default:
+			faults = append(faults, suspect)
 		}
-		earlier := before[a.ID]
-		f := fault{Finding: finding, since: cmp.Or(earlier.since, s.at), stands: !suspect.Early && earlier.Check == finding.Check, fixTried: earlier.fixTried}
-		if f.stands && !f.fixTried && f.hasNetworkFix() {
-			f.fixTried, mend = true, true
-		}
-		w.faults[a.ID] = f
-		inDoubt = inDoubt || !f.stands && s.at.Sub(f.since) < doubtTimeout
 	}
-	return inDoubt || mend, mend
+	return faults, unregistered
 }
 
-// judgesFault leaves out what the watch follows and reports in another way.
-func (w *watch) judgesFault(a *node.Alloc, f checks.Finding) bool {
-	return a.Server != nil && a.Server.Wanted() && a.Server.ClientStatus == node.Running && a.Alive() != node.No && !w.dying[a.ID] &&
-		(f.Check != "service.missing" || w.serviceTrouble(a) == "")
+// noteFaults keeps each running allocation's worst fault. It reports whether one needs another look, and whether
+// the network fixes are due before that. A node that seems to have no fault is not kept waiting.
+func (w *watch) noteFaults(s *snapshot, suspects []checks.Suspect) (inDoubt, mend bool) {
+	before := w.faults
+	w.faults = map[string]fault{}
+	for _, suspect := range suspects {
+		if _, noted := w.faults[suspect.AllocID]; noted {
+			continue
+		}
+		earlier := before[suspect.AllocID]
+		f := fault{Finding: suspect.Finding, since: cmp.Or(earlier.since, s.at), confirmed: !suspect.Early && earlier.Check == suspect.Check, fixTried: earlier.fixTried}
+		if f.confirmed && !f.fixTried && f.hasNetworkFix() {
+			f.fixTried, mend = true, true
+		}
+		w.faults[suspect.AllocID] = f
+		inDoubt = inDoubt || !f.confirmed && s.at.Sub(f.since) < doubtTimeout
+	}
+	return inDoubt || mend, mend
 }

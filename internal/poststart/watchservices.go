@@ -28,8 +28,9 @@ type serviceWatch struct {
 	deferred map[string]bool
 	// registered has those that were seen with all of their services, and so are not asked about again while they run.
 	registered map[string]bool
-	// last is the latest look at the registrations.
-	last *snapshot
+	// last is the latest look at the registrations, and unregistered has what it found missing, by allocation.
+	last         *snapshot
+	unregistered map[string]checks.Finding
 	// since has, for each allocation whose registrations are wrong, when that was first seen.
 	since map[string]time.Time
 	// deletions counts the attempts to delete each registration, and failures has why the latest failed.
@@ -65,12 +66,12 @@ func (w *watch) noteRegistered(s *snapshot) {
 }
 
 // checkServices is for a node that has settled. It returns the registrations to delete now.
-func (w *watch) checkServices(s *snapshot) (due []checks.Finding) {
+func (w *watch) checkServices(s *snapshot, unregistered map[string]checks.Finding) (due []checks.Finding) {
 	sw := &w.services
 	if sw.done = sw.done || !slices.ContainsFunc(s.Allocs(), listsServices); sw.done || !s.withServices {
 		return nil
 	}
-	sw.last = s
+	sw.last, sw.unregistered = s, unregistered
 	w.noteRegistered(s)
 	for _, f := range checks.Zombies(s.Node) {
 		if f.Fix != nil && sw.deletions[f.Subject] < maxDeletions {
@@ -83,7 +84,7 @@ func (w *watch) checkServices(s *snapshot) (due []checks.Finding) {
 		timeout := registerTimeout
 		if mayBeZombie(a) {
 			timeout = zombieTimeout
-		} else if w.serviceTrouble(a) == "" {
+		} else if _, lacks := unregistered[a.ID]; !lacks {
 			continue
 		}
 		sw.since[a.ID] = cmp.Or(before[a.ID], s.at)
@@ -121,21 +122,6 @@ func listsServices(a *node.Alloc) bool {
 	return a.Local != nil && len(a.Local.Services)+len(a.Local.DeferredServices) > 0 || a.Server != nil && len(a.Server.Services) > 0
 }
 
-// serviceTrouble says what is wrong with a running allocation's Nomad services, or is empty.
-func (w *watch) serviceTrouble(a *node.Alloc) string {
-	if a.Server == nil || !a.Server.Wanted() || a.Server.ClientStatus != node.Running || !a.WillRestore() || w.dying[a.ID] {
-		return ""
-	}
-	// Registrations from before the restart may remain, but the agent neither checks nor removes them.
-	if names := a.Local.DeferredServices; len(names) > 0 {
-		return "the agent has not fetched back its deferred Nomad services: " + text.Some(names, 5)
-	}
-	if names := node.ServiceNames(a.UnregisteredServices()); len(names) > 0 {
-		return "it is running, but these Nomad services are not registered: " + text.Some(names, 5)
-	}
-	return ""
-}
-
 // concludeServices logs what is still wrong, and returns the allocations that lack services.
 func (w *watch) concludeServices() []result.AllocFate {
 	sw, lacking := &w.services, []result.AllocFate{}
@@ -144,11 +130,11 @@ func (w *watch) concludeServices() []result.AllocFate {
 		return lacking
 	}
 	for _, a := range sw.last.Allocs() {
-		switch trouble := w.serviceTrouble(a); {
-		case trouble != "":
-			lacking = append(lacking, allocFate(a, trouble))
-			w.log.Printf(logs.Warning, "%s%s. The job's next update registers them, even one in place. So does a restart of the agent, "+
-				"which keeps the tasks running unless drain_on_shutdown is set: `systemctl restart nomad`", logs.About(a.ID, a.Server.JobID), trouble)
+		switch f, lacks := sw.unregistered[a.ID]; {
+		case lacks && !w.dying[a.ID]:
+			lacking = append(lacking, allocFate(a, f.Message))
+			w.log.Printf(logs.Warning, "%s%s The job's next update registers them, even one in place. So does a restart of the agent, "+
+				"which keeps the tasks running unless drain_on_shutdown is set: `systemctl restart nomad`", logs.About(a.ID, a.Server.JobID), f.Message)
 		case mayBeZombie(a):
 			w.log.Printf(logs.Warning, "%sit has just ended, and its Nomad services are still registered. If they stay, run `statedoctor poststart` again",
 				logs.About(a.ID, a.Spec().Job))

@@ -22,8 +22,6 @@ type Facts struct {
 	// AgentConfig is what the unit's agent reads, with its flags applied. It is nil if that is not known.
 	AgentConfig    *agentconf.Config
 	AgentConfigErr error
-	// AgentStarted is zero if no agent runs.
-	AgentStarted time.Time
 
 	// Hooks has prestart and then poststart.
 	Hooks       [2]Hook
