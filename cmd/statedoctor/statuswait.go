@@ -8,14 +8,15 @@ import (
 	"github.com/statedoctor/statedoctor/internal/doctor"
 	"github.com/statedoctor/statedoctor/internal/ready"
 	"github.com/statedoctor/statedoctor/internal/report"
+	"github.com/statedoctor/statedoctor/internal/result"
 	"github.com/statedoctor/statedoctor/internal/status"
 )
 
 const (
 	// waitTimeout is Nomad's default healthy_deadline: the time that a deployment gives an allocation.
 	waitTimeout = 5 * time.Minute
-	// hooksTimeout bounds the look at the hooks that follows the wait.
-	hooksTimeout = 3 * time.Second
+	// hooksTimeout bounds the look at the hooks that follows the wait, and hurriedTimeout does after Ctrl-C or if the servers are silent.
+	hooksTimeout, hurriedTimeout = 10 * time.Second, 2 * time.Second
 )
 
 const waitHelp = `
@@ -57,6 +58,9 @@ func (p *program) statusWait(ctx context.Context, o *options) error {
 	})
 	if err != nil {
 		return err
+	}
+	if verdict.Outcome == result.WaitInterrupted || verdict.Outcome == result.WaitUnknown {
+		brief.timeout = hurriedTimeout
 	}
 	d := report.NewWait(verdict, status.Judge(p.statusFacts(context.WithoutCancel(ctx), &brief)), programVersion())
 	p.code = d.ExitCode

@@ -23,8 +23,8 @@ const (
 func (w *waiter) judgeAgent(l *look) (item, bool) {
 	const kind = "agent"
 	s, unit := l.agent, l.agent.Unit
-	if !l.start().IsZero() {
-		w.starts[l.start().Truncate(time.Second)] = true
+	if pid := s.Process.PID; pid != 0 {
+		w.starts[pid] = true
 	}
 	why := []string{"sudo statedoctor scan"}
 	if unit != nil {
@@ -57,6 +57,9 @@ func (w *waiter) judgeAgent(l *look) (item, bool) {
 		return down("The agent is being stopped."), true
 	case l.unreadable != nil:
 		return unknown("state", "The node cannot be read: "+l.unreadable.Error()+".").advise("This says more:", why[0]).finalAfter(unreadablePatience), true
+	// It has exited since its status was read, or has yet to open state.db.
+	case !l.AgentRuns() && l.Host.Sources.Processes.Known():
+		return down("The agent has yet to start."), true
 	case l.start().IsZero():
 		return unknown(kind, "It is not known when the agent started.").finalAfter(unreadablePatience), true
 	}

@@ -58,7 +58,7 @@ func (w *waiter) endingOf(l *look, a *node.Alloc) ending {
 	}
 	drain := l.Cluster.Node.Drain
 	// No allocation comes back to a node that takes no work, so its time counts from the moment that it does again.
-	recent := l.at.Sub(start) < longAgo || drain != nil && l.at.Sub(w.openedAt) < longAgo && l.at.Sub(drain.Updated) < longAgo
+	recent := l.at.Sub(start) < longAgo || drain != nil && l.at.Sub(w.openedAt) < longAgo
 	switch failed := s.ClientStatus == node.Failed; {
 	// A lost one that the agent restores before it has heard so may fail, too.
 	case s.WasLost && (afterstart.EndedSince(a, start) || !slices.ContainsFunc(s.Tasks, func(t node.ServerTask) bool { return !t.FinishedAt.IsZero() })):
@@ -66,7 +66,7 @@ func (w *waiter) endingOf(l *look, a *node.Alloc) ending {
 	case s.WasLost:
 		return unrelated
 	// Nothing replaces a system job, so its failure does not age.
-	case failed && at.After(start) && (l.at.Sub(at) < longAgo || s.JobType == node.SystemJob):
+	case failed && !at.Before(start) && (l.at.Sub(at) < longAgo || s.JobType == node.SystemJob):
 		return failedHere
 	case failed && recent && at.After(start.Add(-shutdownTime)) && wasTerminated(a):
 		return displaced
@@ -149,11 +149,9 @@ func (w *waiter) judgeEnded(l *look) (items []item) {
 		case displaced:
 			i = w.judgeDisplaced(l, a)
 		}
-		if e.counts() {
-			// Nothing is final before the job and the replacement have been asked for.
-			if w.follow[a.ID] = true; !slices.Contains(l.followed, a.ID) {
-				i.patience = 0
-			}
+		// This has its job read, and keeps it in sight if the agent collects it.
+		if i.holds() && i.Kind != kindUnasked {
+			w.follow[a.ID] = true
 		}
 		items = append(items, i.about(a))
 	}
@@ -185,6 +183,11 @@ func (w *waiter) replacement(l *look, a *node.Alloc) (last *node.ServerAlloc, kn
 	return last, true
 }
 
+const kindUnasked = "replacement"
+
+// unaskedReplacement usually lasts for one look.
+var unaskedReplacement = unknown(kindUnasked, "The servers have yet to tell of its replacement.")
+
 func (w *waiter) judgeFailure(l *look, a *node.Alloc) item {
 	const kind = "failed"
 	message, events := "It has failed here since the agent started", allocCommand(a, "status")
@@ -192,16 +195,23 @@ func (w *waiter) judgeFailure(l *look, a *node.Alloc) item {
 		message += ": " + causes
 	}
 	const mend = "The first command shows why. Once that is mended, the second "
-	next, _ := w.replacement(l, a)
-	switch {
+	next, known := w.replacement(l, a)
+	switch at := endedAt(a); {
+	case !known:
+		return unaskedReplacement
 	case a.Server.JobType == node.SystemJob:
 		return waiting(kind, message+". Nothing replaces a system job.").
 			advise(mend+"runs it here again:", events, jobCommand(a, "eval")).finalAfter(reschedulePatience)
-	case next != nil && next.NodeID != l.Identity.ID:
+	case next == nil && a.Server.AwaitsReschedule:
+		return waiting(kind, message+". It is being rescheduled, perhaps here.").withEvents(a)
+	// On a node that has worked for long, the program is the likelier cause.
+	case (next != nil || a.Server.NextAllocation != "") && at.Sub(l.start()) > longAgo && at.Sub(w.openedAt).Abs() > longAgo:
+		return notice(kind, message+". The node had been up for over an hour by then, and it was rescheduled.").withEvents(a)
+	case next != nil:
 		return waiting(kind, message+". It was rescheduled on node "+text.ShortID(next.NodeID)+".").
 			advise("This shows why. The node passes once the job runs here again or is stopped, or an hour after the failure:", events).finalAfter(atOnce)
-	case a.Server.AwaitsReschedule || a.Server.NextAllocation != "" && next == nil:
-		return waiting(kind, message+". It is being rescheduled, perhaps here.").withEvents(a)
+	case a.Server.NextAllocation != "":
+		return waiting(kind, message+". It was rescheduled.").withEvents(a).finalAfter(atOnce)
 	}
 	return waiting(kind, message+". Nothing has replaced it.").
 		advise(mend+"has it placed again:", events, jobCommand(a, "eval", "-force-reschedule")).finalAfter(reschedulePatience)
@@ -220,14 +230,14 @@ func (w *waiter) judgeDisplaced(l *look, a *node.Alloc) item {
 	var i item
 	switch {
 	case !known:
-		return waiting(kind, what+", and the servers have yet to tell of its replacement.")
+		return unaskedReplacement
 	case next != nil && next.Wanted() && next.ClientStatus == node.Running:
 		return notice(kind, what+". It runs on node "+text.ShortID(next.NodeID)+", as "+text.ShortID(next.ID)+".")
-	case next != nil && next.NotNeeded, next == nil && l.Cluster.Gone[s.NextAllocation]:
+	case next != nil && !next.Wanted() && next.ClientStatus != node.Failed, next == nil && s.NextAllocation != "":
 		return notice(kind, what+". It was replaced, and that allocation has been stopped since.")
 	case !l.TakesWork():
 		return notice(kind, what+". It cannot come back while the node is ineligible.")
-	case next != nil && next.Wanted():
+	case next != nil:
 		i = waiting(kind, what+". Its replacement on node "+text.ShortID(next.NodeID)+" is "+string(next.ClientStatus)+".")
 	case s.JobType == node.SystemJob:
 		i = waiting(kind, what+", and this system job has not come back.")

@@ -19,8 +19,6 @@ const (
 	longestPause  = 5 * time.Second
 	// localPause follows a look that asked none.
 	localPause = time.Second
-	// poststartTime is how long a poststart that has not recorded its end is taken to be at work.
-	poststartTime = 2 * time.Minute
 )
 
 // look is what one look showed.
@@ -43,11 +41,7 @@ func (l *look) start() time.Time { return l.agent.Process.Started }
 
 // poststartRuns reports whether poststart may still mend a network or bring a job back.
 func (l *look) poststartRuns() bool {
-	if l.Node == nil || l.LastStart == nil {
-		return false
-	}
-	run := l.LastStart.Poststart
-	return run != nil && run.Outcome == node.HookUnfinished && l.at.Sub(run.Time) < poststartTime
+	return l.Node != nil && l.LastStart != nil && l.LastStart.BeingWatched(l.at)
 }
 
 // move is what to do after a look.
@@ -119,8 +113,8 @@ type waiter struct {
 	began           time.Time
 	allowIneligible bool
 
-	// starts has each start of the agent that was seen.
-	starts map[time.Time]bool
+	// starts has the PID of each agent that was seen. Its time would move if the clock were set, as it is after a boot.
+	starts map[int]bool
 	// openedAt is when the scheduler was last given cause to place work here. It is zero while the node is not ready.
 	openedAt time.Time
 	// wasClosed says that an earlier look saw the node not ready, or not taking work.
@@ -140,7 +134,7 @@ type waiter struct {
 
 func newWaiter(began time.Time, allowIneligible bool) *waiter {
 	return &waiter{
-		began: began, allowIneligible: allowIneligible, starts: map[time.Time]bool{}, follow: map[string]bool{},
+		began: began, allowIneligible: allowIneligible, starts: map[int]bool{}, follow: map[string]bool{},
 		items: []item{unknown("look", "The time did not allow one whole look at the node.")},
 	}
 }
@@ -151,10 +145,12 @@ func (w *waiter) firstMove() move { return move{services: true} }
 func (w *waiter) decide(l *look) (next move) {
 	w.last, w.running = l, 0
 	w.items = w.judge(l)
+	if next.follow = slices.Sorted(maps.Keys(w.follow)); len(next.follow) > len(l.followed) {
+		// The answers about these may change the picture.
+		next.services = l.withServices
+		return next
+	}
 	next.news = w.noteItems(l)
-	next.follow = slices.Sorted(maps.Keys(w.follow))
-	// The verdict rests only on a look that asked for everything.
-	complete := l.withServices && len(l.followed) == len(next.follow)
 	var held bool
 	var until time.Time
 	for _, i := range w.items {
@@ -165,7 +161,7 @@ func (w *waiter) decide(l *look) (next move) {
 	switch {
 	case w.outcome != "":
 		return move{done: true}
-	case !held && complete:
+	case !held && l.withServices:
 		w.outcome = result.WaitPassed
 		return move{done: true}
 	case !held:
@@ -190,7 +186,7 @@ func (w *waiter) judge(l *look) []item {
 		return []item{i}
 	}
 	if i, found := w.judgeNode(l); found {
-		w.openedAt, w.wasClosed = time.Time{}, w.wasClosed || i.Status == result.ItemWaiting
+		w.openedAt, w.wasClosed = time.Time{}, w.wasClosed || l.Distrust() == "" && (l.Cluster.Node.Status != node.NodeReady || !l.TakesWork())
 		return []item{i}
 	}
 	w.noteOpened(l)

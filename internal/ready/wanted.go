@@ -60,7 +60,7 @@ func (w *waiter) judgeWanted(l *look) (items []item) {
 		}
 		if w.isNewWork(l, a) {
 			own = slices.DeleteFunc(own, func(i item) bool { return i.patience == 0 })
-		} else if !batch && !slices.ContainsFunc(own, item.holds) {
+		} else if !batch && len(own) == 0 {
 			w.running++
 		}
 		items = append(items, own...)
@@ -88,6 +88,8 @@ func judgeStart(l *look, a *node.Alloc) []item {
 		return t.State == boltstate.TaskPending && lastShortRun(t, l.start()) > 0
 	}):
 		return judgeUptime(l, a)
+	case a.Server.ClientStatus == node.Pending && a.Server.Created.Before(l.start().Add(-longAgo)) && hasNeverRun(a):
+		return []item{notice(kindStarting, "It has been pending since long before the agent started.").withEvents(a)}
 	case a.Server.ClientStatus == node.Pending, afterstart.PendingTask(a) != nil:
 		return one(kindStarting, "It is still starting: "+afterstart.WhyStarting(l.Node, a)+".")
 	case !a.Sound():
@@ -101,6 +103,10 @@ func judgeStart(l *look, a *node.Alloc) []item {
 		return one(kindStarting, "It is still being restored: "+afterstart.WhyBeingRestored(l.Node, a)+".")
 	}
 	return nil
+}
+
+func hasNeverRun(a *node.Alloc) bool {
+	return a.Sound() && !slices.ContainsFunc(a.Local.Tasks, func(t boltstate.Task) bool { return !t.StartedAt.IsZero() })
 }
 
 func judgeFault(l *look, a *node.Alloc, s checks.Suspect) item {
@@ -173,9 +179,10 @@ func lastShortRun(t *boltstate.Task, start time.Time) (longest time.Duration) {
 			began = time.Time{}
 		case "Terminated":
 			switch run := e.Time.Sub(began); {
-			case began.IsZero(), began.Before(start) && e.Time.After(start):
+			case began.IsZero():
 			case run > shortRun:
 				longest, count = 0, 0
+			case began.Before(start) && e.Time.After(start):
 			default:
 				longest, count, ended = max(longest, cmp.Or(run, 1)), count+1, e.Time
 			}
