@@ -6,15 +6,11 @@ import (
 	"github.com/statedoctor/statedoctor/internal/node"
 )
 
-// Faults returns the findings which say that a running allocation does not work now.
-func Faults(n *node.Node) []Finding {
-	return slices.DeleteFunc(findingsOf(n, faultChecks()), func(f Finding) bool { return !isFault(f) })
-}
-
 func faultChecks() []Check {
 	return slices.DeleteFunc(All(), func(c Check) bool { return c.breaks == "" })
 }
 
+// isFault reports whether a finding says that a running allocation does not work now.
 func isFault(f Finding) bool {
 	return f.AllocID != "" && slices.ContainsFunc(All(), func(c Check) bool { return c.ID == f.Check && f.Severity.Compare(c.breaks) <= 0 })
 }
