@@ -2,12 +2,12 @@ package laststart
 
 import (
 	"cmp"
-	"errors"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/statedoctor/statedoctor/internal/host/machine"
 	"github.com/statedoctor/statedoctor/internal/node"
 )
 
@@ -273,19 +273,6 @@ func (r *Recorder) compose(before *node.LastStart, outcome node.HookOutcome, fai
 
 // within stops waiting for work after limit. A panic in it is an error: a hook must not crash.
 func within(limit time.Duration, work func() error) error {
-	done := make(chan error, 1)
-	go func() {
-		err := errors.New("internal error")
-		defer func() {
-			_ = recover()
-			done <- err
-		}()
-		err = work()
-	}()
-	select {
-	case err := <-done:
-		return err
-	case <-time.After(limit):
-		return errors.New("the disk did not answer in time")
-	}
+	_, err := machine.Within(limit, func() (struct{}, error) { return struct{}{}, work() })
+	return err
 }

@@ -1,8 +1,12 @@
 package node
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 	"time"
+
+	"github.com/statedoctor/statedoctor/internal/text"
 )
 
 // LastStart is what the hooks recorded about the agent's latest start. Its JSON form
@@ -155,12 +159,35 @@ func (h *HookRun) Failed(now time.Time) bool {
 	return h != nil && (h.Outcome == HookFailed || h.Outcome == HookUnfinished && now.Sub(h.Time) > hookLifetime)
 }
 
-// Troubled reports whether an operator should look at this start: a hook or a fix
-// failed, an allocation did not survive, or the agent did not come up.
-func (s *LastStart) Troubled(now time.Time) bool {
-	return s.Prestart.Failed(now) || s.Poststart.Failed(now) || s.NotSurvivedCount > 0 || s.Agent == AgentExited || s.UnconfirmedStarts > 1 ||
-		slices.ContainsFunc(s.Fixes, func(f StartFix) bool { return f.Status == FixFailed })
+// Troubles has a clause for each reason why an operator should look at this start.
+func (s *LastStart) Troubles(now time.Time) (all []string) {
+	if s.NotSurvivedCount > 0 {
+		var jobs []string
+		for _, a := range s.NotSurvived {
+			jobs = append(jobs, fmt.Sprintf("%.40s", a.Job))
+		}
+		slices.Sort(jobs)
+		all = append(all, fmt.Sprintf("%s did not survive (%s)", text.Count(s.NotSurvivedCount, "allocation"), text.Some(slices.Compact(jobs), 3)))
+	}
+	if s.Prestart.Failed(now) {
+		all = append(all, "prestart failed: "+cmp.Or(s.Prestart.Error, "it never finished"))
+	}
+	if s.Poststart.Failed(now) {
+		all = append(all, "poststart failed: "+cmp.Or(s.Poststart.Error, "it never finished"))
+	}
+	if count := s.CountFixes(FixFailed); count > 0 {
+		all = append(all, text.Count(count, "fix")+" failed")
+	}
+	if s.UnconfirmedStarts > 1 {
+		all = append(all, fmt.Sprintf("the agent was not seen to come up at the last %d starts", s.UnconfirmedStarts))
+	} else if s.Agent == AgentExited {
+		all = append(all, "the agent exited as it started")
+	}
+	return all
 }
+
+// Troubled reports whether there is any.
+func (s *LastStart) Troubled(now time.Time) bool { return len(s.Troubles(now)) > 0 }
 
 // UnconfirmedStarts counts the latest starts in a row at which poststart did not see the
 // agent come up. In prestart, the start that is being prepared is not counted.

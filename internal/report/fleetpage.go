@@ -103,7 +103,7 @@ func (p *Page) fleetStarts(f *Fleet) {
 	p.section([]string{"NODE", "STARTED (UTC)", "FIXED", "WITHHELD", "LOST"}, rows)
 	p.folded(len(fixed) - shown)
 	p.section([]string{"CHECK", "FIX AT THE LAST START", "NODES", "FIXES"}, startFixRows(slices.Concat(bad, fixed)))
-	p.nodesBy("BAD START", bad, startTrouble)
+	p.nodesBy("BAD START", bad, func(n *FleetNode) string { return strings.Join(n.LastStart.Troubles(n.Time), "; ") })
 }
 
 // startFixRows totals the fixes by check, which shows what turning the hooks on would do.
@@ -127,33 +127,6 @@ func startFixRows(nodes []*FleetNode) (rows [][]string) {
 		rows = append(rows, []string{clip(group[0].Check, 30), strings.ToLower(fixWords[group[0].Status]), strconv.Itoa(len(on)), strconv.Itoa(total)})
 	}
 	return rows
-}
-
-// startTrouble says what made the node's last start a bad one.
-func startTrouble(n *FleetNode) string {
-	s := n.LastStart
-	var parts []string
-	if s.NotSurvivedCount > 0 {
-		var jobs []string
-		for _, a := range s.NotSurvived {
-			jobs = append(jobs, clip(a.Job, 40))
-		}
-		slices.Sort(jobs)
-		parts = append(parts, fmt.Sprintf("%s did not survive (%s)", text.Count(s.NotSurvivedCount, "allocation"), text.Some(slices.Compact(jobs), 3)))
-	}
-	if s.Prestart.Failed(n.Time) {
-		parts = append(parts, "prestart failed: "+cmp.Or(s.Prestart.Error, "it never finished"))
-	}
-	if s.Poststart.Failed(n.Time) {
-		parts = append(parts, "poststart failed: "+cmp.Or(s.Poststart.Error, "it never finished"))
-	}
-	if count := s.CountFixes(node.FixFailed); count > 0 {
-		parts = append(parts, text.Count(count, "fix")+" failed")
-	}
-	if s.Agent == node.AgentExited || s.UnconfirmedStarts > 1 {
-		parts = append(parts, "the agent was not seen to come up")
-	}
-	return strings.Join(parts, "; ")
 }
 
 // fleetProblems lists the nodes that could not be asked, and then those whose answer is missing or incomplete.

@@ -2,7 +2,6 @@ package report
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 
 	"github.com/statedoctor/statedoctor/internal/node"
@@ -50,18 +49,4 @@ func hookLimits(h *node.Hooks) (clauses string) {
 		clauses += "; prestart asks no server"
 	}
 	return clauses
-}
-
-func (m *metrics) hooks(h *node.Hooks) {
-	m.gauge("hooks_mode", "What the hooks would do at the next start: repair, observe, off or unknown.")
-	for _, mode := range node.HookModes {
-		m.sample(oneIf(h.Mode == mode), "mode", string(mode))
-	}
-	if h.Mode == node.HooksUnknown {
-		return
-	}
-	m.gauge("unprotected", "Whether the next restart of the agent is unprotected for this reason.")
-	for _, gap := range node.Gaps {
-		m.sample(oneIf(slices.Contains(h.Unprotected, gap)), "reason", string(gap))
-	}
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/statedoctor/statedoctor/checks"
 	"github.com/statedoctor/statedoctor/internal/node"
@@ -102,4 +103,52 @@ func (m *metrics) checks(d *Document) {
 			}
 		}
 	}
+}
+
+func (m *metrics) hooks(h *node.Hooks) {
+	m.gauge("hooks_mode", "What the hooks would do at the next start: repair, observe, off or unknown.")
+	for _, mode := range node.HookModes {
+		m.sample(oneIf(h.Mode == mode), "mode", string(mode))
+	}
+	if h.Mode == node.HooksUnknown {
+		return
+	}
+	m.gauge("unprotected", "Whether the next restart of the agent is unprotected for this reason.")
+	for _, gap := range node.Gaps {
+		m.sample(oneIf(slices.Contains(h.Unprotected, gap)), "reason", string(gap))
+	}
+}
+
+var fixStatuses = []node.FixStatus{node.FixApplied, node.FixFailed, node.FixPlanned, node.FixHeld}
+
+// lastStart writes the metrics of the last start. Each series is there even at zero, so that an alert can clear.
+// An outdated record counts as none: nothing would ever replace it, and so end its alerts.
+func (m *metrics) lastStart(s *node.LastStart, now time.Time) {
+	m.gauge("last_start_recorded", "Whether the hooks have left a record of the agent's last start.")
+	if m.sample(oneIf(s.Current())); !s.Current() {
+		return
+	}
+	m.gauge("last_start_info", "The version of statedoctor that ran at the last start, and how far the agent got.")
+	m.sample(1, "version", s.ProgramVersion, "agent", string(s.Agent))
+	m.gauge("last_start_timestamp_seconds", "When the last start began.")
+	m.sample(s.Time.Unix())
+	m.gauge("last_start_dry_run", "Whether the hooks only observed the last start.")
+	m.sample(oneIf(s.DryRun))
+	m.gauge("last_start_held_seconds", "How long prestart delayed the agent.")
+	fmt.Fprintf(m, "%s %g\n", m.name, s.HeldSeconds)
+	m.gauge("last_start_waited", "Whether prestart waited for this.")
+	for _, what := range []node.Awaited{node.AwaitedLeader, node.AwaitedVault, node.AwaitedConsul, node.AwaitedDocker, node.AwaitedPodman} {
+		m.sample(oneIf(slices.Contains(s.WaitedFor, what)), "for", string(what))
+	}
+	m.gauge("last_start_fixes", "Fixes at the last start: applied, failed, planned (in a dry run) or held.")
+	for _, status := range fixStatuses {
+		m.sample(int64(s.CountFixes(status)), "status", string(status))
+	}
+	m.gauge("last_start_not_survived", "Allocations that did not survive the last start.")
+	m.sample(int64(s.NotSurvivedCount))
+	m.gauge("last_start_hook_failed", "Whether a hook could not run, could not finish or had to ignore a setting.")
+	m.sample(oneIf(s.Prestart.Failed(now)), "hook", "prestart")
+	m.sample(oneIf(s.Poststart.Failed(now)), "hook", "poststart")
+	m.gauge("last_start_unconfirmed_starts", "Starts in a row at which poststart did not see the agent come up; 1 during an ordinary start.")
+	m.sample(int64(s.UnconfirmedStarts))
 }
