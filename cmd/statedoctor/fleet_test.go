@@ -388,6 +388,7 @@ func TestFleetForecastSaysWhichNodesNeedADrain(t *testing.T) {
 	captured := b.run("forecast", "--reboot", "--downtime=5m", "--format=json")
 	with := func(hooksOn bool, fate, withoutHooks forecast.Fate) string {
 		d := decoded[report.NodeReport](captured)
+		d.Plan = &forecast.Plan{Warnings: []forecast.Warning{}}
 		d.Basis.HooksOn, d.Forecast = hooksOn, []forecast.Alloc{{Job: "web\x1b[2J", Fate: fate, FateWithoutHooks: withoutHooks}}
 		var out strings.Builder
 		must(t, report.JSON(&out, d))
