@@ -16,7 +16,8 @@ import (
 
 // portableSchema is the version written when nothing shows the right one.
 // Every release since 0.9 opens it, and those since 1.3 upgrade it without
-// loss, whereas those before 1.3 refuse schema 3.
+// loss, whereas those before 1.3 refuse schema 3. That upgrade overwrites the
+// agent's own state.db.backup.
 const portableSchema = 2
 
 // Rebuild writes a new, compact file at destPath, mode 0600, replacing any

@@ -38,7 +38,9 @@ func (s score) String() string {
 }
 
 // TestSweep damages each page of each captured node in turn, and of one that
-// has been grown until its list of allocations needs a branch.
+// has been grown until its list of allocations needs a branch. Each file is
+// rebuilt with all its salvage and no server, and compared with the original.
+// Structural damage must not pass as clean, and no allocation may be invented.
 func TestSweep(t *testing.T) {
 	if testing.Short() {
 		t.Skip("rebuilds 2,000 files")

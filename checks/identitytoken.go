@@ -14,6 +14,8 @@ import (
 // An agent offers its stored identity token with every request, valid or not. Servers that know the node let it
 // register with an expired one, and refuse all else: a heartbeat, and the requests of a restore that outrun the
 // registration. An agent with no token offers its secret, which they take at once.
+//
+// By default a token lasts 24 h and is renewed with a third of that left, so it can expire after 8 h with no server.
 
 const tokenSubject = "identity token"
 

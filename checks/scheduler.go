@@ -141,6 +141,10 @@ func stoppedForFailedReplacement(n *node.Node, a *node.Alloc, job *node.Job, fai
 
 // offerToSaveOriginal proposes to have the scheduler stop counting the failed replacement. That works only
 // if no node can take another replacement, which could fail too.
+//
+// On Nomad 1.5.0, the original was still stopped after a stop of the replacement or an evaluation, whether or not
+// the other node was eligible. With that node eligible, a forced reschedule failed too, and a garbage collection
+// raced with the next replacement (5 of 7 kept). Which nodes are eligible is left to the operator.
 func offerToSaveOriginal(f *Finding, job *node.Job, failed *node.ServerAlloc) {
 	if job.OpenNodes == nil || *job.OpenNodes > 0 {
 		f.Advice = "To save it, upgrade the servers first, or make the other nodes of the job's datacenters ineligible " +

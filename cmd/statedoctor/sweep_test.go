@@ -45,7 +45,9 @@ type sweep struct {
 
 type sweepCount struct{ files, noticed int }
 
-// TestDamageSweep is described in docs/measurements.md.
+// TestDamageSweep scans captured nodes with one lost write or one flipped bit each. It demands a new finding if the
+// write changed a running task's handle, or if the bit is at a harmful place. These nodes have no live task, and that
+// list may be incomplete, so TestFlipsThatScanCleanAreHarmless has a real agent check a sample of the rest.
 func TestDamageSweep(t *testing.T) {
 	if testing.Short() {
 		t.Skip("scans hundreds of files")

@@ -59,7 +59,8 @@ func (a *Alloc) KilledAtRestore(t *boltstate.Task) bool {
 		(a.node.Host.CgroupsV1 || Before(release, "1.7.0"))
 }
 
-// hazards are from Nomad's changelogs and source, up to 2.0.5.
+// hazards are from Nomad's changelogs and source, up to 2.0.5. Four have also been seen on real agents,
+// on cgroups v1: secret-placeholder, address-lost, exec-kills-task and script-check-kills-task.
 var hazards = []Hazard{
 	{
 		ID: "secret-placeholder", since: "1.11.0", Mended: Change{"2.0.5", []string{"1.11.9+ent"}}, lasts: forTask, Breaks: true,

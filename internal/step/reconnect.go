@@ -29,6 +29,9 @@ type Plugins interface {
 }
 
 // Reconnect puts a live allocation's firewall rules back, or its interface too, with the addresses that it had.
+//
+// After a restart of Docker, the agent remembers the old namespace until it is restarted too. If the job is stopped
+// before that, Nomad leaves the masquerade rules behind, with this step or without. cni.stale-rules finds them.
 type Reconnect struct {
 	Network node.Reconnection `json:"network"`
 	// Interrupts says that the interface is replaced while it works.

@@ -10,6 +10,7 @@ import (
 // each with a tiny value. Whatever a shortcut does not recognize takes the long
 // way, so none decides that a record is bad. Each of the two, the stamps and the runs
 // of tiny values, saves over a tenth of the work of a scan of 10,000 allocations.
+// One that saves less is not worth keeping.
 
 // A stamp is a field's name as Nomad encodes it, ready to compare in three words.
 type stamp struct {
