@@ -92,6 +92,8 @@ func (s *scene) reconnect(a *node.Alloc, away, slack time.Duration) verdict {
 		return verdict{fate: Unknown, why: "the node is away for about as long as the " + span(d.LostAfter) + " that its job allows"}
 	case away > d.LostAfter:
 		return verdict{fate: Unknown, why: "the node is marked down, and its job forbids a replacement; whether it is then kept depends on the servers' release"}
+	case a.Server != nil && a.Server.ClientStatus == node.Pending:
+		return verdict{fate: Unknown, why: "it is still pending, and the servers wait only for an allocation that runs when its node goes silent"}
 	}
 	const waits = "the servers wait for the node to reconnect"
 	keepsOriginal := d.Reconcile == "keep_original" || d.Reconcile == "longest_running" && !s.Reboot

@@ -3,6 +3,8 @@ package forecast
 import (
 	"cmp"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/statedoctor/statedoctor/internal/node"
 	"github.com/statedoctor/statedoctor/internal/text"
@@ -53,6 +55,9 @@ func (s *scene) plan(r Result) *Plan {
 	if helped := count(r.Forecast, func(a Alloc) bool { return a.Fate.Harmful() && a.Fate.Compare(a.FateWithHooksOn) > 0 }); helped > 0 {
 		p.Advice = append(p.Advice, s.hooksAdvice(text.Count(helped, "allocation")))
 	}
+	if left := s.leftOut(r); len(left) > 0 {
+		p.Advice = append(p.Advice, Step{Text: "The hooks' only and skip settings keep them from fixing " + strings.Join(left, " and ") + "."})
+	}
 	if s.stop.Server != "" {
 		p.Advice = append(p.Advice, Step{Text: capitalized(s.stop.Server) + "."})
 	}
@@ -60,6 +65,17 @@ func (s *scene) plan(r Result) *Plan {
 		p.Advice = append(p.Advice, Step{Text: w.Text})
 	}
 	return p
+}
+
+// leftOut returns the checks that bear on a harmed allocation, and on which the hooks may not act.
+func (s *scene) leftOut(r Result) (ids []string) {
+	for _, a := range r.Forecast {
+		if a.FateWithHooksOn.Harmful() {
+			ids = append(ids, a.Checks...)
+		}
+	}
+	slices.Sort(ids)
+	return slices.DeleteFunc(slices.Compact(ids), s.policy().Selects)
 }
 
 // nodeCommand is empty for a node with no ID.

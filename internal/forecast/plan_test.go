@@ -32,6 +32,7 @@ func TestPlan(t *testing.T) {
 		"an outage":             {[]bend{outage, func(m *machine) { m.task.HasSecrets = true }}, true, "until the servers are back", WarnCannotDrain},
 		"a harmless outage":     {[]bend{outage}, false, "", ""},
 		"hooks would help":      {[]bend{reboot, driver("exec"), off}, true, "statedoctor hooks on", ""},
+		"a fix is skipped":      {[]bend{reboot, driver("exec"), limited(node.Hooks{Skip: []string{"alloc.lost-mounts"}})}, true, "from fixing alloc.lost-mounts.", ""},
 		"hooks would not":       {[]bend{off}, false, "", ""},
 		"newer than servers":    {[]bend{to("2.0.5")}, false, "Upgrade the servers first", WarnServersFirst},
 		"it is a server":        {[]bend{to("2.0.5"), onlyServer}, false, "also a server", ""},

@@ -48,8 +48,11 @@ func (s *scene) startOn(n *node.Node) checks.Start {
 
 // hooksMend reports whether a prestart that repairs would apply a finding's fix.
 func (s *scene) hooksMend(f checks.Finding) bool {
-	limits := s.hooks
-	return f.Fix != nil && gate.Policy{SafeOnly: true, Only: limits.Only, Skip: limits.Skip, Allow: limits.Allow}.WhyHeld(f.Fix) == ""
+	return f.Fix != nil && s.policy().WhyHeld(f.Fix) == ""
+}
+
+func (s *scene) policy() gate.Policy {
+	return gate.Policy{SafeOnly: true, Only: s.hooks.Only, Skip: s.hooks.Skip, Allow: s.hooks.Allow}
 }
 
 // startWithHooks takes a finding with a fix that prestart applies for mended. Only where a
