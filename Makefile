@@ -6,7 +6,7 @@ GOLANGCI_LINT ?= golangci-lint
 LABS ?= 5
 FUZZTIME ?= 10m
 
-.PHONY: build install demo test race lint docs lab e2e vm zoo soak invariants in-time long-outage playbook forecast-score fixtures sweep fuzz bench package clean
+.PHONY: build install demo test race lint docs lab e2e vm zoo soak invariants in-time long-outage playbook forecast-score forecasts fixtures sweep fuzz bench package clean
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/statedoctor ./cmd/statedoctor
@@ -70,9 +70,12 @@ long-outage: lab
 playbook: lab
 	$(GO) test -tags e2e,soak -v -count 1 -parallel 3 -timeout 60m -run '^TestPlaybook' ./fixtures/e2e
 
-# One lab at a time: a whole zoo must boot before its node is marked down.
+# On a quiet machine: a whole zoo must boot before its node is marked down. CELLS picks subtests, such as 1.11.3/hooks-on.
 forecast-score: lab
-	$(GO) test -tags e2e,soak -v -count 1 -parallel 1 -timeout 60m -run '^TestForecast' ./fixtures/e2e
+	$(GO) test -tags e2e,soak -v -count 1 -parallel 2 -timeout 90m -run '^TestForecastScore$$/$(CELLS)' ./fixtures/e2e
+
+forecasts: lab
+	$(GO) test -tags e2e,soak -v -count 1 -parallel 2 -timeout 60m -run '^TestForecast' -skip '^TestForecastScore$$' ./fixtures/e2e
 
 bench: lab
 	$(GO) run ./fixtures/internal/bench
