@@ -84,7 +84,7 @@ func (p *hook) watch(ctx context.Context) (*result.Result, result.Fates, error) 
 	}
 	w.recordFates(p.Record, fates)
 	p.Next.Registered = w.services.registered
-	return p.housekeep(ctx, result.Of(w.last.Node)), fates, nil
+	return p.lastFixes(ctx, result.Of(w.last.Node)), fates, nil
 }
 
 // follow looks and acts until the watch is over or the time is.
@@ -115,9 +115,9 @@ func (p *hook) follow(ctx context.Context, w *watch) error {
 		for _, f := range next.fix {
 			p.deregister(ctx, w, s.Node, f)
 		}
-		if next.mend && !p.DryRun {
+		if next.fixNetworks && !p.DryRun {
 			p.Next.Registered = maps.Clone(w.services.registered)
-			p.mendNetworks(ctx, result.Of(s.Node))
+			p.fixNetworks(ctx, result.Of(s.Node))
 		}
 	}
 	return nil

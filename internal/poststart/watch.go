@@ -69,8 +69,8 @@ type move struct {
 	done                bool
 	pause               time.Duration
 	reconnect, services bool
-	// mend says that the network fixes should not wait for the end of the watch.
-	mend bool
+	// fixNetworks says that the network fixes should not wait for the end of the watch.
+	fixNetworks bool
 }
 
 // watch is poststart's memory. Its methods decide from that and a snapshot alone:
@@ -97,10 +97,10 @@ type watch struct {
 	dying map[string]bool
 	// faults has, by allocation, what the checks found wrong with it at the last look.
 	faults map[string]fault
-	// calm counts the latest looks that found nothing to wait for, and
-	// unchanged those that found the same picture.
-	calm, unchanged int
-	picture         string
+	// settledLooks counts the latest looks that found nothing to wait for, and
+	// unchanged those that had the same summary of the node.
+	settledLooks, unchanged int
+	summary                 string
 
 	revivals []*revival
 	services serviceWatch
@@ -129,32 +129,32 @@ func (w *watch) decide(s *snapshot) (next move, err error) {
 		return move{}, err
 	}
 	if w.waitingFor != "" {
-		w.calm = 0
+		w.settledLooks = 0
 		return move{pause: w.pause(s), reconnect: s.Node == nil || s.Cluster == nil || s.Distrust() != "" || s.unanswered() != "", services: s.withServices}, nil
 	}
 	w.last, w.readyAt = s, cmp.Or(w.readyAt, s.at)
 	w.noteRegistration(s)
 	next.evaluate = w.revive(s)
 	settled, ending := !w.unsettled(s), w.noteKills(s) || w.mayLeaveNetwork(s)
-	inDoubt := false
+	unconfirmed := false
 	// Until the agent has reached the servers, it can have registered nothing.
 	if settled && w.registered {
 		faults, unregistered := w.suspects(s)
-		inDoubt, next.mend = w.noteFaults(s, faults)
+		unconfirmed, next.fixNetworks = w.noteFaults(s, faults)
 		next.fix = w.checkServices(s, unregistered)
 		next.services = !w.services.done
 	}
-	if w.calm++; !settled || w.reviving() {
-		w.calm = 0
+	if w.settledLooks++; !settled || w.reviving() {
+		w.settledLooks = 0
 	}
-	// Two calm looks in a row, since a failure takes a moment to reach the servers.
-	over := w.calm >= 2 && !next.services
+	// Two settled looks in a row, since a failure takes a moment to reach the servers.
+	over := w.settledLooks >= 2 && !next.services
 	// One allocation's end may outlast the watch, and the others' networks must not wait for it.
-	next.done, next.mend = over && !ending && !inDoubt, next.mend || over && ending
+	next.done, next.fixNetworks = over && !ending && !unconfirmed, next.fixNetworks || over && ending
 	// A fault of a registration shows only in a look that reads them.
 	next.services = next.services || len(w.faults) > 0
 	next.reconnect = s.unanswered() != ""
-	if next.pause = s.untilZombie(w.pause(s)); w.calm == 1 || len(next.fix) > 0 {
+	if next.pause = s.untilZombie(w.pause(s)); w.settledLooks == 1 || len(next.fix) > 0 {
 		next.pause = watchPoll
 	}
 	return next, nil
@@ -275,21 +275,21 @@ func hasStartedBefore(a *node.Alloc) bool {
 // node does not keep the servers busy. Looking for a leader costs next to nothing.
 func (w *watch) pause(s *snapshot) time.Duration {
 	if s.Node == nil || s.Cluster == nil {
-		w.picture = ""
+		w.summary = ""
 		return watchPoll
 	}
-	var picture strings.Builder
-	fmt.Fprintln(&picture, w.waitingFor, w.registered, len(s.Cluster.Services))
+	var summary strings.Builder
+	fmt.Fprintln(&summary, w.waitingFor, w.registered, len(s.Cluster.Services))
 	for _, r := range w.revivals {
-		fmt.Fprintln(&picture, r.tries, r.heldBy)
+		fmt.Fprintln(&summary, r.tries, r.heldBy)
 	}
 	for _, a := range s.Allocs() {
 		if a.Server != nil {
-			fmt.Fprintln(&picture, a.ID, a.Server.Status())
+			fmt.Fprintln(&summary, a.ID, a.Server.Status())
 		}
 	}
-	if w.unchanged++; picture.String() != w.picture {
-		w.picture, w.unchanged = picture.String(), 0
+	if w.unchanged++; summary.String() != w.summary {
+		w.summary, w.unchanged = summary.String(), 0
 	}
 	return min(max(watchPoll*time.Duration(1+w.unchanged/2), 4*s.took), slowestPoll)
 }

@@ -11,9 +11,9 @@ import (
 	"github.com/statedoctor/statedoctor/internal/node"
 )
 
-// doubtTimeout bounds the wait for a fault to be confirmed or go, as with a task that keeps restarting.
+// confirmTimeout bounds the wait for a fault to be confirmed or go, as with a task that keeps restarting.
 // It outlasts the time for which the checks hold back after a task or the agent has started.
-const doubtTimeout = 2 * node.SettleTime
+const confirmTimeout = 2 * node.SettleTime
 
 // A fault is why an allocation that runs may not work.
 type fault struct {
@@ -51,7 +51,7 @@ func (w *watch) suspects(s *snapshot) (faults []checks.Suspect, unregistered map
 
 // noteFaults keeps each running allocation's worst fault. It reports whether one needs another look, and whether
 // the network fixes are due before that. A node that seems to have no fault is not kept waiting.
-func (w *watch) noteFaults(s *snapshot, suspects []checks.Suspect) (inDoubt, mend bool) {
+func (w *watch) noteFaults(s *snapshot, suspects []checks.Suspect) (unconfirmed, fixDue bool) {
 	before := w.faults
 	w.faults = map[string]fault{}
 	for _, suspect := range suspects {
@@ -61,10 +61,10 @@ func (w *watch) noteFaults(s *snapshot, suspects []checks.Suspect) (inDoubt, men
 		earlier := before[suspect.AllocID]
 		f := fault{Finding: suspect.Finding, since: cmp.Or(earlier.since, s.at), confirmed: !suspect.Early && earlier.Check == suspect.Check, fixTried: earlier.fixTried}
 		if f.confirmed && !f.fixTried && f.hasNetworkFix() {
-			f.fixTried, mend = true, true
+			f.fixTried, fixDue = true, true
 		}
 		w.faults[suspect.AllocID] = f
-		inDoubt = inDoubt || !f.confirmed && s.at.Sub(f.since) < doubtTimeout
+		unconfirmed = unconfirmed || !f.confirmed && s.at.Sub(f.since) < confirmTimeout
 	}
-	return inDoubt || mend, mend
+	return unconfirmed || fixDue, fixDue
 }

@@ -19,16 +19,16 @@ func networkFixes(plan []result.Repair) []result.Repair {
 	return slices.DeleteFunc(plan, func(r result.Repair) bool { return !slices.Contains(networkChecks, r.Check) })
 }
 
-// housekeep ends the run. It takes the watch's last look, and returns the latest.
-func (p *hook) housekeep(ctx context.Context, last *result.Result) *result.Result {
-	p.mendNetworks(ctx, last)
+// lastFixes ends the run. It takes the watch's last look, and returns the latest.
+func (p *hook) lastFixes(ctx context.Context, last *result.Result) *result.Result {
+	p.fixNetworks(ctx, last)
 	found, _ := p.Result(nil) // The caller reports a journal that could not be completed.
 	found.Repairs = p.Done
 	return found
 }
 
-// mendNetworks applies, beside the agent, the fixes that prestart had no time for.
-func (p *hook) mendNetworks(ctx context.Context, last *result.Result) {
+// fixNetworks applies, beside the agent, the fixes that prestart had no time for.
+func (p *hook) fixNetworks(ctx context.Context, last *result.Result) {
 	p.Last = last
 	plan := networkFixes(p.Plan())
 	switch {
