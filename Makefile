@@ -6,7 +6,7 @@ GOLANGCI_LINT ?= golangci-lint
 LABS ?= 5
 FUZZTIME ?= 10m
 
-.PHONY: build install demo test race lint docs lab e2e vm zoo soak invariants in-time long-outage playbook forecast-score forecasts fixtures sweep fuzz bench package clean
+.PHONY: build install demo test race lint docs lab e2e vm zoo soak invariants in-time long-outage long-wait playbook forecast-score forecasts fixtures sweep fuzz bench package clean
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/statedoctor ./cmd/statedoctor
@@ -63,6 +63,9 @@ invariants: lab
 
 in-time: lab
 	$(GO) test -tags e2e,soak -v -count 1 -parallel 3 -timeout 30m -run '^TestFixesComeInTime$$' ./fixtures/e2e
+
+long-wait: lab
+	$(GO) test -tags e2e,soak -v -count 1 -parallel 4 -timeout 30m -run '^TestLongWait' ./fixtures/e2e
 
 long-outage: lab
 	$(GO) test -tags e2e,soak -v -count 1 -timeout 30m -run '^TestTemplatesOutlastALongOutage$$' ./fixtures/e2e
