@@ -27,8 +27,9 @@ type Suspect struct {
 	Early bool
 }
 
-// Suspects is Faults for those who watch a node after a start. It adds what the checks hold back because a task or the agent
-// has only just started, so that a node with no suspect need not be waited for. The early ones come last.
+// Suspects returns the findings which say that a running allocation does not work now, for those who watch a node after a start.
+// It adds what the checks hold back because a task or the agent has only just started, so that a node with no suspect
+// need not be waited for. The early ones come last.
 func Suspects(n *node.Node) (suspects []Suspect) {
 	later := *n
 	// No check holds a fault back for longer.
