@@ -14,12 +14,13 @@
 #   upgrade_command         A shell command to run as root first. It may restart the agent.
 #   upgrade_to              The release of Nomad that must run afterwards. Without it, the same as before.
 #   downtime                How long the agent will be away. Without it, the forecast decides.
+#   always_drain     false  Also drain where the forecast says that tasks only restart, so that they leave the catalog first.
 #   drain_timeout    1800   How long to wait for a drain. The play then stops, and the drain goes on.
 #   drain_deadline          When a drain kills what is left, be it batch work or a job's last copy. Never, without it.
 #   reboot_timeout   900    How long to wait for the machine.
 #   wait_timeout     300    How long to wait for the node, and for its jobs, to be healthy.
 #   ignore_jobs             IDs of jobs that may be short of healthy allocations, with commas between them.
-#   ignore_warnings  false  Go on although the forecast has a warning.
+#   ignore_warnings         IDs of the forecast's warnings to go on at, such as unknown-release, likewise.
 #   resume                  The host to start at, after a failure or a Ctrl-C. If it was left drained, it is made eligible.
 #
 # A node that someone has drained or made ineligible is left alone, and named at the end.
@@ -33,7 +34,7 @@
 
   tasks:
     - name: Check the variables
-      ansible.builtin.fail: { msg: "reboot must be true or false, resume a host of this run, and each time a number of seconds above 0." }
+      ansible.builtin.fail: { msg: "reboot and always_drain must be true or false, resume a host of this run, and each time a number of seconds above 0." }
       when: bad_variables
 
     - name: Pass over the hosts before the one to resume at
@@ -69,7 +70,11 @@
           until: answered
           retries: 3
         - name: Note how the node was
-          ansible.builtin.set_fact: { left_alone: "{{ out_of_service }}", old_release: "{{ running_release }}" }
+          ansible.builtin.set_fact:
+            left_alone: "{{ out_of_service }}"
+            old_release: "{{ running_release }}"
+            old_features: "{{ features }}"
+            old_system_jobs: "{{ system_jobs }}"
         - name: Leave alone a node that someone has taken out of service
           ansible.builtin.meta: end_host
           when: left_alone
@@ -121,8 +126,8 @@
             - name: Note the forecast
               ansible.builtin.set_fact: { latest: "{{ on_node.stdout | from_json }}" }
             - name: Stop at a warning
-              ansible.builtin.fail: { msg: "The forecast warns: {{ latest.plan.warnings | map(attribute='text') | join(' ') }}" }
-              when: latest.plan.warnings | length > 0 and not ignore_warnings | default(false) | bool
+              ansible.builtin.fail: { msg: "The forecast warns of {{ warned[0].id }}: {{ warned[0].text }}" }
+              when: warned | length > 0
             - name: Stop if the forecast lacks evidence
               ansible.builtin.fail: { msg: "The forecast could not read: {{ unread | join(', ') }}. See why with statedoctor forecast." }
               when: unread | length > 0 and not drain_first
@@ -137,14 +142,15 @@
               <<: *here
               register: drain_start
               when: drain_first
-            - name: Wait until the drain is over and every task has stopped
+            # A replacement is pending while it copies a migrating disk from this node's agent.
+            - name: Wait until every task has stopped and its replacement has started
               <<: *asking
-              until: answered and not record.DrainStrategy and still_running | length == 0
+              until: answered and not record.DrainStrategy and still_moving | length == 0
               retries: "{{ drain_timeout | default(1800) | int // 3 + 1 }}"
               when: drain_start is not skipped
 
         - name: Note that the patch begins
-          ansible.builtin.set_fact: { progress: "The patch began, and did not finish." }
+          ansible.builtin.set_fact: { progress: "The patch began, and did not finish.", drained: "{{ drain_start is not skipped }}" }
         - name: Upgrade
           ansible.builtin.shell: { cmd: "{{ upgrade_command }}" }
           register: on_node
@@ -160,21 +166,24 @@
         - *reached
         - name: Ask again, since new work may have come during the upgrade
           block: *drain_if_told
-          when: upgrading and rebooting
+          when: upgrading and rebooting and not drained
         - name: Reboot
           ansible.builtin.reboot: { reboot_timeout: "{{ reboot_timeout | default(900) | int }}" }
           register: on_node
           when: rebooting
         - *reached
         - name: Note that the patch is made
-          ansible.builtin.set_fact: { progress: "It has been {{ 'rebooted' if rebooting else 'restarted' }}." }
+          ansible.builtin.set_fact: { progress: "It has been {{ 'rebooted' if rebooting else 'restarted' }}.", patched: true }
 
         # A node that was drained takes work again only if it came back well.
 
         - name: Wait until the node works after the patch
           <<: *gate
         - *reached
-        - *ask_servers
+        - name: Wait until it has the drivers, volumes, Consul and Vault that it had # On an empty node, nothing else misses them.
+          <<: *asking
+          until: answered and old_features | difference(features) | length == 0
+          retries: "{{ wait_seconds | int // 3 + 1 }}"
         - name: Stop if it runs the wrong release
           ansible.builtin.fail: { msg: "It runs Nomad {{ running_release }}, and not {{ new_release or old_release ~ ' as before (see upgrade_to)' }}." }
           when: running_release != (new_release or old_release)
@@ -191,6 +200,11 @@
           register: on_node
           when: ineligible # As it was when the servers were last asked.
         - *reached
+        - name: Wait until its system jobs run again
+          <<: *asking
+          until: answered and old_system_jobs | difference(system_jobs) | length == 0
+          retries: "{{ wait_seconds | int // 3 + 1 }}"
+          when: old_system_jobs | length > 0
 
       rescue:
         - name: Note why
@@ -208,17 +222,20 @@
     upgrading: "{{ upgrade_command | default('') | string | length > 0 }}"
     new_release: "{{ upgrade_to | default('') | string | regex_replace('^v', '') }}"
     wait_seconds: "{{ wait_timeout | default(300) }}"
+    ignored_jobs: "{{ ([ignore_jobs | default([])] | flatten | join(',')).split(',') | map('trim') | list }}"
+    ignored_warnings: "{{ ([ignore_warnings | default([])] | flatten | join(',')).split(',') | map('trim') | list }}"
     deadline_flag: "{{ '-deadline=%ss' % drain_deadline if drain_deadline is defined else '-no-deadline' }}"
     hosts_to_patch: "{{ ansible_play_hosts_all[ansible_play_hosts_all.index(resume) if resume is defined else 0:] }}"
     bad_variables: >-
-      {{ reboot | default(true) | string | lower not in ['true', 'false', 'yes', 'no']
+      {{ [reboot, always_drain] | select('defined') | map('string') | map('lower') | reject('in', ['true', 'false', 'yes', 'no']) | list != []
       or resume is defined and resume not in ansible_play_hosts_all
       or [downtime, drain_timeout, drain_deadline, reboot_timeout, wait_timeout] | select('defined') | map('string') | reject('match', '[1-9][0-9]*$') | list != [] }}
 
     # What statedoctor says. An upgrade may restart the agent before the reboot, so then both forecasts count.
     restart_argv: "{{ ['statedoctor', 'forecast', '--format=json'] + (['--to=' ~ new_release] if new_release else []) }}"
     patch_argv: "{{ restart_argv + (['--reboot'] if rebooting else []) + (['--downtime=%ss' % downtime] if downtime is defined else []) }}"
-    drain_first: "{{ latest.plan.drain_first or upgrading and first.plan.drain_first or ineligible }}"
+    drain_first: "{{ latest.plan.drain_first or upgrading and first.plan.drain_first or ineligible or always_drain | default(false) | bool }}"
+    warned: "{{ latest.plan.warnings | rejectattr('id', 'in', ignored_warnings) | list }}"
     unread: "{{ latest.sources | selectattr('status', 'eq', 'unavailable') | map(attribute='name') | list }}"
     node_id: "{{ first.node.id }}"
 
@@ -228,12 +245,22 @@
       - /v1/node/{{ node_id | urlencode }}
       - /v1/allocations?namespace=*&task_states=false&filter={{ ('NodeID == "%s"' % node_id) | urlencode }}
       - /v1/agent/members
-    answered: "{{ node_answers.stdout_lines | default([]) | select('match', '[{[].*[]}] *$') | list | length == 3 }}"
+      - /v1/allocations?namespace=*&task_states=false&filter={{ 'ClientStatus == "pending"' | urlencode }}
+    answered: "{{ node_answers.stdout_lines | default([]) | select('match', '[{[].*[]}] *$') | list | length == 4 }}"
     record: "{{ node_answers.stdout_lines[0] | from_json if answered else {} }}"
     allocs: "{{ node_answers.stdout_lines[1] | from_json if answered else [] }}"
     members: "{{ (node_answers.stdout_lines[2] | from_json).Members }}"
     running_release: "{{ record.Attributes['nomad.version'] }}"
-    still_running: "{{ allocs | selectattr('ClientStatus', 'in', ['pending', 'running']) | map(attribute='JobID') | unique | list }}"
+    pending: "{{ node_answers.stdout_lines[3] | from_json | map(attribute='ID') | list if answered else [] }}"
+    still_moving: >-
+      {{ (allocs | selectattr('ClientStatus', 'in', ['pending', 'running']) | list
+      + allocs | selectattr('NextAllocation', 'defined') | selectattr('NextAllocation', 'in', pending) | list) | map(attribute='JobID') | unique | list }}
+    system_jobs: >-
+      {{ allocs | selectattr('JobType', 'eq', 'system') | selectattr('ClientStatus', 'eq', 'running')
+      | map(attribute='JobID') | reject('in', ignored_jobs) | unique | list }}
+    features: >-
+      {{ (record.get('Drivers') or {}) | dict2items | selectattr('value.Healthy') | map(attribute='key') | list + (record.get('HostVolumes') or {}) | list
+      + record.get('Attributes', {}) | select('match', '(consul|vault)[.]version$|plugins[.]cni[.]') | list }}
     is_server: >-
       {{ record.Name in members | map(attribute='Name') | map('regex_replace', '[.][^.]*$', '')
       or record.HTTPAddr | regex_replace('[][]|:[0-9]+$', '') in members | map(attribute='Addr') }}
@@ -241,11 +268,12 @@
     # Nomad keeps the last drain's message for good, so only the events tell whether someone has made the node ineligible since.
     drain_message: statedoctor rolling patch
     out_of_service: >-
-      {{ ineligible and ((record.LastDrain or {}).get('Meta') or {}).get('message') not in [drain_message, 'shutting down']
-      or ineligible and (record.Events | selectattr('Message', 'match', 'Node (drain|marked as)') | map(attribute='Subsystem') | list)[-1:] != ['Drain'] }}
+      {{ ineligible and not (record.LastDrain and record.LastDrain.Status != 'canceled'
+      and (record.LastDrain.Meta or {}).get('message') in [drain_message, 'shutting down']
+      and (record.Events | selectattr('Message', 'match', 'Node (drain|marked as)') | map(attribute='Subsystem') | list)[-1:] == ['Drain']) }}
     job_paths: >-
       {%- set paths = [] -%}
-      {%- for a in allocs if a.JobType == 'service' and a.JobID not in (ignore_jobs | default('') | string).split(',') | map('trim') -%}
+      {%- for a in allocs if a.JobType == 'service' and a.JobID not in ignored_jobs -%}
       {%-   set _ = paths.append('/v1/job/%s/scale?namespace=%s' % (a.JobID | urlencode | replace('/', '%2F'), a.Namespace | urlencode)) -%}
       {%- endfor -%}
       {{ paths | unique(case_sensitive=true) | list }}
@@ -265,7 +293,9 @@
       {%- elif failure.stdout is match('{\\s*"schema"') -%} {{ [(failure.stdout | from_json).error] }}
       {%- elif 'attempts' not in failure -%} {{ (failure.stderr.splitlines()[-5:] + failure.stdout.splitlines()[-40:]) | select | list or [failure.msg] }}
       {%- elif job_answers is defined and job_answers is failed -%} {{ short_jobs + ['To go on without a job, name it in ignore_jobs.'] }}
-      {%- elif answered -%} {{ ['The drain is not over. These jobs still run on it: ' ~ still_running | join(', ')] }}
+      {%- elif answered and patched | default(false) -%}
+      {{ ['It no longer has: ' ~ (old_features | difference(features) or old_system_jobs | difference(system_jobs)) | join(', ')] }}
+      {%- elif answered -%} {{ ['The drain is not over. These jobs have yet to move: ' ~ still_moving | join(', ')] }}
       {%- else -%} {{ ['The nomad CLI on this machine got:'] + node_answers.stdout_lines | reject('match', '[{[]') | map('trim') | unique | list }}
       {%- endif -%}
     next_hosts: "{{ hosts_to_patch[hosts_to_patch.index(inventory_hostname) + 1:] }}"
