@@ -74,7 +74,6 @@
             left_alone: "{{ out_of_service }}"
             old_release: "{{ running_release }}"
             old_features: "{{ features }}"
-            old_system_jobs: "{{ system_jobs }}"
         - name: Leave alone a node that someone has taken out of service
           ansible.builtin.meta: end_host
           when: left_alone
@@ -180,9 +179,10 @@
         - name: Wait until the node works after the patch
           <<: *gate
         - *reached
-        - name: Wait until it has the drivers, volumes, Consul and Vault that it had # On an empty node, nothing else misses them.
+        - &wait_for_features
+          name: Wait until the node has all that it had before # On an empty node, no allocation misses it.
           <<: *asking
-          until: answered and old_features | difference(features) | length == 0
+          until: answered and missing | length == 0
           retries: "{{ wait_seconds | int // 3 + 1 }}"
         - name: Stop if it runs the wrong release
           ansible.builtin.fail: { msg: "It runs Nomad {{ running_release }}, and not {{ new_release or old_release ~ ' as before (see upgrade_to)' }}." }
@@ -200,11 +200,7 @@
           register: on_node
           when: ineligible # As it was when the servers were last asked.
         - *reached
-        - name: Wait until its system jobs run again
-          <<: *asking
-          until: answered and old_system_jobs | difference(system_jobs) | length == 0
-          retries: "{{ wait_seconds | int // 3 + 1 }}"
-          when: old_system_jobs | length > 0
+        - *wait_for_features
 
       rescue:
         - name: Note why
@@ -255,12 +251,14 @@
     still_moving: >-
       {{ (allocs | selectattr('ClientStatus', 'in', ['pending', 'running']) | list
       + allocs | selectattr('NextAllocation', 'defined') | selectattr('NextAllocation', 'in', pending) | list) | map(attribute='JobID') | unique | list }}
-    system_jobs: >-
-      {{ allocs | selectattr('JobType', 'eq', 'system') | selectattr('ClientStatus', 'eq', 'running')
-      | map(attribute='JobID') | reject('in', ignored_jobs) | unique | list }}
     features: >-
-      {{ (record.get('Drivers') or {}) | dict2items | selectattr('value.Healthy') | map(attribute='key') | list + (record.get('HostVolumes') or {}) | list
-      + record.get('Attributes', {}) | select('match', '(consul|vault)[.]version$|plugins[.]cni[.]') | list }}
+      {{ (record.get('Drivers') or {}) | dict2items | selectattr('value.Healthy') | map(attribute='key') | list
+      + (record.get('HostVolumes') or {}) | list
+      + record.get('Attributes', {}) | select('match', '(consul|vault)[.]version$|plugins[.]cni[.]') | list
+      + allocs | selectattr('JobType', 'eq', 'system') | selectattr('ClientStatus', 'eq', 'running')
+      | map(attribute='JobID') | reject('in', ignored_jobs) | map('regex_replace', '^', 'system job ') | list }}
+    # System jobs, of which Consul or a Vault proxy may be one, come back only once the node is eligible.
+    missing: "{{ old_features | difference(features) | reject('match', 'system job |(consul|vault)[.]' if ineligible else '$') | list }}"
     is_server: >-
       {{ record.Name in members | map(attribute='Name') | map('regex_replace', '[.][^.]*$', '')
       or record.HTTPAddr | regex_replace('[][]|:[0-9]+$', '') in members | map(attribute='Addr') }}
@@ -293,8 +291,7 @@
       {%- elif failure.stdout is match('{\\s*"schema"') -%} {{ [(failure.stdout | from_json).error] }}
       {%- elif 'attempts' not in failure -%} {{ (failure.stderr.splitlines()[-5:] + failure.stdout.splitlines()[-40:]) | select | list or [failure.msg] }}
       {%- elif job_answers is defined and job_answers is failed -%} {{ short_jobs + ['To go on without a job, name it in ignore_jobs.'] }}
-      {%- elif answered and patched | default(false) -%}
-      {{ ['It no longer has: ' ~ (old_features | difference(features) or old_system_jobs | difference(system_jobs)) | join(', ')] }}
+      {%- elif answered and patched | default(false) -%} {{ ['It no longer has: ' ~ missing | join(', ')] }}
       {%- elif answered -%} {{ ['The drain is not over. These jobs have yet to move: ' ~ still_moving | join(', ')] }}
       {%- else -%} {{ ['The nomad CLI on this machine got:'] + node_answers.stdout_lines | reject('match', '[{[]') | map('trim') | unique | list }}
       {%- endif -%}
