@@ -104,7 +104,7 @@ func (w *waiter) judgeTimes(l *look) (items []item) {
 	return items
 }
 
-// judgeOffers finds a driver or a network that the node has lost. The scheduler then places nothing
+// judgeOffers finds a driver, a network or a Consul that the node has lost. The scheduler then places nothing
 // of that kind here, so a node whose allocations have gone elsewhere would look empty and sound.
 func (w *waiter) judgeOffers(l *look) (items []item) {
 	offers := l.Cluster.Node.Fingerprint
@@ -132,6 +132,10 @@ func (w *waiter) judgeOffers(l *look) (items []item) {
 		}
 		if mode := a.Server.NetworkMode; a.Spec().CNINetwork() != "" && !slices.Contains(offers.NetworkModes, mode) {
 			lacks("The node does not offer network mode "+mode, a)
+		}
+		// One that runs is judged by its registrations. Consul may itself be a system job, which waits until the node takes work.
+		if !a.Server.Wanted() && len(a.Services("consul")) > 0 && !offers.Consul && l.TakesWork() {
+			lacks("The agent has not found Consul", a)
 		}
 	}
 	for _, what := range lacked {

@@ -262,6 +262,11 @@ func TestAnAllocationThatLeft(t *testing.T) {
 	})
 	unlinked := &node.Job{Allocs: []*node.ServerAlloc{{ID: nextID, NodeID: otherNode, Name: "web.g[0]", DesiredStatus: node.DesiredRun, ClientStatus: node.Running}}}
 	elsewhere, system := replacedOn(otherNode, node.Running, -100), ofType(node.SystemJob)
+	withConsulFrom := func(from time.Time) twist {
+		return func(v *view) {
+			v.local.Services, v.record.Fingerprint.Consul = []boltstate.Service{{Name: "web", Provider: "consul"}}, !v.at.Before(from)
+		}
+	}
 	playAll(t, nothing,
 		plot{name: "lost, and runs elsewhere", change: twists(lostAt(1), elsewhere), outcome: passes, at: 25, says: "notice: The servers gave it up"},
 		plot{name: "lost, and runs nowhere", change: lostAt(1), outcome: timesOut, says: "no replacement"},
@@ -274,6 +279,9 @@ func TestAnAllocationThatLeft(t *testing.T) {
 		plot{name: "it cannot come yet", change: twists(system, drained, ineligible), allowIneligible: true, outcome: passes, at: 25},
 		plot{name: "drained, and runs elsewhere", change: twists(drained, elsewhere), outcome: passes, at: 25, says: "It was drained"},
 		plot{name: "and its driver is gone", change: twists(drained, elsewhere, func(v *view) { v.record.Fingerprint.Drivers = nil }), outcome: timesOut, says: "driver"},
+		plot{name: "and its Consul is gone", change: twists(drained, elsewhere, withConsulFrom(second(day))), outcome: timesOut, says: "has not found Consul"},
+		plot{name: "and its Consul comes late", change: twists(drained, elsewhere, withConsulFrom(second(50))), outcome: passes, at: 50},
+		plot{name: "and its Consul may be a job", change: twists(drained, elsewhere, ineligible, withConsulFrom(second(day))), allowIneligible: true, outcome: passes, at: 25},
 		plot{name: "stopped on purpose", change: twists(system, endsAs("stop", node.Complete, 1)), outcome: passes, at: 25},
 	)
 }
