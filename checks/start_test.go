@@ -32,6 +32,10 @@ func TestNoServers(t *testing.T) {
 		s.local.CSIRequested = []string{"data"}
 		s.local.CSIMounted = []boltstate.CSIVolume{{Source: "/data/client/csi/node/p/per-alloc/" + webID + "/v"}}
 	}
+	exitedContainer := func(s *scene) {
+		driver("docker")(s)
+		s.Host.Containers = []node.Container{{ID: "t", Name: "t-" + webID, AllocID: webID, Task: "t", AllocDir: allocDir}}
+	}
 	expect(t, noServers, outage,
 		verdict{name: "Nomad service", want: "error safe", says: "Nomad services", does: []string{"defer-nomad-services"}},
 		verdict{name: "after a reboot", bend: rebooted, want: "error safe"},
@@ -41,6 +45,7 @@ func TestNoServers(t *testing.T) {
 		verdict{name: "one that only stops on the client", bend: func(s *scene) { s.local.Disconnect.StopOnClientAfter = time.Hour }, want: "error safe"},
 		verdict{name: "template", bend: only(asksNomad), want: "error advice", says: "templates"},
 		verdict{name: "a system job's template after a reboot", bend: only(asksNomad, rebooted, jobType("system")), want: "error advice"},
+		verdict{name: "a template of a task whose container has exited", bend: only(asksNomad, rebooted, exitedContainer), want: "error advice"},
 		verdict{name: "secret", bend: only(func(s *scene) { s.local.Tasks[0].HasSecrets = true }), want: "error advice", says: "secrets"},
 		verdict{name: "an identity about to expire", bend: only(signedUntil(time.Minute)), want: "error advice", says: "identities"},
 		verdict{name: "a CSI volume to mount again", bend: only(volume), want: "error advice", says: "CSI"},

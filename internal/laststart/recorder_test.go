@@ -86,9 +86,6 @@ func TestKilledHookLeavesARecord(t *testing.T) {
 		if got.Prestart.Outcome != node.HookUnfinished || got.Prestart.Failed(time.Now()) || !got.Prestart.Failed(time.Now().Add(time.Hour)) {
 			t.Errorf("%+v", got.Prestart)
 		}
-		if n := (node.Node{Starting: true, LastStart: got}); n.UnconfirmedStarts() != 0 {
-			t.Error("prestart counts its own start as a failed one")
-		}
 	})
 }
 

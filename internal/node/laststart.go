@@ -188,15 +188,3 @@ func (s *LastStart) Troubles(now time.Time) (all []string) {
 
 // Troubled reports whether there is any.
 func (s *LastStart) Troubled(now time.Time) bool { return len(s.Troubles(now)) > 0 }
-
-// UnconfirmedStarts counts the latest starts in a row at which poststart did not see the
-// agent come up. In prestart, the start that is being prepared is not counted.
-func (n *Node) UnconfirmedStarts() int {
-	switch {
-	case n.LastStart == nil:
-		return 0
-	case n.Starting && n.LastStart.Prestart != nil && n.LastStart.Prestart.Outcome == HookUnfinished:
-		return max(0, n.LastStart.UnconfirmedStarts-1)
-	}
-	return n.LastStart.UnconfirmedStarts
-}

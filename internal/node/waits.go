@@ -12,7 +12,12 @@ import (
 // waitsForServers reports whether a starting agent will not start a task until it has heard from a server. That is so
 // for one that died while the agent was away, unless it belongs to a system job.
 func (a *Alloc) waitsForServers(t *boltstate.Task) bool {
-	return t.Handle != nil && a.Spec().Type != SystemJob && a.BlindSpot() == "" && !a.SeenRunning(t.Name) && !a.hasStoppedPodmanContainer(t.Name)
+	return t.Handle != nil && a.Spec().Type != SystemJob && a.BlindSpot() == "" && !a.SeenRunning(t.Name) && !a.showsHowItEnded(t.Name)
+}
+
+// showsHowItEnded reports whether a task's executor or container is still there.
+func (a *Alloc) showsHowItEnded(task string) bool {
+	return a.HasRunner(task) || a.hasStoppedPodmanContainer(task) || slices.ContainsFunc(a.ExitedContainers(), func(c Container) bool { return c.Task == task })
 }
 
 // restartsWithoutServers reports whether an exited container must be kept, because no server answers and it lets the agent
@@ -33,9 +38,7 @@ func (a *Alloc) KeptDown() bool {
 	}
 	outage := a.node.Reach.Outage != "" && !a.node.Settings.IsServer
 	return slices.ContainsFunc(a.TasksToRun(), func(t *boltstate.Task) bool {
-		// With an executor or a container to show how it ended, the agent restarts it without a server.
-		exited := a.HasRunner(t.Name) || slices.ContainsFunc(a.ExitedContainers(), func(c Container) bool { return c.Task == t.Name })
-		return !a.SeenRunning(t.Name) && (!outage || exited || !a.waitsForServers(t))
+		return !a.SeenRunning(t.Name) && (!outage || !a.waitsForServers(t))
 	})
 }
 
