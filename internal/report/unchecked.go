@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/statedoctor/statedoctor/checks"
@@ -22,7 +23,7 @@ func (p *Page) gaps(d *Document) {
 		p.heading("NOT CHECKED", s.Name+" ("+string(s.Status)+"): "+s.Detail)
 		lacksIt := func(u checks.Unchecked) bool { return u.Needs == s.Name }
 		if held := slices.DeleteFunc(slices.Clone(rest), func(u checks.Unchecked) bool { return !lacksIt(u) }); len(held) > 0 {
-			p.wrap("  Did not run: ", "    ", checkIDs(held))
+			p.wrap("  Did not run: ", "    ", p.checkIDs(held))
 		}
 		rest = slices.DeleteFunc(rest, lacksIt)
 		if s.Status == node.Unavailable {
@@ -36,14 +37,20 @@ func (p *Page) gaps(d *Document) {
 	p.Blank()
 	p.Say("These checks did not run:")
 	for _, held := range groups(rest, func(u checks.Unchecked) string { return u.Needs }) {
-		p.item("  - ", checkIDs(held)+": only with "+held[0].Needs+".")
+		p.item("  - ", p.checkIDs(held)+": only with "+held[0].Needs+".")
 	}
 }
 
-func checkIDs(unchecked []checks.Unchecked) string {
+// mostUnchecked keeps the list short where nearly every check was held back, as by a damaged state.db.
+const mostUnchecked = 24
+
+func (p *Page) checkIDs(unchecked []checks.Unchecked) string {
 	ids := make([]string, len(unchecked))
 	for i, u := range unchecked {
 		ids[i] = u.Check
+	}
+	if len(ids) > mostUnchecked && !p.Verbose {
+		return strconv.Itoa(len(ids)) + " checks, which --verbose lists"
 	}
 	return strings.Join(ids, ", ")
 }

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -36,6 +37,19 @@ These checks did not run:
 		var out strings.Builder
 		if (&Page{W: &out, Verbose: verbose}).gaps(d); out.String() != want {
 			t.Errorf("got:\n%s\nwant:\n%s", &out, want)
+		}
+	}
+}
+
+func TestManyChecksThatDidNotRunAreCounted(t *testing.T) {
+	d := &Document{
+		Sources:   []node.Source{{Name: "state", Status: node.Unavailable, Detail: "it is damaged"}},
+		Unchecked: slices.Repeat([]checks.Unchecked{{Check: "a.one", Needs: "state"}}, 50),
+	}
+	for verbose, want := range map[bool]string{false: "Did not run: 50 checks, which --verbose lists", true: "Did not run: a.one, a.one"} {
+		var out strings.Builder
+		if (&Page{W: &out, Verbose: verbose}).gaps(d); !strings.Contains(out.String(), want) {
+			t.Errorf("got:\n%s\nwant: %s", &out, want)
 		}
 	}
 }

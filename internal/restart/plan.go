@@ -97,7 +97,7 @@ func (c *command) planRestart(ctx context.Context, live *result.Result) (needed 
 }
 
 func restartNote(unit string, n *node.Node) string {
-	note := fmt.Sprintf("To apply this, statedoctor stops %s for a few seconds and starts it again. Tasks keep running meanwhile.", unit)
+	note := fmt.Sprintf("To apply this, statedoctor stops %s for a few seconds and starts it again. The stop itself ends no task.", unit)
 	restarted := 0
 	for _, a := range n.Allocs() {
 		for _, t := range a.TasksToRun() {
