@@ -98,8 +98,7 @@ func (s *scene) reconnect(a *node.Alloc, away, slack time.Duration) verdict {
 	const waits = "the servers wait for the node to reconnect"
 	keepsOriginal := d.Reconcile == "keep_original" || d.Reconcile == "longest_running" && !s.Reboot
 	switch others := s.outlook.OtherNodes; {
-	// In the older form only the reschedule block holds a replacement back while the servers wait.
-	case onEveryNode(a), d.OlderForm && d.NeverRescheduled, !d.OlderForm && !replaced && node.HasDisconnectBlock.In(s.serverRelease()) != node.No:
+	case s.staysUnreplaced(a, d):
 		return verdict{why: waits + ", and do not replace it"}
 	case others != nil && *others == 0:
 		return verdict{why: waits + ", and have no other node for a replacement"}
@@ -130,6 +129,21 @@ func (s *scene) sparedForAnotherJob(a *node.Alloc, away, slack time.Duration) (v
 	}
 	return verdict{why: waits + ", and leave this one alone"}, true
 }
+
+// staysUnreplaced reports whether the servers place no replacement while they wait for an allocation.
+func (s *scene) staysUnreplaced(a *node.Alloc, d boltstate.Disconnect) bool {
+	switch {
+	case onEveryNode(a):
+		return true
+	case d.OlderForm:
+		// prevent_reschedule_on_lost acts only once the wait is over.
+		return d.NeverRescheduled && node.ReplacesByPolicy.In(s.leastServerRelease()) == node.Yes
+	}
+	return d.Replace != nil && !*d.Replace && node.HasDisconnectBlock.In(s.serverRelease()) != node.No
+}
+
+// leastServerRelease is the client's if the servers' is unknown. They are upgraded first.
+func (s *scene) leastServerRelease() string { return cmp.Or(s.serverRelease(), s.now.ClientVersion()) }
 
 // onEveryNode reports whether an allocation belongs to its node, so that no other takes a replacement.
 func onEveryNode(a *node.Alloc) bool {

@@ -40,7 +40,10 @@ func (s *scene) disconnects() (all []Disconnect) {
 	for _, a := range s.now.Allocs() {
 		// The servers prefer the replacement of a disconnected allocation once its job has changed.
 		if atStake(a) && !a.IsFleetScan() && !a.Disconnected() && s.downtimeVerdict(a).fate.Harmful() {
-			advice[a.ID], settings[a.ID] = s.disconnectFor(a)
+			// On the oldest releases a group may already have all that there is.
+			if d, set := s.disconnectFor(a); set != storedDisconnect(a) {
+				advice[a.ID], settings[a.ID] = d, set
+			}
 		}
 	}
 	if len(advice) == 0 || node.WaitsForNodes.In(s.now.ClientVersion()) == node.No {
@@ -48,18 +51,26 @@ func (s *scene) disconnects() (all []Disconnect) {
 	}
 	n := *s.now
 	changeAllocs(&n, func(a *boltstate.Alloc) {
-		if d, changed := settings[a.ID]; changed {
+		if d, advised := settings[a.ID]; advised {
 			a.Disconnect = d
 		}
 	})
 	n.Link()
-	for _, row := range newScene(&n, s.asked).fates() {
+	changed := newScene(&n, s.asked)
+	if s.alwaysReplaces() {
+		// No setting does better there than to win against the replacement.
+		changed.outlook.OtherNodes = new(0)
+	}
+	for _, row := range changed.fates() {
 		d, advised := advice[row.AllocID]
 		if !advised || row.FateWithHooksOn.Compare(Reruns) > 0 {
 			continue
 		}
 		if d.Fate = row.FateWithHooksOn; row.Fate.Compare(d.Fate) > 0 {
 			d.Notes = append(d.Notes, "The hooks must be on too.")
+		}
+		if s.alwaysReplaces() && !onEveryNode(s.now.Alloc(row.AllocID)) {
+			d.Fate = Unknown
 		}
 		i := slices.IndexFunc(all, func(o Disconnect) bool { return o.Namespace == d.Namespace && o.Job == d.Job && o.Group == d.Group })
 		if i < 0 {
@@ -74,14 +85,17 @@ func (s *scene) disconnects() (all []Disconnect) {
 	return all
 }
 
+func (s *scene) alwaysReplaces() bool {
+	return node.ReplacesByPolicy.In(s.leastServerRelease()) == node.No
+}
+
 // disconnectFor returns the advice for an allocation's group, and the setting that the agent would then store.
 func (s *scene) disconnectFor(a *node.Alloc) (Disconnect, boltstate.Disconnect) {
 	spec, has := a.Spec(), storedDisconnect(a)
 	d := Disconnect{Namespace: spec.Namespace, Job: childJob.ReplaceAllString(spec.Job, ""), Group: spec.Group}
 	set := boltstate.Disconnect{LostAfter: max(usualWindow, has.LostAfter, roundUp(2*s.longestDowntime, time.Hour))}
 	window := span(set.LostAfter)
-	// The servers are never older than their clients.
-	set.OlderForm = node.HasDisconnectBlock.In(cmp.Or(s.serverRelease(), s.now.ClientVersion())) == node.No
+	set.OlderForm = node.HasDisconnectBlock.In(s.leastServerRelease()) == node.No
 	d.Remove = settingsIn(has)
 
 	switch {
@@ -91,6 +105,9 @@ func (s *scene) disconnectFor(a *node.Alloc) (Disconnect, boltstate.Disconnect) 
 			d.Block = fmt.Sprintf("max_client_disconnect = %q", window)
 		}
 		d.Cost = "If the node has really died, the allocation shows as unknown for " + window + ", and not as lost."
+	case s.alwaysReplaces():
+		d.Block = fmt.Sprintf("max_client_disconnect = %q", window)
+		d.Cost = "This may not be enough. Before Nomad " + node.ReplacesByPolicy.String() + " a replacement always starts meanwhile, and stays if its node has the better score."
 	case set.OlderForm:
 		set.NeverRescheduled, d.Remove = true, append(d.Remove, "reschedule")
 		d.Block = fmt.Sprintf("max_client_disconnect = %q\nreschedule {\n  attempts  = 0\n  unlimited = false\n}", window)

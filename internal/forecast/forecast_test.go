@@ -316,6 +316,7 @@ func TestFates(t *testing.T) {
 		"the older form":            {[]bend{away(time.Minute), disconnect(older), servers("1.7.7")}, "unknown unknown", "best_score"},
 		"the same, not rescheduled": {[]bend{away(time.Minute), disconnect(older), servers("1.7.7"), func(m *machine) { m.local.Disconnect.NeverRescheduled = true }}, "keeps-running keeps-running", ""},
 		"waited for, but pending":   {[]bend{away(time.Minute), reconcile("keep_original"), func(m *machine) { m.server.ClientStatus = node.Pending }}, "unknown unknown", "still pending"},
+		"the same, on 1.4":          {[]bend{away(time.Minute), disconnect(older), servers("1.4.9"), func(m *machine) { m.local.Disconnect.NeverRescheduled = true }}, "unknown unknown", "best_score"},
 		"keep_replacement":          {[]bend{away(time.Minute), reconcile("keep_replacement")}, "lost lost", ""},
 		"longest_running":           {[]bend{away(time.Minute), reconcile("longest_running")}, "keeps-running keeps-running", ""},
 		"the same, rebooted":        {[]bend{away(time.Minute), reconcile("longest_running"), reboot}, "unknown unknown", ""},

@@ -113,6 +113,8 @@ func TestDisconnectAdvice(t *testing.T) {
 		"the same, on 1.7":      {[]bend{jobType("system"), servers("1.7.7")}, `max_client_disconnect = "1h"`, "", ""},
 		"a service on 1.7":      {[]bend{servers("1.7.7")}, `max_client_disconnect = "1h" reschedule { attempts = 0 unlimited = false }`, "reschedule", "not rescheduled"},
 		"a service on 1.9":      {[]bend{servers("1.9.7")}, noReplace, "", "nomad alloc stop"},
+		"a service on 1.4":      {[]bend{servers("1.4.9")}, `max_client_disconnect = "1h"`, "", "may not be enough"},
+		"the same, it has that": {[]bend{servers("1.4.9"), disconnect(boltstate.Disconnect{LostAfter: time.Hour, OlderForm: true})}, "", "", ""},
 		"on 1.2":                {[]bend{servers("1.2.6"), on("1.2.6")}, "", "", ""},
 		"too short":             {[]bend{disconnect(boltstate.Disconnect{LostAfter: time.Second})}, keepOriginal, "disconnect", ""},
 		"too short, no replace": {[]bend{disconnect(boltstate.Disconnect{LostAfter: time.Second, Replace: new(false)})}, noReplace, "disconnect", ""},

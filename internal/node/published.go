@@ -29,6 +29,8 @@ func KnownRelease(release string) bool {
 var (
 	// WaitsForNodes brought max_client_disconnect.
 	WaitsForNodes = Change{"1.3.0", nil}
+	// ReplacesByPolicy replaces an allocation that is waited for only if its reschedule block allows that.
+	ReplacesByPolicy = Change{"1.6.3", []string{"1.5.10", "1.4.14"}}
 	// HasDisconnectBlock brought the block, and with it a choice of how to reconcile.
 	HasDisconnectBlock = Change{"1.8.0", nil}
 	// IgnoresOlderDisconnect accepts the settings that the block replaced, and does nothing with them.
