@@ -142,7 +142,7 @@
               register: drain_start
               when: drain_first
             # A replacement is pending while it copies a migrating disk from this node's agent.
-            - name: Wait until every task has stopped and its replacement has started
+            - name: Wait until every task has stopped and its replacement has its data
               <<: *asking
               until: answered and not record.DrainStrategy and still_moving | length == 0
               retries: "{{ drain_timeout | default(1800) | int // 3 + 1 }}"
@@ -241,16 +241,23 @@
       - /v1/node/{{ node_id | urlencode }}
       - /v1/allocations?namespace=*&task_states=false&filter={{ ('NodeID == "%s"' % node_id) | urlencode }}
       - /v1/agent/members
-      - /v1/allocations?namespace=*&task_states=false&filter={{ 'ClientStatus == "pending"' | urlencode }}
+      - /v1/allocations?namespace=*&filter={{ 'ClientStatus == "pending"' | urlencode }}
     answered: "{{ node_answers.stdout_lines | default([]) | select('match', '[{[].*[]}] *$') | list | length == 4 }}"
     record: "{{ node_answers.stdout_lines[0] | from_json if answered else {} }}"
     allocs: "{{ node_answers.stdout_lines[1] | from_json if answered else [] }}"
     members: "{{ (node_answers.stdout_lines[2] | from_json).Members }}"
     running_release: "{{ record.Attributes['nomad.version'] }}"
-    pending: "{{ node_answers.stdout_lines[3] | from_json | map(attribute='ID') | list if answered else [] }}"
+    # A task's first event after Received follows the copy. What it waits for from then on may be a job that is tied to this node.
+    copying: >-
+      {%- set ids = [] -%}
+      {%- for a in (node_answers.stdout_lines[3] | from_json if answered else [])
+          if (a.TaskStates or {}).values() | map(attribute='Events') | select | flatten | rejectattr('Type', 'eq', 'Received') | list == [] -%}
+      {%-   set _ = ids.append(a.ID) -%}
+      {%- endfor -%}
+      {{ ids }}
     still_moving: >-
       {{ (allocs | selectattr('ClientStatus', 'in', ['pending', 'running']) | list
-      + allocs | selectattr('NextAllocation', 'defined') | selectattr('NextAllocation', 'in', pending) | list) | map(attribute='JobID') | unique | list }}
+      + allocs | selectattr('NextAllocation', 'defined') | selectattr('NextAllocation', 'in', copying) | list) | map(attribute='JobID') | unique | list }}
     features: >-
       {{ (record.get('Drivers') or {}) | dict2items | selectattr('value.Healthy') | map(attribute='key') | list
       + (record.get('HostVolumes') or {}) | list
