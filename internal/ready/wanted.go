@@ -52,7 +52,7 @@ func (w *waiter) judgeWanted(l *look) (items []item) {
 		if !batch {
 			own = judgeStart(l, a)
 		}
-		if i := slices.IndexFunc(suspects, func(s checks.Suspect) bool { return s.AllocID == a.ID }); own == nil && i >= 0 && !(batch && suspects[i].Early) {
+		if i := slices.IndexFunc(suspects, func(s checks.Suspect) bool { return s.AllocID == a.ID }); own == nil && i >= 0 && (!batch || !suspects[i].Early) {
 			own = []item{judgeFault(l, a, suspects[i])}
 		}
 		if own == nil && !batch {
