@@ -19,7 +19,7 @@
 #   drain_deadline          When a drain kills what is left, be it batch work or a job's last copy. Never, without it.
 #   reboot_timeout   900    How long to wait for the machine.
 #   wait_timeout     300    How long to wait for the node, and for its jobs, to be healthy.
-#   ignore_jobs             IDs of jobs that may be short of healthy allocations, with commas between them.
+#   ignore_jobs             IDs of jobs that may be short of healthy allocations, or down for a reboot, with commas between them.
 #   ignore_warnings         IDs of the forecast's warnings to go on at, such as unknown-release, likewise.
 #   resume                  The host to start at, after a failure or a Ctrl-C. If it was left drained, it is made eligible.
 #
@@ -130,6 +130,9 @@
             - name: Stop if the forecast lacks evidence
               ansible.builtin.fail: { msg: "The forecast could not read: {{ unread | join(', ') }}. See why with statedoctor forecast." }
               when: unread | length > 0 and not drain_first
+            - name: Stop if the reboot would take down every copy of a job
+              ansible.builtin.fail: { msg: "Every copy of {{ only_here | join(', ') }} runs on it, and would be down at once. To move them first, add -e always_drain=true. To accept that, use ignore_jobs." }
+              when: [rebooting, not drain_first, not latest.plan.drain_first, only_here | length > 0]
             - name: Say what the node needs
               ansible.builtin.debug: { msg: "{{ inventory_hostname }} needs {{ 'a' if drain_first else 'no' }} drain for {{ latest.basis.summary }}" }
             - name: End a check here
@@ -290,6 +293,16 @@
       {%-   endfor -%}
       {%- endfor -%}
       {{ short }}
+    # A job that asks for several copies is meant to outlive one node.
+    only_here: >-
+      {%- set ids = [] -%}
+      {%- for job in job_answers.stdout_lines | select('match', '{.*} *$') | map('from_json') -%}
+      {%-   set here = allocs | selectattr('JobID', 'eq', job.JobID) | selectattr('Namespace', 'eq', job.Namespace) | selectattr('ClientStatus', 'eq', 'running') | list -%}
+      {%-   for name, g in job.TaskGroups.items() if g.Desired > 1 and here | selectattr('TaskGroup', 'eq', name) | list | length >= g.Desired -%}
+      {%-     set _ = ids.append(job.JobID) -%}
+      {%-   endfor -%}
+      {%- endfor -%}
+      {{ ids | unique(case_sensitive=true) | list }}
 
     # What the play says when it stops.
     failure: "{{ ansible_failed_result }}"
