@@ -126,6 +126,9 @@ func (s *scene) disconnectFor(a *node.Alloc) (Disconnect, boltstate.Disconnect) 
 	if has.StopOnClientAfter > 0 {
 		d.Notes = append(d.Notes, "A node that is cut off would no longer stop the tasks, since Nomad refuses the two settings together. If they must never run twice, drain instead.")
 	}
+	if slices.ContainsFunc(a.Services("nomad"), func(service boltstate.Service) bool { return service.Task == "" }) {
+		d.Notes = append(d.Notes, "prestart does not defer the Nomad services of a group with this setting, so a start of the agent during a long outage of the servers can then fail it.")
+	}
 	if spec.RunsOnce() && s.Reboot {
 		d.Notes = append(d.Notes, "Batch work keeps its data through a reboot, and still starts over.")
 	}

@@ -104,6 +104,7 @@ func TestDisconnectAdvice(t *testing.T) {
 		block, remove, cost string
 	}{
 		"a service":             {nil, keepOriginal, "", "there are two"},
+		"Nomad services":        {nil, keepOriginal, "", "does not defer"},
 		"a long downtime":       {[]bend{away(100 * time.Minute)}, strings.Replace(keepOriginal, "1h", "4h", 1), "", ""},
 		"maybe in time":         {[]bend{away(20 * time.Second)}, keepOriginal, "", ""},
 		"in time":               {[]bend{away(5 * time.Second)}, "", "", ""},
