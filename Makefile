@@ -73,7 +73,8 @@ long-outage: lab
 playbook: lab
 	$(GO) test -tags e2e,soak -v -count 1 -parallel 3 -timeout 60m -run '^TestPlaybook' ./fixtures/e2e
 
-# On a quiet machine: a whole zoo must boot before its node is marked down. CELLS picks subtests, such as 1.11.3/hooks-on.
+# On a quiet machine: a whole zoo must boot before its node is marked down. CELLS picks subtests, such as 1.7.7 or 1.11.3/hooks-on.
+CELLS ?= 1.11.3
 forecast-score: lab
 	$(GO) test -tags e2e,soak -v -count 1 -parallel 2 -timeout 90m -run '^TestForecastScore$$/$(CELLS)' ./fixtures/e2e
 
