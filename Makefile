@@ -3,7 +3,7 @@
 GO ?= go
 GOLANGCI_LINT ?= golangci-lint
 # How many labs run side by side. They mostly wait.
-LABS ?= 5
+LABS ?= 6
 FUZZTIME ?= 10m
 
 .PHONY: build install demo test race lint docs lab e2e vm zoo soak invariants in-time long-outage long-wait playbook forecast-score forecasts fixtures sweep fuzz bench package clean
